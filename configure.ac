@@ -1,0 +1,50 @@
+AC_PREREQ([2.69])
+AC_INIT([braid], [0.1.0])
+AC_CONFIG_SRCDIR([src/fabric/provider.c])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIR([build-aux/m4])
+AM_INIT_AUTOMAKE([foreign subdir-objects -Wall])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+
+AC_C_BIGENDIAN([AC_MSG_ERROR([braid's wire format needs a little-endian machine])], [:])
+
+dnl BRAID_REQUIRE(VARIABLE, pkg-config module, Debian package, RPM package)
+AC_DEFUN([BRAID_REQUIRE], [PKG_CHECK_MODULES([$1], [$2], [],
+	[AC_MSG_ERROR([$2 was not found: install $3 (Debian) or $4 (RPM)])])])
+BRAID_REQUIRE([FABRIC], [libfabric >= 1.17], [libfabric-dev], [libfabric-devel])
+BRAID_REQUIRE([VERBS], [libibverbs >= 1.13], [libibverbs-dev], [rdma-core-devel])
+BRAID_REQUIRE([HWLOC], [hwloc >= 2], [libhwloc-dev], [hwloc-devel])
+BRAID_REQUIRE([PMIX], [pmix >= 4], [libpmix-dev], [pmix-devel])
+AC_SEARCH_LIBS([dlopen], [dl])
+
+dnl BRAID_TRY_FLAGS(VARIABLE, flags): sets VARIABLE if a program links with them.
+AC_DEFUN([BRAID_TRY_FLAGS], [
+	AC_MSG_CHECKING([whether $CC accepts $2])
+	braid_saved_cflags=$CFLAGS
+	CFLAGS="$CFLAGS -Werror $2"
+	AC_LINK_IFELSE([AC_LANG_PROGRAM()],
+		[$1="$2"; AC_MSG_RESULT([yes])], [AC_MSG_RESULT([no])])
+	CFLAGS=$braid_saved_cflags
+	AC_SUBST([$1])])
+dnl The fast path crosses four layers; link-time optimisation inlines through them.
+BRAID_TRY_FLAGS([LTO_CFLAGS], [-flto=auto])
+BRAID_TRY_FLAGS([SANITIZE_CFLAGS], [-fsanitize=address,undefined -fno-sanitize-recover=all])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+WARN_CFLAGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes"
+AS_IF([test "x$enable_werror" = xyes], [WARN_CFLAGS="$WARN_CFLAGS -Werror"])
+AC_SUBST([WARN_CFLAGS])
+
+dnl Only the MPI test programs need MPI.
+PKG_CHECK_MODULES([MPI], [ompi-c], [have_mpi=yes], [have_mpi=no])
+AM_CONDITIONAL([HAVE_MPI], [test "x$have_mpi" = xyes])
+
+AC_DEFINE_UNQUOTED([BRAID_VERSION_MAJOR], [`echo $PACKAGE_VERSION | cut -d. -f1`])
+AC_DEFINE_UNQUOTED([BRAID_VERSION_MINOR], [`echo $PACKAGE_VERSION | cut -d. -f2`])
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

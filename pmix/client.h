@@ -1,0 +1,39 @@
+/*
+ * Publishes and fetches endpoint records through the launcher's PMIx server. A record is opaque
+ * here and is named by a rank and the index of the endpoint within that rank. Nothing in this
+ * interface calls a fence or waits for another rank. Any thread may call it.
+ */
+#ifndef BRAID_PMIX_CLIENT_H
+#define BRAID_PMIX_CLIENT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct braid_job {
+	uint32_t hash; /* of the namespace; never 0 */
+	uint32_t rank;
+	uint32_t size;
+};
+
+/* Describes this process's job. False if no PMIx launcher started it. */
+bool braid_pmix_join(struct braid_job *job);
+/* Called once, when the provider is unloaded. */
+void braid_pmix_leave(void);
+
+/* 0 for the first endpoint that this process enables, then 1, and so on. */
+uint32_t braid_pmix_next_index(void);
+int braid_pmix_put(uint32_t index, const void *record, size_t size);
+/* Releases records that were put while an MPI runtime might still be starting. Cheap if none. */
+void braid_pmix_commit(void);
+
+/* One attempt to get a record. `refresh` bypasses PMIx's memory of an earlier miss. */
+struct braid_pmix_fetch;
+struct braid_pmix_fetch *braid_pmix_start_fetch(uint32_t rank, uint32_t index, bool refresh);
+/* The record's size, -FI_EAGAIN while the attempt runs, or -FI_ENODATA if it found nothing. */
+ssize_t braid_pmix_fetch_result(struct braid_pmix_fetch *fetch, void *record, size_t capacity);
+/* Allowed while the attempt still runs. */
+void braid_pmix_end_fetch(struct braid_pmix_fetch *fetch);
+
+#endif

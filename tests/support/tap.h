@@ -1,0 +1,37 @@
+/* Test Anything Protocol output, which contrib/check counts. */
+#ifndef BRAID_TESTS_TAP_H
+#define BRAID_TESTS_TAP_H
+
+#include <stddef.h>
+
+struct tap_test {
+	const char *name;
+	void (*run)(void);
+};
+
+/* clang-format off */
+#define TAP_TEST(function) {#function, function}
+/* clang-format on */
+
+/* Ends the running test as failed unless the condition holds. */
+#define CHECK(condition) ((condition) ? (void)0 : tap_fail(__FILE__, __LINE__, "%s", #condition))
+#define CHECK_EQ(actual, expected) \
+	tap_check_equal(__FILE__, __LINE__, #actual, (long long)(actual), (long long)(expected))
+
+_Noreturn void tap_fail(const char *file, int line, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+static inline void tap_check_equal(const char *file, int line, const char *what, long long actual,
+				   long long expected)
+{
+	if (actual != expected)
+		tap_fail(file, line, "%s is %lld, not %lld", what, actual, expected);
+}
+
+/*
+ * Runs each test in a process of its own, so a crash or a hang fails one test. Arguments select
+ * tests by name. Returns the program's exit status.
+ */
+int tap_main(const struct tap_test *tests, size_t count, int argc, char **argv);
+
+#endif
