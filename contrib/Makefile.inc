@@ -1,0 +1,12 @@
+check_PROGRAMS += contrib/faults/mangle contrib/faults/refuse-copy
+contrib_faults_mangle_SOURCES = contrib/faults/mangle.c
+contrib_faults_refuse_copy_SOURCES = contrib/faults/refuse-copy.c
+
+EXTRA_DIST += \
+	contrib/bench contrib/check contrib/demo contrib/lab \
+	contrib/guest/boot contrib/guest/init contrib/guest/remote-shell \
+	contrib/lib/build.sh contrib/lib/common.sh contrib/lib/hpccinf.txt contrib/lib/medians.awk \
+	contrib/lib/mpi.sh contrib/lib/network.sh contrib/lib/packages.sh contrib/lib/stats.sh \
+	contrib/lib/suite.sh contrib/lib/tap.sh \
+	contrib/suites/bootstrap contrib/suites/faults contrib/suites/lab contrib/suites/lint \
+	contrib/suites/programs contrib/suites/scripts contrib/suites/shm contrib/suites/udp

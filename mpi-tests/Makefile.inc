@@ -1,0 +1,35 @@
+# These need a launcher, so `make check` only builds them; contrib/check runs them.
+EXTRA_DIST += mpi-tests/.clang-tidy
+
+mpi_tests_support = \
+	mpi-tests/support/buffer.c mpi-tests/support/buffer.h \
+	mpi-tests/support/marker.c mpi-tests/support/marker.h
+
+check_PROGRAMS += mpi-tests/ring
+mpi_tests_ring_SOURCES = mpi-tests/ring.c $(mpi_tests_support) \
+	mpi-tests/support/endpoint.c mpi-tests/support/endpoint.h
+mpi_tests_ring_LDADD = $(FABRIC_LIBS)
+
+if HAVE_MPI
+check_PROGRAMS += mpi-tests/verify mpi-tests/speed
+endif
+
+mpi_tests_verify_SOURCES = mpi-tests/verify.c $(mpi_tests_support) \
+	mpi-tests/support/job.c mpi-tests/support/job.h \
+	mpi-tests/support/transfer.c mpi-tests/support/transfer.h \
+	mpi-tests/cases/cases.h \
+	mpi-tests/cases/collectives.c \
+	mpi-tests/cases/datatypes.c \
+	mpi-tests/cases/errors.c \
+	mpi-tests/cases/matching.c \
+	mpi-tests/cases/modes.c \
+	mpi-tests/cases/probe.c \
+	mpi-tests/cases/progress.c \
+	mpi-tests/cases/sizes.c \
+	mpi-tests/cases/traffic.c
+mpi_tests_verify_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+mpi_tests_verify_LDADD = $(MPI_LIBS)
+
+mpi_tests_speed_SOURCES = mpi-tests/speed.c
+mpi_tests_speed_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+mpi_tests_speed_LDADD = $(MPI_LIBS)

@@ -1,0 +1,30 @@
+# shellcheck shell=bash disable=SC2154
+# Configures and builds braid in $build. Output is shown only when a step fails.
+
+quietly() {
+	"$@" >"$build/last-step.log" 2>&1 && return
+	tail -n 60 "$build/last-step.log" >&2
+	die "$* failed"
+}
+
+# configure_braid [OPTION]: keeps an existing configuration if it has the option.
+# shellcheck disable=SC2120
+configure_braid() {
+	mkdir -p "$build"
+	[[ -x $root/configure ]] || quietly "$root/autogen.sh"
+	if [[ -e $build/Makefile ]]; then
+		[[ $("$build/config.status" --config) == *"${1-}"* ]] && return
+		quietly make -C "$build" clean
+	fi
+	quietly env -C "$build" "$root/configure" "$@"
+}
+
+make_braid() {
+	say "building in $build"
+	quietly make -C "$build" -j "$(nproc)" "$@"
+}
+
+# Prints make variables, such as '$(TESTS)'.
+make_expand() {
+	make -s --no-print-directory -C "$build" --eval "expand: ; @: \$(info $1)" expand
+}

@@ -1,0 +1,33 @@
+# shellcheck shell=bash disable=SC2034
+# The Debian packages that each job needs, and the one place that installs them.
+
+build_packages=(gcc libc6-dev make autoconf automake libtool pkgconf libfabric-dev libibverbs-dev
+	libhwloc-dev libpmix-dev libopenmpi-dev openmpi-bin)
+network_packages=(iproute2 mount)
+lab_packages=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers)
+test_packages=(clang-format clang-tidy shellcheck hpcc libfabric-bin)
+
+run_apt() {
+	local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o Dpkg::Use-Pty=0 "$@")
+	if ((EUID != 0)); then
+		command -v sudo >/dev/null || die "there is no sudo; as root, run: apt-get $*"
+		command=(sudo "${command[@]}")
+	fi
+	"${command[@]}" >/dev/null || die "apt-get $* failed"
+}
+
+install_packages() {
+	local package missing=()
+	if ! command -v dpkg-query >/dev/null; then
+		say "this is not Debian; assuming that the equivalents of these are installed: $*"
+		return
+	fi
+	for package in $(printf '%s\n' "$@" | sort -u); do
+		[[ $(dpkg-query -W -f '${db:Status-Abbrev}' "$package" 2>/dev/null) == *ii* ]] ||
+			missing+=("$package")
+	done
+	((${#missing[@]})) || return 0
+	say "installing with apt-get: ${missing[*]}"
+	run_apt update
+	run_apt install -y --no-install-recommends "${missing[@]}"
+}

@@ -1,0 +1,10 @@
+/* Each file's cases. A table ends with an entry that has no name. */
+#ifndef BRAID_MPI_TESTS_CASES_H
+#define BRAID_MPI_TESTS_CASES_H
+
+#include "mpi-tests/support/transfer.h"
+
+extern const struct test_case traffic_cases[], size_cases[], matching_cases[], mode_cases[],
+	probe_cases[], error_cases[], datatype_cases[], progress_cases[], collective_cases[];
+
+#endif
