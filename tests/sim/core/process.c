@@ -1,0 +1,236 @@
+/*
+ * Coroutines and their scheduling. A coroutine is entered once through ucontext; later switches
+ * use sigsetjmp, which unlike swapcontext makes no system call.
+ */
+
+/* The fortified siglongjmp refuses to change stacks. */
+#undef _FORTIFY_SOURCE
+
+#include "tests/sim/core/process.h"
+
+#include <setjmp.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+#include "tests/sim/core/sanitizer.h"
+
+#define STACK_SIZE (512 * SIM_KIB)
+#define STACK_GUARD_SIZE (64 * SIM_KIB)
+#define SHORTEST_GAP_NS 150
+#define LONGEST_GAP_NS (2 * BRAID_MS)
+/* braid reads the clock once in 16 polls, so its timers run at most an eighth late. */
+#define IDLE_TIME_PER_GAP 128
+
+struct sim_coroutine {
+	sigjmp_buf registers;
+	bool started;
+	const void *stack;
+	size_t stack_size;
+	void *sanitizer_state;
+};
+
+static struct sim_queue processes;
+static struct sim_process *current;
+static struct sim_coroutine scheduler = {.started = true};
+static struct sim_coroutine *running = &scheduler;
+static size_t alive;
+static uint64_t run_deadline_ns;
+
+struct sim_process *sim_self(void)
+{
+	SIM_REQUIRE(current, "a model was called from outside any simulated process");
+	return current;
+}
+
+bool sim_is_acting(void)
+{
+	return current;
+}
+
+void sim_act_as(struct sim_process *process)
+{
+	current = process;
+	sim_trace_as(process ? process->rank : -1);
+}
+
+bool sim_in_coroutine(void)
+{
+	return running != &scheduler;
+}
+
+static void coroutine_main(void);
+
+static void start(struct sim_coroutine *coroutine)
+{
+	static ucontext_t context;
+
+	coroutine->started = true;
+	getcontext(&context);
+	context.uc_stack.ss_sp = (void *)coroutine->stack;
+	context.uc_stack.ss_size = coroutine->stack_size;
+	makecontext(&context, coroutine_main, 0);
+	setcontext(&context);
+}
+
+static void switch_to(struct sim_coroutine *target)
+{
+	if (sigsetjmp(running->registers, 0)) {
+		SIM_FINISH_SWITCH(running->sanitizer_state, NULL, NULL);
+		return;
+	}
+	SIM_START_SWITCH(&running->sanitizer_state, target->stack, target->stack_size);
+	running = target;
+	if (target->started)
+		siglongjmp(target->registers, 1);
+	start(target);
+}
+
+static void check_nothing_is_held(const struct sim_process *process)
+{
+	static const char *const names[SIM_RESOURCE_COUNT] = {
+		[SIM_TICKER] = "ticker",	   [SIM_FETCH] = "PMIx fetch",
+		[SIM_SOCKET] = "UDP socket",	   [SIM_INTERFACE_LIST] = "interface list",
+		[SIM_DEVICE_LIST] = "device list", [SIM_DEVICE_CONTEXT] = "device context",
+		[SIM_RC_QP] = "RC queue pair",	   [SIM_MAPPED_BYTES] = "mapped bytes",
+	};
+
+	for (int i = 0; i < SIM_RESOURCE_COUNT; i++)
+		SIM_REQUIRE(!process->held[i], "leaked at exit: %s (%ld)", names[i],
+			    process->held[i]);
+}
+
+static void coroutine_main(void)
+{
+	SIM_FINISH_SWITCH(NULL, &scheduler.stack, &scheduler.stack_size);
+	current->body(current->argument);
+	check_nothing_is_held(current);
+	SIM_TRACE("exits", 0);
+	current->exited = true;
+	alive--;
+	switch_to(&scheduler);
+}
+
+static void resume(struct sim_event *event)
+{
+	struct sim_process *process = SIM_CONTAINER(event, struct sim_process, resume);
+
+	if (sim_now() < process->stopped_until_ns) {
+		sim_schedule(event, process->stopped_until_ns);
+		return;
+	}
+	sim_act_as(process);
+	switch_to(process->coroutine);
+	sim_act_as(NULL);
+}
+
+struct sim_process *sim_spawn(struct sim_host *host, void (*body)(void *), void *argument)
+{
+	struct sim_process *process = sim_allocate(sizeof(*process));
+	char *stack = mmap(NULL, STACK_GUARD_SIZE + STACK_SIZE, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	SIM_REQUIRE(stack != MAP_FAILED && !mprotect(stack, STACK_GUARD_SIZE, PROT_NONE),
+		    "no memory for a stack");
+	*process = (struct sim_process){
+		.rank = processes.count,
+		.host = host,
+		.body = body,
+		.argument = argument,
+		.coroutine = sim_allocate(sizeof(struct sim_coroutine)),
+		.resume.fire = resume,
+	};
+	process->coroutine->stack = stack + STACK_GUARD_SIZE;
+	process->coroutine->stack_size = STACK_SIZE;
+	sim_queue_push(&processes, process);
+	sim_schedule(&process->resume, sim_now());
+	alive++;
+	return process;
+}
+
+size_t sim_process_count(void)
+{
+	return processes.count;
+}
+
+bool sim_run(uint64_t deadline_ns)
+{
+	run_deadline_ns = deadline_ns;
+	while (alive && sim_now() <= deadline_ns && sim_step())
+		continue;
+	return !alive;
+}
+
+void sim_sleep(uint64_t duration_ns)
+{
+	uint64_t due_ns = sim_now() + duration_ns;
+
+	SIM_REQUIRE(sim_in_coroutine(), "the ticker blocked");
+	if (due_ns >= current->stopped_until_ns && due_ns <= run_deadline_ns && sim_skip_to(due_ns))
+		return;
+	sim_schedule(&current->resume, due_ns);
+	switch_to(&scheduler);
+}
+
+void sim_poll_gap(void)
+{
+	struct sim_process *process = sim_self();
+	uint64_t gap_ns = (sim_now() - process->last_activity_ns) / IDLE_TIME_PER_GAP;
+
+	process->polling = true;
+	sim_sleep(SHORTEST_GAP_NS + (gap_ns < LONGEST_GAP_NS ? gap_ns : LONGEST_GAP_NS));
+	process->polling = false;
+}
+
+void sim_stir(struct sim_process *process)
+{
+	uint64_t soon_ns = sim_now() + SHORTEST_GAP_NS;
+
+	process->last_activity_ns = sim_now();
+	if (process->polling && process->resume.position && process->resume.due_ns > soon_ns)
+		sim_schedule(&process->resume, soon_ns);
+}
+
+void sim_stop(struct sim_process *process, uint64_t duration_ns)
+{
+	SIM_TRACE("rank %ld stops for %ld ns", process->rank, duration_ns);
+	process->counters[SIM_STOPS]++;
+	process->stopped_until_ns = sim_now() + duration_ns;
+}
+
+void sim_kill(struct sim_process *process)
+{
+	SIM_TRACE("rank %ld is killed", process->rank);
+	sim_cancel(&process->resume);
+	process->killed = true;
+	/* What it holds is no leak. */
+	SIM_KEEP_REACHABLE(process->coroutine->stack, process->coroutine->stack_size);
+	alive--;
+}
+
+uint64_t sim_total(enum sim_counter counter)
+{
+	const struct sim_process *process;
+	uint64_t total = 0;
+
+	for (size_t i = 0; (process = sim_queue_at(&processes, i)); i++)
+		total += process->counters[counter];
+	return total;
+}
+
+const char *sim_counter_name(enum sim_counter counter)
+{
+#define COUNTER_NAME(name) #name,
+	static const char *const names[] = {SIM_EACH_COUNTER(COUNTER_NAME)};
+
+	return names[counter];
+}
+
+void sim_print_totals(void)
+{
+	printf("# totals:");
+	for (int i = 0; i < SIM_COUNTER_COUNT; i++)
+		if (sim_total(i))
+			printf(" %s=%" PRIu64, sim_counter_name(i), sim_total(i));
+	printf("\n");
+}

@@ -1,0 +1,65 @@
+/* Simulated processes: coroutines that run straight-line code and give way only when they sleep. */
+#ifndef BRAID_SIM_PROCESS_H
+#define BRAID_SIM_PROCESS_H
+
+#include "tests/sim/core/counters.h"
+#include "tests/sim/core/engine.h"
+
+/* Things a process must give back before it exits. */
+enum sim_resource {
+	SIM_TICKER,
+	SIM_FETCH,
+	SIM_SOCKET,
+	SIM_INTERFACE_LIST,
+	SIM_DEVICE_LIST,
+	SIM_DEVICE_CONTEXT,
+	SIM_RC_QP,
+	SIM_MAPPED_BYTES,
+	SIM_RESOURCE_COUNT
+};
+
+struct sim_process {
+	int rank;
+	struct sim_host *host;
+	void (*body)(void *argument);
+	void *argument;
+
+	struct sim_coroutine *coroutine;
+	struct sim_event resume;
+	bool polling, exited, killed;
+	uint64_t stopped_until_ns, last_activity_ns;
+
+	bool fork_protected;
+	uint32_t endpoints_enabled;
+	struct sim_queue notices; /* the lines that braid printed */
+	long held[SIM_RESOURCE_COUNT];
+	uint64_t counters[SIM_COUNTER_COUNT];
+};
+
+/* The process on whose behalf code is running, in its coroutine or in its ticker. */
+struct sim_process *sim_self(void);
+bool sim_is_acting(void);
+void sim_act_as(struct sim_process *process);
+
+/* Ranks are given out in the order of these calls. */
+struct sim_process *sim_spawn(struct sim_host *host, void (*body)(void *), void *argument);
+size_t sim_process_count(void);
+/* Runs until every process has exited or been killed. False if the deadline came first. */
+bool sim_run(uint64_t deadline_ns);
+
+bool sim_in_coroutine(void);
+void sim_sleep(uint64_t duration_ns);
+/* The time between two polls. It grows while nothing happens, and sim_stir cuts it short. */
+void sim_poll_gap(void);
+void sim_stir(struct sim_process *process);
+
+/* As SIGSTOP and a later SIGCONT: the ticker stops too, while the NIC carries on. */
+void sim_stop(struct sim_process *process, uint64_t duration_ns);
+/* As SIGKILL, for a process other than the caller. */
+void sim_kill(struct sim_process *process);
+
+uint64_t sim_total(enum sim_counter counter);
+const char *sim_counter_name(enum sim_counter counter);
+void sim_print_totals(void);
+
+#endif

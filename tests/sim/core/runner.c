@@ -1,0 +1,170 @@
+/* The command line, and the processes that keep one simulation apart from the next. */
+#include "tests/sim/core/runner.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/sim/core/sanitizer.h"
+#include "tests/support/tap.h"
+
+#define MOST_TESTS 256
+/* Only a loop that never gives way to the virtual clock gets here. */
+#define CPU_LIMIT_S 60
+#define SANITIZED_SLOWDOWN 5
+
+static struct tap_test tests[MOST_TESTS];
+static size_t test_count;
+static uint64_t first_seed = 1, chosen_seed_count;
+static bool stays_in_process;
+
+void sim_register(const char *name, void (*test)(void))
+{
+	CHECK(test_count < MOST_TESTS);
+	tests[test_count++] = (struct tap_test){name, test};
+}
+
+static _Noreturn void simulate_here(void (*simulation)(void), uint64_t seed,
+				    struct sim_outcome *outcome)
+{
+	sim_seed(seed);
+	simulation();
+	outcome->trace_hash = sim_trace_hash();
+	for (int i = 0; i < SIM_COUNTER_COUNT; i++)
+		outcome->totals[i] = sim_total(i);
+	if (sim_tracing)
+		sim_print_totals();
+	exit(0);
+}
+
+bool sim_simulate(void (*simulation)(void), uint64_t seed, struct sim_outcome *outcome)
+{
+	struct sim_outcome *shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
+					  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	int status;
+
+	CHECK(shared != MAP_FAILED);
+	if (stays_in_process)
+		simulate_here(simulation, seed, shared);
+	fflush(stdout);
+
+	pid_t child = fork();
+	if (!child) {
+		setrlimit(RLIMIT_CPU, &(struct rlimit){CPU_LIMIT_S, CPU_LIMIT_S + 1});
+		simulate_here(simulation, seed, shared);
+	}
+	CHECK(child > 0 && waitpid(child, &status, 0) == child);
+	if (WIFSIGNALED(status))
+		printf("# %s\n", strsignal(WTERMSIG(status)));
+	*outcome = *shared;
+	munmap(shared, sizeof(*shared));
+	return !status;
+}
+
+const uint64_t *sim_repeat(const char *name, void (*simulation)(void), unsigned seed_count)
+{
+	static uint64_t totals[SIM_COUNTER_COUNT];
+	uint64_t count = SIM_SANITIZED ? 1 + seed_count / SANITIZED_SLOWDOWN : seed_count;
+	uint64_t failures = 0;
+
+	if (chosen_seed_count)
+		count = chosen_seed_count;
+	/* A soak may take any time; each simulation has a limit of its own. */
+	alarm(0);
+	for (uint64_t seed = first_seed; seed - first_seed < count; seed++) {
+		struct sim_outcome outcome;
+
+		if (!sim_simulate(simulation, seed, &outcome)) {
+			printf("# replay: %s --seed %" PRIu64 " --trace %s\n",
+			       program_invocation_name, seed, name);
+			failures++;
+			if (!chosen_seed_count)
+				break;
+		}
+		for (int i = 0; i < SIM_COUNTER_COUNT; i++)
+			totals[i] += outcome.totals[i];
+	}
+	CHECK_EQ(failures, 0);
+	return chosen_seed_count || SIM_SANITIZED ? NULL : totals;
+}
+
+static _Noreturn void refuse_usage(void)
+{
+	fprintf(stderr,
+		"usage: %s [--list] [--seed FIRST] [--soak COUNT] [--trace] [--no-fork] [TEST...]\n",
+		program_invocation_name);
+	exit(2);
+}
+
+static uint64_t parse_number(const char *text)
+{
+	char *end;
+	uint64_t number = strtoull(text, &end, 10);
+
+	if (*text < '0' || *text > '9' || *end)
+		refuse_usage();
+	return number;
+}
+
+static void parse_options(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{"list", no_argument, NULL, 'l'},	{"seed", required_argument, NULL, 's'},
+		{"soak", required_argument, NULL, 'c'}, {"trace", no_argument, NULL, 't'},
+		{"no-fork", no_argument, NULL, 'n'},	{0},
+	};
+
+	for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
+		switch (option) {
+		case 'l':
+			for (size_t i = 0; i < test_count; i++)
+				puts(tests[i].name);
+			exit(0);
+		case 's':
+			first_seed = parse_number(optarg);
+			chosen_seed_count += !chosen_seed_count;
+			break;
+		case 'c':
+			chosen_seed_count = parse_number(optarg);
+			break;
+		case 't':
+			sim_tracing = true;
+			break;
+		case 'n':
+			stays_in_process = true;
+			break;
+		default:
+			refuse_usage();
+		}
+	}
+}
+
+static const struct tap_test *find_test(const char *name)
+{
+	for (size_t i = 0; i < test_count; i++)
+		if (!strcmp(tests[i].name, name))
+			return &tests[i];
+	fprintf(stderr, "no test is named %s; --list shows them all\n", name);
+	exit(2);
+}
+
+int main(int argc, char **argv)
+{
+	/* A crash must not take the end of the trace with it. */
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	parse_options(argc, argv);
+	for (int i = optind; i < argc; i++)
+		find_test(argv[i]);
+	if (!stays_in_process)
+		return tap_main(tests, test_count, argc - optind + 1, argv + optind - 1);
+	if (argc - optind != 1)
+		refuse_usage();
+	find_test(argv[optind])->run();
+	return 0;
+}

@@ -1,0 +1,122 @@
+/* Opens and closes a rank's libfabric objects, and fills its address vector. */
+#include <rdma/fi_cm.h>
+#include <rdma/providers/fi_prov.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tests/sim/driver/operation.h"
+
+#define API_VERSION FI_VERSION(1, 17)
+
+struct fi_provider *fi_prov_ini(void);
+
+/* Ranks share one environment, which is safe because none gives way while it opens a domain. */
+static void apply_setting(const char *name, const char *value)
+{
+	setenv(name, value ? value : "", 1);
+}
+
+static void open_domain(struct sim_rank *me)
+{
+	static struct fi_provider *provider;
+	struct fi_info *hints = fi_allocinfo();
+
+	if (!provider)
+		provider = fi_prov_ini();
+	apply_setting("FI_BRAID_LINKS", me->links);
+	apply_setting("FI_BRAID_RAILS", me->rails);
+	apply_setting("FI_BRAID_RC_MAX", me->rc_max);
+	apply_setting("FI_BRAID_TIMEOUT", me->timeout);
+	apply_setting("FI_BRAID_STATS", "1");
+
+	SIM_REQUIRE(hints, "out of memory");
+	hints->caps = FI_MSG | FI_TAGGED | FI_DIRECTED_RECV;
+	hints->mode = FI_CONTEXT | FI_CONTEXT2;
+	hints->ep_attr->type = FI_EP_RDM;
+	hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
+	hints->domain_attr->threading = sim_one_in(4) ? FI_THREAD_SAFE : FI_THREAD_DOMAIN;
+	SIM_MUST(provider->getinfo(API_VERSION, NULL, NULL, 0, hints, &me->info));
+	fi_freeinfo(hints);
+
+	/* libfabric's core would fill in these versions. */
+	me->info->fabric_attr->api_version = API_VERSION;
+	SIM_MUST(provider->fabric(me->info->fabric_attr, &me->fabric, NULL));
+	me->fabric->api_version = API_VERSION;
+	SIM_MUST(fi_domain(me->fabric, me->info, &me->domain, NULL));
+}
+
+void sim_open(void)
+{
+	struct sim_rank *me = sim_me();
+	struct fi_av_attr av_attributes = {.type = sim_one_in(2) ? FI_AV_TABLE : FI_AV_MAP};
+	struct fi_cq_attr cq_attributes = {.format = FI_CQ_FORMAT_TAGGED, .size = SIM_PICK(0, 4)};
+
+	SIM_TRACE("opens an endpoint", 0);
+	open_domain(me);
+	SIM_MUST(fi_av_open(me->domain, &av_attributes, &me->av, NULL));
+	SIM_MUST(fi_cq_open(me->domain, &cq_attributes, &me->cq, NULL));
+	SIM_MUST(fi_endpoint(me->domain, me->info, &me->ep, NULL));
+	SIM_MUST(fi_ep_bind(me->ep, &me->av->fid, 0));
+	SIM_MUST(fi_ep_bind(me->ep, &me->cq->fid, FI_TRANSMIT | FI_RECV));
+	SIM_MUST(fi_enable(me->ep));
+	me->name_size = sizeof(me->name);
+	SIM_MUST(fi_getname(&me->ep->fid, me->name, &me->name_size));
+
+	for (int rank = 0; rank < sim_job_size; rank++)
+		me->addresses[rank] = FI_ADDR_NOTAVAIL;
+	if (me->naming == SIM_BY_RANK_TABLE) {
+		int count = fi_av_insertsym(me->av, "rank0", sim_job_size, "0", 1, me->addresses, 0,
+					    NULL);
+
+		SIM_REQUIRE(count == sim_job_size, "fi_av_insertsym returned %d", count);
+	}
+}
+
+uint64_t sim_close(void)
+{
+	struct sim_rank *me = sim_me();
+	uint64_t start_ns = sim_now();
+
+	SIM_TRACE("closes its endpoint", 0);
+	SIM_MUST(fi_close(&me->ep->fid));
+	me->ep = NULL;
+	sim_abandon_pending();
+	SIM_MUST(fi_close(&me->cq->fid));
+	SIM_MUST(fi_close(&me->av->fid));
+	SIM_MUST(fi_close(&me->domain->fid));
+	SIM_MUST(fi_close(&me->fabric->fid));
+	fi_freeinfo(me->info);
+	return sim_now() - start_ns;
+}
+
+fi_addr_t sim_insert_rank(int rank)
+{
+	fi_addr_t address = FI_ADDR_NOTAVAIL;
+	char node[16];
+
+	snprintf(node, sizeof(node), "rank%d", rank);
+	int count = fi_av_insertsvc(sim_me()->av, node, "0", &address, 0, NULL);
+	SIM_REQUIRE((count == 1) == (address != FI_ADDR_NOTAVAIL), "fi_av_insertsvc returned %d",
+		    count);
+	return address;
+}
+
+fi_addr_t sim_address_of(int rank)
+{
+	struct sim_rank *me = sim_me();
+
+	if (rank == SIM_ANY_RANK)
+		return FI_ADDR_UNSPEC;
+	if (me->addresses[rank] != FI_ADDR_NOTAVAIL)
+		return me->addresses[rank];
+	if (me->naming == SIM_BY_NAME) {
+		while (!sim_ranks[rank].name_size)
+			sim_poll();
+		SIM_MUST(fi_av_insert(me->av, sim_ranks[rank].name, 1, &me->addresses[rank], 0,
+				      NULL));
+	} else {
+		me->addresses[rank] = sim_insert_rank(rank);
+	}
+	SIM_REQUIRE(me->addresses[rank] != FI_ADDR_NOTAVAIL, "rank %d has no address", rank);
+	return me->addresses[rank];
+}

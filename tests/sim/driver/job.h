@@ -1,0 +1,75 @@
+/* A job: ranks that each run the same function and hold one braid endpoint at a time. */
+#ifndef BRAID_SIM_JOB_H
+#define BRAID_SIM_JOB_H
+
+#include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+
+#include "tests/sim/core/process.h"
+#include "tests/sim/model/cluster.h"
+
+#define SIM_MOST_RANKS 64
+#define SIM_NAME_SIZE 64
+
+enum sim_naming {
+	SIM_BY_NAME,	   /* fi_av_insert, when a peer is first needed */
+	SIM_BY_RANK,	   /* fi_av_insertsvc, when a peer is first needed */
+	SIM_BY_RANK_TABLE, /* fi_av_insertsym, for the whole job at once */
+};
+
+struct sim_rank {
+	struct sim_process *process;
+	/* FI_BRAID_*, read when the endpoint opens. NULL leaves the default. */
+	const char *links, *rails, *rc_max, *timeout;
+	enum sim_naming naming;
+	unsigned barriers_entered;
+
+	struct fi_info *info;
+	struct fid_fabric *fabric;
+	struct fid_domain *domain;
+	struct fid_av *av;
+	struct fid_cq *cq;
+	struct fid_ep *ep;
+	char name[SIM_NAME_SIZE];
+	size_t name_size; /* 0 until the first endpoint is enabled */
+	fi_addr_t addresses[SIM_MOST_RANKS];
+
+	struct sim_queue operations; /* all that it ever started, in order */
+	size_t pending;
+};
+
+extern struct sim_rank sim_ranks[SIM_MOST_RANKS];
+extern int sim_job_size;
+
+static inline int sim_my_rank(void)
+{
+	return sim_self()->rank;
+}
+
+static inline struct sim_rank *sim_me(void)
+{
+	return &sim_ranks[sim_my_rank()];
+}
+
+#define SIM_MUST(call) sim_must(#call, call)
+void sim_must(const char *call, ssize_t result);
+
+/* job.c */
+struct sim_rank *sim_add_rank(struct sim_host *host);
+/* Runs `body` in every rank, then checks the job's operations and looks for leaks. */
+void sim_run_job(void (*body)(void), uint64_t deadline_ns);
+/* Outside braid, as a launcher's barrier is, but polling the endpoint if one is open. */
+void sim_barrier(void);
+void sim_kill_rank(int rank);
+
+/* endpoint.c; these act for the calling rank. */
+void sim_open(void);
+/* Returns the time that closing the endpoint took. */
+uint64_t sim_close(void);
+/* Waits for the peer's name, if that is how this rank finds its peers. */
+fi_addr_t sim_address_of(int rank);
+fi_addr_t sim_insert_rank(int rank);
+
+#endif

@@ -1,0 +1,173 @@
+/* Builds hosts and gives out their names and addresses. */
+#include "tests/sim/model/cluster.h"
+
+#include <stdio.h>
+#include <string.h>
+
+struct sim_queue sim_hosts;
+
+static struct sim_nic *add_nic(struct sim_host *host, int plane, int subnet, uint64_t bytes_per_us)
+{
+	struct sim_nic *nic = sim_allocate(sizeof(*nic));
+
+	*nic = (struct sim_nic){
+		.host = host, .plane = plane, .subnet = subnet, .bytes_per_us = bytes_per_us};
+	sim_queue_push(&host->nics, nic);
+	return nic;
+}
+
+static struct sim_interface *add_interface(struct sim_nic *nic, struct in6_addr address)
+{
+	struct sim_interface *interface = sim_allocate(sizeof(*interface));
+	struct sim_queue *interfaces = &nic->host->interfaces;
+
+	*interface = (struct sim_interface){
+		.index = interfaces->count + 1, .mtu = 1500, .address = address, .nic = nic};
+	snprintf(interface->name, sizeof(interface->name), "eth%u", interface->index - 2);
+	sim_queue_push(interfaces, interface);
+	return interface;
+}
+
+static struct in6_addr mapped_ipv4(uint8_t a, uint8_t b, uint8_t c, uint8_t d)
+{
+	return (struct in6_addr){.s6_addr = {[10] = 0xff, 0xff, a, b, c, d}};
+}
+
+struct sim_host *sim_add_host(void)
+{
+	struct sim_host *host = sim_allocate(sizeof(*host));
+
+	host->index = sim_hosts.count;
+	snprintf(host->name, sizeof(host->name), "simhost%d", host->index);
+	host->clock_offset_ns = sim_spread(BRAID_SECOND, 10000000 * BRAID_SECOND);
+	host->can_fence_threads = sim_one_in(2);
+	host->needs_fork_protection = sim_one_in(2);
+	host->socket_buffer_limit = 4 * SIM_MIB;
+	sim_queue_push(&sim_hosts, host);
+
+	struct sim_interface *loopback =
+		add_interface(add_nic(host, -1, 0, 5000), mapped_ipv4(127, 0, 0, 1));
+	snprintf(loopback->name, sizeof(loopback->name), "lo");
+	loopback->loopback = true;
+	loopback->mtu = 65536;
+	return host;
+}
+
+/* 10.<plane, subnet>.<host>/16 or fd00:0:<plane>:<subnet>::<host>/64. */
+static struct in6_addr routable_address(const struct sim_nic *nic, int family)
+{
+	int number = nic->host->index + 1;
+
+	if (family == AF_INET)
+		return mapped_ipv4(10, nic->plane << 4 | nic->subnet, number >> 8, number);
+	return (struct in6_addr){
+		.s6_addr = {0xfd, [5] = nic->plane, [7] = nic->subnet, [14] = number >> 8, number}};
+}
+
+static union ibv_gid link_local_gid(const struct sim_nic *nic)
+{
+	int number = nic->host->index + 1;
+
+	return (union ibv_gid){
+		.raw = {0xfe, 0x80, [8] = 2, [13] = nic->plane, number >> 8, number}};
+}
+
+struct sim_interface *sim_add_ethernet(struct sim_host *host, int plane, int subnet, int family)
+{
+	struct sim_nic *nic = add_nic(host, plane, subnet, 1250);
+
+	return add_interface(nic, routable_address(nic, family));
+}
+
+static const struct ibv_device_attr ordinary_limits = {
+	.max_mr_size = UINT64_MAX,
+	.page_size_cap = 4096,
+	.max_qp = 65536,
+	.max_qp_wr = 16384,
+	.max_sge = 16,
+	.max_sge_rd = 16,
+	.max_cq = 65536,
+	.max_cqe = 1 << 20,
+	.max_mr = 1 << 20,
+	.max_pd = 65536,
+	.max_qp_rd_atom = 16,
+	.max_qp_init_rd_atom = 16,
+	.max_ah = 1 << 20,
+	.max_srq = 65536,
+	.max_srq_wr = 16384,
+	.max_srq_sge = 16,
+	.max_pkeys = SIM_PKEY_SLOTS,
+	.phys_port_cnt = 1,
+};
+
+static struct sim_device *add_device(struct sim_nic *nic, uint8_t link_layer, enum ibv_mtu mtu)
+{
+	struct sim_device *device = sim_allocate(sizeof(*device));
+
+	*device = (struct sim_device){
+		.verbs = {.node_type = IBV_NODE_CA, .transport_type = IBV_TRANSPORT_IB},
+		.nic = nic,
+		.limits = ordinary_limits,
+		.port = {.state = IBV_PORT_ACTIVE,
+			 .max_mtu = IBV_MTU_4096,
+			 .active_mtu = mtu,
+			 .gid_tbl_len = SIM_GID_SLOTS,
+			 .max_msg_sz = 1 << 30,
+			 .pkey_tbl_len = SIM_PKEY_SLOTS,
+			 .active_width = 2,
+			 .active_speed = 32,
+			 .phys_state = 5,
+			 .link_layer = link_layer},
+		.pkeys = {0xffff},
+		.max_inline = 220,
+		.max_rc_qps = 65536,
+	};
+	device->limits.node_guid = link_local_gid(nic).global.interface_id;
+	snprintf(device->verbs.name, sizeof(device->verbs.name), "sim%zu",
+		 nic->host->devices.count);
+	sim_queue_push(&nic->host->devices, device);
+	return device;
+}
+
+struct sim_device *sim_add_infiniband(struct sim_host *host, int plane)
+{
+	struct sim_nic *nic = add_nic(host, plane, 0, 12500);
+	struct sim_device *device = add_device(nic, IBV_LINK_LAYER_INFINIBAND, IBV_MTU_4096);
+
+	/* Each plane has its own subnet manager, so LIDs repeat between planes. */
+	device->port.lid = host->index + 2;
+	device->port.sm_lid = 1;
+	device->gids[0] =
+		(struct ibv_gid_entry){.gid = link_local_gid(nic), .gid_type = IBV_GID_TYPE_IB};
+	return device;
+}
+
+struct sim_device *sim_add_roce(struct sim_host *host, int plane, int subnet, int family)
+{
+	struct sim_interface *interface = sim_add_ethernet(host, plane, subnet, family);
+	struct sim_device *device =
+		add_device(interface->nic, IBV_LINK_LAYER_ETHERNET, IBV_MTU_1024);
+
+	device->nic->bytes_per_us = 12500;
+	device->port.flags = IBV_QPF_GRH_REQUIRED;
+	for (int slot = 0; slot < 4; slot++) {
+		struct ibv_gid_entry *entry = &device->gids[slot];
+
+		entry->gid = link_local_gid(device->nic);
+		if (slot >= 2)
+			memcpy(&entry->gid, &interface->address, sizeof(entry->gid));
+		entry->gid_type = slot % 2 ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_ROCE_V1;
+		entry->ndev_ifindex = interface->index;
+	}
+	return device;
+}
+
+bool sim_gid_is_empty(const union ibv_gid *gid)
+{
+	return !gid->global.subnet_prefix && !gid->global.interface_id;
+}
+
+unsigned sim_mtu_bytes(enum ibv_mtu mtu)
+{
+	return 128U << mtu;
+}

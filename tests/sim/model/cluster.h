@@ -1,0 +1,81 @@
+/*
+ * The machines: hosts, their NICs, IP interfaces and RDMA devices. The builders give ordinary
+ * hardware; a test changes fields before any process starts to get the odd kind.
+ */
+#ifndef BRAID_SIM_CLUSTER_H
+#define BRAID_SIM_CLUSTER_H
+
+#include <infiniband/verbs.h>
+#include <netinet/in.h>
+
+#include "tests/sim/core/engine.h"
+
+#define SIM_GID_SLOTS 8
+#define SIM_PKEY_SLOTS 4
+
+/* NICs reach each other only within a plane. Routers join the subnets of a plane. */
+struct sim_nic {
+	struct sim_host *host;
+	int plane, subnet;
+	bool down;
+	uint64_t bytes_per_us;
+	size_t switch_queue_bytes; /* towards this NIC; 0 never drops */
+	uint64_t egress_free_ns, ingress_free_ns;
+	uint64_t bytes_sent;
+};
+
+struct sim_interface {
+	char name[16];
+	unsigned index, mtu;
+	bool loopback;
+	struct in6_addr address; /* IPv4 is held mapped */
+	struct sim_nic *nic;
+	struct sim_queue sockets;
+};
+
+/* An RDMA device with one port. */
+struct sim_device {
+	struct ibv_device verbs;
+	struct sim_nic *nic;
+	struct ibv_device_attr limits;
+	struct ibv_port_attr port;
+	struct ibv_gid_entry gids[SIM_GID_SLOTS]; /* a zero GID is an empty slot */
+	uint16_t pkeys[SIM_PKEY_SLOTS];
+	uint32_t max_inline;
+	unsigned max_rc_qps;
+	/* As rxe: no LAST_WQE_REACHED, and completions outlive their queue pair. */
+	bool soft;
+	bool reuses_qp_numbers;
+	/* Creating a path fails when nobody holds the destination GID. */
+	bool resolves_neighbours;
+
+	uint32_t last_qp_number;
+	struct sim_queue contexts, qps;
+	uint64_t sends_by_gid[SIM_GID_SLOTS];
+};
+
+struct sim_host {
+	int index;
+	char name[32];
+	uint64_t clock_offset_ns;
+	bool can_fence_threads, refuses_cma, needs_fork_protection;
+	int gso_error; /* 0 where GSO works */
+	bool predates_gso, refuses_gro, reuses_ports;
+	int socket_buffer_limit;
+	uint16_t last_port;
+	struct sim_queue nics, interfaces, devices;
+};
+
+extern struct sim_queue sim_hosts;
+
+/* Has only a loopback interface. */
+struct sim_host *sim_add_host(void);
+struct sim_interface *sim_add_ethernet(struct sim_host *host, int plane, int subnet, int family);
+struct sim_device *sim_add_infiniband(struct sim_host *host, int plane);
+/* Has the usual four GIDs (link-local v1 and v2, routable v1 and v2) and an IP interface. */
+struct sim_device *sim_add_roce(struct sim_host *host, int plane, int subnet, int family);
+
+bool sim_gid_is_empty(const union ibv_gid *gid);
+unsigned sim_mtu_bytes(enum ibv_mtu mtu);
+
+#endif

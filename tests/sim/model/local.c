@@ -1,0 +1,117 @@
+/* Calls that stay within one host. Most reach the real kernel, after small changes. */
+#include <hwloc.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "tests/sim/model/sockets.h"
+
+struct listener {
+	int descriptor;
+	const struct sim_process *owner;
+};
+
+static struct sim_queue listeners;
+
+void sim_local_remember(int descriptor)
+{
+	struct listener *listener = sim_allocate(sizeof(*listener));
+
+	*listener = (struct listener){descriptor, sim_self()};
+	sim_queue_push(&listeners, listener);
+}
+
+void sim_local_forget(int descriptor)
+{
+	const struct listener *listener;
+
+	for (size_t i = 0; (listener = sim_queue_at(&listeners, i)); i++)
+		if (listener->descriptor == descriptor)
+			free(sim_queue_take(&listeners, i));
+}
+
+void sim_local_close_all(const struct sim_process *process)
+{
+	for (size_t i = listeners.count; i-- > 0;) {
+		const struct listener *listener = sim_queue_at(&listeners, i);
+
+		if (listener->owner == process)
+			close(listener->descriptor);
+	}
+}
+
+socklen_t sim_local_rename(struct sockaddr_storage *renamed, const struct sockaddr *address,
+			   socklen_t length)
+{
+	const struct sockaddr_un *original = (const void *)address;
+	const size_t name_offset = offsetof(struct sockaddr_un, sun_path) + 1;
+	struct sockaddr_un local = {.sun_family = AF_UNIX};
+
+	SIM_REQUIRE(address->sa_family == AF_UNIX && length > name_offset && !original->sun_path[0],
+		    "only abstract AF_UNIX names may reach the kernel");
+
+	/* The pid keeps concurrent runs of one seed apart. */
+	size_t prefix = snprintf(local.sun_path + 1, sizeof(local.sun_path) - 1, "sim.%d.%d.",
+				 getpid(), sim_self()->host->index);
+	SIM_REQUIRE(length + prefix <= sizeof(local), "an abstract name is too long to prefix");
+	memcpy(local.sun_path + 1 + prefix, original->sun_path + 1, length - name_offset);
+	memcpy(renamed, &local, sizeof(local));
+	return length + prefix;
+}
+
+SIM_WRAP(int, connect, int descriptor, const struct sockaddr *address, socklen_t length)
+{
+	struct sockaddr_storage renamed;
+
+	length = sim_local_rename(&renamed, address, length);
+	if (real_connect(descriptor, (struct sockaddr *)&renamed, length))
+		return -1;
+	SIM_TRACE("connects to a process on its host", 0);
+	sim_self()->counters[SIM_SHM_CONNECTS]++;
+	return 0;
+}
+
+SIM_WRAP(ssize_t, process_vm_readv, pid_t pid, const struct iovec *local, unsigned long local_count,
+	 const struct iovec *remote, unsigned long remote_count, unsigned long flags)
+{
+	struct sim_process *self = sim_self();
+
+	SIM_REQUIRE(pid == getpid(), "read the memory of a process outside the job");
+	if (self->host->refuses_cma) {
+		self->counters[SIM_CMA_REFUSALS]++;
+		return sim_errno(EPERM);
+	}
+
+	ssize_t size = real_process_vm_readv(pid, local, local_count, remote, remote_count, flags);
+	if (size > 0)
+		self->counters[SIM_CMA_BYTES] += size;
+	return size;
+}
+
+SIM_WRAP(void *, mmap, void *address, size_t size, int protection, int flags, int file,
+	 off_t offset)
+{
+	void *memory = real_mmap(address, size, protection, flags, file, offset);
+
+	if (memory != MAP_FAILED && sim_is_acting())
+		sim_self()->held[SIM_MAPPED_BYTES] += size;
+	return memory;
+}
+
+SIM_WRAP(int, munmap, void *address, size_t size)
+{
+	if (sim_is_acting())
+		sim_self()->held[SIM_MAPPED_BYTES] -= size;
+	return real_munmap(address, size);
+}
+
+/* The real machine's topology says nothing about a simulated host. */
+SIM_WRAP(int, hwloc_topology_init, hwloc_topology_t *topology)
+{
+	(void)topology;
+	return sim_errno(ENOSYS);
+}

@@ -1,0 +1,115 @@
+/*
+ * A packet waits for the sending NIC, meets its fate, waits in the switch for the receiving NIC,
+ * and arrives. Without faults, packets between two NICs stay in order.
+ */
+#include "tests/sim/model/network.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define HEADER_BYTES 64
+#define ON_HOST_LATENCY_NS 700
+
+struct cut {
+	const struct sim_host *from, *to;
+	uint64_t until_ns;
+};
+
+struct sim_faults sim_faults;
+uint64_t sim_latency_ns = 2 * BRAID_US;
+
+static struct sim_queue cuts;
+
+void sim_network_cut(const struct sim_host *from, const struct sim_host *to, uint64_t duration_ns)
+{
+	struct cut *cut = sim_allocate(sizeof(*cut));
+
+	SIM_TRACE("host %ld cannot reach host %ld for %ld ns", from->index, to->index, duration_ns);
+	*cut = (struct cut){from, to, sim_now() + duration_ns};
+	sim_queue_push(&cuts, cut);
+}
+
+static bool is_cut(const struct sim_packet *packet)
+{
+	const struct cut *cut;
+
+	for (size_t i = 0; (cut = sim_queue_at(&cuts, i)); i++)
+		if (cut->from == packet->from->host && cut->to == packet->to->host &&
+		    sim_now() < cut->until_ns)
+			return true;
+	return packet->from->down || packet->to->down;
+}
+
+/* Occupies one direction of a NIC's cable, and returns when the packet is through. */
+static uint64_t occupy(uint64_t *free_ns, const struct sim_nic *nic, size_t size)
+{
+	if (*free_ns < sim_now())
+		*free_ns = sim_now();
+	return *free_ns += (size + HEADER_BYTES) * BRAID_US / nic->bytes_per_us;
+}
+
+static struct sim_packet *packet_of(struct sim_event *event)
+{
+	return SIM_CONTAINER(event, struct sim_packet, event);
+}
+
+static void arrive(struct sim_event *event)
+{
+	packet_of(event)->arrive(packet_of(event));
+}
+
+static void drop(struct sim_packet *packet, enum sim_counter reason, const char *format)
+{
+	SIM_TRACE(format, packet->size, packet->sender->rank, packet->to->host->index);
+	packet->sender->counters[reason]++;
+	free(packet);
+}
+
+static void cross_switch(struct sim_packet *packet)
+{
+	struct sim_nic *to = packet->to;
+	uint64_t longest_wait_ns = to->switch_queue_bytes * BRAID_US / to->bytes_per_us;
+
+	if (to->switch_queue_bytes && to->ingress_free_ns > sim_now() + longest_wait_ns) {
+		drop(packet, SIM_SWITCH_DROPS, "full switch: %ld bytes, rank %ld to host %ld");
+		return;
+	}
+
+	uint64_t arrival_ns = occupy(&to->ingress_free_ns, to, packet->size);
+	arrival_ns += packet->from->host == to->host ? ON_HOST_LATENCY_NS : sim_latency_ns;
+	if (sim_chance(sim_faults.delay)) {
+		packet->sender->counters[SIM_PACKETS_DELAYED]++;
+		arrival_ns += sim_spread(BRAID_US, BRAID_US + sim_faults.longest_delay_ns);
+	}
+	packet->event.fire = arrive;
+	sim_schedule(&packet->event, arrival_ns);
+}
+
+static void depart(struct sim_event *event)
+{
+	struct sim_packet *packet = packet_of(event);
+
+	if (is_cut(packet)) {
+		drop(packet, SIM_PACKETS_CUT, "cut off: %ld bytes, rank %ld to host %ld");
+		return;
+	}
+	if (sim_chance(sim_faults.loss) || (sim_faults.drops && sim_faults.drops(packet))) {
+		drop(packet, SIM_PACKETS_LOST, "lost: %ld bytes, rank %ld to host %ld");
+		return;
+	}
+	if (sim_chance(sim_faults.duplication)) {
+		packet->sender->counters[SIM_PACKETS_DUPLICATED]++;
+		cross_switch(memcpy(sim_allocate(packet->footprint), packet, packet->footprint));
+	}
+	cross_switch(packet);
+}
+
+uint64_t sim_network_send(struct sim_packet *packet)
+{
+	uint64_t departure_ns = occupy(&packet->from->egress_free_ns, packet->from, packet->size);
+
+	packet->from->bytes_sent += packet->size;
+	packet->event.fire = depart;
+	sim_schedule(&packet->event, departure_ns);
+	return departure_ns;
+}

@@ -1,0 +1,52 @@
+/* Carries packets between NICs, and holds the rates of every fault that the models inject. */
+#ifndef BRAID_SIM_NETWORK_H
+#define BRAID_SIM_NETWORK_H
+
+#include "tests/sim/core/process.h"
+#include "tests/sim/model/cluster.h"
+
+enum sim_carrier {
+	SIM_UDP,
+	SIM_UD,
+	SIM_RC
+};
+
+/* One block of `footprint` bytes, which begins with this header; the rest is the carrier's. */
+struct sim_packet {
+	struct sim_event event;
+	size_t footprint;
+	enum sim_carrier carrier;
+	struct sim_process *sender;
+	struct sim_nic *from, *to;
+	size_t size, payload_offset;
+	/* Takes over the packet. */
+	void (*arrive)(struct sim_packet *packet);
+};
+
+static inline uint8_t *sim_packet_payload(struct sim_packet *packet)
+{
+	return (uint8_t *)packet + packet->payload_offset;
+}
+
+/* Rates are per mille. All zeroes is a world without faults. */
+struct sim_faults {
+	unsigned loss, duplication, delay;
+	uint64_t longest_delay_ns;
+	/* Asked about every packet, for tests that lose or alter one in particular. */
+	bool (*drops)(struct sim_packet *packet);
+
+	unsigned socket_refusal;
+	unsigned nic_stall, error_after_delivery;
+	unsigned mr_refusal, qp_refusal, ah_refusal;
+};
+
+extern struct sim_faults sim_faults;
+/* One way, between hosts. */
+extern uint64_t sim_latency_ns;
+
+/* Takes over the packet. Returns the time at which its last byte leaves the sending NIC. */
+uint64_t sim_network_send(struct sim_packet *packet);
+/* Loses everything that one host sends to another for a while. */
+void sim_network_cut(const struct sim_host *from, const struct sim_host *to, uint64_t duration_ns);
+
+#endif

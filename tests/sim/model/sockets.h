@@ -1,0 +1,56 @@
+/* What the files that stand in for the socket calls share. */
+#ifndef BRAID_SIM_SOCKETS_H
+#define BRAID_SIM_SOCKETS_H
+
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "tests/sim/model/network.h"
+
+/*
+ * Opens the definition of wrap_<name>, which the linker puts in the place of a C library
+ * function, and declares real_<name>, the original. Makefile.inc must list the name too.
+ */
+#define SIM_WRAP(type, name, ...) \
+	type real_##name(__VA_ARGS__) __asm__("__real_" #name); \
+	type wrap_##name(__VA_ARGS__) __asm__("__wrap_" #name); \
+	type wrap_##name(__VA_ARGS__)
+
+static inline int sim_errno(int error)
+{
+	errno = error;
+	return -1;
+}
+
+struct sim_socket {
+	struct sim_process *owner;
+	int family;
+	struct sim_interface *interface; /* once bound */
+	uint16_t port;
+	bool is_nonblocking, wants_gro;
+	int receive_buffer, send_buffer;
+	size_t queued_bytes;
+	struct sim_queue datagrams;
+};
+
+/* NULL for a descriptor of the real kernel's. */
+struct sim_socket *sim_socket_find(int descriptor);
+
+/* Returns the length of the socket address. */
+socklen_t sim_address_encode(struct sockaddr_storage *encoded, const struct in6_addr *address,
+			     uint16_t port);
+/* False if the socket address is short or of another family. */
+bool sim_address_decode(const struct sockaddr *encoded, socklen_t length, int family,
+			struct in6_addr *address, uint16_t *port);
+struct sim_interface *sim_interface_find(const struct sim_host *host,
+					 const struct in6_addr *address);
+
+/* Moves an abstract AF_UNIX name into the namespace of this run and host. */
+socklen_t sim_local_rename(struct sockaddr_storage *renamed, const struct sockaddr *address,
+			   socklen_t length);
+/* Keeps track of named AF_UNIX sockets, so that those of a killed process can be closed. */
+void sim_local_remember(int descriptor);
+void sim_local_forget(int descriptor);
+void sim_local_close_all(const struct sim_process *process);
+
+#endif

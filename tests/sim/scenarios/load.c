@@ -1,0 +1,59 @@
+/* More traffic than the receiver, or the switch before it, has room for. */
+#include "tests/sim/scenarios/stage.h"
+
+#define INCAST_SENDERS 15
+#define INCAST_MESSAGES 20
+#define INCAST_SIZE (24 * SIM_KIB)
+#define FLOOD_COUNT 6000
+
+static void converge_on_rank_zero(void)
+{
+	sim_open();
+	sim_barrier();
+	for (int i = 0; i < INCAST_MESSAGES; i++) {
+		if (sim_my_rank())
+			SIM_SEND(.peer = 0, .size = INCAST_SIZE);
+		for (int peer = 1; !sim_my_rank() && peer <= INCAST_SENDERS; peer++)
+			SIM_RECEIVE(.peer = peer, .size = INCAST_SIZE);
+	}
+	sim_await_all();
+	CHECK(sim_now() < BRAID_SECOND);
+	sim_barrier();
+}
+
+SIM_TEST(incast_does_not_collapse, 6)
+{
+	const uint64_t payload = INCAST_SENDERS * INCAST_MESSAGES * INCAST_SIZE;
+	struct sim_nic *nic;
+
+	stage_ranks(stage_network_link(), 1 + INCAST_SENDERS);
+	stage_host(0)->socket_buffer_limit = 208 * SIM_KIB;
+	for (size_t i = 0; !stage_device(0, 0) && (nic = sim_queue_at(&stage_host(0)->nics, i));
+	     i++)
+		nic->switch_queue_bytes = 128 * SIM_KIB;
+	sim_run_job(converge_on_rank_zero, 60 * BRAID_SECOND);
+	CHECK(sim_total(SIM_UDP_BYTES) + sim_total(SIM_UD_BYTES) + sim_total(SIM_RC_BYTES) <
+	      payload * 3 / 2);
+}
+
+static size_t flood_size;
+
+static void receive_last_message_first(void)
+{
+	sim_open();
+	for (int i = 0; i < FLOOD_COUNT; i++) {
+		if (sim_my_rank() == 0)
+			SIM_SEND(.peer = 1, .size = flood_size, .tag = i, .is_inject = i % 2);
+		else
+			sim_await(SIM_RECEIVE(.peer = 0, .size = flood_size,
+					      .tag = (i + FLOOD_COUNT - 1) % FLOOD_COUNT));
+	}
+	sim_await_all();
+}
+
+SIM_TEST(unexpected_flood_does_not_hide_the_awaited_message, 6)
+{
+	stage_ranks(stage_any_link(), 2);
+	flood_size = SIM_PICK(8, 4 * SIM_KIB);
+	sim_run_job(receive_last_message_first, 120 * BRAID_SECOND);
+}

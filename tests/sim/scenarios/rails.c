@@ -1,0 +1,114 @@
+/* Choosing ports, GIDs and links with no setting. */
+#include "tests/sim/scenarios/stage.h"
+
+#define MESSAGE_SIZE (200 * SIM_KIB)
+
+static void talk(void)
+{
+	sim_open();
+	stage_warm_up();
+	stage_ping_pong(2, MESSAGE_SIZE);
+	sim_barrier();
+}
+
+static void run_over_rdma(void)
+{
+	sim_run_job(talk, 60 * BRAID_SECOND);
+	CHECK(sim_total(SIM_RC_SENDS));
+	CHECK(sim_total(SIM_UDP_BYTES) < MESSAGE_SIZE / 10);
+}
+
+SIM_TEST(routable_v2_gid_is_chosen_from_any_slot, 10)
+{
+	int family = sim_one_in(2) ? AF_INET : AF_INET6, slots[2];
+
+	for (int rank = 0; rank < 2; rank++) {
+		struct sim_host *host = sim_add_host();
+		struct sim_device *device = sim_add_roce(host, 0, rank, family);
+		struct ibv_gid_entry routable = device->gids[3];
+
+		slots[rank] = sim_below(SIM_GID_SLOTS);
+		device->gids[3] = device->gids[slots[rank]];
+		device->gids[slots[rank]] = routable;
+		sim_add_rank(host);
+	}
+	run_over_rdma();
+	for (int rank = 0; rank < 2; rank++)
+		for (int slot = 0; slot < SIM_GID_SLOTS; slot++)
+			CHECK_EQ(!!stage_device(rank, 0)->sends_by_gid[slot], slot == slots[rank]);
+}
+
+SIM_TEST(infiniband_needs_neither_ip_nor_grh, 1)
+{
+	stage_ranks(STAGE_RC, 2);
+	run_over_rdma();
+	CHECK_EQ(sim_total(SIM_GRH_SENDS), 0);
+}
+
+SIM_TEST(grh_is_sent_where_one_end_requires_it, 4)
+{
+	stage_ranks(STAGE_RC, 2);
+	sim_launcher.has_pmix = sim_one_in(2);
+	stage_device(sim_below(2), 0)->port.flags = IBV_QPF_GRH_REQUIRED;
+	run_over_rdma();
+}
+
+SIM_TEST(inactive_port_is_passed_over, 2)
+{
+	stage_ranks(STAGE_RC, 2);
+	for (int rank = 0; rank < 2; rank++) {
+		sim_verbs_set_port(stage_device(rank, 0), false);
+		sim_add_infiniband(stage_host(rank), 2);
+	}
+	run_over_rdma();
+}
+
+SIM_TEST(rails_are_paired_by_reach_not_by_order, 6)
+{
+	sim_launcher.has_pmix = true;
+	for (int rank = 0; rank < 2; rank++) {
+		struct sim_host *host = sim_add_host();
+
+		sim_add_roce(host, rank, 0, AF_INET);
+		sim_add_roce(host, 1 - rank, 0, AF_INET);
+		sim_add_rank(host)->naming = SIM_PICK(SIM_BY_NAME, SIM_BY_RANK);
+	}
+	run_over_rdma();
+}
+
+static void stage_rdma_and_ethernet(void)
+{
+	sim_launcher.has_pmix = sim_one_in(2);
+	stage_ranks(STAGE_RC, 2);
+	for (int rank = 0; rank < 2; rank++)
+		sim_add_ethernet(stage_host(rank), 0, 0, AF_INET);
+}
+
+SIM_TEST(udp_stays_idle_beside_rdma, 4)
+{
+	stage_rdma_and_ethernet();
+	run_over_rdma();
+	CHECK_EQ(sim_count_notices(sim_ranks[0].process, "UDP"), 0);
+}
+
+SIM_TEST(falling_back_to_udp_prints_one_line, 12)
+{
+	stage_rdma_and_ethernet();
+	if (sim_one_in(2))
+		sim_verbs_set_port(stage_device(0, 0), false);
+	else
+		stage_device(0, 0)->nic->plane = 3;
+	sim_run_job(talk, 60 * BRAID_SECOND);
+	CHECK(sim_total(SIM_UDP_BYTES) > 4 * MESSAGE_SIZE);
+	for (int rank = 0; rank < 2; rank++)
+		CHECK_EQ(sim_count_notices(sim_ranks[rank].process, "UDP"), 1);
+}
+
+SIM_TEST(ranks_on_one_host_stay_off_the_network, 2)
+{
+	stage_ranks(STAGE_SHM, 2);
+	sim_add_infiniband(stage_host(0), 1);
+	sim_run_job(talk, 60 * BRAID_SECOND);
+	CHECK_EQ(sim_total(SIM_UD_SENDS) + sim_total(SIM_UDP_DATAGRAMS), 0);
+	CHECK(sim_total(SIM_CMA_BYTES));
+}

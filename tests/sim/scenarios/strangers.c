@@ -1,0 +1,77 @@
+/* Frames and addresses that are not meant for this endpoint. */
+#include <string.h>
+
+#include "tests/sim/scenarios/stage.h"
+
+static const char *stage_datagram_link(void)
+{
+	bool is_udp = sim_one_in(2);
+
+	stage_ranks(is_udp ? STAGE_UDP : STAGE_UD, 2);
+	stage_set_timeout("2");
+	stage_host(1)->reuses_ports = true;
+	if (!is_udp)
+		stage_device(1, 0)->reuses_qp_numbers = true;
+	return is_udp ? "udp" : "ud";
+}
+
+static void check_send_fails(void)
+{
+	const struct sim_operation *send =
+		SIM_SEND(.peer = 1, .size = 8, .flags = FI_TRANSMIT_COMPLETE,
+			 .tolerated_error = FI_EHOSTUNREACH);
+
+	CHECK_EQ(sim_await(send), FI_EHOSTUNREACH);
+}
+
+static void check_nothing_arrives(void)
+{
+	const struct sim_operation *receive = SIM_RECEIVE(.peer = SIM_ANY_RANK, .size = 8);
+
+	sim_barrier();
+	CHECK(!receive->completed_at);
+}
+
+/* The new endpoint has the port of the old one, and only its id tells them apart. */
+static void send_to_former_endpoint(void)
+{
+	sim_open();
+	sim_address_of(1);
+	sim_barrier();
+	if (sim_my_rank() == 1) {
+		sim_close();
+		sim_open();
+		check_nothing_arrives();
+	} else {
+		sim_poll_for(100 * BRAID_MS);
+		check_send_fails();
+		sim_barrier();
+	}
+}
+
+SIM_TEST(frame_with_wrong_id_is_dropped_and_counted, 6)
+{
+	const char *link = stage_datagram_link();
+
+	sim_run_job(send_to_former_endpoint, 60 * BRAID_SECOND);
+	CHECK(sim_statistic(sim_ranks[1].process, link, "dropped"));
+}
+
+static void insert_other_version(void)
+{
+	char name[SIM_NAME_SIZE];
+	fi_addr_t address = 0;
+
+	sim_open();
+	memcpy(name, sim_me()->name, sizeof(name));
+	name[0]++;
+	CHECK(fi_av_insert(sim_me()->av, name, 1, &address, 0, NULL) < 1);
+	CHECK_EQ(address, FI_ADDR_NOTAVAIL);
+	CHECK_EQ(sim_count_notices(sim_self(), "version"), 1);
+}
+
+SIM_TEST(address_of_another_version_is_refused, 1)
+{
+	stage_ranks(STAGE_UDP, 1);
+	sim_run_job(insert_other_version, BRAID_SECOND);
+}

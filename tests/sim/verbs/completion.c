@@ -1,0 +1,109 @@
+/* Completion queues. Polling one is what frees a queue pair's send slots. */
+#include <stdlib.h>
+
+#include "tests/sim/verbs/objects.h"
+
+struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
+			     struct ibv_comp_channel *channel, int comp_vector)
+{
+	SIM_REQUIRE(!channel && !comp_vector, "completion channels are not modelled");
+	if (cqe < 1 || cqe > sim_context_of(context)->device->limits.max_cqe)
+		return sim_refuse(EINVAL);
+
+	struct sim_cq *cq = sim_allocate(sizeof(*cq));
+	cq->verbs = (struct ibv_cq){.context = context, .cq_context = cq_context, .cqe = cqe};
+	sim_context_of(context)->children++;
+	return &cq->verbs;
+}
+
+int ibv_destroy_cq(struct ibv_cq *verbs)
+{
+	struct sim_cq *cq = (struct sim_cq *)verbs;
+
+	SIM_REQUIRE(!cq->users, "destroyed a CQ that a queue pair still uses");
+	sim_context_of(verbs->context)->children--;
+	sim_queue_free(&cq->completions);
+	free(cq);
+	return 0;
+}
+
+/* ibv_poll_cq(3) promises only four fields of a failed completion. */
+static void spoil(struct ibv_wc *completion)
+{
+	struct ibv_wc kept = *completion;
+
+	sim_scribble(completion, sizeof(*completion));
+	completion->opcode = SIM_PICK(IBV_WC_SEND, IBV_WC_RECV, IBV_WC_RDMA_READ, 0xff);
+	completion->wr_id = kept.wr_id;
+	completion->status = kept.status;
+	completion->qp_num = kept.qp_num;
+	completion->vendor_err = 0;
+}
+
+void sim_complete(struct sim_qp *qp, struct sim_completion completion)
+{
+	struct sim_cq *cq =
+		(struct sim_cq *)(completion.is_receive ? qp->verbs.recv_cq : qp->verbs.send_cq);
+	struct sim_completion *queued = sim_allocate(sizeof(*queued));
+
+	SIM_REQUIRE(cq->completions.count < (size_t)cq->verbs.cqe,
+		    "a CQ of %d entries overran at rank %d", cq->verbs.cqe,
+		    qp->context->owner->rank);
+	*queued = completion;
+	queued->qp = qp;
+	queued->verbs.qp_num = qp->verbs.qp_num;
+	if (queued->verbs.status != IBV_WC_SUCCESS)
+		spoil(&queued->verbs);
+	sim_queue_push(&cq->completions, queued);
+	sim_stir(qp->context->owner);
+}
+
+void sim_cq_forget(struct ibv_cq *verbs, struct sim_qp *qp)
+{
+	struct sim_cq *cq = (struct sim_cq *)verbs;
+
+	cq->users--;
+	for (size_t i = cq->completions.count; i-- > 0;) {
+		struct sim_completion *completion = sim_queue_at(&cq->completions, i);
+
+		if (completion->qp != qp)
+			continue;
+		completion->qp = NULL;
+		if (qp->context->device->soft)
+			continue;
+		if (completion->is_receive && qp->verbs.srq)
+			((struct sim_srq *)qp->verbs.srq)->leaked_buffers = true;
+		free(sim_queue_take(&cq->completions, i));
+	}
+}
+
+int sim_poll_cq(struct ibv_cq *verbs, int capacity, struct ibv_wc *completions)
+{
+	struct sim_cq *cq = (struct sim_cq *)verbs;
+	int count = 0;
+
+	while (count < capacity && cq->completions.count) {
+		struct sim_completion *completion = sim_queue_take(&cq->completions, 0);
+
+		if (completion->qp && !completion->is_receive)
+			completion->qp->slots_freed = completion->send_slots_freed;
+		completions[count++] = completion->verbs;
+		free(completion);
+	}
+	return count;
+}
+
+const char *ibv_wc_status_str(enum ibv_wc_status status)
+{
+	switch (status) {
+	case IBV_WC_SUCCESS:
+		return "success";
+	case IBV_WC_WR_FLUSH_ERR:
+		return "flushed";
+	case IBV_WC_RETRY_EXC_ERR:
+	case IBV_WC_RNR_RETRY_EXC_ERR:
+		return "out of retries";
+	default:
+		return "failed";
+	}
+}

@@ -1,0 +1,192 @@
+/* Listing, opening and querying devices, and their asynchronous events. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "tests/sim/verbs/objects.h"
+
+#undef ibv_query_port
+
+struct ibv_device **ibv_get_device_list(int *num_devices)
+{
+	const struct sim_queue *devices = &sim_self()->host->devices;
+	struct ibv_device **list = sim_allocate((devices->count + 1) * sizeof(void *));
+
+	for (size_t i = 0; i < devices->count; i++)
+		list[i] = sim_queue_at(devices, i);
+	if (num_devices)
+		*num_devices = devices->count;
+	sim_self()->held[SIM_DEVICE_LIST]++;
+	return list;
+}
+
+void ibv_free_device_list(struct ibv_device **list)
+{
+	sim_self()->held[SIM_DEVICE_LIST]--;
+	free(list);
+}
+
+const char *ibv_get_device_name(struct ibv_device *device)
+{
+	return device->name;
+}
+
+struct ibv_context *ibv_open_device(struct ibv_device *device)
+{
+	struct sim_context *context = sim_allocate(sizeof(*context));
+
+	context->verbs = (struct ibv_context){
+		.device = device,
+		.ops = {.poll_cq = sim_poll_cq,
+			.post_send = sim_post_send,
+			.post_recv = sim_post_recv,
+			.post_srq_recv = sim_post_srq_recv},
+		.cmd_fd = -1,
+		.async_fd = eventfd(0, EFD_CLOEXEC),
+		.num_comp_vectors = 1,
+	};
+	context->device = (struct sim_device *)device;
+	context->owner = sim_self();
+	context->owner->held[SIM_DEVICE_CONTEXT]++;
+	sim_queue_push(&context->device->contexts, context);
+	return &context->verbs;
+}
+
+int ibv_close_device(struct ibv_context *verbs)
+{
+	struct sim_context *context = sim_context_of(verbs);
+
+	SIM_REQUIRE(!context->children, "closed a device that still has a PD or a CQ");
+	SIM_REQUIRE(!context->unacked_events, "closed a device with an unacked event");
+	close(verbs->async_fd);
+	sim_queue_free(&context->events);
+	sim_queue_remove(&context->device->contexts, context);
+	context->owner->held[SIM_DEVICE_CONTEXT]--;
+	free(context);
+	return 0;
+}
+
+int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
+{
+	*device_attr = sim_context_of(context)->device->limits;
+	return 0;
+}
+
+/* The inline wrapper in verbs.h passes a whole ibv_port_attr under the older type's name. */
+int ibv_query_port(struct ibv_context *context, uint8_t port_num,
+		   struct _compat_ibv_port_attr *port_attr)
+{
+	if (port_num != 1)
+		return EINVAL;
+	*(struct ibv_port_attr *)port_attr = sim_context_of(context)->device->port;
+	return 0;
+}
+
+/* NOLINTNEXTLINE(bugprone-reserved-identifier): libibverbs chose the name. */
+int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t gid_index,
+		      struct ibv_gid_entry *entry, uint32_t flags, size_t entry_size)
+{
+	const struct sim_device *device = sim_context_of(context)->device;
+
+	if (port_num != 1 || gid_index >= SIM_GID_SLOTS || flags || entry_size < sizeof(*entry))
+		return EINVAL;
+	if (sim_gid_is_empty(&device->gids[gid_index].gid))
+		return ENODATA;
+	*entry = device->gids[gid_index];
+	entry->gid_index = gid_index;
+	entry->port_num = port_num;
+	return 0;
+}
+
+int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __be16 *pkey)
+{
+	if (port_num != 1 || index < 0 || index >= SIM_PKEY_SLOTS)
+		return -1;
+	*pkey = htons(sim_context_of(context)->device->pkeys[index]);
+	return 0;
+}
+
+void sim_event_raise(struct sim_context *context, enum ibv_event_type type, struct sim_qp *qp)
+{
+	struct ibv_async_event *event = sim_allocate(sizeof(*event));
+
+	SIM_TRACE("rank %ld gets verbs event %ld", context->owner->rank, type);
+	event->event_type = type;
+	if (qp)
+		event->element.qp = &qp->verbs;
+	else
+		event->element.port_num = 1;
+	sim_queue_push(&context->events, event);
+	sim_stir(context->owner);
+}
+
+static struct sim_qp *qp_of(const struct ibv_async_event *event)
+{
+	if (event->event_type == IBV_EVENT_PORT_ERR || event->event_type == IBV_EVENT_PORT_ACTIVE)
+		return NULL;
+	return (struct sim_qp *)event->element.qp;
+}
+
+/* The kernel withdraws the unread events of a queue pair that is destroyed. */
+void sim_event_forget(struct sim_qp *qp)
+{
+	struct sim_queue *events = &qp->context->events;
+
+	for (size_t i = events->count; i-- > 0;)
+		if (qp_of(sim_queue_at(events, i)) == qp)
+			free(sim_queue_take(events, i));
+}
+
+/* An acknowledgement names no context, so port events are matched to theirs in order. */
+static struct sim_queue awaiting_port_ack;
+
+int ibv_get_async_event(struct ibv_context *verbs, struct ibv_async_event *event)
+{
+	struct sim_context *context = sim_context_of(verbs);
+	struct ibv_async_event *oldest = sim_queue_take(&context->events, 0);
+
+	if (!oldest) {
+		SIM_REQUIRE(context->known_nonblocking ||
+				    fcntl(verbs->async_fd, F_GETFL) & O_NONBLOCK,
+			    "ibv_get_async_event would block");
+		context->known_nonblocking = true;
+		errno = EAGAIN;
+		return -1;
+	}
+	*event = *oldest;
+	free(oldest);
+	context->unacked_events++;
+
+	struct sim_qp *qp = qp_of(event);
+	if (!qp) {
+		sim_queue_push(&awaiting_port_ack, context);
+		return 0;
+	}
+	qp->unacked_events++;
+	if (event->event_type == IBV_EVENT_QP_LAST_WQE_REACHED)
+		qp->may_hold_shared_buffer = false;
+	return 0;
+}
+
+void ibv_ack_async_event(struct ibv_async_event *event)
+{
+	struct sim_qp *qp = qp_of(event);
+	struct sim_context *context = qp ? qp->context : sim_queue_take(&awaiting_port_ack, 0);
+
+	SIM_REQUIRE(context && (!qp || qp->unacked_events), "acked an event twice");
+	context->unacked_events--;
+	if (qp)
+		qp->unacked_events--;
+}
+
+void sim_verbs_set_port(struct sim_device *device, bool up)
+{
+	struct sim_context *context;
+
+	device->nic->down = !up;
+	device->port.state = up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
+	for (size_t i = 0; (context = sim_queue_at(&device->contexts, i)); i++)
+		sim_event_raise(context, up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR, NULL);
+}

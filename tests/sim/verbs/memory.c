@@ -1,0 +1,178 @@
+/* Protection domains, memory regions, fork protection, and every access the NIC makes to memory. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/sim/core/sanitizer.h"
+#include "tests/sim/verbs/objects.h"
+
+#undef ibv_reg_mr
+
+#define SCRIBBLED_BYTES 64
+
+enum ibv_fork_status ibv_is_fork_initialized(void)
+{
+	if (!sim_self()->host->needs_fork_protection)
+		return IBV_FORK_UNNEEDED;
+	return sim_self()->fork_protected ? IBV_FORK_ENABLED : IBV_FORK_DISABLED;
+}
+
+int ibv_fork_init(void)
+{
+	sim_self()->fork_protected = true;
+	return 0;
+}
+
+struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
+{
+	struct sim_pd *pd = sim_allocate(sizeof(*pd));
+
+	pd->verbs.context = context;
+	sim_context_of(context)->children++;
+	return &pd->verbs;
+}
+
+int ibv_dealloc_pd(struct ibv_pd *verbs)
+{
+	struct sim_pd *pd = (struct sim_pd *)verbs;
+
+	SIM_REQUIRE(!pd->queues && !pd->mrs.count && !pd->ahs.count,
+		    "freed a PD that still has %d queues, %zu regions and %zu address handles",
+		    pd->queues, pd->mrs.count, pd->ahs.count);
+	sim_context_of(verbs->context)->children--;
+	sim_queue_free(&pd->mrs);
+	sim_queue_free(&pd->ahs);
+	free(pd);
+	return 0;
+}
+
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+				unsigned int access)
+{
+	static uint32_t last_key;
+
+	SIM_REQUIRE(ibv_is_fork_initialized() != IBV_FORK_DISABLED,
+		    "registered memory without fork protection");
+	SIM_REQUIRE(addr && length, "registered an empty range");
+	SIM_REQUIRE(access & IBV_ACCESS_LOCAL_WRITE ||
+			    !(access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)),
+		    "remote write access needs local write access");
+	if (sim_chance(sim_faults.mr_refusal)) {
+		sim_self()->counters[SIM_MR_REFUSALS]++;
+		return sim_refuse(ENOMEM);
+	}
+
+	/* The two keys differ, so that one cannot pass for the other. */
+	struct sim_mr *mr = sim_allocate(sizeof(*mr));
+	last_key += 2;
+	mr->verbs = (struct ibv_mr){.context = pd->context,
+				    .pd = pd,
+				    .addr = addr,
+				    .length = length,
+				    .lkey = last_key,
+				    .rkey = last_key + 1};
+	mr->iova = iova;
+	mr->access = access;
+	sim_queue_push(&((struct sim_pd *)pd)->mrs, mr);
+	return &mr->verbs;
+}
+
+struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
+{
+	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, access);
+}
+
+int ibv_dereg_mr(struct ibv_mr *mr)
+{
+	SIM_REQUIRE(!((struct sim_mr *)mr)->requests,
+		    "deregistered memory that a posted request still uses");
+	sim_queue_remove(&((struct sim_pd *)mr->pd)->mrs, mr);
+	free(mr);
+	return 0;
+}
+
+static struct sim_mr *find_region(struct ibv_pd *pd, uint32_t key, bool remote)
+{
+	struct sim_mr *mr;
+
+	for (size_t i = 0; (mr = sim_queue_at(&((struct sim_pd *)pd)->mrs, i)); i++)
+		if (key == (remote ? mr->verbs.rkey : mr->verbs.lkey))
+			return mr;
+	sim_fail("%s %#x names no region of this PD", remote ? "rkey" : "lkey", key);
+}
+
+static char *translate(const struct sim_mr *mr, uint64_t address, size_t size, unsigned access)
+{
+	SIM_REQUIRE(address >= mr->iova && size <= mr->verbs.length &&
+			    address - mr->iova <= mr->verbs.length - size,
+		    "%zu bytes lie outside their region", size);
+	SIM_REQUIRE((mr->access & access) == access, "a region lacks access %#x", access);
+	return (char *)mr->verbs.addr + (address - mr->iova);
+}
+
+const char *sim_memory_for_read(struct ibv_pd *pd, uint32_t rkey, uint64_t address, size_t size)
+{
+	return translate(find_region(pd, rkey, true), address, size, IBV_ACCESS_REMOTE_READ);
+}
+
+/* Memory that the NIC will write holds garbage, and is off limits until the request finishes. */
+void sim_scatter_acquire(struct sim_scatter *scatter, struct ibv_pd *pd, const struct ibv_sge *list,
+			 int count, bool written)
+{
+	scatter->count = count;
+	scatter->written = written;
+	for (int i = 0; i < count; i++) {
+		struct sim_piece *piece = &scatter->pieces[i];
+
+		SIM_REQUIRE(list[i].length, "an empty scatter entry means 2 GiB to some devices");
+		piece->size = list[i].length;
+		piece->mr = find_region(pd, list[i].lkey, false);
+		piece->memory = translate(piece->mr, list[i].addr, piece->size,
+					  written ? IBV_ACCESS_LOCAL_WRITE : 0);
+		piece->mr->requests++;
+		scatter->size += piece->size;
+		if (!written)
+			continue;
+		memset(piece->memory, 0xa7,
+		       piece->size < SCRIBBLED_BYTES ? piece->size : SCRIBBLED_BYTES);
+		SIM_FORBID(piece->memory, piece->size);
+	}
+}
+
+void sim_scatter_release(struct sim_scatter *scatter)
+{
+	for (int i = 0; i < scatter->count; i++) {
+		struct sim_piece *piece = &scatter->pieces[i];
+
+		if (!piece->mr)
+			continue;
+		if (scatter->written)
+			SIM_PERMIT(piece->memory, piece->size);
+		piece->mr->requests--;
+		piece->mr = NULL;
+	}
+}
+
+void sim_scatter_read(const struct sim_scatter *scatter, char *bytes)
+{
+	for (int i = 0; i < scatter->count; i++) {
+		memcpy(bytes, scatter->pieces[i].memory, scatter->pieces[i].size);
+		bytes += scatter->pieces[i].size;
+	}
+}
+
+void sim_scatter_write(const struct sim_scatter *scatter, size_t offset, const char *bytes,
+		       size_t size)
+{
+	for (const struct sim_piece *piece = scatter->pieces; size; piece++) {
+		if (offset >= piece->size) {
+			offset -= piece->size;
+			continue;
+		}
+
+		size_t part = size < piece->size - offset ? size : piece->size - offset;
+		memcpy(piece->memory + offset, bytes, part);
+		bytes += part;
+		size -= part;
+		offset = 0;
+	}
+}

@@ -1,0 +1,219 @@
+/*
+ * The objects of the verbs model, each of which begins with its libibverbs structure.
+ *
+ * What a correct program may run into (a limit, an unreachable peer) is an error return or an
+ * error completion. What only a wrong program does ends the run, even where some device would
+ * forgive it.
+ */
+#ifndef BRAID_SIM_VERBS_OBJECTS_H
+#define BRAID_SIM_VERBS_OBJECTS_H
+
+#include <errno.h>
+
+#include "tests/sim/verbs/control.h"
+
+#define SIM_MAX_SGE 16
+#define SIM_GRH_BYTES 40
+#define SIM_PSN_MASK 0xffffffU
+
+struct sim_context {
+	struct ibv_context verbs;
+	struct sim_device *device;
+	struct sim_process *owner;
+	int children; /* protection domains and completion queues */
+	bool known_nonblocking;
+	struct sim_queue events;
+	int unacked_events;
+};
+
+struct sim_pd {
+	struct ibv_pd verbs;
+	int queues; /* queue pairs and shared receive queues */
+	struct sim_queue mrs, ahs;
+};
+
+struct sim_mr {
+	struct ibv_mr verbs;
+	uint64_t iova;
+	unsigned access;
+	int requests; /* posted and not yet finished */
+};
+
+/* The memory that a work request names. */
+struct sim_scatter {
+	size_t size;
+	int count;
+	bool written;
+	struct sim_piece {
+		char *memory;
+		size_t size;
+		struct sim_mr *mr;
+	} pieces[SIM_MAX_SGE];
+};
+
+struct sim_path {
+	struct ibv_ah_attr attributes;
+	struct sim_device *destination; /* NULL if packets go nowhere */
+};
+
+struct sim_ah {
+	struct ibv_ah verbs;
+	struct sim_path path;
+	int requests;
+};
+
+struct sim_completion {
+	struct ibv_wc verbs;
+	struct sim_qp *qp; /* NULL once that is destroyed */
+	bool is_receive;
+	uint64_t send_slots_freed; /* in all, once this is polled */
+};
+
+struct sim_cq {
+	struct ibv_cq verbs;
+	struct sim_queue completions;
+	int users;
+};
+
+struct sim_receive {
+	uint64_t id;
+	struct sim_scatter scatter;
+};
+
+struct sim_receive_queue {
+	struct sim_queue posted;
+	uint32_t capacity, max_sge;
+};
+
+struct sim_srq {
+	struct ibv_srq verbs;
+	struct sim_receive_queue receives;
+	int users;
+	bool leaked_buffers;
+};
+
+struct sim_send {
+	struct ibv_send_wr request; /* its pointers to lists are stale */
+	struct sim_scatter scatter;
+	uint64_t number; /* counts the queue pair's posts */
+	struct sim_ah *ah;
+	char inline_bytes[];
+};
+
+struct sim_qp {
+	struct ibv_qp verbs;
+	struct sim_context *context;
+	uint64_t serial; /* unlike the number, never reused */
+	struct ibv_qp_cap capacity;
+	bool signals_all;
+	struct ibv_qp_attr attributes;
+	struct sim_path path;
+	int unacked_events;
+
+	struct sim_receive_queue own_receives;
+	/* Set from RTR until the program has seen that no shared buffer is left with this QP. */
+	bool may_hold_shared_buffer;
+	struct sim_event last_receive;
+
+	struct sim_queue sends; /* unfinished, oldest first */
+	size_t transmitted;	/* how many of them are on their way */
+	uint64_t posted, slots_freed;
+	struct sim_event transmitter;
+
+	uint32_t expected_psn;
+	bool gap_reported;
+	unsigned retries, rnr_retries;
+	struct sim_event retry_timer;
+};
+
+enum sim_wire_kind {
+	SIM_WIRE_SEND,
+	SIM_WIRE_READ,
+	SIM_WIRE_READ_RESPONSE,
+	SIM_WIRE_ACK,
+	SIM_WIRE_GAP,
+	SIM_WIRE_NOT_READY,
+};
+
+struct sim_wire {
+	struct sim_packet packet;
+	enum sim_wire_kind kind;
+	struct sim_device *source, *destination;
+	uint32_t source_qp, destination_qp;
+	uint64_t source_serial;
+	bool has_grh;
+	uint16_t pkey;
+	uint32_t psn, key; /* the Q_Key, the rkey, or the code of the RNR timer */
+	uint64_t read_address;
+	size_t read_size;
+	char payload[];
+};
+
+static inline struct sim_context *sim_context_of(struct ibv_context *context)
+{
+	return (struct sim_context *)context;
+}
+
+static inline void *sim_refuse(int error)
+{
+	errno = error;
+	return NULL;
+}
+
+/* device.c */
+void sim_event_raise(struct sim_context *context, enum ibv_event_type type, struct sim_qp *qp);
+void sim_event_forget(struct sim_qp *qp);
+
+/* memory.c */
+void sim_scatter_acquire(struct sim_scatter *scatter, struct ibv_pd *pd, const struct ibv_sge *list,
+			 int count, bool written);
+/* May be repeated. */
+void sim_scatter_release(struct sim_scatter *scatter);
+void sim_scatter_read(const struct sim_scatter *scatter, char *bytes);
+void sim_scatter_write(const struct sim_scatter *scatter, size_t offset, const char *bytes,
+		       size_t size);
+const char *sim_memory_for_read(struct ibv_pd *pd, uint32_t rkey, uint64_t address, size_t size);
+
+/* path.c */
+/* 0 or an errno. */
+int sim_path_resolve(struct sim_path *path, struct sim_device *source,
+		     const struct ibv_ah_attr *attributes);
+struct sim_wire *sim_wire_create(struct sim_qp *qp, enum sim_wire_kind kind, size_t size);
+/* Takes over the packet. Returns the time at which the NIC is done with it. */
+uint64_t sim_wire_send(struct sim_wire *wire, const struct sim_path *path, uint32_t destination_qp);
+
+/* completion.c */
+void sim_complete(struct sim_qp *qp, struct sim_completion completion);
+void sim_cq_forget(struct ibv_cq *cq, struct sim_qp *qp);
+int sim_poll_cq(struct ibv_cq *cq, int capacity, struct ibv_wc *completions);
+
+/* receive.c */
+int sim_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *request, struct ibv_recv_wr **bad);
+int sim_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *request, struct ibv_recv_wr **bad);
+/* False if no buffer is posted. */
+bool sim_receive_place(struct sim_qp *qp, const struct sim_wire *wire);
+/* False if no buffer is posted. */
+bool sim_receive_flush_one(struct sim_qp *qp);
+void sim_receive_queue_free(struct sim_receive_queue *queue);
+
+/* qp.c */
+struct sim_qp *sim_qp_find(const struct sim_device *device, uint32_t number);
+/* The oldest unfinished send gets `status`, and the rest are flushed. */
+void sim_qp_fail(struct sim_qp *qp, enum ibv_wc_status status);
+
+/* send.c */
+int sim_post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_send_wr **bad);
+void sim_send_transmit(struct sim_event *event);
+void sim_send_wake(struct sim_qp *qp);
+void sim_send_finish_oldest(struct sim_qp *qp, enum ibv_wc_status status);
+void sim_send_free(struct sim_send *send);
+
+/* ud.c and rc.c */
+uint64_t sim_ud_transmit(struct sim_qp *qp, struct sim_send *send);
+void sim_ud_arrive(struct sim_qp *qp, const struct sim_wire *wire);
+/* 0 if the request must wait for earlier reads. */
+uint64_t sim_rc_transmit(struct sim_qp *qp, struct sim_send *send);
+void sim_rc_arrive(struct sim_qp *qp, const struct sim_wire *wire);
+void sim_rc_time_out(struct sim_event *event);
+
+#endif

@@ -1,0 +1,198 @@
+/* Addressing: which port a LID or a GID reaches, address handles, and the packets' envelopes. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/sim/verbs/objects.h"
+
+#define FULL_MEMBER 0x8000
+
+static bool is_roce(const struct sim_device *device)
+{
+	return device->port.link_layer == IBV_LINK_LAYER_ETHERNET;
+}
+
+static bool is_ipv4(const union ibv_gid *gid)
+{
+	return !gid->global.subnet_prefix && gid->raw[10] == 0xff && gid->raw[11] == 0xff;
+}
+
+static bool is_link_local(const union ibv_gid *gid)
+{
+	return gid->raw[0] == 0xfe && gid->raw[1] == 0x80;
+}
+
+static bool holds_gid(const struct sim_device *device, const union ibv_gid *gid, uint32_t type)
+{
+	for (int slot = 0; slot < SIM_GID_SLOTS; slot++)
+		if (device->gids[slot].gid_type == type &&
+		    !memcmp(&device->gids[slot].gid, gid, sizeof(*gid)))
+			return true;
+	return false;
+}
+
+static bool reaches(const struct sim_device *source, const struct ibv_ah_attr *attributes,
+		    const struct sim_device *target)
+{
+	const struct ibv_global_route *grh = &attributes->grh;
+
+	if (target->nic->plane != source->nic->plane || is_roce(target) != is_roce(source))
+		return false;
+	if (!is_roce(source))
+		return target->port.lid == attributes->dlid &&
+		       (!attributes->is_global || holds_gid(target, &grh->dgid, IBV_GID_TYPE_IB));
+
+	const struct ibv_gid_entry *own = &source->gids[grh->sgid_index];
+	if (!holds_gid(target, &grh->dgid, own->gid_type))
+		return false;
+	if (target->nic->subnet == source->nic->subnet)
+		return true;
+	if (own->gid_type != IBV_GID_TYPE_ROCE_V2 || is_link_local(&own->gid) ||
+	    is_link_local(&grh->dgid))
+		return false;
+	SIM_REQUIRE(grh->hop_limit > 1, "hop limit %d does not cross a router", grh->hop_limit);
+	return true;
+}
+
+static struct sim_device *find_destination(const struct sim_device *source,
+					   const struct ibv_ah_attr *attributes)
+{
+	const struct sim_host *host;
+	struct sim_device *target;
+
+	for (size_t i = 0; (host = sim_queue_at(&sim_hosts, i)); i++)
+		for (size_t j = 0; (target = sim_queue_at(&host->devices, j)); j++)
+			if (reaches(source, attributes, target))
+				return target;
+	return NULL;
+}
+
+int sim_path_resolve(struct sim_path *path, struct sim_device *source,
+		     const struct ibv_ah_attr *attributes)
+{
+	const struct ibv_global_route *grh = &attributes->grh;
+
+	SIM_REQUIRE(attributes->port_num == 1, "a path names port %d", attributes->port_num);
+	SIM_REQUIRE(attributes->sl < 16, "a path names service level %d", attributes->sl);
+	SIM_REQUIRE(is_roce(source) || attributes->dlid, "an InfiniBand path needs a LID");
+	SIM_REQUIRE(attributes->is_global || !(source->port.flags & IBV_QPF_GRH_REQUIRED),
+		    "this port requires a GRH");
+	SIM_REQUIRE(!attributes->is_global ||
+			    (grh->sgid_index < SIM_GID_SLOTS &&
+			     !sim_gid_is_empty(&source->gids[grh->sgid_index].gid)),
+		    "a path names empty GID slot %d", grh->sgid_index);
+	if (is_roce(source) && is_ipv4(&source->gids[grh->sgid_index].gid) != is_ipv4(&grh->dgid))
+		return EINVAL;
+	*path = (struct sim_path){*attributes, find_destination(source, attributes)};
+	return !path->destination && is_roce(source) && source->resolves_neighbours ? ETIMEDOUT : 0;
+}
+
+/* On RoCE each handle costs a call into the kernel, and perhaps a neighbour's resolution. */
+static void check_is_new(const struct sim_pd *pd, const struct ibv_global_route *grh)
+{
+	const struct sim_ah *other;
+
+	for (size_t i = 0; (other = sim_queue_at(&pd->ahs, i)); i++)
+		SIM_REQUIRE(other->path.attributes.grh.sgid_index != grh->sgid_index ||
+				    memcmp(&other->path.attributes.grh.dgid, &grh->dgid,
+					   sizeof(grh->dgid)) != 0,
+			    "a second address handle for one RoCE port; share the first");
+}
+
+struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
+{
+	struct sim_device *device = sim_context_of(pd->context)->device;
+	struct sim_path path;
+	int error = sim_path_resolve(&path, device, attr);
+
+	if (error)
+		return sim_refuse(error);
+	if (is_roce(device))
+		check_is_new((struct sim_pd *)pd, &attr->grh);
+	if (sim_chance(sim_faults.ah_refusal)) {
+		sim_self()->counters[SIM_AH_REFUSALS]++;
+		return sim_refuse(ENOMEM);
+	}
+
+	struct sim_ah *ah = sim_allocate(sizeof(*ah));
+	*ah = (struct sim_ah){.verbs = {.context = pd->context, .pd = pd}, .path = path};
+	sim_queue_push(&((struct sim_pd *)pd)->ahs, ah);
+	sim_self()->counters[SIM_AHS_CREATED]++;
+	return &ah->verbs;
+}
+
+int ibv_destroy_ah(struct ibv_ah *ah)
+{
+	SIM_REQUIRE(!((struct sim_ah *)ah)->requests,
+		    "destroyed an address handle that a posted send still uses");
+	sim_queue_remove(&((struct sim_pd *)ah->pd)->ahs, ah);
+	free(ah);
+	return 0;
+}
+
+static uint16_t pkey_of(const struct sim_qp *qp)
+{
+	return qp->context->device->pkeys[qp->attributes.pkey_index];
+}
+
+static void check_admitted(const struct sim_qp *qp, const struct sim_wire *wire)
+{
+	uint16_t own = pkey_of(qp);
+
+	SIM_REQUIRE(!((own ^ wire->pkey) & ~FULL_MEMBER) && (own | wire->pkey) & FULL_MEMBER,
+		    "P_Key %#x does not admit %#x", own, wire->pkey);
+	SIM_REQUIRE(wire->has_grh || !(wire->destination->port.flags & IBV_QPF_GRH_REQUIRED),
+		    "the receiving port requires a GRH");
+}
+
+static void arrive(struct sim_packet *packet)
+{
+	struct sim_wire *wire = SIM_CONTAINER(packet, struct sim_wire, packet);
+	struct sim_qp *qp = sim_qp_find(wire->destination, wire->destination_qp);
+	bool is_ud = packet->carrier == SIM_UD;
+
+	if (qp && !qp->context->owner->killed && is_ud == (qp->verbs.qp_type == IBV_QPT_UD) &&
+	    (qp->verbs.state == IBV_QPS_RTR || qp->verbs.state == IBV_QPS_RTS)) {
+		check_admitted(qp, wire);
+		(is_ud ? sim_ud_arrive : sim_rc_arrive)(qp, wire);
+	}
+	free(wire);
+}
+
+struct sim_wire *sim_wire_create(struct sim_qp *qp, enum sim_wire_kind kind, size_t size)
+{
+	struct sim_wire *wire = sim_allocate(sizeof(*wire) + size);
+
+	*wire = (struct sim_wire){
+		.packet = {.footprint = sizeof(*wire) + size,
+			   .carrier = qp->verbs.qp_type == IBV_QPT_UD ? SIM_UD : SIM_RC,
+			   .sender = qp->context->owner,
+			   .from = qp->context->device->nic,
+			   .size = size,
+			   .payload_offset = offsetof(struct sim_wire, payload),
+			   .arrive = arrive},
+		.kind = kind,
+		.source = qp->context->device,
+		.source_qp = qp->verbs.qp_num,
+		.source_serial = qp->serial,
+		.pkey = pkey_of(qp),
+	};
+	return wire;
+}
+
+uint64_t sim_wire_send(struct sim_wire *wire, const struct sim_path *path, uint32_t destination_qp)
+{
+	wire->has_grh = path->attributes.is_global;
+	if (wire->has_grh) {
+		wire->packet.sender->counters[SIM_GRH_SENDS]++;
+		wire->source->sends_by_gid[path->attributes.grh.sgid_index]++;
+	}
+	if (!path->destination) {
+		wire->packet.sender->counters[SIM_UNROUTABLE]++;
+		free(wire);
+		return sim_now();
+	}
+	wire->destination = path->destination;
+	wire->destination_qp = destination_qp;
+	wire->packet.to = path->destination->nic;
+	return sim_network_send(&wire->packet);
+}
