@@ -1,0 +1,46 @@
+# These load the built provider through libfabric, and call nothing but fi_*.
+provider_test_support = \
+	tests/support/tap.c tests/support/tap.h \
+	mpi-tests/support/buffer.c mpi-tests/support/buffer.h \
+	tests/provider/support/node.c tests/provider/support/node.h \
+	tests/provider/support/operation.c tests/provider/support/operation.h \
+	tests/provider/support/program.c tests/provider/support/program.h
+
+check_PROGRAMS += tests/provider/api
+TESTS += tests/provider/api
+tests_provider_api_SOURCES = $(provider_test_support) \
+	tests/provider/objects/address_vector.c \
+	tests/provider/objects/endpoint.c \
+	tests/provider/objects/hints.c \
+	tests/provider/objects/library.c \
+	tests/provider/objects/main.c \
+	tests/provider/objects/settings.c
+tests_provider_api_LDADD = $(FABRIC_LIBS)
+
+# One program under four names: each tests the link that it is named after.
+provider_traffic_sources = $(provider_test_support) \
+	tests/provider/support/process.c tests/provider/support/process.h \
+	tests/provider/traffic/calls.c \
+	tests/provider/traffic/close.c \
+	tests/provider/traffic/completion_levels.c \
+	tests/provider/traffic/completion_queue.c \
+	tests/provider/traffic/liveness.c \
+	tests/provider/traffic/main.c \
+	tests/provider/traffic/matching.c \
+	tests/provider/traffic/peek.c \
+	tests/provider/traffic/sizes.c \
+	tests/provider/traffic/threads.c
+
+check_PROGRAMS += tests/provider/over-shm tests/provider/over-udp
+TESTS += tests/provider/over-shm tests/provider/over-udp
+tests_provider_over_shm_SOURCES = $(provider_traffic_sources)
+tests_provider_over_shm_LDADD = $(FABRIC_LIBS)
+tests_provider_over_udp_SOURCES = $(provider_traffic_sources)
+tests_provider_over_udp_LDADD = $(FABRIC_LIBS)
+
+# These two need a verbs device, so contrib/check runs them in the lab.
+check_PROGRAMS += tests/provider/over-ud tests/provider/over-rc
+tests_provider_over_ud_SOURCES = $(provider_traffic_sources)
+tests_provider_over_ud_LDADD = $(FABRIC_LIBS)
+tests_provider_over_rc_SOURCES = $(provider_traffic_sources)
+tests_provider_over_rc_LDADD = $(FABRIC_LIBS)

@@ -1,0 +1,155 @@
+#include "tests/provider/support/node.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct node_options node_options;
+struct node nodes[MOST_NODES];
+size_t node_count;
+
+static char closing_lines[64 * KIB];
+
+struct fi_info *usual_hints(void)
+{
+	struct fi_info *hints = fi_allocinfo();
+
+	CHECK(hints);
+	hints->caps = (FI_MSG | FI_TAGGED | FI_DIRECTED_RECV) & ~node_options.without_caps;
+	hints->mode = FI_CONTEXT | FI_CONTEXT2;
+	hints->ep_attr->type = FI_EP_RDM;
+	hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
+	hints->tx_attr->op_flags = node_options.op_flags;
+	hints->rx_attr->op_flags = node_options.op_flags & FI_COMPLETION;
+	hints->domain_attr->threading = node_options.threading ?: FI_THREAD_DOMAIN;
+	hints->domain_attr->av_type = node_options.av_type ?: FI_AV_TABLE;
+	hints->domain_attr->cq_data_size = 4;
+	return hints;
+}
+
+struct node *node_create(void)
+{
+	struct fi_info *hints = usual_hints();
+	struct fi_av_attr av_attributes = {.type = hints->domain_attr->av_type};
+	struct fi_cq_attr cq_attributes = {.format = node_options.cq_format ?: FI_CQ_FORMAT_TAGGED,
+					   .size = node_options.cq_size};
+
+	CHECK(node_count < MOST_NODES);
+	struct node *node = &nodes[node_count];
+	*node = (struct node){.address = node_count++};
+	CHECK_EQ(fi_getinfo(API_VERSION, NULL, NULL, 0, hints, &node->info), 0);
+	fi_freeinfo(hints);
+
+	/* Open MPI frees its copy while the endpoint lives on. */
+	struct fi_info *copy = fi_dupinfo(node->info);
+	CHECK(copy);
+	CHECK_EQ(fi_fabric(copy->fabric_attr, &node->fabric, NULL), 0);
+	CHECK_EQ(fi_domain(node->fabric, copy, &node->domain, NULL), 0);
+	CHECK_EQ(fi_av_open(node->domain, &av_attributes, &node->av, NULL), 0);
+	CHECK_EQ(fi_cq_open(node->domain, &cq_attributes, &node->cq, NULL), 0);
+	CHECK_EQ(fi_endpoint(node->domain, copy, &node->ep, NULL), 0);
+	fi_freeinfo(copy);
+	return node;
+}
+
+void node_enable(struct node *node)
+{
+	size_t size = sizeof(node->name);
+
+	CHECK_EQ(fi_enable(node->ep), 0);
+	CHECK_EQ(fi_getname(&node->ep->fid, &node->name, &size), 0);
+	CHECK_EQ(size, NAME_SIZE);
+}
+
+struct node *node_open(void)
+{
+	struct node *node = node_create();
+	uint64_t flags = FI_TRANSMIT | FI_RECV | node_options.bind_flags;
+
+	CHECK_EQ(fi_ep_bind(node->ep, &node->av->fid, 0), 0);
+	CHECK_EQ(fi_ep_bind(node->ep, &node->cq->fid, flags), 0);
+	node_enable(node);
+	return node;
+}
+
+fi_addr_t node_insert(struct node *node, const struct name *name)
+{
+	fi_addr_t address = FI_ADDR_NOTAVAIL;
+
+	CHECK_EQ(fi_av_insert(node->av, name, 1, &address, 0, NULL), 1);
+	CHECK(address != FI_ADDR_NOTAVAIL);
+	return address;
+}
+
+struct node *node_join(void)
+{
+	struct node *node = node_open();
+
+	for (struct node *other = nodes; other <= node; other++) {
+		CHECK_EQ(node_insert(node, &other->name), other->address);
+		if (other != node && other->ep)
+			CHECK_EQ(node_insert(other, &node->name), node->address);
+	}
+	return node;
+}
+
+uint64_t closed_total(const char *link, const char *counter)
+{
+	char link_key[32], counter_key[32];
+	uint64_t total = 0;
+
+	snprintf(link_key, sizeof(link_key), " link=%s ", link);
+	snprintf(counter_key, sizeof(counter_key), " %s=", counter);
+	for (const char *at = closing_lines; (at = strstr(at, link_key));) {
+		at = strstr(at, counter_key);
+		CHECK(at);
+		total += strtoull(at + strlen(counter_key), NULL, 10);
+	}
+	return total;
+}
+
+static void check_no_other_link(void)
+{
+	static const char *const links[] = {"shm", "ud", "rc", "udp"};
+
+	for (size_t i = 0; i < COUNT_OF(links); i++) {
+		bool is_implied = is_testing("rc") && strcmp(links[i], "ud") == 0;
+
+		if (!is_testing(links[i]) && !is_implied && closed_total(links[i], "messages"))
+			tap_fail(__FILE__, __LINE__, "traffic took %s: %s", links[i],
+				 closing_lines);
+	}
+}
+
+const char *node_close(struct node *node)
+{
+	size_t used = strlen(closing_lines);
+
+	capture_begin();
+	int result = fi_close(&node->ep->fid);
+	const char *printed = capture_end();
+	CHECK_EQ(result, 0);
+	CHECK_EQ(fi_close(&node->cq->fid), 0);
+	CHECK_EQ(fi_close(&node->av->fid), 0);
+	CHECK_EQ(fi_close(&node->domain->fid), 0);
+	CHECK_EQ(fi_close(&node->fabric->fid), 0);
+	fi_freeinfo(node->info);
+	node->ep = NULL;
+
+	snprintf(closing_lines + used, sizeof(closing_lines) - used, "%s", printed);
+	check_no_other_link();
+	return printed;
+}
+
+void close_all(void)
+{
+	while (node_count)
+		if (nodes[--node_count].ep)
+			node_close(&nodes[node_count]);
+	CHECK(closed_total(link_under_test, "messages") > 0);
+}
+
+void forget_closed(void)
+{
+	closing_lines[0] = '\0';
+}

@@ -1,0 +1,28 @@
+/* Messages between endpoints, over the link that the program is named after: over-udp, say. */
+#include <errno.h>
+#include <string.h>
+
+#include "tests/provider/support/program.h"
+
+extern const struct tap_test call_tests[], size_tests[], matching_tests[], peek_tests[],
+	completion_queue_tests[], completion_level_tests[], close_tests[], liveness_tests[],
+	thread_tests[];
+
+int main(int argc, char **argv)
+{
+	static const struct tap_test *const tables[] = {
+		call_tests,
+		size_tests,
+		matching_tests,
+		peek_tests,
+		completion_queue_tests,
+		completion_level_tests,
+		close_tests,
+		liveness_tests,
+		thread_tests,
+	};
+	const char *dash = strrchr(program_invocation_short_name, '-');
+
+	CHECK(dash);
+	return program_run(dash + 1, tables, COUNT_OF(tables), argc, argv);
+}
