@@ -6,9 +6,46 @@ AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(WARN_CFLAGS)
 
 # The simulator builds these too, and supplies its own host_sources.
 portable_sources = \
-	src/base/host.h pmix/client.h
+	src/base/buffer.c src/base/buffer.h src/base/common.h src/base/host.h src/base/ip.c \
+	src/base/ip.h src/base/list.h src/base/lock.c src/base/lock.h src/base/log.c \
+	src/base/log.h src/base/map.c src/base/map.h src/base/pool.h src/base/settings.c \
+	src/base/settings.h \
+	src/rail/discovery.h src/rail/events.c src/rail/interface.c src/rail/locality.c \
+	src/rail/port.c src/rail/rail.c src/rail/rail.h \
+	src/memory/region.c src/memory/region.h \
+	src/link/link.h src/link/queues.c src/link/queues.h src/link/rc.c src/link/rc.h \
+	src/link/rc_transfer.c src/link/shm.c src/link/shm.h src/link/shm_layout.h \
+	src/link/shm_pull.c src/link/shm_ring.c src/link/shm_socket.c src/link/shm_socket.h \
+	src/link/ud.c src/link/udp.c \
+	src/channel/channel.c src/channel/channel.h src/channel/farewell.c src/channel/hub.c \
+	src/channel/inbound.c src/channel/loss.c src/channel/outbound.c src/channel/path.c \
+	src/channel/progress.c src/channel/promotion.c src/channel/record.c \
+	src/channel/record.h src/channel/remote.h src/channel/reorder.c src/channel/timer.c \
+	src/channel/transfer.c src/channel/wire.h \
+	src/ops/arrival.c src/ops/completions.c src/ops/completions.h src/ops/delivery.c \
+	src/ops/engine.c src/ops/engine.h src/ops/frames.h src/ops/pump.c src/ops/receive.c \
+	src/ops/send.c src/ops/state.h src/ops/unexpected.c \
+	src/fabric/av.c src/fabric/cq.c src/fabric/domain.c src/fabric/endpoint.c \
+	src/fabric/info.c src/fabric/message.c src/fabric/mr.c src/fabric/objects.h \
+	src/fabric/progress.c src/fabric/progress.h src/fabric/provider.c \
+	src/fabric/unsupported.c src/fabric/unsupported.h \
+	pmix/client.h
 
-host_sources =
+host_sources = src/base/host.c pmix/client.c
+
+# libpmix is not linked; pmix/client.c says why. PMIx may call back after libfabric has unloaded
+# its providers, so the library stays mapped.
+providerdir = $(libdir)/libfabric
+provider_LTLIBRARIES = src/libbraid-fi.la
+src_libbraid_fi_la_SOURCES = $(portable_sources) $(host_sources)
+src_libbraid_fi_la_CFLAGS = $(AM_CFLAGS) $(LTO_CFLAGS)
+src_libbraid_fi_la_LDFLAGS = -module -avoid-version -shared -Wl,-z,nodelete -Wl,-z,defs
+src_libbraid_fi_la_LIBADD = $(FABRIC_LIBS) $(VERBS_LIBS) $(HWLOC_LIBS)
+
+install-data-hook:
+	rm -f $(DESTDIR)$(providerdir)/libbraid-fi.la
+uninstall-hook:
+	rm -f $(DESTDIR)$(providerdir)/libbraid-fi.so
 
 EXTRA_DIST = autogen.sh
 check_PROGRAMS =
@@ -16,5 +53,6 @@ check_LTLIBRARIES =
 TESTS =
 
 include tests/sim/Makefile.inc
+include tests/provider/Makefile.inc
 include mpi-tests/Makefile.inc
 include contrib/Makefile.inc

@@ -1,0 +1,39 @@
+#include "base/buffer.h"
+
+unsigned braid_buffer_runs(const struct braid_buffer *buffer, size_t offset, size_t size,
+			   struct iovec runs[BRAID_IOV_LIMIT])
+{
+	unsigned count = 0;
+
+	while (size && offset < buffer->length) {
+		struct iovec run = braid_buffer_run(buffer, offset, size);
+
+		runs[count++] = run;
+		offset += run.iov_len;
+		size -= run.iov_len;
+	}
+	return count;
+}
+
+void braid_buffer_read(const struct braid_buffer *buffer, size_t offset, void *to, size_t size)
+{
+	struct iovec runs[BRAID_IOV_LIMIT];
+	unsigned count = braid_buffer_runs(buffer, offset, size, runs);
+
+	for (unsigned i = 0; i < count; i++) {
+		braid_copy(to, runs[i].iov_base, runs[i].iov_len);
+		to = (char *)to + runs[i].iov_len;
+	}
+}
+
+void braid_buffer_write(const struct braid_buffer *buffer, size_t offset, const void *from,
+			size_t size)
+{
+	struct iovec runs[BRAID_IOV_LIMIT];
+	unsigned count = braid_buffer_runs(buffer, offset, size, runs);
+
+	for (unsigned i = 0; i < count; i++) {
+		braid_copy(runs[i].iov_base, from, runs[i].iov_len);
+		from = (const char *)from + runs[i].iov_len;
+	}
+}

@@ -1,0 +1,50 @@
+/* Small helpers that every layer uses. */
+#ifndef BRAID_BASE_COMMON_H
+#define BRAID_BASE_COMMON_H
+
+#include <assert.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <rdma/fabric.h>
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+/* Keeps a rare case out of the fast path that calls it. */
+#define BRAID_SLOW __attribute__((noinline, cold))
+#define BRAID_INLINE static inline __attribute__((always_inline))
+#define BRAID_UNUSED __attribute__((unused))
+#define BRAID_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+
+#define BRAID_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define BRAID_KIB ((size_t)1024)
+#define BRAID_MIB (1024 * BRAID_KIB)
+#define BRAID_CACHE_LINE 64
+
+static inline uint64_t braid_min(uint64_t a, uint64_t b)
+{
+	return a < b ? a : b;
+}
+
+static inline uint64_t braid_max(uint64_t a, uint64_t b)
+{
+	return a > b ? a : b;
+}
+
+static inline uint64_t braid_round_up(uint64_t value, uint64_t unit)
+{
+	return (value + unit - 1) / unit * unit;
+}
+
+/* FNV-1a. Pass BRAID_HASH_START, or an earlier result to extend it. */
+#define BRAID_HASH_START 0xcbf29ce484222325ULL
+static inline uint64_t braid_hash(uint64_t hash, const void *data, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		hash = (hash ^ ((const uint8_t *)data)[i]) * 0x100000001b3ULL;
+	return hash;
+}
+
+#endif

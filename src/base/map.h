@@ -1,0 +1,43 @@
+/* A hash table from 64-bit keys to pointers that are not NULL. All zeroes is an empty table. */
+#ifndef BRAID_BASE_MAP_H
+#define BRAID_BASE_MAP_H
+
+#include "base/common.h"
+
+struct braid_map_slot {
+	uint64_t key;
+	void *value;
+};
+
+struct braid_map {
+	struct braid_map_slot *slots;
+	size_t capacity; /* a power of two, at least twice the count */
+	size_t count;
+};
+
+static inline size_t braid_map_home(const struct braid_map *map, uint64_t key)
+{
+	return (key * 0x9e3779b97f4a7c15ULL) >> 32 & (map->capacity - 1);
+}
+
+/* The key's slot, or the free one where it would go. */
+static inline struct braid_map_slot *braid_map_probe(const struct braid_map *map, uint64_t key)
+{
+	size_t at = braid_map_home(map, key);
+
+	while (map->slots[at].value && map->slots[at].key != key)
+		at = (at + 1) & (map->capacity - 1);
+	return &map->slots[at];
+}
+
+static inline void *braid_map_get(const struct braid_map *map, uint64_t key)
+{
+	return likely(map->slots) ? braid_map_probe(map, key)->value : NULL;
+}
+
+/* The key must be absent. */
+int braid_map_put(struct braid_map *map, uint64_t key, void *value);
+void braid_map_remove(struct braid_map *map, uint64_t key);
+void braid_map_destroy(struct braid_map *map);
+
+#endif

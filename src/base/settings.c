@@ -1,0 +1,224 @@
+#include "base/settings.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/host.h"
+#include "base/log.h"
+
+#define SEPARATORS ",; \t\r\n"
+/* Job scripts and module files leave quotes and line ends around values. */
+#define PADDING " \t\r\n\"'"
+#define RC_MAX_LIMIT 65536
+#define TIMEOUT_LIMIT_NS (BRAID_SECOND * 3600 * 24 * 365)
+
+struct word {
+	const char *text;
+	uint64_t value;
+};
+
+struct setting {
+	const char *name;
+	const char *fallback;
+	const char *purpose;
+	const char *accepts;
+	bool (*parse)(char *text, struct braid_settings *settings);
+};
+
+/* `words` ends with a NULL text. */
+static bool find_word(const struct word *words, const char *text, uint64_t *value)
+{
+	for (; words->text; words++) {
+		if (!strcasecmp(words->text, text)) {
+			*value = words->value;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* A decimal number and a unit. strtod would follow the application's locale. */
+static bool parse_quantity(const char *text, const struct word *units, double *quantity)
+{
+	double number = 0, scale = 1;
+	bool has_digit = false, has_point = false;
+	uint64_t unit;
+
+	for (text += *text == '+'; isdigit((unsigned char)*text) || (*text == '.' && !has_point);
+	     text++) {
+		if (*text == '.') {
+			has_point = true;
+			continue;
+		}
+		has_digit = true;
+		number = 10 * number + (*text - '0');
+		scale *= has_point ? 10 : 1;
+	}
+	if (!has_digit || !find_word(units, text + strspn(text, " \t"), &unit))
+		return false;
+	*quantity = number * (double)unit / scale;
+	return true;
+}
+
+static bool parse_links(char *text, struct braid_settings *settings)
+{
+	static const struct word links[] = {
+		{"shm", BRAID_LINK_SHM},
+		{"ud", BRAID_LINK_UD},
+		{"rc", BRAID_LINK_RC | BRAID_LINK_UD},
+		{"udp", BRAID_LINK_UDP},
+		{"all", BRAID_LINK_SHM | BRAID_LINK_UD | BRAID_LINK_RC | BRAID_LINK_UDP},
+		{0},
+	};
+	uint64_t link;
+
+	for (char *item; (item = strtok_r(text, SEPARATORS, &text));) {
+		if (!find_word(links, item, &link))
+			return false;
+		settings->links |= link;
+	}
+	return settings->links;
+}
+
+static bool parse_rail(char *item, struct braid_rail_pattern *pattern)
+{
+	static const struct word no_unit[] = {{"", 1}, {0}};
+	char *slash = strchr(item, '/');
+	double bits;
+
+	if (strlen(item) >= sizeof(pattern->text) || strchr(item, '^'))
+		return false;
+	snprintf(pattern->text, sizeof(pattern->text), "%s", item);
+	if (slash)
+		*slash = '\0';
+	pattern->is_subnet = braid_ip_parse(item, &pattern->subnet);
+	pattern->subnet_bits = BRAID_IP_BITS;
+	if (!slash)
+		return true;
+	if (!pattern->is_subnet || strchr(slash + 1, '.') ||
+	    !parse_quantity(slash + 1, no_unit, &bits))
+		return false;
+	bits += strchr(item, ':') ? 0 : 8 * BRAID_IPV4_OFFSET;
+	if (bits > BRAID_IP_BITS)
+		return false;
+	pattern->subnet_bits = (unsigned)bits;
+	return true;
+}
+
+static bool parse_rails(char *text, struct braid_settings *settings)
+{
+	if (!strcasecmp(text, "all"))
+		return true;
+	settings->rails_are_excluded = *text == '^';
+	for (char *item; (item = strtok_r(text, SEPARATORS, &text));) {
+		item += settings->rails_are_excluded && *item == '^';
+		if (!*item)
+			continue;
+		if (settings->rail_count == BRAID_RAIL_PATTERN_MAX ||
+		    !parse_rail(item, &settings->rails[settings->rail_count++]))
+			return false;
+	}
+	return settings->rail_count;
+}
+
+static bool parse_rc_max(char *text, struct braid_settings *settings)
+{
+	static const struct word units[] = {{"", 1}, {"k", 1024}, {"ki", 1024}, {0}};
+	double count;
+
+	/* "1.000" is a thousand to some and one to others. */
+	if (strchr(text, '.') || !parse_quantity(text, units, &count) || count > RC_MAX_LIMIT)
+		return false;
+	settings->rc_max = (unsigned)count;
+	return true;
+}
+
+static bool parse_timeout(char *text, struct braid_settings *settings)
+{
+	static const struct word units[] = {
+		{"", BRAID_SECOND},	    {"ms", BRAID_MS},
+		{"s", BRAID_SECOND},	    {"sec", BRAID_SECOND},
+		{"seconds", BRAID_SECOND},  {"m", 60 * BRAID_SECOND},
+		{"min", 60 * BRAID_SECOND}, {"minutes", 60 * BRAID_SECOND},
+		{"h", 3600 * BRAID_SECOND}, {0},
+	};
+	double ns;
+
+	if (!parse_quantity(text, units, &ns) || ns < 100 * BRAID_MS || ns > TIMEOUT_LIMIT_NS)
+		return false;
+	settings->timeout_ns = (uint64_t)ns;
+	return true;
+}
+
+static bool parse_stats(char *text, struct braid_settings *settings)
+{
+	static const struct word answers[] = {
+		{"1", true},	  {"yes", true},  {"y", true},	 {"true", true},
+		{"on", true},	  {"0", false},	  {"no", false}, {"n", false},
+		{"false", false}, {"off", false}, {0},
+	};
+	uint64_t answer;
+
+	if (!find_word(answers, text, &answer))
+		return false;
+	settings->prints_stats = answer;
+	return true;
+}
+
+static const struct setting table[] = {
+	{"LINKS", "all", "Links that may carry traffic", "a list from shm, ud, rc and udp, or all",
+	 parse_links},
+	{"RAILS", "all", "Rails to use",
+	 "all, or a list of up to 32 devices (mlx5_0), ports (mlx5_0:1), interfaces (eth0) or subnets (10.1.0.0/16), with a leading ^ to exclude them",
+	 parse_rails},
+	{"RC_MAX", "128", "RC queue pairs per endpoint", "a whole number from 0 to 64K",
+	 parse_rc_max},
+	{"TIMEOUT", "300", "Time with no path to a peer before its operations fail",
+	 "seconds, or a number with ms, s, min or h, from 0.1 s to a year", parse_timeout},
+	{"STATS", "0", "Print each link's counters on stderr when an endpoint closes",
+	 "1, 0, yes, no, true, false, on or off", parse_stats},
+};
+
+void braid_settings_define(void)
+{
+	for (size_t i = 0; i < BRAID_COUNT(table); i++)
+		fi_param_define(&braid_provider, table[i].name, FI_PARAM_STRING,
+				"%s: %s (default: %s)", table[i].purpose, table[i].accepts,
+				table[i].fallback);
+}
+
+static bool parse(const struct setting *setting, const char *value, struct braid_settings *settings)
+{
+	char text[BRAID_RAIL_PATTERN_MAX * (BRAID_NAME_SIZE + 2)];
+
+	value += strspn(value, PADDING);
+	size_t length = strlen(value);
+	while (length && strchr(PADDING, value[length - 1]))
+		length--;
+	if (length >= sizeof(text))
+		return false;
+	if (length)
+		snprintf(text, length + 1, "%s", value);
+	else
+		snprintf(text, sizeof(text), "%s", setting->fallback);
+	return setting->parse(text, settings);
+}
+
+int braid_settings_read(struct braid_settings *settings, char *complaint, size_t capacity)
+{
+	memset(settings, 0, sizeof(*settings));
+	for (size_t i = 0; i < BRAID_COUNT(table); i++) {
+		char *value = "";
+
+		(void)fi_param_get(&braid_provider, table[i].name, &value);
+		if (!parse(&table[i], value, settings)) {
+			snprintf(complaint, capacity,
+				 "FI_BRAID_%s=%.200s is not valid: it accepts %s", table[i].name,
+				 value, table[i].accepts);
+			return -FI_EINVAL;
+		}
+	}
+	return 0;
+}

@@ -1,0 +1,41 @@
+/* The FI_BRAID_* settings: their names, defaults, help and parsing. */
+#ifndef BRAID_BASE_SETTINGS_H
+#define BRAID_BASE_SETTINGS_H
+
+#include "base/ip.h"
+
+#define BRAID_NAME_SIZE 72 /* a verbs device name, a colon and a port */
+#define BRAID_RAIL_PATTERN_MAX 32
+
+enum braid_links {
+	BRAID_LINK_SHM = 1,
+	BRAID_LINK_UD = 2,
+	BRAID_LINK_RC = 4,
+	BRAID_LINK_UDP = 8,
+};
+
+/* One item of FI_BRAID_RAILS. */
+struct braid_rail_pattern {
+	char text[BRAID_NAME_SIZE];
+	bool is_subnet;
+	struct braid_ip subnet;
+	unsigned subnet_bits;
+};
+
+struct braid_settings {
+	unsigned links;
+	unsigned rc_max;
+	uint64_t timeout_ns;
+	bool prints_stats;
+	bool rails_are_excluded;
+	unsigned rail_count;
+	struct braid_rail_pattern rails[BRAID_RAIL_PATTERN_MAX];
+};
+
+/* Makes the settings known to libfabric, which lists them in `fi_info -e`. */
+void braid_settings_define(void);
+
+/* On a bad value, gives -FI_EINVAL and a complaint that names it and what is accepted. */
+int braid_settings_read(struct braid_settings *settings, char *complaint, size_t capacity);
+
+#endif

@@ -1,0 +1,407 @@
+/* The life of a channel: finding it, learning its peer's record, choosing its outlet, ending it. */
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/log.h"
+#include "channel/remote.h"
+#include "pmix/client.h"
+
+#define RETRY_MIN_NS BRAID_MS
+#define RETRY_MAX_NS (250 * BRAID_MS)
+
+static bool is_in_our_job(const struct braid_hub *hub, const struct braid_record *record)
+{
+	return record->job && record->job == hub->self.job;
+}
+
+static uint64_t rank_key(const struct braid_record *record)
+{
+	return (uint64_t)record->rank << 16 | record->index;
+}
+
+static void stop_fetching(struct braid_channel *channel)
+{
+	if (channel->fetch)
+		braid_pmix_end_fetch(channel->fetch);
+	channel->fetch = NULL;
+}
+
+/* Replaces a rank by an address, or either by a whole record. */
+static int learn(struct braid_channel *channel, const struct braid_record *record)
+{
+	const struct braid_record *known = channel->record;
+
+	if (known->is_whole || !record->id || (known->id && !record->is_whole))
+		return 0;
+
+	struct braid_record *copy = braid_record_copy(record);
+	if (!copy || (!known->id && braid_map_put(&channel->hub->by_id, record->id, channel))) {
+		free(copy);
+		return -FI_ENOMEM;
+	}
+	free(channel->record);
+	channel->record = copy;
+	channel->retry_at_ns = 0;
+	if (record->is_whole)
+		stop_fetching(channel);
+	if (channel->remote)
+		braid_path_review(channel->remote);
+	return 0;
+}
+
+static struct braid_channel *create(struct braid_hub *hub, const struct braid_record *record,
+				    bool takes_rank)
+{
+	struct braid_channel *channel = hub->upcalls.create(hub);
+
+	if (!channel)
+		return NULL;
+	*channel = (struct braid_channel){.hub = hub, .record = braid_record_copy(record)};
+	braid_list_init(&channel->link);
+	braid_list_init(&channel->active_link);
+	braid_list_init(&channel->ending_link);
+	if (!channel->record || (record->id && braid_map_put(&hub->by_id, record->id, channel)))
+		goto destroy;
+	if (takes_rank && braid_map_put(&hub->by_rank, rank_key(record), channel))
+		goto forget_id;
+	braid_channel_schedule_visit(channel);
+	return channel;
+
+forget_id:
+	if (record->id)
+		braid_map_remove(&hub->by_id, record->id);
+destroy:
+	braid_channel_destroy(channel);
+	return NULL;
+}
+
+struct braid_channel *braid_channel_to(struct braid_hub *hub, const struct braid_record *record)
+{
+	bool has_rank = is_in_our_job(hub, record);
+
+	if (record->id ? record->id == hub->self.id
+		       : has_rank && rank_key(record) == rank_key(&hub->self))
+		record = &hub->self;
+
+	struct braid_channel *channel = braid_map_get(&hub->by_id, record->id);
+	if (!channel && has_rank) {
+		channel = braid_map_get(&hub->by_rank, rank_key(record));
+		/* A restarted process is a new peer, whatever its rank. */
+		if (channel && record->id && channel->record->id)
+			return create(hub, record, false);
+	}
+	if (!channel)
+		return create(hub, record, has_rank);
+	return learn(channel, record) ? NULL : channel;
+}
+
+struct braid_remote *braid_channel_remote(struct braid_channel *channel)
+{
+	struct braid_remote *remote = channel->remote;
+
+	if (remote)
+		return remote;
+	remote = channel->remote = calloc(1, sizeof(*remote));
+	if (!remote)
+		return NULL;
+	remote->channel = channel;
+	remote->hub = channel->hub;
+	/* Each direction starts at its sender's id, so no handshake need come before data. */
+	remote->in.expected = (uint32_t)channel->record->id;
+	braid_list_init(&remote->ready_link);
+	braid_outbound_init(remote);
+	return remote;
+}
+
+static void start_fetch(struct braid_channel *channel, bool refresh)
+{
+	const struct braid_record *record = channel->record;
+
+	if (!channel->fetch && !record->is_whole && is_in_our_job(channel->hub, record))
+		channel->fetch = braid_pmix_start_fetch(record->rank, record->index, refresh);
+	braid_channel_activate(channel);
+}
+
+void braid_channel_fetch_record(struct braid_channel *channel)
+{
+	start_fetch(channel, true);
+}
+
+static void poll_fetch(struct braid_channel *channel)
+{
+	const struct braid_record *known = channel->record;
+	uint8_t bytes[BRAID_RECORD_SIZE_MAX];
+	struct braid_record record;
+	ssize_t size = braid_pmix_fetch_result(channel->fetch, bytes, sizeof(bytes));
+
+	if (size == -FI_EAGAIN)
+		return;
+	stop_fetching(channel);
+
+	int error = size < 0 ? (int)size : braid_record_decode(&record, bytes, size);
+	if (error == -FI_ENOPROTOOPT)
+		braid_channel_fail(channel, "speaks wire version %u, and this process version %u",
+				   bytes[0], BRAID_WIRE_VERSION);
+	else if (!error && (known->id ? record.id == known->id
+				      : !braid_map_get(&channel->hub->by_id, record.id)))
+		learn(channel, &record);
+}
+
+static bool is_on_this_node(const struct braid_channel *channel)
+{
+	const struct braid_record *self = &channel->hub->self, *record = channel->record;
+
+	return record->id == self->id ||
+	       (record->node == self->node && record->shares_memory && self->shares_memory);
+}
+
+static struct braid_shm_peer *shm_peer_of(struct braid_channel *channel)
+{
+	if (!channel->shm)
+		channel->shm = braid_shm_add_peer(&channel->hub->shm, channel->record->id, channel);
+	return channel->shm;
+}
+
+/* -FI_EAGAIN to try again; after any other error the network is tried. */
+static int connect_by_shm(struct braid_channel *channel)
+{
+	if (!shm_peer_of(channel))
+		return -FI_EAGAIN;
+
+	int error = braid_shm_connect(channel->shm);
+	/* It may have sent to us and left. Its greeting then says so, and the channel will end. */
+	if (error == -FI_ECONNREFUSED || error == -EPIPE) {
+		braid_shm_accept(&channel->hub->shm);
+		if (channel->shm->reader.ring)
+			return -FI_EAGAIN;
+	}
+	if (!error) {
+		channel->shm_outlet = channel->shm;
+	} else if (error != -FI_EAGAIN && !channel->shm->reader.ring) {
+		braid_shm_remove_peer(channel->shm, true);
+		channel->shm = NULL;
+	}
+	return error;
+}
+
+static int connect_by_network(struct braid_channel *channel, int shm_error, bool is_first_try)
+{
+	struct braid_remote *remote = braid_channel_remote(channel);
+	const struct braid_record *record = channel->record;
+
+	if (!remote)
+		return -FI_EAGAIN;
+	start_fetch(channel, !is_first_try);
+	if (!braid_path_choose(remote)) {
+		if (shm_error)
+			braid_channel_fail(
+				channel,
+				"cannot be reached by shared memory (%s), and has no rail in common with %s",
+				fi_strerror(-shm_error), channel->hub->self.host);
+		else if (record->is_whole || !is_in_our_job(channel->hub, record))
+			braid_channel_fail(channel, "has no link or rail in common with %s",
+					   channel->hub->self.host);
+		return -FI_EAGAIN;
+	}
+	if (shm_error && shm_error != -FI_ECONNREFUSED && shm_error != -EPIPE)
+		braid_notice("%s cannot share memory with a peer (%s): using the network",
+			     channel->hub->self.host, fi_strerror(-shm_error));
+	if (!remote->is_known)
+		braid_path_greet(remote);
+	channel->network_outlet = remote;
+	return 0;
+}
+
+void braid_channel_connect(struct braid_channel *channel)
+{
+	struct braid_hub *hub = channel->hub;
+	bool is_first_try = channel->state == BRAID_CHANNEL_IDLE;
+	int error = -FI_EAGAIN;
+
+	if (is_first_try) {
+		channel->state = BRAID_CHANNEL_CONNECTING;
+		channel->connecting_since_ns = hub->now_ns;
+		braid_channel_activate(channel);
+	}
+	if (!channel->record->id) {
+		start_fetch(channel, !is_first_try);
+	} else {
+		bool is_local = is_on_this_node(channel);
+
+		error = is_local ? connect_by_shm(channel) : 0;
+		if (!is_local || (error && error != -FI_EAGAIN))
+			error = connect_by_network(channel, error, is_first_try);
+	}
+	if (!error)
+		channel->state = BRAID_CHANNEL_OPEN;
+
+	uint64_t waited_ns = hub->now_ns - channel->connecting_since_ns;
+	channel->retry_at_ns =
+		hub->now_ns + braid_min(braid_max(waited_ns / 4, RETRY_MIN_NS), RETRY_MAX_NS);
+}
+
+static void keep_connecting(struct braid_channel *channel)
+{
+	const struct braid_hub *hub = channel->hub;
+	uint64_t waited_ns = hub->now_ns - channel->connecting_since_ns;
+
+	if (waited_ns >= hub->settings->timeout_ns)
+		braid_channel_fail(channel, "%s in %.1f s (FI_BRAID_TIMEOUT)",
+				   channel->record->id ? "could not be connected to"
+						       : "published no such endpoint through PMIx",
+				   (double)waited_ns / BRAID_SECOND);
+	else if (hub->now_ns >= channel->retry_at_ns)
+		braid_channel_connect(channel);
+}
+
+bool braid_channel_tick(struct braid_channel *channel)
+{
+	struct braid_remote *remote;
+
+	if (channel->fetch)
+		poll_fetch(channel);
+	if (channel->state == BRAID_CHANNEL_CONNECTING)
+		keep_connecting(channel);
+	if (braid_channel_has_ended(channel))
+		return false;
+
+	bool is_running = channel->fetch || channel->state == BRAID_CHANNEL_CONNECTING;
+	if (!(remote = channel->remote))
+		return is_running;
+	is_running |= braid_inbound_tick(remote);
+	if (channel->hub->is_leaving)
+		return braid_farewell_tick(remote) || is_running;
+	braid_path_tick(remote);
+	braid_promotion_tick(remote);
+	return braid_timer_tick(remote) || is_running;
+}
+
+void braid_channel_schedule_visit(struct braid_channel *channel)
+{
+	struct braid_hub *hub = channel->hub;
+
+	channel->visit_at_ns =
+		hub->now_ns + braid_min(BRAID_SECOND, hub->settings->timeout_ns / 16);
+	braid_list_move(&hub->channels, &channel->link);
+}
+
+/* With nothing in flight no timer runs, so only this finds a dead peer that is waited for. */
+void braid_channel_visit(struct braid_channel *channel)
+{
+	if (channel->remote)
+		channel->remote->rc.heat /= 2;
+	if (braid_channel_has_ended(channel) || !channel->hub->upcalls.awaits(channel))
+		return;
+	if (channel->shm) {
+		braid_shm_check_alive(channel->shm);
+	} else if (channel->state == BRAID_CHANNEL_IDLE) {
+		braid_channel_connect(channel);
+	} else if (channel->network_outlet) {
+		channel->remote->timer.wants_answer = true;
+		braid_channel_activate(channel);
+	}
+}
+
+/* The caller may be deep in a link's poll, so braid_channel_finish does the rest later. */
+static void end(struct braid_channel *channel, enum braid_channel_state state, const char *reason)
+{
+	char text[BRAID_TEXT_SIZE] = "";
+
+	if (braid_channel_has_ended(channel))
+		return;
+	braid_record_describe(channel->record, text, sizeof(text));
+	braid_append(text, sizeof(text), " %s", reason);
+	channel->epitaph = strdup(text);
+	channel->state = state;
+	channel->shm_outlet = NULL;
+	channel->network_outlet = NULL;
+	braid_list_enlist(&channel->hub->ending, &channel->ending_link);
+}
+
+void braid_channel_fail(struct braid_channel *channel, const char *format, ...)
+{
+	char reason[BRAID_TEXT_SIZE];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(reason, sizeof(reason), format, arguments);
+	va_end(arguments);
+	end(channel, BRAID_CHANNEL_FAILED, reason);
+}
+
+void braid_channel_note_closed(struct braid_channel *channel)
+{
+	end(channel, BRAID_CHANNEL_CLOSED, "has closed its endpoint");
+}
+
+const char *braid_channel_epitaph(const struct braid_channel *channel)
+{
+	return channel->epitaph ? channel->epitaph : "a peer is gone";
+}
+
+/* The remote stays, emptied, to answer a peer that has not heard of the end. */
+void braid_channel_finish(struct braid_channel *channel)
+{
+	struct braid_remote *remote = channel->remote;
+	bool has_lost_frames = false;
+
+	stop_fetching(channel);
+	if (channel->shm) {
+		has_lost_frames = braid_shm_has_unread(channel->shm);
+		braid_shm_remove_peer(channel->shm, channel->shm->has_vanished ||
+							    channel->state == BRAID_CHANNEL_CLOSED);
+		channel->shm = NULL;
+	}
+	if (remote) {
+		braid_promotion_drop(remote);
+		has_lost_frames |= braid_outbound_discard(remote);
+		braid_reorder_discard(&remote->in);
+		braid_list_remove(&remote->ready_link);
+		remote->farewells_left = 0;
+		if (channel->state == BRAID_CHANNEL_FAILED)
+			braid_remote_send_fin(remote, BRAID_PACKET_FIN);
+	}
+	channel->hub->upcalls.ended(channel, has_lost_frames);
+}
+
+void braid_channel_destroy(struct braid_channel *channel)
+{
+	stop_fetching(channel);
+	if (channel->remote) {
+		braid_outbound_discard(channel->remote);
+		braid_reorder_discard(&channel->remote->in);
+	}
+	free(channel->remote);
+	free(channel->record);
+	free(channel->epitaph);
+	channel->hub->upcalls.destroy(channel);
+}
+
+static int take_greeting(void *hub, uint64_t id, const void *introduction, size_t size,
+			 struct braid_shm_peer **peer)
+{
+	struct braid_record record;
+	int error = braid_record_decode(&record, introduction, size);
+
+	if (error == -FI_ENOPROTOOPT)
+		braid_hub_explain_version(hub, *(const uint8_t *)introduction);
+	if (error || record.id != id)
+		return -FI_EINVAL;
+
+	struct braid_channel *channel = braid_channel_to(hub, &record);
+	if (channel && braid_channel_has_ended(channel))
+		return -FI_ECONNRESET;
+	*peer = channel ? shm_peer_of(channel) : NULL;
+	return *peer ? 0 : -FI_ENOMEM;
+}
+
+static void take_departure(void *channel, bool has_closed)
+{
+	if (has_closed)
+		braid_channel_note_closed(channel);
+	else
+		braid_channel_fail(channel, "has died or given up on this process (shared memory)");
+}
+
+const struct braid_shm_upcalls braid_channel_shm_upcalls = {.greeted = take_greeting,
+							    .departed = take_departure};

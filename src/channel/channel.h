@@ -1,0 +1,162 @@
+/*
+ * A channel gives the layer above two services towards one peer: frames that arrive once and in
+ * order, and reading a range of the peer's memory. A hub holds an endpoint's channels and links.
+ */
+#ifndef BRAID_CHANNEL_CHANNEL_H
+#define BRAID_CHANNEL_CHANNEL_H
+
+#include "base/map.h"
+#include "base/pool.h"
+#include "channel/record.h"
+#include "link/shm.h"
+#include "memory/region.h"
+
+/* Every link takes a frame of this size. */
+#define BRAID_FRAME_MIN 480
+#define BRAID_FRAME_POOLS 3
+#define BRAID_TEXT_SIZE 400
+
+enum braid_channel_state {
+	BRAID_CHANNEL_IDLE, /* has sent nothing */
+	BRAID_CHANNEL_CONNECTING,
+	BRAID_CHANNEL_OPEN,
+	/* Final. */
+	BRAID_CHANNEL_CLOSED, /* by the peer, and all that it sent has arrived */
+	BRAID_CHANNEL_FAILED,
+};
+
+struct braid_channel {
+	/* At most one is set, and for life: frames on two ordered paths would have no order. */
+	struct braid_shm_peer *shm_outlet;
+	struct braid_remote *network_outlet;
+	enum braid_channel_state state;
+
+	struct braid_hub *hub;
+	struct braid_record *record;
+	struct braid_shm_peer *shm;
+	struct braid_remote *remote;
+	struct braid_pmix_fetch *fetch;
+	uint64_t connecting_since_ns, retry_at_ns, visit_at_ns;
+	struct braid_list link, active_link, ending_link;
+	char *epitaph; /* why it ended */
+};
+
+struct braid_hub_upcalls {
+	/* Both deal in the layer above's own object, which holds the channel. */
+	struct braid_channel *(*create)(struct braid_hub *hub);
+	void (*destroy)(struct braid_channel *channel);
+	/* Must not send. The frame is valid only during the call, and may have any alignment. */
+	void (*deliver)(void *channel, const char *frame, size_t size);
+	/* Whether anything depends on the peer being alive. */
+	bool (*awaits)(struct braid_channel *channel);
+	/* Runs once, after the last delivery. No frame refers to lent memory any more. */
+	void (*ended)(struct braid_channel *channel, bool has_lost_frames);
+};
+
+struct braid_hub {
+	struct braid_list hot;	  /* carriers to poll every time */
+	struct braid_list ready;  /* remotes with something to send */
+	struct braid_list ending; /* channels */
+	unsigned polls_until_clock;
+	struct braid_hub_upcalls upcalls;
+	struct braid_map by_id, by_rank;
+	struct braid_pool frame_pools[BRAID_FRAME_POOLS];
+
+	struct braid_list channels; /* in the order of their next visit */
+	struct braid_list active;   /* channels with a timer running */
+	/* Skips time in which this process was stopped, so that no peer is blamed for it. */
+	uint64_t now_ns;
+	uint64_t host_now_ns, tick_at_ns, tend_at_ns, epoch_at_ns;
+	uint32_t epoch, sender_count, last_sender_count;
+	unsigned next_cold;
+
+	const struct braid_settings *settings;
+	const struct braid_rails *rails;
+	unsigned carrier_count;
+	struct braid_carrier *carriers[BRAID_RAIL_MAX + BRAID_NIC_MAX];
+	struct braid_carrier *by_rail[BRAID_RAIL_MAX];
+	struct braid_rc *rc_by_nic[BRAID_NIC_MAX];
+	bool nic_lacks_rc[BRAID_NIC_MAX];
+	char rejections[BRAID_TEXT_SIZE]; /* why RDMA ports are unusable */
+	bool has_explained_udp, has_explained_version;
+	bool is_leaving;
+
+	struct braid_shm shm;
+	struct braid_record self;
+	size_t introduction_size;
+	uint8_t introduction[BRAID_RECORD_SIZE_MAX];
+};
+
+/* Opens the links and publishes the record. `settings` and `rails` must outlive the hub. */
+int braid_hub_open(struct braid_hub *hub, const struct braid_settings *settings,
+		   const struct braid_rails *rails, const struct braid_hub_upcalls *upcalls);
+/* Returns the number of events. */
+unsigned braid_hub_poll(struct braid_hub *hub);
+/* Makes the next poll read the clock, for callers that poll seldom. */
+static inline void braid_hub_expire_clock(struct braid_hub *hub)
+{
+	hub->polls_until_clock = 1;
+}
+
+/* Closing: poll until nothing is undelivered, leave, poll until it has left, close. */
+size_t braid_channel_undelivered(const struct braid_channel *channel);
+void braid_hub_leave(struct braid_hub *hub);
+/* Ends within a second of polling, whatever the peers do. */
+bool braid_hub_has_left(const struct braid_hub *hub);
+void braid_hub_close(struct braid_hub *hub);
+
+/* Finds or makes the channel, and contacts nobody. NULL if memory is short. */
+struct braid_channel *braid_channel_to(struct braid_hub *hub, const struct braid_record *record);
+/* The `ended` upcall follows, from a poll. The text goes after the peer's name. */
+void braid_channel_fail(struct braid_channel *channel, const char *format, ...) BRAID_PRINTF(2);
+const char *braid_channel_epitaph(const struct braid_channel *channel);
+
+static inline bool braid_channel_has_ended(const struct braid_channel *channel)
+{
+	return channel->state >= BRAID_CHANNEL_CLOSED;
+}
+
+void *braid_channel_reserve_slowly(struct braid_channel *channel, size_t *size, size_t least);
+void braid_remote_commit(struct braid_remote *remote, size_t size);
+void braid_remote_transmit(struct braid_remote *remote);
+
+/*
+ * Space for a frame of `*size` bytes, or of fewer if it says so, but of at least `least`. NULL if
+ * there is none: a poll will make some, provided that `least` is within BRAID_FRAME_MIN.
+ */
+BRAID_INLINE void *braid_channel_reserve(struct braid_channel *channel, size_t *size, size_t least)
+{
+	if (channel->shm_outlet)
+		return braid_shm_reserve(channel->shm_outlet, size, least);
+	return braid_channel_reserve_slowly(channel, size, least);
+}
+
+/* Must follow each reservation. The frame may wait for a flush. */
+BRAID_INLINE void braid_channel_commit(struct braid_channel *channel, size_t size)
+{
+	if (channel->shm_outlet)
+		braid_shm_commit(channel->shm_outlet, size);
+	else
+		braid_remote_commit(channel->network_outlet, size);
+}
+
+BRAID_INLINE void braid_channel_flush(struct braid_channel *channel)
+{
+	if (channel->network_outlet)
+		braid_remote_transmit(channel->network_outlet);
+}
+
+/*
+ * Queues frames that each hold `prefix` and then more of `data`, and returns how much of it they
+ * took. The data must stay as it is until the peer has answered those frames, or the channel ends.
+ */
+size_t braid_channel_lend(struct braid_channel *channel, struct iovec prefix, struct iovec data);
+
+/* Says where the peer can read a buffer, if it can. Unpin the result once it has done so. */
+struct braid_pinning *braid_channel_expose(struct braid_channel *channel,
+					   const struct braid_buffer *buffer,
+					   struct braid_source *source);
+/* Calls `pull->finish` once, at once or from a later poll. */
+void braid_channel_pull(struct braid_channel *channel, struct braid_pull *pull);
+
+#endif

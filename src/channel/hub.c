@@ -1,0 +1,182 @@
+/* The life of a hub: its identity, its links, its published record and its statistics. */
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "channel/remote.h"
+#include "pmix/client.h"
+
+#define WINDOW_MIN 2
+
+_Static_assert(sizeof(struct braid_header) + BRAID_RECORD_SIZE_MAX <= BRAID_MTU_MIN,
+	       "a hello fits every rail");
+_Static_assert(sizeof(struct braid_header) + BRAID_FRAME_MIN <= BRAID_MTU_MIN, "so does a frame");
+_Static_assert(BRAID_RECORD_SIZE_MAX <= BRAID_SHM_INTRODUCTION_MAX, "a greeting holds a record");
+
+/* Incast overruns a receive queue even on a lossless fabric, so recent senders divide it. */
+void braid_hub_share_windows(struct braid_hub *hub)
+{
+	uint32_t senders = braid_max(braid_max(hub->sender_count, hub->last_sender_count), 1);
+
+	for (unsigned i = 0; i < hub->carrier_count; i++) {
+		struct braid_carrier *carrier = hub->carriers[i];
+
+		carrier->window = braid_min(braid_max(carrier->capacity / senders, WINDOW_MIN),
+					    BRAID_WINDOW_MAX);
+	}
+}
+
+void braid_hub_add_carrier(struct braid_hub *hub, struct braid_carrier *carrier)
+{
+	carrier->receive = braid_hub_receive;
+	carrier->owner = hub;
+	braid_list_init(&carrier->hot_link);
+	hub->carriers[hub->carrier_count++] = carrier;
+	braid_hub_share_windows(hub);
+}
+
+static void open_rail(struct braid_hub *hub, const struct braid_rail *rail)
+{
+	struct braid_carrier *carrier;
+	int error = rail->nic ? braid_ud_open(rail, &carrier) : braid_udp_open(rail, &carrier);
+
+	if (error) {
+		const char *reason = rail->nic && error == -FI_ENOMEM
+					     ? "too little memory can be locked; raise `ulimit -l`"
+					     : fi_strerror(-error);
+
+		braid_warn("cannot use %s: %s\n", rail->name, reason);
+		if (rail->nic)
+			braid_append(hub->rejections, sizeof(hub->rejections), "%s%s: %s",
+				     hub->rejections[0] ? "; " : "", rail->name, reason);
+		return;
+	}
+	braid_hub_add_carrier(hub, carrier);
+	hub->by_rail[rail->locator.rail] = carrier;
+	hub->self.locators[hub->self.locator_count++] = carrier->locator;
+}
+
+static int choose_identity(struct braid_record *self)
+{
+	int error;
+
+	/* Ends: 0 is reserved, and comes up once in 2^64 draws. */
+	do
+		error = braid_host_random(&self->id);
+	while (!error && !self->id);
+	self->node = braid_host_node_hash();
+	self->is_whole = true;
+	braid_host_name(self->host, sizeof(self->host));
+	return error;
+}
+
+static void share_memory(struct braid_hub *hub)
+{
+	int error = braid_shm_share(&hub->shm);
+
+	if (error)
+		braid_notice("%s cannot share memory (%s): peers on this node will use the network",
+			     hub->self.host, fi_strerror(-error));
+	hub->self.shares_memory = !error;
+}
+
+static void publish(struct braid_hub *hub)
+{
+	struct braid_record *self = &hub->self;
+	struct braid_job job;
+
+	if (braid_pmix_join(&job)) {
+		uint32_t index = braid_pmix_next_index();
+
+		/* Later endpoints have no name by rank, and are reached by address alone. */
+		if (index <= UINT16_MAX) {
+			self->job = job.hash;
+			self->rank = job.rank;
+			self->index = index;
+		}
+	}
+	hub->introduction_size = braid_record_encode(self, hub->introduction);
+	hub->shm.introduction = (struct iovec){hub->introduction, hub->introduction_size};
+	if (self->job && braid_pmix_put(self->index, hub->introduction, hub->introduction_size))
+		braid_notice("PMIx refused the record of rank %u: peers cannot find it by rank",
+			     self->rank);
+}
+
+int braid_hub_open(struct braid_hub *hub, const struct braid_settings *settings,
+		   const struct braid_rails *rails, const struct braid_hub_upcalls *upcalls)
+{
+	struct braid_shm_upcalls shm_upcalls = braid_channel_shm_upcalls;
+
+	*hub = (struct braid_hub){.upcalls = *upcalls,
+				  .settings = settings,
+				  .rails = rails,
+				  .polls_until_clock = 1,
+				  .now_ns = BRAID_SECOND, /* 0 means "never" in timers */
+				  .host_now_ns = braid_host_now_ns(),
+				  .epoch = 1};
+	braid_list_init(&hub->hot);
+	braid_list_init(&hub->ready);
+	braid_list_init(&hub->ending);
+	braid_list_init(&hub->channels);
+	braid_list_init(&hub->active);
+	braid_outbound_open_pools(hub);
+	braid_append(hub->rejections, sizeof(hub->rejections), "%s", rails->rejections);
+	shm_upcalls.deliver = upcalls->deliver;
+
+	int error = choose_identity(&hub->self);
+	if (!error)
+		error = braid_shm_open(&hub->shm, hub->self.id, &shm_upcalls, hub);
+	if (error)
+		return error;
+	for (unsigned i = 0; i < rails->count; i++)
+		open_rail(hub, &rails->rails[i]);
+	if (settings->links & BRAID_LINK_SHM)
+		share_memory(hub);
+	if (!hub->carrier_count && !hub->self.shares_memory) {
+		braid_notice(
+			"%s has no usable link among those that FI_BRAID_LINKS and FI_BRAID_RAILS allow%s%s",
+			hub->self.host, hub->rejections[0] ? ": " : "", hub->rejections);
+		braid_shm_close(&hub->shm);
+		return -FI_ENODEV;
+	}
+	publish(hub);
+	return 0;
+}
+
+static void print_stats(const struct braid_hub *hub, const char *link, const char *rail,
+			const struct braid_link_stats *stats)
+{
+	char line[BRAID_TEXT_SIZE] = "";
+
+	if (!hub->settings->prints_stats ||
+	    !(stats->messages || stats->read_bytes || stats->dropped))
+		return;
+	if (hub->self.job)
+		braid_append(line, sizeof(line), " rank=%u", hub->self.rank);
+	braid_append(line, sizeof(line), " link=%s", link);
+	if (rail)
+		braid_append(line, sizeof(line), " rail=%s", rail);
+	braid_notice("stats host=%s%s messages=%" PRIu64 " bytes=%" PRIu64 " resends=%" PRIu64
+		     " read_bytes=%" PRIu64 " dropped=%" PRIu64,
+		     hub->self.host, line, stats->messages, stats->bytes + stats->read_bytes,
+		     stats->resends, stats->read_bytes, stats->dropped);
+}
+
+void braid_hub_close(struct braid_hub *hub)
+{
+	print_stats(hub, "self", NULL, &hub->shm.self_stats);
+	print_stats(hub, "shm", NULL, &hub->shm.stats);
+	braid_shm_close(&hub->shm);
+	/* Before the channels go: closing an RC carrier finishes their pulls. */
+	for (unsigned i = 0; i < hub->carrier_count; i++) {
+		struct braid_carrier *carrier = hub->carriers[i];
+
+		print_stats(hub, carrier->ops->link, carrier->name, &carrier->stats);
+		carrier->ops->close(carrier);
+	}
+	braid_list_each_safe (struct braid_channel, channel, &hub->channels, link)
+		braid_channel_destroy(channel);
+	braid_map_destroy(&hub->by_id);
+	braid_map_destroy(&hub->by_rank);
+	for (unsigned i = 0; i < BRAID_FRAME_POOLS; i++)
+		braid_pool_destroy(&hub->frame_pools[i]);
+}

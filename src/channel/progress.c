@@ -1,0 +1,130 @@
+/* Polls a hub's links and drives its timers. Idle links and idle peers cost a poll nothing. */
+#include "channel/remote.h"
+
+#define POLLS_PER_CLOCK 16
+#define TICK_NS (50 * BRAID_US)
+#define TEND_NS BRAID_MS
+/* Senders are counted, and unused carriers go cold, once in this time. */
+#define EPOCH_NS (20 * BRAID_MS)
+/* The stand-in thread polls far more often than this, so a longer gap means we were stopped. */
+#define GAP_MAX_NS (250 * BRAID_MS)
+
+static unsigned poll_carrier(struct braid_hub *hub, struct braid_carrier *carrier)
+{
+	unsigned events = carrier->ops->poll(carrier);
+
+	if (events)
+		braid_hub_use(hub, carrier);
+	return events;
+}
+
+/* One system call for each tick, unless polls are so rare that their cost does not matter. */
+static unsigned poll_cold(struct braid_hub *hub, bool polls_all)
+{
+	unsigned events = 0;
+
+	for (unsigned turns = polls_all ? hub->carrier_count + 1 : 1; turns; turns--) {
+		unsigned at = hub->next_cold++ % (hub->carrier_count + 1);
+
+		if (at == hub->carrier_count)
+			events += braid_shm_accept(&hub->shm);
+		else if (!braid_list_is_linked(&hub->carriers[at]->hot_link))
+			events += poll_carrier(hub, hub->carriers[at]);
+	}
+	return events;
+}
+
+static void start_epoch(struct braid_hub *hub)
+{
+	hub->epoch_at_ns = hub->now_ns + EPOCH_NS;
+	hub->epoch++;
+	hub->last_sender_count = hub->sender_count;
+	hub->sender_count = 0;
+	braid_hub_share_windows(hub);
+	braid_list_each_safe (struct braid_carrier, carrier, &hub->hot, hot_link) {
+		if (!carrier->was_used)
+			braid_list_remove(&carrier->hot_link);
+		carrier->was_used = false;
+	}
+}
+
+static void tend(struct braid_hub *hub)
+{
+	struct braid_channel *channel;
+
+	hub->tend_at_ns = hub->now_ns + TEND_NS;
+	braid_shm_tend(&hub->shm);
+	for (unsigned i = 0; i < hub->rails->nic_count; i++)
+		if (hub->rc_by_nic[i])
+			braid_rc_tend(hub->rc_by_nic[i], hub->now_ns);
+	while ((channel = braid_list_first(&hub->channels, struct braid_channel, link)) &&
+	       channel->visit_at_ns < hub->now_ns) {
+		braid_channel_schedule_visit(channel);
+		braid_channel_visit(channel);
+	}
+	if (hub->now_ns >= hub->epoch_at_ns)
+		start_epoch(hub);
+}
+
+static __attribute__((noinline)) unsigned read_clock(struct braid_hub *hub)
+{
+	uint64_t host_now_ns = braid_host_now_ns(), gap_ns = host_now_ns - hub->host_now_ns;
+	bool is_seldom = gap_ns >= 4 * TICK_NS;
+
+	hub->host_now_ns = host_now_ns;
+	hub->now_ns += braid_min(gap_ns, GAP_MAX_NS);
+	hub->polls_until_clock = is_seldom ? 1 : POLLS_PER_CLOCK;
+	if (hub->now_ns < hub->tick_at_ns)
+		return 0;
+	hub->tick_at_ns = hub->now_ns + TICK_NS;
+
+	/* Arrivals come before timers, which they may make needless. */
+	unsigned events = poll_cold(hub, is_seldom);
+	braid_list_each_safe (struct braid_channel, channel, &hub->active, active_link)
+		if (!braid_channel_tick(channel))
+			braid_list_remove(&channel->active_link);
+	if (hub->now_ns >= hub->tend_at_ns)
+		tend(hub);
+	return events;
+}
+
+/* A remote whose carrier is full puts itself back, and waits for the next poll. */
+static __attribute__((noinline)) void serve_ready(struct braid_hub *hub)
+{
+	const struct braid_list *last = hub->ready.previous;
+	struct braid_remote *remote;
+
+	do {
+		remote = braid_list_entry(braid_list_shift(&hub->ready), struct braid_remote,
+					  ready_link);
+		if (braid_channel_has_ended(remote->channel))
+			continue;
+		if (remote->in.wants_ack_now)
+			braid_remote_send_ack(remote);
+		braid_remote_transmit(remote);
+	} while (&remote->ready_link != last);
+}
+
+static BRAID_SLOW unsigned finish_channels(struct braid_hub *hub)
+{
+	struct braid_channel *channel;
+
+	while ((channel = braid_list_pop(&hub->ending, struct braid_channel, ending_link)))
+		braid_channel_finish(channel);
+	return 1;
+}
+
+unsigned braid_hub_poll(struct braid_hub *hub)
+{
+	unsigned events = braid_shm_poll(&hub->shm);
+
+	braid_list_each (struct braid_carrier, carrier, &hub->hot, hot_link)
+		events += poll_carrier(hub, carrier);
+	if (unlikely(!--hub->polls_until_clock))
+		events += read_clock(hub);
+	if (!braid_list_is_empty(&hub->ready))
+		serve_ready(hub);
+	if (unlikely(!braid_list_is_empty(&hub->ending)))
+		events += finish_channels(hub);
+	return events;
+}

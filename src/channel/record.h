@@ -1,0 +1,42 @@
+/*
+ * Who an endpoint is and how to reach it. Its address is the same encoding as its record, with only
+ * the locators that fit and no host name.
+ */
+#ifndef BRAID_CHANNEL_RECORD_H
+#define BRAID_CHANNEL_RECORD_H
+
+#include "rail/rail.h"
+
+#define BRAID_ADDRESS_SIZE 64
+#define BRAID_HOST_SIZE 48
+#define BRAID_RECORD_SIZE_MAX (28 + 24 * BRAID_RAIL_MAX + BRAID_HOST_SIZE)
+
+struct braid_address {
+	uint8_t bytes[BRAID_ADDRESS_SIZE];
+};
+
+struct braid_record {
+	uint64_t id; /* random; 0 while the endpoint is known only by rank */
+	uint64_t node;
+	uint32_t job; /* 0 without PMIx */
+	uint32_t rank;
+	uint16_t index; /* among the endpoints of its rank */
+	bool shares_memory;
+	bool is_whole; /* a record, not an address */
+	uint8_t locator_count;
+	char host[BRAID_HOST_SIZE];
+	struct braid_locator locators[BRAID_RAIL_MAX];
+};
+
+size_t braid_record_encode(const struct braid_record *record, uint8_t bytes[BRAID_RECORD_SIZE_MAX]);
+void braid_record_to_address(const struct braid_record *record, struct braid_address *address);
+/* -FI_EINVAL if malformed, or -FI_ENOPROTOOPT if the first byte is another version. */
+int braid_record_decode(struct braid_record *record, const void *bytes, size_t size);
+
+/* A copy cut to its locators, for free(). */
+struct braid_record *braid_record_copy(const struct braid_record *record);
+const struct braid_locator *braid_record_locator(const struct braid_record *record, unsigned rail);
+/* Appends a name for people, such as "rank 3 on n1". */
+void braid_record_describe(const struct braid_record *record, char *text, size_t capacity);
+
+#endif

@@ -1,0 +1,73 @@
+/*
+ * The packets of the channel protocol, little-endian; docs/wire.md explains them. Any change here,
+ * in a record or in ops/frames.h needs a new BRAID_WIRE_VERSION.
+ */
+#ifndef BRAID_CHANNEL_WIRE_H
+#define BRAID_CHANNEL_WIRE_H
+
+#include "link/rc.h"
+
+#define BRAID_WIRE_VERSION 1
+/* No frame is sent further than this ahead of the cumulative ack. */
+#define BRAID_WINDOW_MAX 1024
+#define BRAID_PIECE_UNIT 256
+
+enum braid_packet_kind {
+	/* These three have a sequence number. */
+	BRAID_PACKET_FRAME,
+	BRAID_PACKET_CONTROL,
+	BRAID_PACKET_PIECE,
+
+	BRAID_PACKET_ACK,
+	BRAID_PACKET_PROBE,
+	BRAID_PACKET_HELLO,
+	BRAID_PACKET_HELLO_REPLY,
+	BRAID_PACKET_FIN,
+	BRAID_PACKET_FIN_REPLY,
+};
+
+enum braid_packet_flags {
+	BRAID_ACK_NOW = 1,
+	BRAID_GAVE_UP = 2, /* on a FIN: frames may have been lost */
+};
+
+struct braid_header {
+	uint8_t version; /* this and `to` keep their places in every version */
+	uint8_t kind;
+	uint8_t flags;
+	uint8_t rail;	 /* the sender's; answers go back the same way */
+	uint16_t window; /* frames that the sender will take beyond `ack` */
+	uint16_t serial; /* counts datagrams; an answer echoes the last one seen */
+	uint64_t to, from;
+	uint32_t sequence;
+	uint32_t ack; /* the first frame not yet received */
+};
+
+/* Part of a frame that was cut for a link with larger packets. Its bytes follow. */
+struct braid_piece {
+	uint16_t frame_size, offset;
+	uint8_t frame_kind, unused[3];
+};
+
+enum braid_control_kind {
+	BRAID_CONTROL_OFFER,
+	BRAID_CONTROL_READY,
+	BRAID_CONTROL_CLOSE,
+};
+
+/* A step in the life of an RC connection. Each end numbers its attempts, from 1. */
+struct braid_control {
+	uint8_t kind;
+	uint8_t sender_rail, receiver_rail, unused;
+	uint32_t sender_attempt, receiver_attempt; /* 0: none */
+	struct braid_rc_offer offer;
+};
+
+#define BRAID_FRAME_MAX (BRAID_PACKET_MAX - sizeof(struct braid_header))
+
+_Static_assert(sizeof(struct braid_header) == 32, "wire layout");
+_Static_assert(sizeof(struct braid_piece) == 8, "wire layout");
+_Static_assert(sizeof(struct braid_control) == 24, "wire layout");
+_Static_assert(BRAID_FRAME_MAX < 64 * BRAID_PIECE_UNIT, "one word lists a frame's units");
+
+#endif

@@ -1,0 +1,100 @@
+/* The domain: the settings and rails that its endpoints share, and their lock. */
+#include "base/host.h"
+#include "base/log.h"
+#include "fabric/progress.h"
+#include "fabric/unsupported.h"
+
+/* A runtime reports only that it found no provider, so the reason must be printed here. */
+int braid_read_settings(struct braid_settings *settings)
+{
+	static _Atomic uint64_t last_complaint;
+	char complaint[BRAID_TEXT_SIZE];
+	int error = braid_settings_read(settings, complaint, sizeof(complaint));
+	uint64_t digest = error ? braid_hash(BRAID_HASH_START, complaint, strlen(complaint)) : 0;
+
+	if (atomic_exchange(&last_complaint, digest) != digest && error)
+		braid_notice("%s", complaint);
+	return error;
+}
+
+void braid_domain_hold(struct braid_domain *domain)
+{
+	braid_lock_for_control(&domain->lock);
+	domain->users++;
+	braid_lock_stand_down(&domain->lock);
+}
+
+int braid_domain_release(struct braid_domain *domain, const unsigned *users)
+{
+	braid_lock_for_control(&domain->lock);
+
+	bool is_busy = users && *users;
+	domain->users -= !is_busy;
+	braid_lock_stand_down(&domain->lock);
+	return is_busy ? -FI_EBUSY : 0;
+}
+
+static void destroy(struct braid_domain *domain)
+{
+	braid_rails_close(&domain->rails);
+	braid_lock_destroy(&domain->lock);
+	free(domain);
+}
+
+static int close_domain(struct fid *fid)
+{
+	struct braid_domain *domain = container_of(fid, struct braid_domain, fid.fid);
+
+	if (domain->users)
+		return -FI_EBUSY;
+	braid_host_stop_ticker(domain->stand_in);
+	atomic_fetch_sub(&domain->fabric->users, 1);
+	destroy(domain);
+	return 0;
+}
+
+static struct fi_ops generic_ops = BRAID_CLOSABLE(close_domain);
+
+static struct fi_ops_domain domain_ops = {
+	.size = offsetof(struct fi_ops_domain, endpoint2),
+	.av_open = braid_av_open,
+	.cq_open = braid_cq_open,
+	.endpoint = braid_endpoint_open,
+	BRAID_UNSUPPORTED(fi_ops_domain, scalable_ep),
+	BRAID_UNSUPPORTED(fi_ops_domain, cntr_open),
+	BRAID_UNSUPPORTED(fi_ops_domain, poll_open),
+	BRAID_UNSUPPORTED(fi_ops_domain, stx_ctx),
+	BRAID_UNSUPPORTED(fi_ops_domain, srx_ctx),
+	BRAID_UNSUPPORTED(fi_ops_domain, query_atomic),
+	BRAID_UNSUPPORTED(fi_ops_domain, query_collective),
+};
+
+int braid_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **opened,
+		      void *context)
+{
+	if (!info || !braid_info_is_served(info))
+		return -FI_EINVAL;
+
+	struct braid_domain *domain = calloc(1, sizeof(*domain));
+	int error = domain ? braid_read_settings(&domain->settings) : -FI_ENOMEM;
+	if (error) {
+		free(domain);
+		return error;
+	}
+	domain->fid = (struct fid_domain){
+		{FI_CLASS_DOMAIN, context, &generic_ops}, &domain_ops, &braid_mr_ops};
+	domain->fabric = container_of(fabric, struct braid_fabric, fid);
+	braid_list_init(&domain->endpoints);
+	braid_lock_init(&domain->lock,
+			!info->domain_attr || info->domain_attr->threading != FI_THREAD_DOMAIN);
+	braid_rails_open(&domain->rails, &domain->settings);
+	domain->stand_in = braid_host_start_ticker(braid_stand_in, domain);
+	if (!domain->stand_in) {
+		braid_notice("cannot start a thread; check `ulimit -u`");
+		destroy(domain);
+		return -FI_ENOMEM;
+	}
+	atomic_fetch_add(&domain->fabric->users, 1);
+	*opened = &domain->fid;
+	return 0;
+}

@@ -1,0 +1,237 @@
+/* fi_msg(3) and fi_tagged(3). Every call comes down to one send or one receive, inlined. */
+#include "fabric/objects.h"
+
+#define SEND_FLAGS (BRAID_TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_MORE)
+#define RECEIVE_FLAGS (BRAID_RX_OP_FLAGS | FI_MORE)
+#define PROBE_FLAGS (FI_PEEK | FI_CLAIM | FI_DISCARD)
+/* Callers often add the kind or direction of the call, which says nothing new. */
+#define REDUNDANT_FLAGS (FI_MSG | FI_TAGGED | FI_SEND | FI_RECV)
+#define INJECT_FLAGS (FI_INJECT | BRAID_UNREPORTED)
+
+#define ONE(buffer, length) .segments = &(struct iovec){(void *)(buffer), length}, .count = 1
+
+BRAID_INLINE struct braid_endpoint *endpoint_of(struct fid_ep *fid)
+{
+	return container_of(fid, struct braid_endpoint, fid);
+}
+
+BRAID_INLINE int find_peer(struct braid_endpoint *endpoint, fi_addr_t address,
+			   struct braid_peer **peer)
+{
+	if (likely(address < endpoint->peer_capacity && (*peer = endpoint->peers[address])))
+		return 0;
+	return braid_av_resolve(endpoint, address, peer);
+}
+
+BRAID_INLINE ssize_t post_send(struct fid_ep *fid, fi_addr_t address,
+			       struct braid_operation operation)
+{
+	struct braid_endpoint *endpoint = endpoint_of(fid);
+	struct braid_peer *peer;
+
+	if (unlikely(!endpoint->tx.is_ready))
+		return -FI_EOPBADSTATE;
+	if (operation.count > BRAID_IOV_LIMIT)
+		return -FI_EINVAL;
+	if (!(operation.flags & BRAID_UNREPORTED))
+		operation.flags |= endpoint->tx.forced_flags;
+	braid_lock(&endpoint->domain->lock);
+
+	ssize_t error = find_peer(endpoint, address, &peer);
+	if (likely(!error))
+		error = braid_send(peer, &operation);
+	braid_unlock(&endpoint->domain->lock);
+	return error;
+}
+
+BRAID_INLINE ssize_t post_receive(struct fid_ep *fid, fi_addr_t address,
+				  struct braid_operation operation)
+{
+	struct braid_endpoint *endpoint = endpoint_of(fid);
+	struct braid_peer *source = NULL;
+	ssize_t error = 0;
+
+	if (unlikely(!endpoint->rx.is_ready))
+		return -FI_EOPBADSTATE;
+	if (operation.count > BRAID_IOV_LIMIT)
+		return -FI_EINVAL;
+	operation.flags |= endpoint->rx.forced_flags;
+	braid_lock(&endpoint->domain->lock);
+	/* A claimed message already has its source, and Open MPI passes 0 for it. */
+	if (address != FI_ADDR_UNSPEC && endpoint->caps & FI_DIRECTED_RECV &&
+	    (operation.flags & (FI_PEEK | FI_CLAIM)) != FI_CLAIM)
+		error = find_peer(endpoint, address, &source);
+	if (likely(!error))
+		error = braid_receive(&endpoint->engine, source, &operation);
+	braid_unlock(&endpoint->domain->lock);
+	return error;
+}
+
+#define SEND(address, ...) post_send(fid, address, (struct braid_operation){__VA_ARGS__})
+#define RECEIVE(address, ...) post_receive(fid, address, (struct braid_operation){__VA_ARGS__})
+#define TX_FLAGS (endpoint_of(fid)->tx.op_flags)
+#define RX_FLAGS (endpoint_of(fid)->rx.op_flags)
+
+static ssize_t tagged_receive(struct fid_ep *fid, void *buffer, size_t length,
+			      void *descriptor BRAID_UNUSED, fi_addr_t source, uint64_t tag,
+			      uint64_t ignore, void *context)
+{
+	return RECEIVE(source, ONE(buffer, length), .tag = tag, .ignore = ignore,
+		       .flags = RX_FLAGS | FI_TAGGED, .context = context);
+}
+
+static ssize_t tagged_receive_vector(struct fid_ep *fid, const struct iovec *segments,
+				     void **descriptors BRAID_UNUSED, size_t count,
+				     fi_addr_t source, uint64_t tag, uint64_t ignore, void *context)
+{
+	return RECEIVE(source, segments, count, .tag = tag, .ignore = ignore,
+		       .flags = RX_FLAGS | FI_TAGGED, .context = context);
+}
+
+static ssize_t tagged_receive_message(struct fid_ep *fid, const struct fi_msg_tagged *message,
+				      uint64_t flags)
+{
+	flags &= ~REDUNDANT_FLAGS;
+	if (flags & ~(RECEIVE_FLAGS | PROBE_FLAGS))
+		return -FI_EBADFLAGS;
+	return RECEIVE(message->addr, message->msg_iov, message->iov_count, .tag = message->tag,
+		       .ignore = message->ignore, .flags = flags | FI_TAGGED,
+		       .context = message->context);
+}
+
+static ssize_t tagged_send(struct fid_ep *fid, const void *buffer, size_t length,
+			   void *descriptor BRAID_UNUSED, fi_addr_t target, uint64_t tag,
+			   void *context)
+{
+	return SEND(target, ONE(buffer, length), .tag = tag, .flags = TX_FLAGS | FI_TAGGED,
+		    .context = context);
+}
+
+static ssize_t tagged_send_vector(struct fid_ep *fid, const struct iovec *segments,
+				  void **descriptors BRAID_UNUSED, size_t count, fi_addr_t target,
+				  uint64_t tag, void *context)
+{
+	return SEND(target, segments, count, .tag = tag, .flags = TX_FLAGS | FI_TAGGED,
+		    .context = context);
+}
+
+static ssize_t tagged_send_message(struct fid_ep *fid, const struct fi_msg_tagged *message,
+				   uint64_t flags)
+{
+	flags &= ~REDUNDANT_FLAGS;
+	if (flags & ~SEND_FLAGS)
+		return -FI_EBADFLAGS;
+	return SEND(message->addr, message->msg_iov, message->iov_count, .tag = message->tag,
+		    .data = message->data, .flags = flags | FI_TAGGED, .context = message->context);
+}
+
+static ssize_t tagged_inject(struct fid_ep *fid, const void *buffer, size_t length,
+			     fi_addr_t target, uint64_t tag)
+{
+	return SEND(target, ONE(buffer, length), .tag = tag, .flags = INJECT_FLAGS | FI_TAGGED);
+}
+
+static ssize_t tagged_send_data(struct fid_ep *fid, const void *buffer, size_t length,
+				void *descriptor BRAID_UNUSED, uint64_t data, fi_addr_t target,
+				uint64_t tag, void *context)
+{
+	return SEND(target, ONE(buffer, length), .tag = tag, .data = data,
+		    .flags = TX_FLAGS | FI_TAGGED | FI_REMOTE_CQ_DATA, .context = context);
+}
+
+static ssize_t tagged_inject_data(struct fid_ep *fid, const void *buffer, size_t length,
+				  uint64_t data, fi_addr_t target, uint64_t tag)
+{
+	return SEND(target, ONE(buffer, length), .tag = tag, .data = data,
+		    .flags = INJECT_FLAGS | FI_TAGGED | FI_REMOTE_CQ_DATA);
+}
+
+struct fi_ops_tagged braid_tagged_ops = {
+	.size = sizeof(braid_tagged_ops),
+	.recv = tagged_receive,
+	.recvv = tagged_receive_vector,
+	.recvmsg = tagged_receive_message,
+	.send = tagged_send,
+	.sendv = tagged_send_vector,
+	.sendmsg = tagged_send_message,
+	.inject = tagged_inject,
+	.senddata = tagged_send_data,
+	.injectdata = tagged_inject_data,
+};
+
+static ssize_t receive_vector(struct fid_ep *fid, const struct iovec *segments,
+			      void **descriptors BRAID_UNUSED, size_t count, fi_addr_t source,
+			      void *context)
+{
+	return RECEIVE(source, segments, count, .flags = RX_FLAGS | FI_MSG, .context = context);
+}
+
+static ssize_t receive(struct fid_ep *fid, void *buffer, size_t length,
+		       void *descriptor BRAID_UNUSED, fi_addr_t source, void *context)
+{
+	return RECEIVE(source, ONE(buffer, length), .flags = RX_FLAGS | FI_MSG, .context = context);
+}
+
+static ssize_t receive_message(struct fid_ep *fid, const struct fi_msg *message, uint64_t flags)
+{
+	flags &= ~REDUNDANT_FLAGS;
+	if (flags & ~RECEIVE_FLAGS)
+		return -FI_EBADFLAGS;
+	return RECEIVE(message->addr, message->msg_iov, message->iov_count, .flags = flags | FI_MSG,
+		       .context = message->context);
+}
+
+static ssize_t send_plain(struct fid_ep *fid, const void *buffer, size_t length,
+			  void *descriptor BRAID_UNUSED, fi_addr_t target, void *context)
+{
+	return SEND(target, ONE(buffer, length), .flags = TX_FLAGS | FI_MSG, .context = context);
+}
+
+static ssize_t send_vector(struct fid_ep *fid, const struct iovec *segments,
+			   void **descriptors BRAID_UNUSED, size_t count, fi_addr_t target,
+			   void *context)
+{
+	return SEND(target, segments, count, .flags = TX_FLAGS | FI_MSG, .context = context);
+}
+
+static ssize_t send_message(struct fid_ep *fid, const struct fi_msg *message, uint64_t flags)
+{
+	flags &= ~REDUNDANT_FLAGS;
+	if (flags & ~SEND_FLAGS)
+		return -FI_EBADFLAGS;
+	return SEND(message->addr, message->msg_iov, message->iov_count, .data = message->data,
+		    .flags = flags | FI_MSG, .context = message->context);
+}
+
+static ssize_t inject(struct fid_ep *fid, const void *buffer, size_t length, fi_addr_t target)
+{
+	return SEND(target, ONE(buffer, length), .flags = INJECT_FLAGS | FI_MSG);
+}
+
+static ssize_t send_data(struct fid_ep *fid, const void *buffer, size_t length,
+			 void *descriptor BRAID_UNUSED, uint64_t data, fi_addr_t target,
+			 void *context)
+{
+	return SEND(target, ONE(buffer, length), .data = data,
+		    .flags = TX_FLAGS | FI_MSG | FI_REMOTE_CQ_DATA, .context = context);
+}
+
+static ssize_t inject_data(struct fid_ep *fid, const void *buffer, size_t length, uint64_t data,
+			   fi_addr_t target)
+{
+	return SEND(target, ONE(buffer, length), .data = data,
+		    .flags = INJECT_FLAGS | FI_MSG | FI_REMOTE_CQ_DATA);
+}
+
+struct fi_ops_msg braid_msg_ops = {
+	.size = sizeof(braid_msg_ops),
+	.recv = receive,
+	.recvv = receive_vector,
+	.recvmsg = receive_message,
+	.send = send_plain,
+	.sendv = send_vector,
+	.sendmsg = send_message,
+	.inject = inject,
+	.senddata = send_data,
+	.injectdata = inject_data,
+};

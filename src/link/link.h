@@ -1,0 +1,119 @@
+/*
+ * What all links have in common, and the interface of those that cross a network. A carrier is one
+ * such link on one rail: it moves packets and knows nothing of what is in them or of retries.
+ */
+#ifndef BRAID_LINK_LINK_H
+#define BRAID_LINK_LINK_H
+
+#include "base/buffer.h"
+#include "base/list.h"
+#include "rail/rail.h"
+
+/* The largest packet on any carrier: 8 KiB of payload and its headers. */
+#define BRAID_PACKET_MAX (8 * BRAID_KIB + 64)
+/* The most packets that one call may send. */
+#define BRAID_BATCH_MAX 64
+
+struct braid_link_stats {
+	uint64_t messages, bytes, resends, read_bytes, dropped;
+};
+
+/* The tail may be empty. A carrier has done with both parts when its send returns. */
+struct braid_packet {
+	struct iovec head, tail;
+};
+
+/* A carrier and a destination on it. */
+struct braid_route {
+	struct braid_carrier *carrier;
+	uint32_t mtu;
+	union {
+		struct {
+			union braid_sockaddr address;
+			socklen_t address_size;
+		} udp;
+		struct {
+			struct ibv_ah *handle;
+			uint32_t qp_number;
+		} ud;
+	};
+};
+
+struct braid_carrier_ops {
+	const char *link;
+	/* Makes a route, which needs no release. Datagram carriers only. */
+	int (*aim)(struct braid_carrier *carrier, const struct braid_locator *remote,
+		   struct braid_route *route);
+	/* Returns how many it took; the rest found its queue full. Never calls up. */
+	unsigned (*send)(struct braid_route *route, const struct braid_packet *packets,
+			 unsigned count);
+	/* Hands over a bounded batch of arrivals, and returns the number of events. */
+	unsigned (*poll)(struct braid_carrier *carrier);
+	void (*close)(struct braid_carrier *carrier);
+};
+
+/* The packet is valid only during the call, and may have any alignment. */
+typedef void braid_receive_fn(void *owner, struct braid_carrier *carrier, const char *packet,
+			      size_t size);
+
+struct braid_carrier {
+	const struct braid_carrier_ops *ops;
+	const struct braid_rail *rail;
+	const char *name;
+	struct braid_locator locator;
+	uint32_t capacity; /* packets that can wait for a poll */
+
+	/* The owner's: set after opening. */
+	braid_receive_fn *receive;
+	void *owner;
+	struct braid_link_stats stats;
+	struct braid_list hot_link;
+	uint32_t window;
+	bool was_used;
+};
+
+int braid_udp_open(const struct braid_rail *rail, struct braid_carrier **carrier);
+int braid_ud_open(const struct braid_rail *rail, struct braid_carrier **carrier);
+
+/* Where a peer may read a message from. This crosses the wire, cut to `count` spans. */
+struct braid_source {
+	uint8_t count; /* 0: nowhere */
+	uint8_t rail;  /* the owner's rail that the keys belong to */
+	uint8_t unused[6];
+	struct braid_span {
+		uint64_t address, length;
+		uint32_t key, unused;
+	} spans[BRAID_IOV_LIMIT];
+};
+
+static inline size_t braid_source_size(const struct braid_source *source)
+{
+	return offsetof(struct braid_source, spans) + source->count * sizeof(struct braid_span);
+}
+
+/* The spans as a buffer in the owner's address space. */
+static inline void braid_source_to_buffer(const struct braid_source *source,
+					  struct braid_buffer *buffer)
+{
+	struct iovec segments[BRAID_IOV_LIMIT];
+
+	for (unsigned i = 0; i < source->count; i++)
+		segments[i] = (struct iovec){(void *)(uintptr_t)source->spans[i].address,
+					     source->spans[i].length};
+	braid_buffer_init(buffer, segments, source->count);
+}
+
+/* A read of the first `length` bytes of a source. It belongs to the link until `finish` runs. */
+struct braid_pull {
+	const struct braid_buffer *target;
+	struct braid_source source;
+	size_t length;
+	/* Nothing touches the target once this runs, whatever the outcome. */
+	void (*finish)(struct braid_pull *pull, bool has_succeeded);
+
+	struct braid_list link;
+	struct braid_pinning *pinning;
+	size_t posted, completed;
+};
+
+#endif

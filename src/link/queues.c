@@ -1,0 +1,60 @@
+#include "link/queues.h"
+
+#include "base/log.h"
+
+#define INLINE_WANTED 256
+#define INLINE_LEAST 32
+
+int braid_inbox_repost(struct braid_inbox *inbox)
+{
+	struct ibv_recv_wr requests[BRAID_REPOST_BATCH], *refused;
+	struct ibv_sge entries[BRAID_REPOST_BATCH];
+	unsigned count = inbox->spent_count;
+
+	if (!count)
+		return 0;
+	for (unsigned i = 0; i < count; i++) {
+		entries[i] = (struct ibv_sge){
+			.addr = (uintptr_t)braid_slab_buffer(&inbox->slab, inbox->spent[i]),
+			.length = inbox->slab.stride,
+			.lkey = inbox->slab.key};
+		requests[i] = (struct ibv_recv_wr){.wr_id = BRAID_WORK_IS_RECEIVE | inbox->spent[i],
+						   .next = i + 1 < count ? &requests[i + 1] : NULL,
+						   .sg_list = &entries[i],
+						   .num_sge = 1};
+	}
+	inbox->spent_count = 0;
+
+	/* The queue has a slot for every buffer, so only a dead device refuses. */
+	int error = inbox->srq ? ibv_post_srq_recv(inbox->srq, requests, &refused)
+			       : ibv_post_recv(inbox->qp, requests, &refused);
+	if (error)
+		braid_warn("cannot post receive buffers: %s\n", strerror(error));
+	return error ? -FI_EIO : 0;
+}
+
+int braid_inbox_fill(struct braid_inbox *inbox)
+{
+	inbox->batch = braid_max(1, braid_min(BRAID_REPOST_BATCH, inbox->slab.count / 8));
+	for (uint32_t index = 0; index < inbox->slab.count; index++) {
+		inbox->spent[inbox->spent_count++] = index;
+		if (inbox->spent_count == inbox->batch && braid_inbox_repost(inbox))
+			return -FI_EIO;
+	}
+	return braid_inbox_repost(inbox);
+}
+
+struct ibv_qp *braid_create_qp(const struct braid_nic *nic, struct ibv_qp_init_attr *attributes)
+{
+	const struct ibv_qp_cap wanted = attributes->cap;
+
+	for (uint32_t inline_max = INLINE_WANTED;;
+	     inline_max = inline_max > INLINE_LEAST ? inline_max / 2 : 0) {
+		attributes->cap = wanted;
+		attributes->cap.max_inline_data = inline_max;
+
+		struct ibv_qp *qp = ibv_create_qp(nic->protection, attributes);
+		if (qp || !inline_max)
+			return qp;
+	}
+}

@@ -1,0 +1,90 @@
+/* The verbs plumbing that UD and RC share: receive buffers, queue pairs and send requests. */
+#ifndef BRAID_LINK_QUEUES_H
+#define BRAID_LINK_QUEUES_H
+
+#include "link/link.h"
+#include "memory/region.h"
+
+#define BRAID_POLL_BATCH 16
+#define BRAID_REPOST_BATCH 16
+/* A send slot is freed only by a later signalled completion, so one in this many is signalled. */
+#define BRAID_SIGNAL_INTERVAL 16
+/* Marks a receive's work id, since a failed completion has no valid opcode. */
+#define BRAID_WORK_IS_RECEIVE (1ULL << 63)
+
+/* Receive buffers, posted to one queue pair or to a shared receive queue. */
+struct braid_inbox {
+	struct braid_slab slab;
+	struct ibv_qp *qp;
+	struct ibv_srq *srq;
+	unsigned batch;
+	unsigned spent_count;
+	uint32_t spent[BRAID_REPOST_BATCH];
+};
+
+/* Posts every buffer, once `qp` or `srq` is set. */
+int braid_inbox_fill(struct braid_inbox *inbox);
+int braid_inbox_repost(struct braid_inbox *inbox);
+
+/* Hands a receive completion's packet, less its first `skip` bytes, to the carrier's owner. */
+static inline void braid_inbox_deliver(struct braid_inbox *inbox, struct braid_carrier *carrier,
+				       const struct ibv_wc *completion, uint32_t skip)
+{
+	uint32_t index = (uint32_t)completion->wr_id;
+
+	if (likely(completion->status == IBV_WC_SUCCESS && completion->byte_len >= skip))
+		carrier->receive(carrier->owner, carrier,
+				 braid_slab_buffer(&inbox->slab, index) + skip,
+				 completion->byte_len - skip);
+	else
+		carrier->stats.dropped++;
+	/* A flush means that the queue pair is dead, and would flush the buffer again at once. */
+	if (unlikely(completion->status == IBV_WC_WR_FLUSH_ERR && inbox->qp))
+		return;
+	inbox->spent[inbox->spent_count++] = index;
+	if (inbox->spent_count == inbox->batch)
+		braid_inbox_repost(inbox);
+}
+
+/* Asks for less inline data until the device agrees; `attributes` then holds what it gave. */
+struct ibv_qp *braid_create_qp(const struct braid_nic *nic, struct ibv_qp_init_attr *attributes);
+
+static inline bool braid_fits_inline(const struct braid_packet *packet, uint32_t inline_max)
+{
+	return !packet->tail.iov_len && packet->head.iov_len <= inline_max;
+}
+
+/* Describes a send, inline or else copied to `bounce`. Leaves the work id and the UD address. */
+static inline void braid_prepare_send(struct ibv_send_wr *request, struct ibv_sge *entry,
+				      const struct braid_packet *packet, char *bounce, uint32_t key)
+{
+	request->next = request + 1;
+	request->sg_list = entry;
+	request->num_sge = 1;
+	request->opcode = IBV_WR_SEND;
+	request->send_flags = bounce ? 0 : IBV_SEND_INLINE;
+	entry->addr = (uintptr_t)(bounce ? bounce : packet->head.iov_base);
+	entry->length = packet->head.iov_len + packet->tail.iov_len;
+	entry->lkey = key;
+	if (bounce) {
+		memcpy(bounce, packet->head.iov_base, packet->head.iov_len);
+		braid_copy(bounce + packet->head.iov_len, packet->tail.iov_base,
+			   packet->tail.iov_len);
+	}
+}
+
+/* Posts a chain with one doorbell, and returns how many of its requests were accepted. */
+static inline unsigned braid_post_sends(struct ibv_qp *qp, struct ibv_send_wr *requests,
+					unsigned count)
+{
+	struct ibv_send_wr *refused = NULL;
+
+	if (!count)
+		return 0;
+	requests[count - 1].next = NULL;
+	if (likely(!ibv_post_send(qp, requests, &refused)) || !refused)
+		return count;
+	return refused - requests;
+}
+
+#endif

@@ -1,0 +1,246 @@
+/* The life of the RC carrier and of its queue pairs. rc_transfer.c moves the data. */
+#include "link/rc.h"
+
+#include <stdlib.h>
+
+#include "base/host.h"
+#include "base/log.h"
+
+#define RECEIVE_DEPTH 512
+#define READ_DEPTH 16
+#define PSN_MASK 0xffffff
+/* 4.096 us << 16 is 268 ms; with every retry, a dead path is reported within a few seconds. */
+#define ACK_TIMEOUT 16
+#define RETRY_COUNT 7
+/* A full receive queue means a slow peer, never a dead one: retry for ever, every 0.64 ms. */
+#define RNR_RETRY_FOREVER 7
+#define RNR_TIMER 12
+/* Some devices, and all dead ones, never report that a queue pair has drained. */
+#define DRAIN_LIMIT_NS (100 * BRAID_MS)
+
+static void destroy(struct braid_rc_connection *connection)
+{
+	struct braid_rc *rc = braid_rc_of(connection);
+
+	ibv_destroy_qp(connection->qp);
+	braid_map_remove(&rc->by_serial, connection->serial);
+	braid_list_remove(&connection->link);
+	braid_rc_abandon_transfers(connection);
+	free(connection);
+}
+
+struct braid_rc_connection *braid_rc_create(struct braid_rc *rc, const struct braid_rail *rail,
+					    uint32_t first_psn, void *owner)
+{
+	struct braid_rc_connection *connection = NULL;
+
+	if (rc->by_serial.count < rc->connection_max)
+		connection = calloc(1, sizeof(*connection));
+	if (!connection)
+		return NULL;
+
+	struct ibv_qp_init_attr init = {.qp_context = &connection->events,
+					.send_cq = rc->cq,
+					.recv_cq = rc->cq,
+					.srq = rc->inbox.srq,
+					.cap = {.max_send_wr = rc->send_depth, .max_send_sge = 1},
+					.qp_type = IBV_QPT_RC};
+	connection->qp = braid_create_qp(rc->nic, &init);
+	if (!connection->qp) {
+		braid_info("%s gave no RC queue pair: %s\n", rail->name, strerror(errno));
+		free(connection);
+		return NULL;
+	}
+	connection->route = (struct braid_route){.carrier = &rc->carrier, .mtu = BRAID_PACKET_MAX};
+	connection->owner = owner;
+	connection->rail = rail;
+	connection->offer =
+		(struct braid_rc_offer){connection->qp->qp_num, first_psn & PSN_MASK,
+					braid_min(READ_DEPTH, rc->nic->limits.max_qp_rd_atom)};
+	connection->inline_max = init.cap.max_inline_data;
+	/* Work ids carry this rather than a pointer: a completion can outlive its queue pair. */
+	do
+		connection->serial = ++rc->last_serial & INT32_MAX;
+	while (braid_map_get(&rc->by_serial, connection->serial));
+	braid_list_init(&connection->pulls);
+	braid_list_append(&rc->connections, &connection->link);
+
+	struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_INIT,
+					 .pkey_index = rail->pkey_index,
+					 .port_num = rail->port_number,
+					 .qp_access_flags = IBV_ACCESS_REMOTE_READ};
+	if (ibv_modify_qp(connection->qp, &attributes,
+			  IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS) ||
+	    braid_map_put(&rc->by_serial, connection->serial, connection)) {
+		destroy(connection);
+		return NULL;
+	}
+	return connection;
+}
+
+static enum ibv_mtu path_mtu(uint32_t bytes)
+{
+	enum ibv_mtu mtu = IBV_MTU_4096;
+
+	while (mtu > IBV_MTU_256 && 128U << mtu > bytes)
+		mtu--;
+	return mtu;
+}
+
+int braid_rc_connect(struct braid_rc_connection *connection, const struct braid_locator *remote,
+		     const struct braid_rc_offer *offer)
+{
+	const struct braid_rail *rail = connection->rail;
+	struct ibv_qp_attr attributes = {
+		.qp_state = IBV_QPS_RTR,
+		.path_mtu = path_mtu(braid_min(rail->locator.mtu, remote->mtu)),
+		.ah_attr = braid_rail_path_to(rail, remote),
+		.dest_qp_num = offer->qp_number,
+		.rq_psn = offer->first_psn,
+		.max_dest_rd_atomic = connection->offer.read_depth,
+		.min_rnr_timer = RNR_TIMER,
+		.sq_psn = connection->offer.first_psn,
+		.max_rd_atomic = braid_min(braid_min(offer->read_depth, READ_DEPTH),
+					   rail->nic->limits.max_qp_init_rd_atom),
+		.timeout = ACK_TIMEOUT,
+		.retry_cnt = RETRY_COUNT,
+		.rnr_retry = RNR_RETRY_FOREVER,
+	};
+	int error = ibv_modify_qp(connection->qp, &attributes,
+				  IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+					  IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+					  IBV_QP_MIN_RNR_TIMER);
+
+	connection->is_connected = !error;
+	attributes.qp_state = IBV_QPS_RTS;
+	if (!error)
+		error = ibv_modify_qp(connection->qp, &attributes,
+				      IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC |
+					      IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY);
+	if (error)
+		braid_warn("cannot connect an RC queue pair on %s: %s\n", rail->name,
+			   strerror(error));
+	return error ? -FI_EIO : 0;
+}
+
+void braid_rc_retire(struct braid_rc_connection *connection, uint64_t now_ns)
+{
+	struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_ERR};
+
+	/* One that never received cannot hold a buffer of the shared queue. */
+	if (!connection->is_connected) {
+		destroy(connection);
+		return;
+	}
+	connection->owner = NULL;
+	connection->events.has_failed = true;
+	connection->destroy_by_ns = now_ns + DRAIN_LIMIT_NS;
+	/* If this fails the device is gone, and the limit above applies. */
+	ibv_modify_qp(connection->qp, &attributes, IBV_QP_STATE);
+}
+
+/* Destroying a queue pair discards its unread completions, and with them their buffers. */
+static void drain_completions(struct braid_rc *rc)
+{
+	int unread_max = rc->cq->cqe;
+
+	while (unread_max > 0 && braid_rc_poll(&rc->carrier) == BRAID_POLL_BATCH)
+		unread_max -= BRAID_POLL_BATCH;
+}
+
+void braid_rc_tend(struct braid_rc *rc, uint64_t now_ns)
+{
+	struct braid_rc_connection *finished;
+	struct braid_list due;
+
+	braid_list_init(&due);
+	braid_nic_read_events(rc->nic);
+	braid_list_each_safe (struct braid_rc_connection, connection, &rc->connections, link) {
+		if (connection->owner && connection->events.has_failed)
+			rc->broken(connection->owner);
+		else if (!connection->owner &&
+			 (connection->events.has_drained || now_ns >= connection->destroy_by_ns))
+			braid_list_move(&due, &connection->link);
+	}
+	if (!braid_list_is_empty(&due))
+		drain_completions(rc);
+	while ((finished = braid_list_pop(&due, struct braid_rc_connection, link)))
+		destroy(finished);
+}
+
+/* The shared queue goes too, so there is no need to wait for its buffers. */
+static void close_carrier(struct braid_carrier *carrier)
+{
+	struct braid_rc *rc = container_of(carrier, struct braid_rc, carrier);
+	struct braid_rc_connection *connection;
+
+	while ((connection = braid_list_pop(&rc->connections, struct braid_rc_connection, link)))
+		destroy(connection);
+	if (rc->inbox.srq)
+		ibv_destroy_srq(rc->inbox.srq);
+	if (rc->cq)
+		ibv_destroy_cq(rc->cq);
+	braid_slab_close(&rc->inbox.slab);
+	braid_slab_close(&rc->bounce);
+	braid_map_destroy(&rc->by_serial);
+	free(rc->spare_bounces);
+	free(rc);
+}
+
+static int open_queues(struct braid_rc *rc, uint32_t connection_max)
+{
+	const struct ibv_device_attr *limits = &rc->nic->limits;
+	uint32_t half_cq = limits->max_cqe / 2;
+
+	if (!limits->max_srq || !limits->max_qp_rd_atom || !limits->max_qp_init_rd_atom)
+		return -FI_EOPNOTSUPP;
+	if (braid_slab_open(&rc->inbox.slab, rc->nic, BRAID_PACKET_MAX,
+			    braid_min(braid_min(RECEIVE_DEPTH, limits->max_srq_wr), half_cq)) ||
+	    braid_slab_open(&rc->bounce, rc->nic, BRAID_PACKET_MAX, rc->inbox.slab.count / 2 + 1))
+		return -FI_ENOMEM;
+
+	/* A failing queue pair completes all its requests, signalled or not. */
+	for (rc->send_depth = BRAID_RC_SEND_DEPTH;
+	     rc->send_depth > braid_min(limits->max_qp_wr, half_cq);)
+		rc->send_depth /= 2;
+	rc->connection_max = braid_min(connection_max,
+				       (limits->max_cqe - rc->inbox.slab.count) / rc->send_depth);
+	rc->cq = ibv_create_cq(rc->nic->context,
+			       (int)(rc->inbox.slab.count + rc->connection_max * rc->send_depth),
+			       NULL, NULL, 0);
+	if (!rc->cq)
+		return -FI_ENOSPC;
+
+	struct ibv_srq_init_attr init = {.attr = {.max_wr = rc->inbox.slab.count, .max_sge = 1}};
+	rc->inbox.srq = ibv_create_srq(rc->nic->protection, &init);
+	if (!rc->inbox.srq)
+		return -FI_ENOSPC;
+	rc->spare_bounces = calloc(rc->bounce.count, sizeof(*rc->spare_bounces));
+	if (!rc->spare_bounces)
+		return -FI_ENOMEM;
+	for (; rc->spare_count < rc->bounce.count; rc->spare_count++)
+		rc->spare_bounces[rc->spare_count] = rc->spare_count;
+	return braid_inbox_fill(&rc->inbox);
+}
+
+int braid_rc_open(const struct braid_rail *rail, uint32_t connection_max, struct braid_rc **opened)
+{
+	static const struct braid_carrier_ops ops = {"rc", NULL, braid_rc_send, braid_rc_poll,
+						     close_carrier};
+	struct braid_rc *rc = calloc(1, sizeof(*rc));
+
+	if (!rc)
+		return -FI_ENOMEM;
+	rc->carrier = (struct braid_carrier){.ops = &ops, .rail = rail, .name = rail->nic->name};
+	rc->nic = rail->nic;
+	braid_list_init(&rc->connections);
+
+	int error = open_queues(rc, connection_max);
+	if (error) {
+		close_carrier(&rc->carrier);
+		return error;
+	}
+	rc->carrier.capacity = rc->inbox.slab.count - rc->inbox.batch;
+	*opened = rc;
+	return 0;
+}

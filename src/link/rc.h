@@ -1,0 +1,95 @@
+/*
+ * The RC carrier of one NIC: connections that share a receive queue, a completion queue and bounce
+ * buffers. The owner exchanges the offers; this link only builds, uses and destroys queue pairs.
+ */
+#ifndef BRAID_LINK_RC_H
+#define BRAID_LINK_RC_H
+
+#include "base/map.h"
+#include "link/queues.h"
+
+#define BRAID_RC_SEND_DEPTH 128
+
+/* What one end must know to connect to the other. This crosses the wire. */
+struct braid_rc_offer {
+	uint32_t qp_number;
+	uint32_t first_psn;
+	uint32_t read_depth; /* reads that the offerer can serve at once */
+};
+
+struct braid_rc {
+	struct braid_carrier carrier;
+	struct braid_nic *nic;
+	/* Tells a connection's owner to retire it. */
+	void (*broken)(void *connection_owner);
+
+	struct ibv_cq *cq;
+	struct braid_inbox inbox;
+	struct braid_slab bounce;
+	uint32_t *spare_bounces;
+	uint32_t spare_count;
+	uint32_t send_depth; /* a power of two */
+
+	uint32_t connection_max; /* what the completion queue has room for */
+	uint32_t last_serial;
+	struct braid_map by_serial;
+	struct braid_list connections; /* retiring ones too */
+};
+
+struct braid_rc_slot {
+	uint32_t bounce;    /* index + 1, or 0 */
+	uint32_t read_size; /* 0 for a send */
+};
+
+struct braid_rc_connection {
+	struct braid_route route;
+	struct ibv_qp *qp;
+	void *owner; /* NULL once retired */
+	const struct braid_rail *rail;
+	struct braid_rc_offer offer;
+	uint32_t serial;
+	uint32_t inline_max;
+	uint32_t posted, completed, unsignalled;
+	uint32_t bounces_held, reads_posted;
+	bool is_connected;
+	struct braid_qp_events events;
+	uint64_t destroy_by_ns;
+	struct braid_list link;
+	struct braid_list pulls;
+	struct braid_rc_slot slots[BRAID_RC_SEND_DEPTH];
+};
+
+static inline struct braid_rc *braid_rc_of(const struct braid_rc_connection *connection)
+{
+	return container_of(connection->route.carrier, struct braid_rc, carrier);
+}
+
+int braid_rc_open(const struct braid_rail *rail, uint32_t connection_max, struct braid_rc **rc);
+/* Reads events and destroys retired connections. A system call; run it every few milliseconds. */
+void braid_rc_tend(struct braid_rc *rc, uint64_t now_ns);
+
+/* NULL if the device has no queue pair to give. */
+struct braid_rc_connection *braid_rc_create(struct braid_rc *rc, const struct braid_rail *rail,
+					    uint32_t first_psn, void *owner);
+/* Afterwards the connection receives; it may send once the other end has done the same. */
+int braid_rc_connect(struct braid_rc_connection *connection, const struct braid_locator *remote,
+		     const struct braid_rc_offer *offer);
+/* Gives the connection up. Its unfinished pulls fail later, when no read can land any more. */
+void braid_rc_retire(struct braid_rc_connection *connection, uint64_t now_ns);
+
+/* Whether other connections hold every bounce buffer, so that waiting would depend on them. */
+static inline bool braid_rc_is_starved(const struct braid_rc_connection *connection)
+{
+	return !braid_rc_of(connection)->spare_count && !connection->bounces_held;
+}
+
+/* Starts RDMA reads. Fails if the target cannot be registered. */
+int braid_rc_pull(struct braid_rc_connection *connection, struct braid_pull *pull);
+
+/* Between rc.c and rc_transfer.c. */
+unsigned braid_rc_send(struct braid_route *route, const struct braid_packet *packets,
+		       unsigned count);
+unsigned braid_rc_poll(struct braid_carrier *carrier);
+void braid_rc_abandon_transfers(struct braid_rc_connection *connection);
+
+#endif

@@ -1,0 +1,301 @@
+/* The life of the shared-memory link and of its peers' mappings. All memory is nameless. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "link/shm_socket.h"
+
+#define RING_SIZE_MIN (8 * BRAID_KIB)
+#define RING_SIZE_MAX (64 * BRAID_KIB)
+
+/* The number of rings on a node is quadratic, so each endpoint makes its later ones smaller. */
+static uint32_t next_ring_size(const struct braid_shm *shm)
+{
+	if (shm->writer_count < 8)
+		return RING_SIZE_MAX;
+	return shm->writer_count < 32 ? 2 * RING_SIZE_MIN : RING_SIZE_MIN;
+}
+
+/* Private memory if `file` is -1. */
+static void *map(int file, size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			    file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, file, 0);
+
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+static void unmap(void *memory, size_t size)
+{
+	if (memory)
+		munmap(memory, size);
+}
+
+/* The seals promise readers that the memory cannot shrink under them. */
+static void *create_shared(size_t size, int *file)
+{
+	void *memory = NULL;
+
+	*file = memfd_create("braid", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (*file < 0)
+		return NULL;
+	if (!ftruncate(*file, (off_t)size) &&
+	    !fcntl(*file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL))
+		memory = map(*file, size);
+	if (!memory) {
+		close(*file);
+		*file = -1;
+	}
+	return memory;
+}
+
+static bool holds(int file, size_t size)
+{
+	struct stat status;
+
+	return !fstat(file, &status) && (size_t)status.st_size >= size;
+}
+
+int braid_shm_open(struct braid_shm *shm, uint64_t id, const struct braid_shm_upcalls *upcalls,
+		   void *owner)
+{
+	*shm = (struct braid_shm){
+		.upcalls = *upcalls, .owner = owner, .id = id, .proof = id, .listener = -1};
+	braid_list_init(&shm->hot);
+	braid_list_init(&shm->callers);
+	braid_list_init(&shm->peers);
+	braid_list_init(&shm->spare_chunks);
+	for (unsigned i = 0; i < BRAID_SHM_BELL_BITS; i++)
+		braid_list_init(&shm->cold[i]);
+	for (unsigned i = 0; i < BRAID_SHM_CHUNK_COUNT; i++)
+		braid_list_append(&shm->spare_chunks, &shm->chunks[i].link);
+	shm->segment = create_shared(sizeof(*shm->segment), &shm->segment_file);
+	if (!shm->segment)
+		shm->segment = map(-1, sizeof(*shm->segment));
+	return shm->segment ? 0 : -FI_ENOMEM;
+}
+
+int braid_shm_share(struct braid_shm *shm)
+{
+	int listener = shm->segment_file < 0 ? -FI_ENOMEM : braid_shm_listen(shm->id);
+
+	if (listener < 0)
+		return listener;
+	shm->listener = listener;
+	return 0;
+}
+
+struct braid_shm_peer *braid_shm_add_peer(struct braid_shm *shm, uint64_t id, void *owner)
+{
+	struct braid_shm_peer *peer = calloc(1, sizeof(*peer));
+
+	if (!peer)
+		return NULL;
+	peer->shm = shm;
+	peer->owner = owner;
+	peer->id = id;
+	peer->stats = id == shm->id ? &shm->self_stats : &shm->stats;
+	braid_list_init(&peer->writer.chunks);
+	braid_list_init(&peer->reader.link);
+	braid_list_append(&shm->peers, &peer->link);
+	return peer;
+}
+
+/* Each direction is set up by itself, in either order; the doorbell needs both. */
+static void offer_doorbell(struct braid_shm_peer *peer)
+{
+	if (peer->writer.ring && peer->segment)
+		atomic_store_explicit(&peer->writer.ring->writer_has_doorbell, true,
+				      memory_order_relaxed);
+}
+
+static void start_writing(struct braid_shm_peer *peer, struct braid_ring *ring, uint32_t size)
+{
+	peer->writer.ring = ring;
+	peer->writer.size = size;
+	peer->writer.frame_max = braid_ring_frame_max(size);
+	peer->shm->writer_count++;
+	offer_doorbell(peer);
+}
+
+static int connect_to_self(struct braid_shm_peer *peer)
+{
+	struct braid_ring *ring = map(-1, braid_ring_mapping_size(RING_SIZE_MAX));
+
+	if (!ring)
+		return -FI_EAGAIN;
+	peer->segment = peer->shm->segment;
+	start_writing(peer, ring, RING_SIZE_MAX);
+	braid_shm_start_reading(peer, ring, RING_SIZE_MAX);
+	return 0;
+}
+
+static int send_ring(struct braid_shm_peer *peer, int connection)
+{
+	struct braid_shm *shm = peer->shm;
+	struct braid_shm_greeting greeting = {.version = BRAID_SHM_VERSION,
+					      .ring_size = next_ring_size(shm),
+					      .to = peer->id,
+					      .from = shm->id,
+					      .proof_address = (uintptr_t)&shm->proof};
+	int files[2] = {shm->segment_file};
+	size_t mapping_size = braid_ring_mapping_size(greeting.ring_size);
+	struct braid_ring *ring = create_shared(mapping_size, &files[1]);
+
+	if (!ring)
+		return -FI_ENOMEM;
+	memcpy(greeting.introduction, shm->introduction.iov_base, shm->introduction.iov_len);
+
+	/* From here the kernel keeps the ring for the reader, even if we exit before it looks. */
+	int error = braid_shm_greet(connection, &greeting, shm->introduction.iov_len, files);
+	close(files[1]);
+	if (error)
+		unmap(ring, mapping_size);
+	else
+		start_writing(peer, ring, greeting.ring_size);
+	return error;
+}
+
+int braid_shm_connect(struct braid_shm_peer *peer)
+{
+	if (peer->id == peer->shm->id)
+		return connect_to_self(peer);
+
+	int connection = braid_shm_dial(peer->id);
+	int error = connection < 0 ? connection : send_ring(peer, connection);
+
+	if (connection >= 0)
+		close(connection);
+	/* A peer that greeted us was on this node, so it has gone; braid_shm_tend will say so. */
+	if (peer->reader.ring && (error == -FI_ECONNREFUSED || error == -EPIPE)) {
+		peer->has_vanished = true;
+		return -FI_EAGAIN;
+	}
+	return error;
+}
+
+int braid_shm_attach(struct braid_shm *shm, const struct braid_shm_greeting *greeting,
+		     size_t introduction_size, const int files[2], pid_t process)
+{
+	uint32_t size = greeting->ring_size;
+
+	if (size < RING_SIZE_MIN || size > RING_SIZE_MAX || (size & (size - 1)) ||
+	    !holds(files[0], sizeof(struct braid_shm_segment)) ||
+	    !holds(files[1], braid_ring_mapping_size(size)) || greeting->from == shm->id)
+		return -FI_EINVAL;
+
+	struct braid_shm_segment *segment = map(files[0], sizeof(*segment));
+	struct braid_ring *ring = map(files[1], braid_ring_mapping_size(size));
+	struct braid_shm_peer *peer = NULL;
+	int error = -FI_ENOMEM;
+
+	if (segment && ring)
+		error = shm->upcalls.greeted(shm->owner, greeting->from, greeting->introduction,
+					     introduction_size, &peer);
+	if (error || peer->reader.ring) {
+		unmap(segment, sizeof(*segment));
+		unmap(ring, braid_ring_mapping_size(size));
+		return error ? error : -FI_EALREADY;
+	}
+	peer->segment = segment;
+	peer->process = process;
+	peer->proof_address = greeting->proof_address;
+	braid_shm_start_reading(peer, ring, size);
+	offer_doorbell(peer);
+	return 0;
+}
+
+static void release(struct braid_shm_peer *peer, enum braid_ring_end end)
+{
+	struct braid_shm_writer *writer = &peer->writer;
+
+	if (writer->ring) {
+		/* Pairs with the acquire in end_of: every frame is visible before the end is. */
+		atomic_store_explicit(&writer->ring->writer_end, end, memory_order_release);
+		unmap(writer->ring, braid_ring_mapping_size(writer->size));
+		peer->shm->writer_count--;
+	}
+	if (peer->id != peer->shm->id) {
+		unmap(peer->reader.ring, braid_ring_mapping_size(peer->reader.size));
+		unmap(peer->segment, sizeof(*peer->segment));
+	}
+	braid_list_remove(&peer->reader.link);
+	braid_list_remove(&peer->link);
+	free(peer);
+}
+
+void braid_shm_remove_peer(struct braid_shm_peer *peer, bool has_departed)
+{
+	/* A peer that may still read keeps its chunks: reusing them would hand it wrong bytes. */
+	braid_list_each_safe (struct braid_shm_chunk, chunk, &peer->writer.chunks, link)
+		if (has_departed)
+			braid_list_move(&peer->shm->spare_chunks, &chunk->link);
+	release(peer, BRAID_RING_ABANDONED);
+}
+
+void braid_shm_close(struct braid_shm *shm)
+{
+	struct braid_shm_peer *peer;
+
+	/* Before the application gets its buffers back, and so before it can change them. */
+	shm->proof = 0;
+	atomic_thread_fence(memory_order_seq_cst);
+	while ((peer = braid_list_pop(&shm->peers, struct braid_shm_peer, link)))
+		release(peer, BRAID_RING_CLOSED);
+	braid_shm_hang_up(shm);
+	unmap(shm->segment, sizeof(*shm->segment));
+	if (shm->segment_file >= 0)
+		close(shm->segment_file);
+}
+
+void braid_shm_check_alive(struct braid_shm_peer *peer)
+{
+	if (peer->id == peer->shm->id)
+		return;
+
+	int connection = braid_shm_dial(peer->id);
+	if (connection >= 0)
+		close(connection);
+	peer->has_vanished |= connection == -FI_ECONNREFUSED;
+}
+
+unsigned braid_shm_accept(struct braid_shm *shm)
+{
+	unsigned answered;
+
+	braid_shm_answer_callers(shm, &answered);
+	return answered;
+}
+
+static enum braid_ring_end end_of(const struct braid_shm_peer *peer)
+{
+	if (!peer->reader.ring)
+		return BRAID_RING_OPEN;
+	return atomic_load_explicit(&peer->reader.ring->writer_end, memory_order_acquire);
+}
+
+static void report_departure(struct braid_shm_peer *peer)
+{
+	unsigned answered;
+
+	/* Its last words may be in a greeting that we have not heard yet. */
+	if (peer->has_vanished && !peer->reader.ring &&
+	    !braid_shm_answer_callers(peer->shm, &answered))
+		return;
+
+	enum braid_ring_end end = end_of(peer);
+	if (peer->is_corrupt || !peer->reader.ring || !braid_shm_has_frame(&peer->reader))
+		peer->shm->upcalls.departed(peer->owner,
+					    end == BRAID_RING_CLOSED && !peer->is_corrupt);
+}
+
+void braid_shm_tend(struct braid_shm *shm)
+{
+	braid_shm_choose_hot_rings(shm);
+	braid_list_each (struct braid_shm_peer, peer, &shm->peers, link)
+		if (peer->has_vanished || peer->is_corrupt || end_of(peer) != BRAID_RING_OPEN)
+			report_departure(peer);
+}

@@ -1,0 +1,167 @@
+/*
+ * The shared-memory link. It delivers frames once and in order by itself. An endpoint reaches
+ * itself through it too, by a private ring, even when sharing is not allowed.
+ */
+#ifndef BRAID_LINK_SHM_H
+#define BRAID_LINK_SHM_H
+
+#include <sys/types.h>
+
+#include "link/link.h"
+#include "link/shm_layout.h"
+
+struct braid_shm_writer {
+	struct braid_ring *ring;
+	uint64_t position;
+	uint64_t limit;	     /* how far `position` may go, as of the last look at the reader */
+	uint64_t clean_from; /* cells before this may begin with old payload */
+	uint32_t size;
+	uint32_t frame_max;
+	uint32_t chunk_count;
+	struct braid_shm_chunk *reserved_chunk;
+	struct braid_list chunks; /* in use, oldest first */
+};
+
+struct braid_shm_reader {
+	struct braid_ring *ring;
+	uint64_t position;
+	uint64_t position_when_tended;
+	uint32_t size;
+	uint8_t bell_bit;
+	bool is_hot;
+	struct braid_list link; /* on the hot list, or its bit's cold list */
+};
+
+struct braid_shm_peer {
+	struct braid_shm_writer writer;
+	struct braid_shm_reader reader;
+	struct braid_shm_segment *segment; /* theirs, once they have greeted us */
+	struct braid_link_stats *stats;
+	struct braid_shm *shm;
+	void *owner;
+
+	uint64_t id;
+	uint64_t proof_address;
+	pid_t process; /* 0 if we cannot read its memory */
+	bool has_vanished;
+	bool is_corrupt;
+	struct braid_list link;
+};
+
+struct braid_shm_upcalls {
+	/* Gives the braid_shm_add_peer entry for a greeting. -FI_ENOMEM asks to hear it again. */
+	int (*greeted)(void *owner, uint64_t id, const void *introduction, size_t size,
+		       struct braid_shm_peer **peer);
+	void (*deliver)(void *peer_owner, const char *frame, size_t size);
+	/* Every frame of the peer's has been delivered, and no more will come. */
+	void (*departed)(void *peer_owner, bool has_closed);
+};
+
+struct braid_shm_chunk {
+	struct braid_list link;
+	uint64_t free_at; /* the reader's position */
+};
+
+struct braid_shm {
+	struct braid_list hot;
+	struct braid_shm_segment *segment;
+	struct braid_shm_upcalls upcalls;
+	void *owner;
+	uint64_t id;
+	volatile uint64_t proof;
+
+	int segment_file;
+	int listener; /* -1 unless sharing */
+	struct braid_list callers;
+	struct iovec introduction; /* the owner's, for each peer that we connect to */
+
+	struct braid_list peers;
+	unsigned writer_count, reader_count;
+	struct braid_list cold[BRAID_SHM_BELL_BITS];
+	struct braid_list spare_chunks;
+	struct braid_shm_chunk chunks[BRAID_SHM_CHUNK_COUNT];
+	struct braid_link_stats stats, self_stats;
+};
+
+int braid_shm_open(struct braid_shm *shm, uint64_t id, const struct braid_shm_upcalls *upcalls,
+		   void *owner);
+/* Lets other processes in. */
+int braid_shm_share(struct braid_shm *shm);
+void braid_shm_close(struct braid_shm *shm);
+
+struct braid_shm_peer *braid_shm_add_peer(struct braid_shm *shm, uint64_t id, void *owner);
+/* Makes the ring to a peer. -FI_EAGAIN: ask again later. Other errors: not by shared memory. */
+int braid_shm_connect(struct braid_shm_peer *peer);
+/* `has_departed` if the peer is known to read no more. */
+void braid_shm_remove_peer(struct braid_shm_peer *peer, bool has_departed);
+bool braid_shm_has_unread(const struct braid_shm_peer *peer);
+/* Looks for a peer that died without closing. Several system calls. */
+void braid_shm_check_alive(struct braid_shm_peer *peer);
+
+/* Answers new peers. One system call when there is none. */
+unsigned braid_shm_accept(struct braid_shm *shm);
+/* Reports departures and chooses the rings to poll. Run it about every millisecond. */
+void braid_shm_tend(struct braid_shm *shm);
+unsigned braid_shm_poll(struct braid_shm *shm);
+
+/* Copies straight from the peer's memory. False if that is refused; the target is then undefined.
+ */
+bool braid_shm_pull(struct braid_shm_peer *peer, const struct braid_pull *pull);
+
+/* Between the files of this link. */
+int braid_shm_attach(struct braid_shm *shm, const struct braid_shm_greeting *greeting,
+		     size_t introduction_size, const int files[2], pid_t process);
+void braid_shm_start_reading(struct braid_shm_peer *peer, struct braid_ring *ring, uint32_t size);
+bool braid_shm_has_frame(const struct braid_shm_reader *reader);
+void braid_shm_choose_hot_rings(struct braid_shm *shm);
+void *braid_shm_reserve_slowly(struct braid_shm_peer *peer, size_t *size, size_t least);
+uint16_t braid_shm_commit_chunk(struct braid_shm_peer *peer);
+
+static inline struct braid_ring_cell *braid_shm_cell(struct braid_ring *ring, uint32_t ring_size,
+						     uint64_t position)
+{
+	return (struct braid_ring_cell *)(ring->cells + (position & (ring_size - 1)));
+}
+
+/* Space for a frame of `*size` bytes, which it may cut to `least`. A commit must follow. */
+BRAID_INLINE void *braid_shm_reserve(struct braid_shm_peer *peer, size_t *size, size_t least)
+{
+	struct braid_shm_writer *writer = &peer->writer;
+
+	if (likely(*size <= writer->frame_max &&
+		   writer->position + braid_ring_span(*size) <= writer->limit))
+		return braid_shm_cell(writer->ring, writer->size, writer->position)->frame;
+	return braid_shm_reserve_slowly(peer, size, least);
+}
+
+/* Publishes the reserved frame, which may have turned out smaller. */
+BRAID_INLINE void braid_shm_commit(struct braid_shm_peer *peer, size_t size)
+{
+	struct braid_shm_writer *writer = &peer->writer;
+	struct braid_ring *ring = writer->ring;
+	uint64_t start = writer->position;
+	struct braid_ring_cell *cell = braid_shm_cell(ring, writer->size, start);
+	uint16_t chunk = unlikely(writer->reserved_chunk) ? braid_shm_commit_chunk(peer) : 0;
+	size_t span = braid_ring_span(chunk ? 0 : size);
+
+	writer->position = start + span;
+	/* The reader will look at the next cell, where old payload could pass for a stamp. */
+	if (writer->position < writer->clean_from)
+		atomic_store_explicit(&braid_shm_cell(ring, writer->size, start + span)->stamp, 0,
+				      memory_order_relaxed);
+	if (span > BRAID_CACHE_LINE)
+		writer->clean_from = start + span + writer->size;
+	cell->size = size;
+	cell->chunk = chunk;
+	/* Pairs with the acquire in braid_shm_has_frame. */
+	atomic_store_explicit(&cell->stamp, braid_ring_stamp(start), memory_order_release);
+	peer->stats->messages++;
+	peer->stats->bytes += size;
+
+	/* With no fence here a bell can be missed; braid_shm_choose_hot_rings makes up for it. */
+	uint64_t bell = atomic_load_explicit(&ring->bell, memory_order_relaxed);
+	if (unlikely(bell) && peer->segment)
+		atomic_fetch_or_explicit(&peer->segment->doorbell, bell, memory_order_release);
+}
+
+#endif

@@ -1,0 +1,185 @@
+/* Reads rings, decides which of them to poll, and finds space for the writers' larger frames. */
+#include "link/shm.h"
+
+/* Rings that stay polled even when idle. */
+#define HOT_MAX 8
+/* Frames from one ring in one poll, so that a flood cannot starve the others. */
+#define READ_BATCH 32
+/* One sleeping reader must not hold the whole pool. */
+#define CHUNKS_PER_PEER (BRAID_SHM_CHUNK_COUNT / 4)
+
+static void look_at_reader(struct braid_shm_peer *peer)
+{
+	struct braid_shm_writer *writer = &peer->writer;
+	/* Pairs with the release in read_ring. */
+	uint64_t consumed = atomic_load_explicit(&writer->ring->consumed, memory_order_acquire);
+
+	/* One cell stays free, for the writer to clear. */
+	writer->limit = consumed + writer->size - BRAID_CACHE_LINE;
+	braid_list_each_safe (struct braid_shm_chunk, chunk, &writer->chunks, link) {
+		if (chunk->free_at > consumed)
+			break;
+		braid_list_remove(&chunk->link);
+		braid_list_prepend(&peer->shm->spare_chunks, &chunk->link);
+		writer->chunk_count--;
+	}
+}
+
+bool braid_shm_has_unread(const struct braid_shm_peer *peer)
+{
+	const struct braid_shm_writer *writer = &peer->writer;
+
+	return writer->ring && atomic_load_explicit(&writer->ring->consumed,
+						    memory_order_relaxed) != writer->position;
+}
+
+static struct braid_shm_chunk *find_chunk(struct braid_shm *shm)
+{
+	if (braid_list_is_empty(&shm->spare_chunks))
+		braid_list_each (struct braid_shm_peer, peer, &shm->peers, link)
+			if (peer->writer.chunk_count)
+				look_at_reader(peer);
+	return braid_list_first(&shm->spare_chunks, struct braid_shm_chunk, link);
+}
+
+void *braid_shm_reserve_slowly(struct braid_shm_peer *peer, size_t *size, size_t least)
+{
+	struct braid_shm_writer *writer = &peer->writer;
+	struct braid_shm *shm = peer->shm;
+
+	look_at_reader(peer);
+	if (*size > writer->frame_max) {
+		if (writer->chunk_count == CHUNKS_PER_PEER ||
+		    writer->position + BRAID_CACHE_LINE > writer->limit)
+			return NULL;
+		writer->reserved_chunk = find_chunk(shm);
+		if (writer->reserved_chunk) {
+			*size = braid_min(*size, BRAID_SHM_CHUNK_SIZE);
+			return shm->segment->chunks[writer->reserved_chunk - shm->chunks];
+		}
+		/* Other readers hold the pool. Small frames keep this one independent of them. */
+		*size = writer->frame_max;
+	}
+	if (*size < least || writer->position + braid_ring_span(*size) > writer->limit)
+		return NULL;
+	return braid_shm_cell(writer->ring, writer->size, writer->position)->frame;
+}
+
+uint16_t braid_shm_commit_chunk(struct braid_shm_peer *peer)
+{
+	struct braid_shm_writer *writer = &peer->writer;
+	struct braid_shm_chunk *chunk = writer->reserved_chunk;
+
+	writer->reserved_chunk = NULL;
+	writer->chunk_count++;
+	chunk->free_at = writer->position + BRAID_CACHE_LINE;
+	braid_list_move(&writer->chunks, &chunk->link);
+	return chunk - peer->shm->chunks + 1;
+}
+
+bool braid_shm_has_frame(const struct braid_shm_reader *reader)
+{
+	struct braid_ring_cell *cell = braid_shm_cell(reader->ring, reader->size, reader->position);
+
+	return atomic_load_explicit(&cell->stamp, memory_order_acquire) ==
+	       braid_ring_stamp(reader->position);
+}
+
+static __attribute__((noinline)) unsigned read_ring(struct braid_shm_peer *peer)
+{
+	struct braid_shm_reader *reader = &peer->reader;
+	unsigned count = 0;
+
+	do {
+		struct braid_ring_cell *cell =
+			braid_shm_cell(reader->ring, reader->size, reader->position);
+		size_t size = cell->size, chunk = cell->chunk;
+
+		if (unlikely(chunk ? chunk > BRAID_SHM_CHUNK_COUNT || size > BRAID_SHM_CHUNK_SIZE
+				   : size > braid_ring_frame_max(reader->size))) {
+			peer->is_corrupt = true;
+			break;
+		}
+		peer->shm->upcalls.deliver(
+			peer->owner, chunk ? peer->segment->chunks[chunk - 1] : cell->frame, size);
+		reader->position += braid_ring_span(chunk ? 0 : size);
+		count++;
+		/* A chunk goes back at once, so that the writer fills it while we copy the next. */
+		if (chunk)
+			atomic_store_explicit(&reader->ring->consumed, reader->position,
+					      memory_order_release);
+	} while (count < READ_BATCH && braid_shm_has_frame(reader));
+	atomic_store_explicit(&reader->ring->consumed, reader->position, memory_order_release);
+	return count;
+}
+
+static void set_hot(struct braid_shm_peer *peer, bool is_hot)
+{
+	struct braid_shm_reader *reader = &peer->reader;
+	struct braid_shm *shm = peer->shm;
+
+	reader->is_hot = is_hot;
+	braid_list_move(is_hot ? &shm->hot : &shm->cold[reader->bell_bit], &reader->link);
+	atomic_store_explicit(&reader->ring->bell, is_hot ? 0 : 1ULL << reader->bell_bit,
+			      memory_order_relaxed);
+}
+
+void braid_shm_start_reading(struct braid_shm_peer *peer, struct braid_ring *ring, uint32_t size)
+{
+	peer->reader.ring = ring;
+	peer->reader.size = size;
+	peer->reader.bell_bit = peer->shm->reader_count++ % BRAID_SHM_BELL_BITS;
+	set_hot(peer, true);
+}
+
+static __attribute__((noinline)) void answer_doorbell(struct braid_shm *shm)
+{
+	/* Pairs with the release in braid_shm_commit. */
+	uint64_t bits = atomic_exchange_explicit(&shm->segment->doorbell, 0, memory_order_acquire);
+
+	for (; bits; bits &= bits - 1) {
+		struct braid_list *cold = &shm->cold[__builtin_ctzll(bits)];
+
+		braid_list_each_safe (struct braid_shm_peer, peer, cold, reader.link)
+			if (braid_shm_has_frame(&peer->reader))
+				set_hot(peer, true);
+	}
+}
+
+unsigned braid_shm_poll(struct braid_shm *shm)
+{
+	unsigned count = 0;
+
+	if (unlikely(atomic_load_explicit(&shm->segment->doorbell, memory_order_relaxed)))
+		answer_doorbell(shm);
+	braid_list_each (struct braid_shm_peer, peer, &shm->hot, reader.link)
+		if (braid_shm_has_frame(&peer->reader))
+			count += read_ring(peer);
+	return count;
+}
+
+void braid_shm_choose_hot_rings(struct braid_shm *shm)
+{
+	unsigned hot_count = 0;
+
+	braid_list_each (struct braid_shm_peer, peer, &shm->peers, link)
+		hot_count += peer->reader.is_hot;
+	braid_list_each (struct braid_shm_peer, peer, &shm->peers, link) {
+		struct braid_shm_reader *reader = &peer->reader;
+		bool was_idle = reader->position == reader->position_when_tended;
+
+		if (!reader->ring)
+			continue;
+		reader->position_when_tended = reader->position;
+		if (reader->is_hot && was_idle && hot_count > HOT_MAX &&
+		    atomic_load_explicit(&reader->ring->writer_has_doorbell,
+					 memory_order_relaxed)) {
+			set_hot(peer, false);
+			hot_count--;
+			atomic_thread_fence(memory_order_seq_cst);
+		}
+		/* This also finds, one round late, a frame written just as its ring went cold. */
+		if (!reader->is_hot && braid_shm_has_frame(reader))
+			set_hot(peer, true);
+	}
+}

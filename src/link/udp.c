@@ -1,0 +1,246 @@
+/* The UDP carrier: one unconnected socket, with runs of equal packets joined by GSO and GRO. */
+#include <netinet/udp.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "link/link.h"
+
+#define RECEIVE_BATCH 8
+#define RECEIVE_BUFFER_SIZE (64 * BRAID_KIB)
+#define SOCKET_BUFFER_SIZE (4 * BRAID_MIB)
+/* The kernel's bounds on one segmented send. */
+#define GSO_SEGMENT_MAX 64
+#define GSO_SIZE_MAX 65000
+/* What the kernel charges a queued packet beyond its bytes. */
+#define PACKET_OVERHEAD 1024
+
+union control {
+	char bytes[CMSG_SPACE(sizeof(int))];
+	size_t alignment;
+};
+
+struct udp {
+	struct braid_carrier carrier;
+	int socket;
+	bool can_segment;
+	struct mmsghdr arrivals[RECEIVE_BATCH];
+	struct iovec buffers[RECEIVE_BATCH];
+	union control controls[RECEIVE_BATCH];
+	char memory[];
+};
+
+static struct udp *udp_of(struct braid_carrier *carrier)
+{
+	return container_of(carrier, struct udp, carrier);
+}
+
+static size_t size_of(const struct braid_packet *packet)
+{
+	return packet->head.iov_len + packet->tail.iov_len;
+}
+
+static int aim(struct braid_carrier *carrier, const struct braid_locator *remote,
+	       struct braid_route *route)
+{
+	route->carrier = carrier;
+	route->mtu = braid_min(carrier->locator.mtu, remote->mtu);
+	route->udp.address_size =
+		braid_ip_to_sockaddr(&remote->ip, remote->port, &route->udp.address);
+	return 0;
+}
+
+/* How many packets can leave as one: equal in size, except that the last may be shorter. */
+static unsigned run_length(const struct udp *udp, const struct braid_packet *packets,
+			   unsigned count)
+{
+	size_t segment = size_of(packets);
+	unsigned limit = udp->can_segment ? braid_min(GSO_SEGMENT_MAX, GSO_SIZE_MAX / segment) : 1;
+	unsigned length = 1;
+
+	limit = braid_min(limit, count);
+	while (length < limit && size_of(&packets[length - 1]) == segment &&
+	       size_of(&packets[length]) <= segment)
+		length++;
+	return length;
+}
+
+static void ask_for_segments(struct msghdr *message, union control *control, uint16_t segment)
+{
+	memset(control, 0, sizeof(*control));
+	message->msg_control = control;
+	message->msg_controllen = CMSG_SPACE(sizeof(segment));
+
+	struct cmsghdr *header = CMSG_FIRSTHDR(message);
+	header->cmsg_level = SOL_UDP;
+	header->cmsg_type = UDP_SEGMENT;
+	header->cmsg_len = CMSG_LEN(sizeof(segment));
+	memcpy(CMSG_DATA(header), &segment, sizeof(segment));
+}
+
+/* Any other failure, such as a missing route or a firewall's refusal, is a loss like any other. */
+static bool is_full(void)
+{
+	return errno == EAGAIN || errno == EINTR;
+}
+
+/* Returns how many packets are dealt with, or -1 if the socket is full. */
+static int send_batch(struct udp *udp, struct braid_route *route,
+		      const struct braid_packet *packets, unsigned count)
+{
+	_Static_assert(sizeof(struct braid_packet) == 2 * sizeof(struct iovec), "a pair of iovecs");
+	struct mmsghdr messages[BRAID_BATCH_MAX];
+	union control controls[BRAID_BATCH_MAX];
+	unsigned message_count = 0, at = 0;
+
+	do {
+		unsigned length = run_length(udp, packets + at, count - at);
+		struct msghdr *message = &messages[message_count].msg_hdr;
+
+		*message = (struct msghdr){.msg_name = &route->udp.address,
+					   .msg_namelen = route->udp.address_size,
+					   .msg_iov = (struct iovec *)&packets[at],
+					   .msg_iovlen = 2 * length};
+		if (length > 1)
+			ask_for_segments(message, &controls[message_count], size_of(&packets[at]));
+		message_count++;
+		at += length;
+	} while (at < count);
+
+	int sent = sendmmsg(udp->socket, messages, message_count, 0);
+	if (sent < 0 && is_full())
+		return -1;
+	if (sent < 0 && messages[0].msg_hdr.msg_control &&
+	    (errno == EIO || errno == EINVAL || errno == EMSGSIZE)) {
+		braid_info("%s refuses UDP segmentation: %s\n", udp->carrier.name, strerror(errno));
+		udp->can_segment = false;
+		return 0;
+	}
+
+	int done = (int)messages[0].msg_hdr.msg_iovlen / 2;
+	for (int i = 1; i < sent; i++)
+		done += (int)messages[i].msg_hdr.msg_iovlen / 2;
+	return done;
+}
+
+static unsigned send_packets(struct braid_route *route, const struct braid_packet *packets,
+			     unsigned count)
+{
+	struct udp *udp = udp_of(route->carrier);
+	unsigned taken = 0;
+
+	if (count == 1 && !packets->tail.iov_len)
+		return sendto(udp->socket, packets->head.iov_base, packets->head.iov_len, 0,
+			      &route->udp.address.any, route->udp.address_size) >= 0 ||
+		       !is_full();
+	while (taken < count) {
+		int done = send_batch(udp, route, packets + taken, count - taken);
+
+		if (done < 0)
+			break;
+		taken += done;
+	}
+	return taken;
+}
+
+static size_t segment_size(struct mmsghdr *arrival)
+{
+	struct cmsghdr *header = CMSG_FIRSTHDR(&arrival->msg_hdr);
+	int size = 0;
+
+	if (header && header->cmsg_level == SOL_UDP && header->cmsg_type == UDP_GRO)
+		memcpy(&size, CMSG_DATA(header), sizeof(size));
+	return size > 0 ? (size_t)size : arrival->msg_len;
+}
+
+static unsigned poll_socket(struct braid_carrier *carrier)
+{
+	struct udp *udp = udp_of(carrier);
+	int count = recvmmsg(udp->socket, udp->arrivals, RECEIVE_BATCH, 0, NULL);
+
+	for (int i = 0; i < count; i++) {
+		struct mmsghdr *arrival = &udp->arrivals[i];
+		const char *bytes = udp->buffers[i].iov_base;
+		size_t segment = segment_size(arrival);
+
+		arrival->msg_hdr.msg_controllen = sizeof(union control);
+		if (arrival->msg_hdr.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) {
+			carrier->stats.dropped++;
+			continue;
+		}
+		for (size_t at = 0; at < arrival->msg_len; at += segment)
+			carrier->receive(carrier->owner, carrier, bytes + at,
+					 braid_min(segment, arrival->msg_len - at));
+	}
+	return count > 0 ? count : 0;
+}
+
+static void close_socket(struct braid_carrier *carrier)
+{
+	struct udp *udp = udp_of(carrier);
+
+	if (udp->socket >= 0)
+		close(udp->socket);
+	free(udp);
+}
+
+static int bind_socket(struct udp *udp)
+{
+	struct braid_locator *locator = &udp->carrier.locator;
+	union braid_sockaddr address;
+	socklen_t size = braid_ip_to_sockaddr(&locator->ip, 0, &address);
+
+	udp->socket = socket(address.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (udp->socket < 0 || bind(udp->socket, &address.any, size) ||
+	    getsockname(udp->socket, &address.any, &size))
+		return -errno;
+	locator->port = ntohs(address.any.sa_family == AF_INET ? address.v4.sin_port
+							       : address.v6.sin6_port);
+	return 0;
+}
+
+/* The kernel may grant less than we ask, or nothing; the window follows what it granted. */
+static void tune_socket(struct udp *udp)
+{
+	int wanted = SOCKET_BUFFER_SIZE, granted = 0, on = 1, off = 0;
+	socklen_t size = sizeof(granted);
+
+	setsockopt(udp->socket, SOL_SOCKET, SO_RCVBUF, &wanted, sizeof(wanted));
+	setsockopt(udp->socket, SOL_SOCKET, SO_SNDBUF, &wanted, sizeof(wanted));
+	setsockopt(udp->socket, SOL_UDP, UDP_GRO, &on, sizeof(on));
+	/* A kernel that lacks the option would ignore our request and send one huge datagram. */
+	udp->can_segment = !setsockopt(udp->socket, SOL_UDP, UDP_SEGMENT, &off, sizeof(off));
+	getsockopt(udp->socket, SOL_SOCKET, SO_RCVBUF, &granted, &size);
+	udp->carrier.capacity = granted / (udp->carrier.locator.mtu * 3 / 2 + PACKET_OVERHEAD);
+}
+
+int braid_udp_open(const struct braid_rail *rail, struct braid_carrier **carrier)
+{
+	static const struct braid_carrier_ops ops = {"udp", aim, send_packets, poll_socket,
+						     close_socket};
+	struct udp *udp = malloc(sizeof(*udp) + RECEIVE_BATCH * RECEIVE_BUFFER_SIZE);
+
+	if (!udp)
+		return -FI_ENOMEM;
+	*udp = (struct udp){
+		.carrier = {
+			.ops = &ops, .rail = rail, .name = rail->name, .locator = rail->locator}};
+	udp->carrier.locator.mtu = braid_min(rail->locator.mtu, BRAID_PACKET_MAX);
+
+	int error = bind_socket(udp);
+	if (error) {
+		close_socket(&udp->carrier);
+		return error;
+	}
+	tune_socket(udp);
+	for (unsigned i = 0; i < RECEIVE_BATCH; i++) {
+		udp->buffers[i] =
+			(struct iovec){udp->memory + i * RECEIVE_BUFFER_SIZE, RECEIVE_BUFFER_SIZE};
+		udp->arrivals[i].msg_hdr = (struct msghdr){.msg_iov = &udp->buffers[i],
+							   .msg_iovlen = 1,
+							   .msg_control = &udp->controls[i],
+							   .msg_controllen = sizeof(union control)};
+	}
+	*carrier = &udp->carrier;
+	return 0;
+}

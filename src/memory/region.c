@@ -1,0 +1,100 @@
+#include "memory/region.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "base/log.h"
+
+#define SLAB_COUNT_MIN 16
+
+struct ibv_mr *braid_region_on(struct braid_region *region, const struct braid_nic *nic)
+{
+	struct ibv_mr **registration = &region->registrations[nic->index];
+
+	/* The parentheses bypass a macro that picks another call when `access` is not constant. */
+	if (!*registration)
+		*registration = (ibv_reg_mr)(nic->protection, region->range.iov_base,
+					     region->range.iov_len, region->access);
+	return *registration;
+}
+
+void braid_region_release(struct braid_region *region)
+{
+	for (unsigned i = 0; i < BRAID_NIC_MAX; i++) {
+		if (region->registrations[i])
+			ibv_dereg_mr(region->registrations[i]);
+		region->registrations[i] = NULL;
+	}
+}
+
+struct braid_pinning *braid_pin(const struct braid_buffer *buffer, size_t length, int access,
+				const struct braid_nic *nic)
+{
+	struct iovec runs[BRAID_IOV_LIMIT];
+	unsigned count = braid_buffer_runs(buffer, 0, length, runs);
+	struct braid_pinning *pinning =
+		calloc(1, sizeof(*pinning) + count * sizeof(struct braid_region));
+
+	if (!pinning)
+		return NULL;
+	pinning->count = count;
+	for (unsigned i = 0; i < count; i++) {
+		pinning->regions[i].range = runs[i];
+		pinning->regions[i].access = access;
+		if (!braid_region_on(&pinning->regions[i], nic)) {
+			braid_info("%s cannot register %zu bytes (%s): copying instead\n",
+				   nic->name, runs[i].iov_len, strerror(errno));
+			braid_unpin(pinning);
+			return NULL;
+		}
+	}
+	return pinning;
+}
+
+void braid_unpin(struct braid_pinning *pinning)
+{
+	for (unsigned i = 0; pinning && i < pinning->count; i++)
+		braid_region_release(&pinning->regions[i]);
+	free(pinning);
+}
+
+static bool try_slab(struct braid_slab *slab, const struct braid_nic *nic)
+{
+	size_t size = (size_t)slab->stride * slab->count;
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (memory == MAP_FAILED)
+		return false;
+	/* Spares a fork from copying pinned pages that the child cannot use. */
+	madvise(memory, size, MADV_DONTFORK);
+	slab->region = (struct braid_region){{memory, size}, IBV_ACCESS_LOCAL_WRITE, {0}};
+
+	struct ibv_mr *registration = braid_region_on(&slab->region, nic);
+	if (!registration) {
+		braid_slab_close(slab);
+		return false;
+	}
+	slab->key = registration->lkey;
+	return true;
+}
+
+int braid_slab_open(struct braid_slab *slab, const struct braid_nic *nic, uint32_t buffer_size,
+		    uint32_t count)
+{
+	*slab = (struct braid_slab){.stride = braid_round_up(buffer_size, BRAID_CACHE_LINE),
+				    .count = count};
+	while (!try_slab(slab, nic)) {
+		if (slab->count <= SLAB_COUNT_MIN)
+			return -FI_ENOMEM;
+		slab->count /= 2;
+	}
+	return 0;
+}
+
+void braid_slab_close(struct braid_slab *slab)
+{
+	braid_region_release(&slab->region);
+	if (slab->region.range.iov_base)
+		munmap(slab->region.range.iov_base, slab->region.range.iov_len);
+	slab->region.range.iov_base = NULL;
+}

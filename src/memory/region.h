@@ -1,0 +1,48 @@
+/* A range of memory, registered with each NIC when that NIC first needs it. */
+#ifndef BRAID_MEMORY_REGION_H
+#define BRAID_MEMORY_REGION_H
+
+#include "base/buffer.h"
+#include "rail/rail.h"
+
+struct braid_region {
+	struct iovec range;
+	int access;
+	struct ibv_mr *registrations[BRAID_NIC_MAX];
+};
+
+/* NULL if the NIC refuses; callers then copy instead. */
+struct ibv_mr *braid_region_on(struct braid_region *region, const struct braid_nic *nic);
+void braid_region_release(struct braid_region *region);
+
+/* The first bytes of an application's buffer, registered for the time of one transfer. */
+struct braid_pinning {
+	unsigned count;
+	struct braid_region regions[];
+};
+
+/* One region per run of the first `length` bytes. NULL if any cannot be registered. */
+struct braid_pinning *braid_pin(const struct braid_buffer *buffer, size_t length, int access,
+				const struct braid_nic *nic);
+/* Accepts NULL. On return no NIC can reach the memory through these keys. */
+void braid_unpin(struct braid_pinning *pinning);
+
+/* Equal buffers of our own, registered with one NIC for as long as a link is open. */
+struct braid_slab {
+	struct braid_region region;
+	uint32_t key;
+	uint32_t stride;
+	uint32_t count;
+};
+
+/* Gives fewer than `count` buffers when the limit on locked memory allows no more. */
+int braid_slab_open(struct braid_slab *slab, const struct braid_nic *nic, uint32_t buffer_size,
+		    uint32_t count);
+void braid_slab_close(struct braid_slab *slab);
+
+static inline char *braid_slab_buffer(const struct braid_slab *slab, uint32_t index)
+{
+	return (char *)slab->region.range.iov_base + (size_t)index * slab->stride;
+}
+
+#endif

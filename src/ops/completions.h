@@ -1,0 +1,71 @@
+/*
+ * A queue of completions. Space is promised when an operation is accepted, so that finishing one
+ * never fails and the queue never overruns.
+ */
+#ifndef BRAID_OPS_COMPLETIONS_H
+#define BRAID_OPS_COMPLETIONS_H
+
+#include <rdma/fi_eq.h>
+
+#include "base/common.h"
+
+struct braid_completion {
+	struct fi_cq_tagged_entry entry;
+	int error; /* positive, or 0; the rest is valid only with an error */
+	size_t overflow;
+	char *text; /* owned; may be NULL */
+};
+
+/* All zeroes is an empty queue. */
+struct braid_completions {
+	struct braid_completion *ring;
+	size_t capacity; /* a power of two */
+	size_t first, count;
+	size_t promised; /* those queued too */
+};
+
+bool braid_completions_grow(struct braid_completions *queue);
+void braid_completions_destroy(struct braid_completions *queue);
+
+BRAID_INLINE bool braid_completions_promise(struct braid_completions *queue)
+{
+	if (unlikely(queue->promised == queue->capacity) && !braid_completions_grow(queue))
+		return false;
+	queue->promised++;
+	return true;
+}
+
+/* Each promise ends in a push, a failure or this. */
+BRAID_INLINE void braid_completions_release(struct braid_completions *queue)
+{
+	queue->promised--;
+}
+
+BRAID_INLINE struct braid_completion *braid_completions_push(struct braid_completions *queue,
+							     struct fi_cq_tagged_entry entry)
+{
+	struct braid_completion *completion =
+		&queue->ring[(queue->first + queue->count++) & (queue->capacity - 1)];
+
+	completion->entry = entry;
+	completion->error = 0;
+	return completion;
+}
+
+struct braid_completion *braid_completions_fail(struct braid_completions *queue,
+						struct fi_cq_tagged_entry entry, int error,
+						const char *text);
+
+BRAID_INLINE struct braid_completion *braid_completions_first(struct braid_completions *queue)
+{
+	return queue->count ? &queue->ring[queue->first] : NULL;
+}
+
+BRAID_INLINE void braid_completions_pop(struct braid_completions *queue)
+{
+	/* Starting again at the front keeps a shallow queue in a few cache lines. */
+	queue->first = --queue->count ? (queue->first + 1) & (queue->capacity - 1) : 0;
+	queue->promised--;
+}
+
+#endif

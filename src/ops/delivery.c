@@ -1,0 +1,163 @@
+/*
+ * Fills a matched receive: from eager frames, by reading the sender's memory, or from a granted
+ * stream. The receiver drives every rendezvous, and a stream works wherever a read does not.
+ */
+#include "ops/state.h"
+
+void braid_receive_discard(struct braid_engine *engine, struct braid_receive *receive)
+{
+	braid_completions_release(engine->received);
+	braid_list_remove(&receive->link);
+	braid_pool_put(&engine->receive_pool, receive);
+}
+
+void braid_receive_fail(struct braid_engine *engine, struct braid_receive *receive, int error,
+			const char *text)
+{
+	struct fi_cq_tagged_entry entry = {.op_context = receive->context,
+					   .flags = FI_RECV |
+						    (receive->flags & (FI_MSG | FI_TAGGED)),
+					   .tag = receive->tag};
+
+	if (receive->label.source)
+		entry = braid_receive_entry(receive->context, &receive->label, 0);
+	braid_completions_fail(engine->received, entry, error, text);
+	braid_list_remove(&receive->link);
+	braid_pool_put(&engine->receive_pool, receive);
+}
+
+BRAID_INLINE void complete(struct braid_receive *receive, const struct braid_label *label)
+{
+	struct braid_engine *engine = braid_engine_of(label->source);
+	size_t capacity = receive->flags & FI_DISCARD ? SIZE_MAX : receive->buffer.length;
+	struct fi_cq_tagged_entry entry =
+		braid_receive_entry(receive->context, label, braid_min(label->length, capacity));
+
+	if (unlikely(label->ticket))
+		braid_queue_reply(label->source, (struct braid_reply){.kind = BRAID_DONE,
+								      .ticket = label->ticket});
+	if (unlikely(label->length > capacity))
+		braid_completions_fail(engine->received, entry, FI_ETRUNC, NULL)->overflow =
+			label->length - capacity;
+	else if (likely(receive->flags & FI_COMPLETION))
+		braid_completions_push(engine->received, entry);
+	else
+		braid_completions_release(engine->received);
+	braid_pool_put(&engine->receive_pool, receive);
+}
+
+/* False if the rest of the message can no longer come. */
+static bool expect_frames(struct braid_receive *receive)
+{
+	struct braid_peer *peer = receive->label.source;
+
+	if (!braid_channel_has_ended(&peer->channel))
+		return true;
+	braid_receive_fail(braid_engine_of(peer), receive, FI_EHOSTUNREACH,
+			   braid_channel_epitaph(&peer->channel));
+	return false;
+}
+
+static void grant(struct braid_receive *receive)
+{
+	struct braid_peer *peer = receive->label.source;
+
+	if (!expect_frames(receive))
+		return;
+	braid_list_append(&peer->granted, &receive->link);
+	braid_queue_reply(peer, (struct braid_reply){.kind = BRAID_GRANT,
+						     .ticket = receive->label.ticket,
+						     .length = braid_receive_length(receive)});
+}
+
+static void finish_pull(struct braid_pull *pull, bool has_succeeded)
+{
+	struct braid_receive *receive = container_of(pull, struct braid_receive, pull);
+
+	braid_list_remove(&receive->link);
+	if (has_succeeded)
+		complete(receive, &receive->label);
+	else
+		grant(receive);
+}
+
+static void start_rendezvous(struct braid_receive *receive, const char *source)
+{
+	struct braid_peer *peer = receive->label.source;
+	struct braid_pull *pull = &receive->pull;
+
+	receive->offset = 0;
+	if (!braid_receive_length(receive)) {
+		complete(receive, &receive->label);
+	} else if (!receive->label.arrived) {
+		grant(receive);
+	} else if (expect_frames(receive)) {
+		pull->target = &receive->buffer;
+		pull->length = braid_receive_length(receive);
+		pull->finish = finish_pull;
+		memcpy(&pull->source, source, receive->label.arrived);
+		braid_list_append(&peer->pulling, &receive->link);
+		braid_channel_pull(&peer->channel, pull);
+	}
+}
+
+static __attribute__((noinline)) void
+match_unfinished(struct braid_receive *receive, const struct braid_label *label, const char *bytes)
+{
+	receive->label = *label;
+	if (label->kind == BRAID_REQUEST) {
+		start_rendezvous(receive, bytes);
+	} else if (expect_frames(receive)) {
+		braid_buffer_write(&receive->buffer, 0, bytes, label->arrived);
+		receive->offset = label->arrived;
+		label->source->filling_receive = receive;
+	}
+}
+
+void braid_receive_match(struct braid_receive *receive, const struct braid_label *label,
+			 const char *bytes)
+{
+	if (unlikely(label->kind != BRAID_EAGER || label->arrived != label->length)) {
+		match_unfinished(receive, label, bytes);
+		return;
+	}
+	if (likely(receive->buffer.count && label->length <= receive->buffer.segments[0].iov_len))
+		braid_copy(receive->buffer.segments[0].iov_base, bytes, label->length);
+	else
+		braid_buffer_write(&receive->buffer, 0, bytes, label->length);
+	complete(receive, label);
+}
+
+/* Returns whether the receive now has all `total` bytes. */
+static bool fill(struct braid_peer *peer, struct braid_receive *receive, size_t total,
+		 const char *bytes, size_t size)
+{
+	if (!receive || size > total - receive->offset) {
+		braid_reject_frame(peer);
+		return false;
+	}
+	braid_buffer_write(&receive->buffer, receive->offset, bytes, size);
+	receive->offset += size;
+	return receive->offset == total;
+}
+
+void braid_receive_take_more(struct braid_peer *peer, const char *bytes, size_t size)
+{
+	struct braid_receive *receive = peer->filling_receive;
+
+	if (fill(peer, receive, receive ? receive->label.length : 0, bytes, size)) {
+		peer->filling_receive = NULL;
+		complete(receive, &receive->label);
+	}
+}
+
+void braid_receive_take_data(struct braid_peer *peer, const char *bytes, size_t size)
+{
+	struct braid_receive *receive =
+		braid_list_first(&peer->granted, struct braid_receive, link);
+
+	if (fill(peer, receive, receive ? braid_receive_length(receive) : 0, bytes, size)) {
+		braid_list_remove(&receive->link);
+		complete(receive, &receive->label);
+	}
+}

@@ -1,0 +1,248 @@
+/* The life of an engine and of its peers, and what becomes of operations when either ends. */
+#include "base/host.h"
+#include "base/log.h"
+#include "ops/state.h"
+
+#define POOL_KEEP_BYTES (512 * BRAID_KIB)
+
+static struct braid_peer *peer_of(const struct braid_channel *channel)
+{
+	return container_of(channel, struct braid_peer, channel);
+}
+
+static void init_queues(struct braid_queues queues[2])
+{
+	for (unsigned set = 0; set < 2; set++) {
+		braid_list_init(&queues[set].posted);
+		braid_list_init(&queues[set].unexpected);
+	}
+}
+
+static struct braid_channel *create_peer(struct braid_hub *hub BRAID_UNUSED)
+{
+	struct braid_peer *peer = calloc(1, sizeof(*peer));
+
+	if (!peer)
+		return NULL;
+	init_queues(peer->queues);
+	braid_list_init(&peer->outbox);
+	braid_list_init(&peer->awaiting);
+	braid_list_init(&peer->streams);
+	braid_list_init(&peer->replies);
+	braid_list_init(&peer->pending_link);
+	braid_list_init(&peer->granted);
+	braid_list_init(&peer->pulling);
+	braid_list_init(&peer->paused_link);
+	return &peer->channel;
+}
+
+static struct braid_send *any_send(struct braid_peer *peer)
+{
+	struct braid_list *lists[] = {&peer->awaiting, &peer->streams, &peer->outbox};
+
+	for (unsigned i = 0; i < BRAID_COUNT(lists); i++)
+		if (!braid_list_is_empty(lists[i]))
+			return braid_list_entry(lists[i]->next, struct braid_send, link);
+	return NULL;
+}
+
+static struct braid_receive *any_posted(struct braid_queues queues[2])
+{
+	return braid_list_first(&queues[braid_list_is_empty(&queues[0].posted)].posted,
+				struct braid_receive, link);
+}
+
+/* Not one that is pulling: that belongs to its link until the link says otherwise. */
+static struct braid_receive *take_unfinished_receive(struct braid_peer *peer)
+{
+	struct braid_receive *receive = peer->filling_receive;
+
+	peer->filling_receive = NULL;
+	return receive ? receive : braid_list_pop(&peer->granted, struct braid_receive, link);
+}
+
+static void drop_replies(struct braid_peer *peer)
+{
+	struct braid_queued_reply *queued;
+
+	while ((queued = braid_list_pop(&peer->replies, struct braid_queued_reply, link)))
+		braid_pool_put(&braid_engine_of(peer)->reply_pool, queued);
+	braid_list_remove(&peer->pending_link);
+	braid_list_remove(&peer->paused_link);
+}
+
+static void destroy_peer(struct braid_channel *channel)
+{
+	struct braid_peer *peer = peer_of(channel);
+	struct braid_receive *receive;
+	struct braid_send *send;
+
+	while ((send = any_send(peer)))
+		braid_send_discard(send);
+	while ((receive = take_unfinished_receive(peer)) || (receive = any_posted(peer->queues)))
+		braid_receive_discard(braid_engine_of(peer), receive);
+	drop_replies(peer);
+	free(peer);
+}
+
+static bool awaits_peer(struct braid_channel *channel)
+{
+	struct braid_peer *peer = peer_of(channel);
+	bool was_peeked_at = peer->was_peeked_at;
+
+	peer->was_peeked_at = false;
+	return was_peeked_at || any_send(peer) || any_posted(peer->queues) ||
+	       peer->filling_receive || !braid_list_is_empty(&peer->granted) ||
+	       !braid_list_is_empty(&peer->replies);
+}
+
+/* Receives that name a peer which closed in good order stay posted, for the owner to cancel. */
+static void end_peer(struct braid_channel *channel, bool has_lost_frames)
+{
+	struct braid_peer *peer = peer_of(channel);
+	struct braid_engine *engine = braid_engine_of(peer);
+	const char *text = braid_channel_epitaph(channel);
+	bool has_failed = channel->state == BRAID_CHANNEL_FAILED, is_reported = false;
+	struct braid_receive *receive;
+	struct braid_send *send;
+
+	drop_replies(peer);
+	while ((send = any_send(peer))) {
+		is_reported |= braid_send_finish(send, FI_EHOSTUNREACH, text);
+		has_lost_frames = true;
+	}
+	while ((receive = take_unfinished_receive(peer)) ||
+	       (has_failed && (receive = any_posted(peer->queues)))) {
+		braid_receive_fail(engine, receive, FI_EHOSTUNREACH, text);
+		is_reported = true;
+	}
+	has_lost_frames &= has_failed;
+	if (is_reported || has_lost_frames)
+		braid_notice("%s", text);
+	/* Sends that were lost after they completed have no context left, but must not pass unseen.
+	 */
+	if (has_lost_frames && !is_reported && !engine->is_closing && engine->sent &&
+	    braid_completions_promise(engine->sent))
+		braid_completions_fail(engine->sent, braid_send_entry(NULL, 0), FI_EHOSTUNREACH,
+				       text);
+}
+
+int braid_engine_open(struct braid_engine *engine, const struct braid_settings *settings,
+		      const struct braid_rails *rails, struct braid_completions *sent,
+		      struct braid_completions *received)
+{
+	static const struct braid_hub_upcalls upcalls = {create_peer, destroy_peer,
+							 braid_take_frame, awaits_peer, end_peer};
+
+	*engine = (struct braid_engine){.sent = sent, .received = received};
+	braid_list_init(&engine->pending);
+	braid_list_init(&engine->paused);
+	init_queues(engine->queues);
+	braid_pool_init(&engine->send_pool, sizeof(struct braid_send), POOL_KEEP_BYTES);
+	braid_pool_init(&engine->receive_pool, sizeof(struct braid_receive), POOL_KEEP_BYTES);
+	braid_pool_init(&engine->reply_pool, sizeof(struct braid_queued_reply), POOL_KEEP_BYTES);
+	return braid_hub_open(&engine->hub, settings, rails, &upcalls);
+}
+
+static __attribute__((noinline)) unsigned pump_pending(struct braid_engine *engine)
+{
+	unsigned steps = 0;
+
+	braid_list_each_safe (struct braid_peer, peer, &engine->pending, pending_link)
+		steps += braid_pump(peer);
+	return steps;
+}
+
+unsigned braid_engine_poll(struct braid_engine *engine)
+{
+	unsigned events = braid_hub_poll(&engine->hub);
+
+	return braid_list_is_empty(&engine->pending) ? events : events + pump_pending(engine);
+}
+
+struct braid_peer *braid_engine_peer(struct braid_engine *engine, const struct braid_record *record)
+{
+	struct braid_channel *channel = braid_channel_to(&engine->hub, record);
+
+	return channel ? peer_of(channel) : NULL;
+}
+
+static void drop_message(struct braid_message *message)
+{
+	if (message->label.kind == BRAID_REQUEST)
+		braid_message_refuse(&message->label);
+	braid_message_free(message);
+}
+
+/* A message that is still arriving may have to stay, to take the rest of its frames. */
+static void drop_messages(struct braid_engine *engine, bool keeps_unfinished)
+{
+	for (size_t i = 0; i < engine->claims.capacity; i++) {
+		struct braid_message *message = engine->claims.slots[i].value;
+
+		if (message)
+			braid_list_append(&engine->queues[1].unexpected, &message->link);
+	}
+	braid_map_destroy(&engine->claims);
+	for (unsigned set = 0; set < 2; set++)
+		braid_list_each_safe (struct braid_message, message,
+				      &engine->queues[set].unexpected, link)
+			if (!keeps_unfinished || message != message->label.source->filling_message)
+				drop_message(message);
+}
+
+/* Two peers that close with unmatched sends to each other would otherwise both wait. */
+void braid_engine_start_closing(struct braid_engine *engine)
+{
+	engine->is_closing = true;
+	drop_messages(engine, true);
+}
+
+static uint64_t work_left_for(const struct braid_peer *peer)
+{
+	const struct braid_list *sends[] = {&peer->outbox, &peer->awaiting, &peer->streams};
+	const struct braid_list *receives[] = {&peer->granted, &peer->pulling};
+	uint64_t work =
+		braid_channel_undelivered(&peer->channel) + !braid_list_is_empty(&peer->replies);
+
+	for (unsigned i = 0; i < BRAID_COUNT(sends); i++)
+		braid_list_each (struct braid_send, send, sends[i], link)
+			work += 2 + send->buffer.length - send->offset;
+	for (unsigned i = 0; i < BRAID_COUNT(receives); i++)
+		braid_list_each (struct braid_receive, receive, receives[i], link)
+			work += 2 + braid_receive_length(receive) - receive->offset;
+	return work;
+}
+
+uint64_t braid_engine_work_left(const struct braid_engine *engine)
+{
+	uint64_t work = 0;
+
+	braid_each_peer (peer, engine)
+		work += work_left_for(peer);
+	return work;
+}
+
+void braid_engine_give_up(struct braid_engine *engine, uint64_t waited_ns)
+{
+	braid_each_peer (peer, engine)
+		if (work_left_for(peer))
+			braid_channel_fail(
+				&peer->channel,
+				"took nothing for %.1f s while %s was closing; messages to it may be lost",
+				(double)waited_ns / BRAID_SECOND, engine->hub.self.host);
+}
+
+void braid_engine_close(struct braid_engine *engine)
+{
+	struct braid_receive *receive;
+
+	drop_messages(engine, false);
+	while ((receive = any_posted(engine->queues)))
+		braid_receive_discard(engine, receive);
+	braid_hub_close(&engine->hub);
+	braid_map_destroy(&engine->by_ticket);
+	braid_pool_destroy(&engine->send_pool);
+	braid_pool_destroy(&engine->receive_pool);
+	braid_pool_destroy(&engine->reply_pool);
+}

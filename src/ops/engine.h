@@ -1,0 +1,139 @@
+/*
+ * An endpoint's operations: sends, receives and the one matcher for all links. An accepted
+ * operation ends exactly once, in a completion or an error. The caller holds the domain's lock.
+ */
+#ifndef BRAID_OPS_ENGINE_H
+#define BRAID_OPS_ENGINE_H
+
+#include "ops/completions.h"
+#include "ops/frames.h"
+
+#define BRAID_INJECT_MAX (8 * BRAID_KIB)
+/* Sends to one peer that may wait for its channel, before the next gets -FI_EAGAIN. */
+#define BRAID_BACKLOG_MAX 1024
+/* Beside FI_* flags: a send of the fi_inject family, which has no context to report to. */
+#define BRAID_UNREPORTED (1ULL << 63)
+
+/* What the application asked for. With FI_COMPLETION in `flags`, success is reported too. */
+struct braid_operation {
+	const struct iovec *segments;
+	size_t count;
+	uint64_t tag, ignore, data, flags;
+	void *context;
+};
+
+/* Untagged and tagged messages never match each other, so each has its own. */
+struct braid_queues {
+	struct braid_list posted, unexpected;
+};
+
+struct braid_peer {
+	struct braid_channel channel;
+	struct braid_queues queues[2];
+
+	/* Sends. */
+	struct braid_list outbox, awaiting, streams;
+	unsigned outbox_count;
+	bool has_paused_us, prefers_streams;
+	bool was_peeked_at; /* in vain, since the channel last asked whether we await it */
+	struct braid_list replies;
+	struct braid_list pending_link;
+
+	/* Receives. One eager message at a time is unfinished, in one of these two. */
+	struct braid_receive *filling_receive;
+	struct braid_message *filling_message;
+	struct braid_list granted, pulling;
+	struct braid_list paused_link;
+};
+
+struct braid_engine {
+	struct braid_list pending; /* peers with something to send */
+	struct braid_completions *sent, *received;
+	struct braid_queues queues[2]; /* receives from anyone; messages from everyone */
+	uint64_t posting_count, ticket_count;
+	struct braid_pool send_pool, receive_pool, reply_pool;
+	struct braid_map by_ticket;
+	struct braid_map claims; /* messages, by the claiming context */
+	size_t unexpected_bytes;
+	struct braid_list paused; /* peers that we told to pause */
+	bool is_closing;
+	struct braid_hub hub;
+};
+
+static inline struct braid_engine *braid_engine_of(const struct braid_peer *peer)
+{
+	return container_of(peer->channel.hub, struct braid_engine, hub);
+}
+
+/* A queue may be NULL if no operation will use it. */
+int braid_engine_open(struct braid_engine *engine, const struct braid_settings *settings,
+		      const struct braid_rails *rails, struct braid_completions *sent,
+		      struct braid_completions *received);
+/* Returns the number of events. */
+unsigned braid_engine_poll(struct braid_engine *engine);
+struct braid_peer *braid_engine_peer(struct braid_engine *engine,
+				     const struct braid_record *record);
+
+/* Closing: start, poll while there is work or give it up, let the hub leave, and close. */
+void braid_engine_start_closing(struct braid_engine *engine);
+/* A measure that shrinks as accepted operations advance; 0 when none is left. */
+uint64_t braid_engine_work_left(const struct braid_engine *engine);
+void braid_engine_give_up(struct braid_engine *engine, uint64_t waited_ns);
+void braid_engine_close(struct braid_engine *engine);
+
+ssize_t braid_send_slowly(struct braid_peer *peer, const struct braid_operation *operation);
+/* `source` is NULL for any. Takes FI_PEEK, FI_CLAIM and FI_DISCARD too. */
+ssize_t braid_receive(struct braid_engine *engine, struct braid_peer *source,
+		      const struct braid_operation *operation);
+/* Does nothing to an operation that is under way, which then completes as usual. */
+void braid_cancel(struct braid_engine *engine, const void *context);
+
+#define BRAID_NEEDS_REPLY (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
+
+BRAID_INLINE struct braid_envelope braid_envelope_for(const struct braid_operation *operation,
+						      size_t length)
+{
+	return (struct braid_envelope){
+		.kind = BRAID_EAGER,
+		.flags = (operation->flags & FI_TAGGED ? BRAID_IS_TAGGED : 0) |
+			 (operation->flags & FI_REMOTE_CQ_DATA ? BRAID_HAS_DATA : 0),
+		.length = length,
+		.tag = operation->tag,
+		.data = operation->flags & FI_REMOTE_CQ_DATA ? operation->data : 0};
+}
+
+BRAID_INLINE struct fi_cq_tagged_entry braid_send_entry(void *context, uint64_t flags)
+{
+	return (struct fi_cq_tagged_entry){.op_context = context,
+					   .flags = FI_SEND | (flags & (FI_MSG | FI_TAGGED))};
+}
+
+/* A message that fits one frame, and can leave now, needs no state of its own. */
+BRAID_INLINE ssize_t braid_send(struct braid_peer *peer, const struct braid_operation *operation)
+{
+	struct braid_completions *sent = braid_engine_of(peer)->sent;
+	bool is_reported = operation->flags & FI_COMPLETION;
+	size_t length = operation->count == 1 ? operation->segments->iov_len : SIZE_MAX;
+	size_t size = sizeof(struct braid_envelope) + length, granted = size;
+
+	if (unlikely(length > BRAID_INJECT_MAX || operation->flags & BRAID_NEEDS_REPLY ||
+		     peer->outbox_count || peer->has_paused_us ||
+		     (is_reported && sent->promised == sent->capacity)))
+		return braid_send_slowly(peer, operation);
+
+	char *frame = braid_channel_reserve(&peer->channel, &granted, size);
+	if (unlikely(!frame))
+		return braid_send_slowly(peer, operation);
+
+	struct braid_envelope envelope = braid_envelope_for(operation, length);
+	braid_copy(frame + sizeof(envelope), operation->segments->iov_base, length);
+	memcpy(frame, &envelope, sizeof(envelope));
+	braid_channel_commit(&peer->channel, size);
+	braid_channel_flush(&peer->channel);
+	if (is_reported && braid_completions_promise(sent))
+		braid_completions_push(sent,
+				       braid_send_entry(operation->context, operation->flags));
+	return 0;
+}
+
+#endif

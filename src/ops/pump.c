@@ -1,0 +1,170 @@
+/*
+ * Turns a peer's replies, outbox and granted streams into frames. Only the channel's room limits
+ * this, never the peer's application, so nothing here can wait on a match.
+ */
+#include "ops/state.h"
+
+void braid_queue_reply(struct braid_peer *peer, struct braid_reply reply)
+{
+	if (braid_channel_has_ended(&peer->channel))
+		return;
+
+	struct braid_queued_reply *queued = braid_pool_get(&braid_engine_of(peer)->reply_pool);
+	if (unlikely(!queued)) {
+		braid_channel_fail(&peer->channel, "was given up: this process is out of memory");
+		return;
+	}
+	queued->reply = reply;
+	braid_list_append(&peer->replies, &queued->link);
+	braid_peer_make_pending(peer);
+}
+
+static bool send_reply(struct braid_peer *peer)
+{
+	struct braid_queued_reply *queued =
+		braid_list_first(&peer->replies, struct braid_queued_reply, link);
+	size_t size = sizeof(queued->reply);
+	void *frame = queued ? braid_channel_reserve(&peer->channel, &size, size) : NULL;
+
+	if (!frame)
+		return false;
+	memcpy(frame, &queued->reply, sizeof(queued->reply));
+	braid_channel_commit(&peer->channel, sizeof(queued->reply));
+	braid_list_remove(&queued->link);
+	braid_pool_put(&braid_engine_of(peer)->reply_pool, queued);
+	return true;
+}
+
+static size_t head_size(const struct braid_send *send)
+{
+	if (send->state == BRAID_SEND_STARTED)
+		return sizeof(struct braid_prefix);
+	return sizeof(struct braid_envelope) + (send->ticket ? sizeof(struct braid_terms) : 0);
+}
+
+static void write_head(const struct braid_send *send, char *frame)
+{
+	static const struct braid_prefix more = {.kind = BRAID_MORE};
+	struct braid_terms terms = {send->ticket, send->buffer.length};
+
+	if (send->state == BRAID_SEND_STARTED) {
+		memcpy(frame, &more, sizeof(more));
+		return;
+	}
+	memcpy(frame, &send->envelope, sizeof(send->envelope));
+	if (send->ticket)
+		memcpy(frame + sizeof(send->envelope), &terms, sizeof(terms));
+}
+
+static void await_reply(struct braid_send *send, enum braid_send_state state)
+{
+	send->peer->outbox_count -= send->state <= BRAID_SEND_STARTED;
+	send->state = state;
+	braid_list_move(&send->peer->awaiting, &send->link);
+}
+
+static bool send_request(struct braid_send *send)
+{
+	struct braid_channel *channel = &send->peer->channel;
+	size_t size = BRAID_REQUEST_MAX;
+	char *frame = braid_channel_reserve(channel, &size, size);
+	struct braid_source source;
+
+	if (!frame)
+		return false;
+	write_head(send, frame);
+	size = head_size(send);
+	send->pinning = braid_channel_expose(channel, &send->buffer, &source);
+	if (source.count) {
+		memcpy(frame + size, &source, braid_source_size(&source));
+		size += braid_source_size(&source);
+	}
+	braid_channel_commit(channel, size);
+	await_reply(send, BRAID_SEND_REQUESTED);
+	return true;
+}
+
+static bool send_eager_frame(struct braid_send *send)
+{
+	struct braid_channel *channel = &send->peer->channel;
+	size_t head = head_size(send), size = head + send->buffer.length - send->offset;
+	char *frame = braid_channel_reserve(channel, &size, head);
+
+	if (!frame)
+		return false;
+	write_head(send, frame);
+	braid_buffer_read(&send->buffer, send->offset, frame + head, size - head);
+	braid_channel_commit(channel, size);
+	send->offset += size - head;
+	send->state = BRAID_SEND_STARTED;
+	if (send->offset < send->buffer.length)
+		return true;
+	if (send->ticket)
+		await_reply(send, BRAID_SEND_SENT);
+	else
+		braid_send_finish(send, 0, NULL);
+	return true;
+}
+
+static bool advance_outbox(struct braid_peer *peer)
+{
+	struct braid_send *send = braid_list_first(&peer->outbox, struct braid_send, link);
+
+	if (!send)
+		return false;
+	return send->envelope.kind == BRAID_REQUEST ? send_request(send) : send_eager_frame(send);
+}
+
+/* The receiver's BRAID_DONE answers these frames, so they may borrow the application's buffer. */
+static bool advance_stream(struct braid_peer *peer)
+{
+	static const struct braid_prefix prefix = {.kind = BRAID_DATA};
+	struct braid_send *send = braid_list_first(&peer->streams, struct braid_send, link);
+
+	if (!send)
+		return false;
+
+	size_t taken = braid_channel_lend(
+		&peer->channel, (struct iovec){(void *)&prefix, sizeof(prefix)},
+		braid_buffer_run(&send->buffer, send->offset, send->end - send->offset));
+	send->offset += taken;
+	if (send->offset == send->end)
+		await_reply(send, BRAID_SEND_SENT);
+	return taken;
+}
+
+/* The outbox and the streams take turns, so a flood of one cannot starve the other. */
+static bool advance(struct braid_peer *peer)
+{
+	if (send_reply(peer))
+		return true;
+	if (!(peer->prefers_streams ? advance_stream(peer) || advance_outbox(peer)
+				    : advance_outbox(peer) || advance_stream(peer)))
+		return false;
+	peer->prefers_streams = !peer->prefers_streams;
+	return true;
+}
+
+static bool has_work(const struct braid_peer *peer)
+{
+	return peer->outbox_count || !braid_list_is_empty(&peer->replies) ||
+	       !braid_list_is_empty(&peer->streams);
+}
+
+unsigned braid_pump(struct braid_peer *peer)
+{
+	unsigned steps = 0, steps_before;
+
+	/* A flush may make room. Ends: each step consumes work, and none is added meanwhile. */
+	do {
+		for (steps_before = steps; advance(peer);)
+			steps++;
+		if (steps != steps_before)
+			braid_channel_flush(&peer->channel);
+	} while (steps != steps_before && has_work(peer));
+	if (has_work(peer))
+		braid_peer_make_pending(peer);
+	else
+		braid_list_remove(&peer->pending_link);
+	return steps;
+}

@@ -1,0 +1,38 @@
+/* Shared by the files that find rails; private to src/rail. */
+#ifndef BRAID_RAIL_DISCOVERY_H
+#define BRAID_RAIL_DISCOVERY_H
+
+#include <ifaddrs.h>
+
+#include "rail/rail.h"
+
+enum braid_rail_rank {
+	BRAID_RANK_NEAR_RDMA,
+	BRAID_RANK_FAR_RDMA,
+	BRAID_RANK_IPV4,
+	BRAID_RANK_IPV6,
+	BRAID_RANK_LOOPBACK,
+};
+
+struct braid_discovery {
+	struct braid_rails *rails;
+	const struct braid_settings *settings;
+	struct ifaddrs *interfaces;
+	bool pattern_has_matched[BRAID_RAIL_PATTERN_MAX];
+};
+
+/* Applies FI_BRAID_RAILS. `device` is NULL for an IP interface. */
+bool braid_discovery_allows(struct braid_discovery *discovery, const struct braid_rail *rail,
+			    const char *device);
+/* Keeps the best BRAID_RAIL_MAX, in order. */
+void braid_discovery_add(struct braid_discovery *discovery, const struct braid_rail *rail);
+
+void braid_discover_ports(struct braid_discovery *discovery);
+void braid_discover_interfaces(struct braid_discovery *discovery);
+/* The prefix length of one of this host's addresses, or the usual one for its family. */
+unsigned braid_interface_subnet_bits(const struct ifaddrs *interfaces, const struct braid_ip *ip);
+/* Marks the rails whose NICs are not beside the CPUs that this process is bound to. */
+void braid_rank_by_locality(struct braid_rails *rails);
+void braid_nic_close(struct braid_nic *nic);
+
+#endif

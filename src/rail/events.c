@@ -1,0 +1,36 @@
+/* Reads a NIC's asynchronous events. Each is acknowledged at once, or a destroy would block. */
+#include "base/log.h"
+#include "rail/rail.h"
+
+void braid_nic_read_events(struct braid_nic *nic)
+{
+	struct ibv_async_event event;
+
+	while (!ibv_get_async_event(nic->context, &event)) {
+		struct braid_qp_events *events;
+
+		switch (event.event_type) {
+		case IBV_EVENT_QP_FATAL:
+		case IBV_EVENT_QP_REQ_ERR:
+		case IBV_EVENT_QP_ACCESS_ERR:
+		case IBV_EVENT_QP_LAST_WQE_REACHED:
+			events = event.element.qp->qp_context;
+			if (!events)
+				break;
+			events->has_failed = true;
+			events->has_drained |= event.event_type == IBV_EVENT_QP_LAST_WQE_REACHED;
+			break;
+		case IBV_EVENT_DEVICE_FATAL:
+		case IBV_EVENT_CQ_ERR:
+		case IBV_EVENT_SRQ_ERR:
+		case IBV_EVENT_PORT_ERR:
+		case IBV_EVENT_LID_CHANGE:
+			/* The channel finds another path when this one falls silent. */
+			braid_warn("%s reports fault event %d\n", nic->name, event.event_type);
+			break;
+		default:
+			break;
+		}
+		ibv_ack_async_event(&event);
+	}
+}

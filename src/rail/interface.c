@@ -1,0 +1,92 @@
+/* Finds UDP rails: the first usable address of each family on each interface that is up. */
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "rail/discovery.h"
+
+#define IPV4_UDP_HEADERS 28
+#define IPV6_UDP_HEADERS 48
+
+static bool address_of(const struct ifaddrs *interface, struct braid_ip *ip)
+{
+	return interface->ifa_addr && braid_ip_from_sockaddr(interface->ifa_addr, ip);
+}
+
+unsigned braid_interface_subnet_bits(const struct ifaddrs *interfaces, const struct braid_ip *ip)
+{
+	struct braid_ip address, mask;
+
+	for (const struct ifaddrs *at = interfaces; at; at = at->ifa_next) {
+		if (!address_of(at, &address) || memcmp(&address, ip, sizeof(*ip)) != 0 ||
+		    !at->ifa_netmask || !braid_ip_from_sockaddr(at->ifa_netmask, &mask))
+			continue;
+
+		unsigned first = braid_ip_is_v4(ip) ? BRAID_IPV4_OFFSET : 0;
+		unsigned bits = 8 * first;
+		for (unsigned i = first; i < sizeof(mask.bytes); i++)
+			bits += __builtin_popcount(mask.bytes[i]);
+		return bits;
+	}
+	return braid_ip_is_v4(ip) ? BRAID_IP_BITS - 8 : 64;
+}
+
+static int largest_datagram(const struct ifaddrs *interface)
+{
+	int family = interface->ifa_addr->sa_family;
+	int probe = socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	struct ifreq request = {0};
+
+	if (probe < 0)
+		return 0;
+	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", interface->ifa_name);
+	int mtu = ioctl(probe, SIOCGIFMTU, &request) ? 0 : request.ifr_mtu;
+	close(probe);
+	return mtu - (family == AF_INET ? IPV4_UDP_HEADERS : IPV6_UDP_HEADERS);
+}
+
+static bool has_twin(const struct braid_rails *rails, const struct braid_rail *rail)
+{
+	for (unsigned i = 0; i < rails->count; i++)
+		if (rails->rails[i].rank == rail->rank && !strcmp(rails->rails[i].name, rail->name))
+			return true;
+	return false;
+}
+
+static void consider(struct braid_discovery *discovery, const struct ifaddrs *interface)
+{
+	struct braid_rail rail = {.locator.kind = BRAID_RAIL_UDP};
+	struct braid_ip *ip = &rail.locator.ip;
+	const unsigned live = IFF_UP | IFF_RUNNING;
+
+	/* A link-local IPv6 address is useless without a scope, which has no meaning to a peer. */
+	if ((interface->ifa_flags & live) != live || !address_of(interface, ip) ||
+	    (!braid_ip_is_v4(ip) && braid_ip_is_link_local(ip)))
+		return;
+	snprintf(rail.name, sizeof(rail.name), "%s", interface->ifa_name);
+	snprintf(rail.interface, sizeof(rail.interface), "%s", interface->ifa_name);
+	if (braid_ip_is_loopback(ip))
+		rail.rank = BRAID_RANK_LOOPBACK;
+	else
+		rail.rank = braid_ip_is_v4(ip) ? BRAID_RANK_IPV4 : BRAID_RANK_IPV6;
+	if (!braid_discovery_allows(discovery, &rail, NULL) || has_twin(discovery->rails, &rail))
+		return;
+
+	int mtu = largest_datagram(interface);
+	if (mtu < BRAID_MTU_MIN) {
+		braid_warn("interface %s is not used: it cannot carry %d-byte datagrams\n",
+			   rail.name, BRAID_MTU_MIN);
+		return;
+	}
+	rail.locator.mtu = braid_min(mtu, UINT16_MAX);
+	rail.subnet_bits = braid_interface_subnet_bits(discovery->interfaces, ip);
+	braid_discovery_add(discovery, &rail);
+}
+
+void braid_discover_interfaces(struct braid_discovery *discovery)
+{
+	for (const struct ifaddrs *at = discovery->interfaces; at; at = at->ifa_next)
+		consider(discovery, at);
+}

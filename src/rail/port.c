@@ -1,0 +1,206 @@
+/* Opens verbs devices, and turns each active port into a rail by choosing its GID and P_Key. */
+#include <endian.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "rail/discovery.h"
+
+#define PKEY_FULL_MEMBER 0x8000
+#define PKEY_DEFAULT 0x7fff
+#define GID_INDEX_LIMIT 256 /* ibv_global_route has eight bits for it */
+
+static void reject(struct braid_rails *rails, const char *name, const char *reason)
+{
+	braid_info("%s is not used: %s\n", name, reason);
+	braid_append(rails->rejections, sizeof(rails->rejections), "%s%s: %s",
+		     *rails->rejections ? "; " : "", name, reason);
+}
+
+static enum braid_rail_kind kind_of(const struct ibv_port_attr *port, uint32_t gid_type)
+{
+	if (port->link_layer != IBV_LINK_LAYER_ETHERNET)
+		return BRAID_RAIL_INFINIBAND;
+	return gid_type == IBV_GID_TYPE_ROCE_V2 ? BRAID_RAIL_ROCE_V2 : BRAID_RAIL_ROCE_V1;
+}
+
+/* Every host ranks alike, so both ends arrive at the same version and family. Higher is better. */
+static int gid_merit(const struct braid_locator *locator)
+{
+	if (locator->kind == BRAID_RAIL_INFINIBAND)
+		return 1;
+	if (locator->kind == BRAID_RAIL_ROCE_V1)
+		return 1 + braid_ip_is_v4(&locator->ip);
+	return 3 + braid_ip_is_v4(&locator->ip) + 2 * !braid_ip_is_link_local(&locator->ip);
+}
+
+/* Fills in the best GID that the settings allow, and returns what stood in the way, if anything. */
+static const char *choose_gid(struct braid_discovery *discovery, const struct ibv_port_attr *port,
+			      struct braid_rail *rail, bool *is_allowed)
+{
+	static const uint8_t no_guid[8];
+	struct braid_rail candidate = *rail;
+	bool has_gid = false;
+	int best = 0;
+
+	for (int index = 0; index < port->gid_tbl_len && index < GID_INDEX_LIMIT; index++) {
+		struct ibv_gid_entry entry;
+
+		if (ibv_query_gid_ex(rail->nic->context, rail->port_number, index, &entry, 0))
+			continue;
+		candidate.locator.kind = kind_of(port, entry.gid_type);
+		if (candidate.locator.kind == BRAID_RAIL_INFINIBAND &&
+		    !memcmp(entry.gid.raw + 8, no_guid, sizeof(no_guid)))
+			continue;
+		has_gid = true;
+		candidate.gid_index = index;
+		memcpy(&candidate.locator.ip, entry.gid.raw, sizeof(entry.gid.raw));
+		if (!entry.ndev_ifindex || !if_indextoname(entry.ndev_ifindex, candidate.interface))
+			*candidate.interface = '\0';
+
+		/* Excluding one address of a port must not leave the port in use on another. */
+		if (!braid_discovery_allows(discovery, &candidate, rail->nic->name)) {
+			if (discovery->settings->rails_are_excluded) {
+				*is_allowed = false;
+				return NULL;
+			}
+		} else if (gid_merit(&candidate.locator) > best) {
+			best = gid_merit(&candidate.locator);
+			*rail = candidate;
+		}
+	}
+	*is_allowed = has_gid ? best : braid_discovery_allows(discovery, rail, rail->nic->name);
+	return has_gid ? NULL : "it has no GID";
+}
+
+/* By value, since hosts keep one partition in different slots. Limited members cannot converse. */
+static const char *choose_pkey(const struct ibv_port_attr *port, struct braid_rail *rail)
+{
+	unsigned best = 0;
+
+	for (unsigned index = 0; index < port->pkey_tbl_len; index++) {
+		__be16 raw;
+
+		if (ibv_query_pkey(rail->nic->context, rail->port_number, (int)index, &raw))
+			continue;
+
+		unsigned pkey = be16toh(raw);
+		if ((pkey & PKEY_DEFAULT) && pkey > best) {
+			best = pkey;
+			rail->pkey_index = index;
+		}
+		if (best == (PKEY_FULL_MEMBER | PKEY_DEFAULT))
+			break;
+	}
+	return best ? NULL : "it is in no partition";
+}
+
+static const char *describe_port(const struct ibv_port_attr *port, struct braid_rail *rail)
+{
+	bool is_infiniband = port->link_layer != IBV_LINK_LAYER_ETHERNET;
+
+	if (port->state != IBV_PORT_ACTIVE)
+		return "the port is not active";
+	if (is_infiniband && !port->lid)
+		return "it has no LID";
+	rail->locator.mtu = 128 << port->active_mtu;
+	if (rail->locator.mtu < BRAID_MTU_MIN)
+		return "its MTU is below 512";
+	rail->locator.lid = is_infiniband ? port->lid : 0;
+	rail->locator.needs_grh = !is_infiniband || (port->flags & IBV_QPF_GRH_REQUIRED);
+	rail->transfer_max = port->max_msg_sz;
+	return choose_pkey(port, rail);
+}
+
+static void consider_port(struct braid_discovery *discovery, struct braid_nic *nic, uint8_t number)
+{
+	struct braid_rail rail = {.nic = nic, .port_number = number};
+	struct ibv_port_attr port;
+	bool is_allowed;
+
+	braid_append(rail.name, sizeof(rail.name), "%s", nic->name);
+	if (nic->limits.phys_port_cnt > 1)
+		braid_append(rail.name, sizeof(rail.name), ":%u", number);
+	if (ibv_query_port(nic->context, number, &port)) {
+		reject(discovery->rails, rail.name, "the port cannot be queried");
+		return;
+	}
+
+	const char *gid_problem = choose_gid(discovery, &port, &rail, &is_allowed);
+	if (!is_allowed)
+		return;
+
+	const char *problem = describe_port(&port, &rail);
+	if (problem || gid_problem) {
+		reject(discovery->rails, rail.name, problem ? problem : gid_problem);
+		return;
+	}
+	rail.subnet_bits = braid_interface_subnet_bits(discovery->interfaces, &rail.locator.ip);
+	braid_discovery_add(discovery, &rail);
+}
+
+void braid_nic_close(struct braid_nic *nic)
+{
+	if (nic->protection)
+		ibv_dealloc_pd(nic->protection);
+	if (nic->context)
+		ibv_close_device(nic->context);
+	memset(nic, 0, sizeof(*nic));
+}
+
+static const char *open_nic(struct braid_nic *nic, struct ibv_device *device)
+{
+	if (device->transport_type != IBV_TRANSPORT_IB)
+		return "it is neither InfiniBand nor RoCE";
+	nic->context = ibv_open_device(device);
+	if (!nic->context)
+		return "the device cannot be opened";
+	if (ibv_query_device(nic->context, &nic->limits))
+		return "the device cannot be queried";
+	if (fcntl(nic->context->async_fd, F_SETFL, O_NONBLOCK))
+		return "its events cannot be polled";
+	nic->protection = ibv_alloc_pd(nic->context);
+	return nic->protection ? NULL : "it gave no protection domain";
+}
+
+static void consider_device(struct braid_discovery *discovery, struct ibv_device *device)
+{
+	struct braid_rails *rails = discovery->rails;
+	struct braid_nic *nic = &rails->nics[rails->nic_count];
+	unsigned rails_before = rails->count;
+
+	nic->index = rails->nic_count;
+	nic->name = ibv_get_device_name(device);
+
+	const char *problem = open_nic(nic, device);
+	if (problem &&
+	    braid_discovery_allows(discovery, &(struct braid_rail){.port_number = 1}, nic->name))
+		reject(rails, nic->name, problem);
+	for (unsigned number = 1; !problem && number <= nic->limits.phys_port_cnt; number++)
+		consider_port(discovery, nic, number);
+	if (rails->count > rails_before)
+		rails->nic_count++;
+	else
+		braid_nic_close(nic);
+}
+
+void braid_discover_ports(struct braid_discovery *discovery)
+{
+	int count = 0;
+	struct ibv_device **devices = ibv_get_device_list(&count);
+
+	if (!devices)
+		return;
+	/* Before Linux 5.12 a fork could move a registered page from under the NIC. */
+	if (count && ibv_is_fork_initialized() == IBV_FORK_DISABLED && ibv_fork_init())
+		braid_warn("memory was registered before braid started: fork() is not safe\n");
+	for (int i = 0; i < count; i++) {
+		if (discovery->rails->nic_count < BRAID_NIC_MAX)
+			consider_device(discovery, devices[i]);
+		else
+			braid_warn("more than %d devices: leaving out %s\n", BRAID_NIC_MAX,
+				   ibv_get_device_name(devices[i]));
+	}
+	ibv_free_device_list(devices);
+}

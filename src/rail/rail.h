@@ -1,0 +1,85 @@
+/*
+ * The ways out of this host. A rail is one verbs port with its chosen GID, or one address of an
+ * IP interface. A NIC is a verbs device with the protection domain that its rails share.
+ */
+#ifndef BRAID_RAIL_RAIL_H
+#define BRAID_RAIL_RAIL_H
+
+#include <infiniband/verbs.h>
+#include <net/if.h>
+
+#include "base/settings.h"
+
+#define BRAID_RAIL_MAX 16
+#define BRAID_NIC_MAX 12 /* leaves room for UDP rails */
+/* Every rail carries datagrams of this size; a hello needs it. */
+#define BRAID_MTU_MIN 512
+
+enum braid_rail_kind {
+	BRAID_RAIL_UDP,
+	BRAID_RAIL_INFINIBAND,
+	BRAID_RAIL_ROCE_V1,
+	BRAID_RAIL_ROCE_V2,
+};
+
+/* How to reach one rail of one endpoint. */
+struct braid_locator {
+	struct braid_ip ip; /* or GID */
+	uint32_t port;	    /* UDP port, or UD queue pair */
+	uint16_t mtu;	    /* the largest datagram */
+	uint16_t lid;
+	uint8_t kind;
+	uint8_t rail; /* its index at its owner */
+	bool needs_grh;
+};
+
+struct braid_nic {
+	struct ibv_context *context;
+	struct ibv_pd *protection;
+	struct ibv_device_attr limits;
+	unsigned index;
+	const char *name;
+};
+
+struct braid_rail {
+	char name[BRAID_NAME_SIZE];
+	char interface[IF_NAMESIZE];
+	struct braid_locator locator; /* with no port */
+	unsigned subnet_bits;
+	unsigned rank; /* lower is better */
+
+	struct braid_nic *nic; /* NULL for UDP */
+	uint8_t port_number;
+	uint8_t gid_index;
+	uint16_t pkey_index;
+	uint32_t transfer_max;
+};
+
+struct braid_rails {
+	unsigned count, nic_count;
+	struct braid_rail rails[BRAID_RAIL_MAX]; /* best first */
+	struct braid_nic nics[BRAID_NIC_MAX];
+	/* Why RDMA ports that the settings allow cannot be used; empty if there is no such port. */
+	char rejections[256];
+};
+
+/* Finding no rail is not an error. */
+void braid_rails_open(struct braid_rails *rails, const struct braid_settings *settings);
+void braid_rails_close(struct braid_rails *rails);
+
+/* Whether the two speak the same protocol, and whether they need no router between them. */
+bool braid_rail_can_address(const struct braid_rail *rail, const struct braid_locator *remote);
+bool braid_rail_shares_subnet(const struct braid_rail *rail, const struct braid_locator *remote);
+struct ibv_ah_attr braid_rail_path_to(const struct braid_rail *rail,
+				      const struct braid_locator *remote);
+
+/* What a queue pair's context points at, if it wants to hear of its asynchronous events. */
+struct braid_qp_events {
+	bool has_failed;
+	bool has_drained;
+};
+
+/* Hands pending events to their queue pairs. One system call when there is none. */
+void braid_nic_read_events(struct braid_nic *nic);
+
+#endif
