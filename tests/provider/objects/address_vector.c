@@ -147,11 +147,11 @@ static void bad_names_fail_alone(void)
 {
 	node_open();
 	node_open();
-	struct name names[] = {{{0}}, receiver->name, receiver->name, {{0}}};
+	struct name names[] = {receiver->name, {{0}}, receiver->name, {{0}}};
 	fi_addr_t addresses[COUNT_OF(names)] = {0};
 	int errors[COUNT_OF(names)] = {0, 0, 1, 0};
 
-	names[1].bytes[0]++;
+	names[0].bytes[0]++;
 	memset(&names[3], 0xff, NAME_SIZE);
 	capture_begin();
 	int inserted =

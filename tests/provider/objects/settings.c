@@ -148,7 +148,8 @@ static void stats_count_the_traffic(void)
 	const char *line = send_one();
 
 	CHECK_CONTAINS(line, "braid: stats host=");
-	CHECK_CONTAINS(line, " rank=");
+	/* Only a launcher gives ranks; the MPI suites check that those are printed. */
+	CHECK(!strstr(line, " rank="));
 	CHECK_CONTAINS(line, " dropped=");
 	CHECK(closed_total("udp", "bytes") >= LARGE_SIZE);
 	CHECK_EQ(closed_total("udp", "read_bytes"), 0);

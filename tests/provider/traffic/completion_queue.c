@@ -128,7 +128,7 @@ static void an_error_entry_is_filled_completely(void)
 	CHECK(room.entry.err_data_size <= details.size);
 	CHECK_EQ(room.guard, UINT64_MAX);
 	CHECK(fi_cq_strerror(receiver->cq, room.entry.prov_errno, room.entry.err_data, NULL, 0));
-	memset(details.data, BLANK_BYTE, room.entry.err_data_size);
+	memset(details.data, BLANK_BYTE, details.size);
 	CHECK(!buffer_fault(&details, 0, 0));
 	close_all();
 }
