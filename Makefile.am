@@ -47,7 +47,8 @@ install-data-hook:
 uninstall-hook:
 	rm -f $(DESTDIR)$(providerdir)/libbraid-fi.so
 
-EXTRA_DIST = autogen.sh
+dist_man7_MANS = man/fi_braid.7
+EXTRA_DIST = autogen.sh docs .clang-format .clang-tidy
 check_PROGRAMS =
 check_LTLIBRARIES =
 TESTS =
