@@ -67,7 +67,8 @@ static unsigned list_candidates(const struct braid_remote *remote, enum grade bo
 
 	for (enum grade grade = RDMA_NEAR; grade < bound; grade++) {
 		/* Separate planes look routed, and addressing across them can block for seconds. */
-		if (grade == RDMA_ROUTED && count)
+		if (grade == RDMA_ROUTED && count &&
+		    (remote->search.has_heard_near || !remote->search.round_serial))
 			continue;
 		for (unsigned i = 0; i < remote->hub->rails->count; i++)
 			for (unsigned j = 0; j < record->locator_count; j++) {
@@ -238,6 +239,7 @@ void braid_path_take_hello(struct braid_remote *remote, struct braid_carrier *ca
 
 	if (braid_channel_has_ended(remote->channel) || !aim(&pair, &path))
 		return;
+	remote->search.has_heard_near |= pair.grade == RDMA_NEAR;
 	if (header->kind == BRAID_PACKET_HELLO) {
 		say_hello(remote, &path.route, BRAID_PACKET_HELLO_REPLY, header->serial);
 		if (!remote->path.route.carrier)

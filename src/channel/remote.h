@@ -77,7 +77,7 @@ struct braid_search {
 	uint16_t rails_tried;
 	uint8_t upgrade_backoff;
 	uint8_t strikes; /* rounds in a row that only another path answered */
-	bool has_struck, has_better;
+	bool has_struck, has_better, has_heard_near;
 };
 
 struct braid_promotion {

@@ -34,7 +34,7 @@ struct braid_route {
 		} udp;
 		struct {
 			struct ibv_ah *handle;
-			uint32_t qp_number;
+			uint32_t qp_number, qkey;
 		} ud;
 	};
 };

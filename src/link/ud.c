@@ -4,6 +4,7 @@
  */
 #include <stdlib.h>
 
+#include "base/host.h"
 #include "base/log.h"
 #include "base/map.h"
 #include "link/queues.h"
@@ -11,8 +12,11 @@
 #define SEND_DEPTH 256
 #define RECEIVE_DEPTH 1024
 #define GRH_SIZE 40
+#define LAST_SEND_NS (50 * BRAID_US)
 /* Any value below 2^31 will do; those above are privileged. */
 #define QKEY 0x0b4a1d00
+/* LIDs and queue pair numbers repeat between planes; the key keeps a datagram to its own rail. */
+#define QKEY_OF(locator) (QKEY + (locator)->rail)
 
 /* One per remote port, shared by its processes. Kept until close, as a send may still use it. */
 struct handle {
@@ -78,7 +82,7 @@ static int aim(struct braid_carrier *carrier, const struct braid_locator *remote
 		return -FI_EHOSTUNREACH;
 	*route = (struct braid_route){.carrier = carrier,
 				      .mtu = braid_min(carrier->locator.mtu, remote->mtu),
-				      .ud = {handle, remote->port}};
+				      .ud = {handle, remote->port, QKEY_OF(remote)}};
 	return 0;
 }
 
@@ -103,7 +107,7 @@ static unsigned send_packets(struct braid_route *route, const struct braid_packe
 			request->send_flags |= IBV_SEND_SIGNALED;
 		request->wr.ud.ah = route->ud.handle;
 		request->wr.ud.remote_qpn = route->ud.qp_number;
-		request->wr.ud.remote_qkey = QKEY;
+		request->wr.ud.remote_qkey = route->ud.qkey;
 	}
 	count = braid_post_sends(ud->qp, requests, count);
 	ud->posted += count;
@@ -146,6 +150,9 @@ static void close_queue(struct braid_carrier *carrier)
 {
 	struct ud *ud = ud_of(carrier);
 
+	/* The last send is often a FIN or its reply, and goes down with the queue pair. */
+	if (ud->posted != ud->completed)
+		braid_host_nap(LAST_SEND_NS);
 	if (ud->qp)
 		ibv_destroy_qp(ud->qp);
 	if (ud->cq)
@@ -204,7 +211,7 @@ static int open_queue(struct ud *ud, const struct braid_rail *rail)
 	struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_INIT,
 					 .pkey_index = rail->pkey_index,
 					 .port_num = rail->port_number,
-					 .qkey = QKEY};
+					 .qkey = QKEY_OF(&rail->locator)};
 	if (ibv_modify_qp(ud->qp, &attributes,
 			  IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY))
 		return -FI_EIO;

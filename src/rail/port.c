@@ -31,8 +31,8 @@ static int gid_merit(const struct braid_locator *locator)
 	if (locator->kind == BRAID_RAIL_INFINIBAND)
 		return 1;
 	if (locator->kind == BRAID_RAIL_ROCE_V1)
-		return 1 + braid_ip_is_v4(&locator->ip);
-	return 3 + braid_ip_is_v4(&locator->ip) + 2 * !braid_ip_is_link_local(&locator->ip);
+		return 1 + braid_ip_is_v4(&locator->ip) + !braid_ip_is_link_local(&locator->ip);
+	return 4 + braid_ip_is_v4(&locator->ip) + 2 * !braid_ip_is_link_local(&locator->ip);
 }
 
 /* Fills in the best GID that the settings allow, and returns what stood in the way, if anything. */
