@@ -1,0 +1,94 @@
+# The simulator: the provider's portable sources over models of the host, PMIx, verbs and sockets.
+sim_sources = \
+	tests/sim/core/counters.h \
+	tests/sim/core/engine.c \
+	tests/sim/core/engine.h \
+	tests/sim/core/process.c \
+	tests/sim/core/process.h \
+	tests/sim/core/queue.c \
+	tests/sim/core/queue.h \
+	tests/sim/core/runner.c \
+	tests/sim/core/runner.h \
+	tests/sim/core/sanitizer.h \
+	tests/sim/model/cluster.c \
+	tests/sim/model/cluster.h \
+	tests/sim/model/datagrams.c \
+	tests/sim/model/host.c \
+	tests/sim/model/interfaces.c \
+	tests/sim/model/launcher.h \
+	tests/sim/model/local.c \
+	tests/sim/model/network.c \
+	tests/sim/model/network.h \
+	tests/sim/model/notices.c \
+	tests/sim/model/notices.h \
+	tests/sim/model/pmix.c \
+	tests/sim/model/sockets.c \
+	tests/sim/model/sockets.h \
+	tests/sim/verbs/completion.c \
+	tests/sim/verbs/control.h \
+	tests/sim/verbs/device.c \
+	tests/sim/verbs/memory.c \
+	tests/sim/verbs/objects.h \
+	tests/sim/verbs/path.c \
+	tests/sim/verbs/qp.c \
+	tests/sim/verbs/rc.c \
+	tests/sim/verbs/receive.c \
+	tests/sim/verbs/send.c \
+	tests/sim/verbs/ud.c \
+	tests/sim/driver/audit.c \
+	tests/sim/driver/buffer.c \
+	tests/sim/driver/buffer.h \
+	tests/sim/driver/completion.c \
+	tests/sim/driver/endpoint.c \
+	tests/sim/driver/job.c \
+	tests/sim/driver/job.h \
+	tests/sim/driver/operation.c \
+	tests/sim/driver/operation.h \
+	tests/sim/rules/addressing.c \
+	tests/sim/rules/behaviour.c \
+	tests/sim/rules/connections.c \
+	tests/sim/rules/requests.c \
+	tests/sim/rules/rig.c \
+	tests/sim/rules/rig.h \
+	tests/sim/rules/teardown.c \
+	tests/sim/scenarios/bootstrap.c \
+	tests/sim/scenarios/connections.c \
+	tests/sim/scenarios/departures.c \
+	tests/sim/scenarios/load.c \
+	tests/sim/scenarios/progress.c \
+	tests/sim/scenarios/rails.c \
+	tests/sim/scenarios/stage.c \
+	tests/sim/scenarios/stage.h \
+	tests/sim/scenarios/strangers.c \
+	tests/sim/random/cluster.c \
+	tests/sim/random/faults.c \
+	tests/sim/random/random.h \
+	tests/sim/random/rounds.c \
+	tests/sim/random/workload.c \
+	tests/support/tap.c tests/support/tap.h \
+	$(portable_sources)
+
+# Each has a SIM_WRAP in tests/sim/model.
+sim_wrapped = \
+	-Wl,--wrap=socket,--wrap=bind,--wrap=connect,--wrap=close,--wrap=ioctl \
+	-Wl,--wrap=getsockname,--wrap=getsockopt,--wrap=setsockopt \
+	-Wl,--wrap=sendto,--wrap=sendmmsg,--wrap=recvmmsg \
+	-Wl,--wrap=getifaddrs,--wrap=freeifaddrs,--wrap=if_indextoname \
+	-Wl,--wrap=mmap,--wrap=munmap,--wrap=process_vm_readv \
+	-Wl,--wrap=hwloc_topology_init,--wrap=braid_notice
+
+# Without libibverbs, a verbs call that the model lacks is a link error.
+sim_libraries = $(FABRIC_LIBS) $(HWLOC_LIBS)
+
+check_PROGRAMS += tests/sim/sim tests/sim/sim-sanitized
+TESTS += tests/sim/sim tests/sim/sim-sanitized
+
+tests_sim_sim_SOURCES = $(sim_sources)
+tests_sim_sim_CFLAGS = $(AM_CFLAGS)
+tests_sim_sim_LDFLAGS = $(sim_wrapped)
+tests_sim_sim_LDADD = $(sim_libraries)
+
+tests_sim_sim_sanitized_SOURCES = $(sim_sources)
+tests_sim_sim_sanitized_CFLAGS = $(AM_CFLAGS) $(SANITIZE_CFLAGS)
+tests_sim_sim_sanitized_LDFLAGS = $(sim_wrapped)
+tests_sim_sim_sanitized_LDADD = $(sim_libraries)

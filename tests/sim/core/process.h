@@ -30,7 +30,7 @@ struct sim_process {
 	uint64_t stopped_until_ns, last_activity_ns;
 
 	bool fork_protected;
-	uint32_t endpoints_enabled;
+	uint32_t endpoints_enabled, random_draws;
 	struct sim_queue notices; /* the lines that braid printed */
 	long held[SIM_RESOURCE_COUNT];
 	uint64_t counters[SIM_COUNTER_COUNT];

@@ -1,12 +1,11 @@
 /* base/host.h on the virtual clock. A ticker is an event, so it runs between a process's calls. */
-#include "tests/sim/model/host.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "tests/sim/core/process.h"
 #include "tests/sim/model/cluster.h"
 
+#define WRAP_DISTANCE 100
 #define YIELD_NS 300
 #define LONGEST_WAKE_UP_NS (60 * BRAID_US)
 
@@ -17,18 +16,20 @@ struct braid_ticker {
 	void *argument;
 };
 
-unsigned sim_wrap_rate = 500;
-
 uint64_t braid_host_now_ns(void)
 {
 	return sim_now() + sim_self()->host->clock_offset_ns;
 }
 
+/*
+ * A process's first number becomes its endpoint's id, whose low half is its first sequence number.
+ * Later ones stay uniform: RC tells a stale packet from a new one only by an unlikely PSN.
+ */
 int braid_host_random(uint64_t *value)
 {
 	*value = sim_random();
-	if (sim_chance(sim_wrap_rate))
-		*value = (*value | UINT32_MAX) - sim_below(SIM_WRAP_DISTANCE);
+	if (!sim_self()->random_draws++ && sim_one_in(2))
+		*value = (*value | UINT32_MAX) - sim_below(WRAP_DISTANCE);
 	return 0;
 }
 

@@ -8,7 +8,7 @@
 
 #include "pmix/client.h"
 #include "tests/sim/core/process.h"
-#include "tests/sim/model/host.h"
+#include "tests/sim/model/launcher.h"
 
 #define JOB_HASH 0x51b0b51d
 

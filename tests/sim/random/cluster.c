@@ -1,9 +1,11 @@
 /* Chooses the machines of a random job, with the oddities that real ones have. */
 #include <errno.h>
 
-#include "tests/sim/model/host.h"
+#include "tests/sim/model/launcher.h"
 #include "tests/sim/model/network.h"
 #include "tests/sim/random/random.h"
+
+#define SECOND_RAIL_FIRST_LID 100
 
 enum fabric {
 	ETHERNET,
@@ -24,7 +26,7 @@ enum plane {
 struct site {
 	enum fabric fabric;
 	int family;
-	bool is_routed, has_ethernet, has_second_rail, has_odd_devices;
+	bool is_routed, has_ethernet, has_second_rail, repeats_lids, has_odd_devices;
 	uint16_t partition;
 	size_t switch_queue_bytes;
 };
@@ -78,6 +80,23 @@ static void add_device(const struct site *site, struct sim_host *host, enum fabr
 		limit_device(device);
 }
 
+/*
+ * Where LIDs repeat between planes, nothing tells a sender which of a host's ports it will reach.
+ * Both must then accept the same packets, or no program could keep the model's rules.
+ */
+static void reconcile_lids(const struct site *site, const struct sim_host *host)
+{
+	const struct sim_device *first = sim_queue_at(&host->devices, 0);
+	struct sim_device *second = sim_queue_at(&host->devices, 1);
+
+	if (site->repeats_lids) {
+		second->port.flags = first->port.flags;
+		second->port.active_mtu = first->port.active_mtu;
+	} else {
+		second->port.lid += SECOND_RAIL_FIRST_LID;
+	}
+}
+
 static void add_host(const struct site *site)
 {
 	struct sim_host *host = sim_add_host();
@@ -98,6 +117,8 @@ static void add_host(const struct site *site)
 			   fabric == INFINIBAND ? INFINIBAND_PLANE : ROCE_PLANE);
 	if (site->fabric == fabric && fabric != ETHERNET && site->has_second_rail)
 		add_device(site, host, fabric, SECOND_RAIL_PLANE);
+	if (site->fabric == INFINIBAND && site->has_second_rail)
+		reconcile_lids(site, host);
 	for (size_t i = 0; (nic = sim_queue_at(&host->nics, i)); i++)
 		nic->switch_queue_bytes = site->switch_queue_bytes;
 }
@@ -143,6 +164,7 @@ void sim_choose_cluster(void)
 	site.is_routed = sim_one_in(3);
 	site.has_ethernet = site.fabric == ETHERNET || site.fabric == MIXED || sim_one_in(2);
 	site.has_second_rail = sim_one_in(4);
+	site.repeats_lids = sim_one_in(2);
 	site.has_odd_devices = sim_one_in(3);
 	site.partition = SIM_PICK(0xffff, 0x8012);
 	site.switch_queue_bytes = SIM_PICK(0, 0, 64 * SIM_KIB, SIM_MIB);

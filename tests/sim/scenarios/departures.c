@@ -50,11 +50,11 @@ static void close_when_done(void)
 {
 	sim_open();
 	stage_warm_up();
-	sim_sleep(sim_below(2) * BRAID_SECOND);
-	CHECK(sim_close() < 500 * BRAID_MS);
+	sim_sleep(SIM_PICK(0, 0, sim_below(BRAID_MS), BRAID_SECOND));
+	CHECK(sim_close() < 50 * BRAID_MS);
 }
 
-SIM_TEST(ordinary_close_is_prompt, 16)
+SIM_TEST(ordinary_close_is_prompt, 40)
 {
 	stage_ranks(stage_any_link(), 2);
 	sim_run_job(close_when_done, 60 * BRAID_SECOND);

@@ -5,6 +5,8 @@
 #define INCAST_MESSAGES 20
 #define INCAST_SIZE (24 * SIM_KIB)
 #define FLOOD_COUNT 6000
+#define STREAM_COUNT 70000
+#define STREAM_WINDOW 100
 
 static void converge_on_rank_zero(void)
 {
@@ -54,6 +56,27 @@ static void receive_last_message_first(void)
 SIM_TEST(unexpected_flood_does_not_hide_the_awaited_message, 6)
 {
 	stage_ranks(stage_any_link(), 2);
-	flood_size = SIM_PICK(8, 4 * SIM_KIB);
+	flood_size = sim_one_in(3) ? 8 : 8 * SIM_KIB;
 	sim_run_job(receive_last_message_first, 120 * BRAID_SECOND);
+}
+
+static void stream(void)
+{
+	sim_open();
+	for (int i = 1; i <= STREAM_COUNT; i++) {
+		(sim_my_rank() ? sim_start_receive : sim_start_send)(
+			(struct sim_request){.peer = 1 - sim_my_rank(), .size = 8});
+		if (i % STREAM_WINDOW == 0)
+			sim_await_all();
+	}
+}
+
+SIM_TEST(lossy_stream_outlasts_16_bit_counters, 2)
+{
+	stage_ranks(sim_one_in(2) ? STAGE_UDP : STAGE_UD, 2);
+	sim_faults = (struct sim_faults){
+		.loss = 20, .duplication = 20, .delay = 20, .longest_delay_ns = BRAID_MS};
+	sim_run_job(stream, 60 * BRAID_SECOND);
+	/* Only what was lost or overtaken may be sent again. */
+	CHECK(sim_total(SIM_UDP_DATAGRAMS) + sim_total(SIM_UD_SENDS) < 2 * STREAM_COUNT);
 }

@@ -76,6 +76,35 @@ SIM_TEST(rails_are_paired_by_reach_not_by_order, 6)
 	run_over_rdma();
 }
 
+/* Each plane has its own subnet manager, and like devices number their queue pairs alike. */
+SIM_TEST(infiniband_planes_with_equal_lids_are_told_apart, 6)
+{
+	sim_launcher.has_pmix = true;
+	for (int rank = 0; rank < 2; rank++) {
+		struct sim_host *host = sim_add_host();
+
+		sim_add_infiniband(host, rank);
+		sim_add_infiniband(host, 1 - rank);
+		sim_add_rank(host)->naming = SIM_PICK(SIM_BY_NAME, SIM_BY_RANK);
+	}
+	run_over_rdma();
+	CHECK(sim_total(SIM_RC_READ_BYTES));
+	CHECK_EQ(sim_total(SIM_RC_RETRIES), 0);
+}
+
+SIM_TEST(routed_rail_is_tried_when_the_near_one_is_dead, 2)
+{
+	sim_launcher.has_pmix = true;
+	for (int rank = 0; rank < 2; rank++) {
+		struct sim_host *host = sim_add_host();
+
+		sim_add_roce(host, 0, 0, AF_INET)->nic->plane = 2 + rank;
+		sim_add_roce(host, 1, rank, AF_INET);
+		sim_add_rank(host);
+	}
+	run_over_rdma();
+}
+
 static void stage_rdma_and_ethernet(void)
 {
 	sim_launcher.has_pmix = sim_one_in(2);

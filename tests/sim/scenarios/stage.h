@@ -4,7 +4,7 @@
 
 #include "tests/sim/core/runner.h"
 #include "tests/sim/driver/operation.h"
-#include "tests/sim/model/host.h"
+#include "tests/sim/model/launcher.h"
 #include "tests/sim/model/notices.h"
 #include "tests/sim/verbs/control.h"
 #include "tests/support/tap.h"

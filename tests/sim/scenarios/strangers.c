@@ -75,3 +75,30 @@ SIM_TEST(address_of_another_version_is_refused, 1)
 	stage_ranks(STAGE_UDP, 1);
 	sim_run_job(insert_other_version, BRAID_SECOND);
 }
+
+static bool raise_version(struct sim_packet *packet)
+{
+	++*sim_packet_payload(packet);
+	return false;
+}
+
+static void send_in_another_version(void)
+{
+	sim_open();
+	if (sim_my_rank() == 1) {
+		check_nothing_arrives();
+	} else {
+		check_send_fails();
+		sim_barrier();
+	}
+}
+
+SIM_TEST(frames_of_another_version_are_dropped_and_explained, 4)
+{
+	const char *link = stage_datagram_link();
+
+	sim_faults.drops = raise_version;
+	sim_run_job(send_in_another_version, 60 * BRAID_SECOND);
+	CHECK(sim_statistic(sim_ranks[1].process, link, "dropped"));
+	CHECK_EQ(sim_count_notices(sim_ranks[1].process, "version"), 1);
+}
