@@ -11,7 +11,7 @@ AM_PROG_AR
 LT_INIT([disable-static])
 PKG_PROG_PKG_CONFIG
 
-AC_C_BIGENDIAN([AC_MSG_ERROR([braid's wire format needs a little-endian machine])], [:])
+AC_C_BIGENDIAN([AC_MSG_ERROR([braid's wire format needs a little-endian machine])], [:], [:], [:])
 
 dnl BRAID_REQUIRE(VARIABLE, pkg-config module, Debian package, RPM package)
 AC_DEFUN([BRAID_REQUIRE], [PKG_CHECK_MODULES([$1], [$2], [],
@@ -33,6 +33,9 @@ AC_DEFUN([BRAID_TRY_FLAGS], [
 	AC_SUBST([$1])])
 dnl The fast path crosses four layers; link-time optimisation inlines through them.
 BRAID_TRY_FLAGS([LTO_CFLAGS], [-flto=auto])
+dnl A wide load of fields that were just stored one by one waits for all earlier stores, and those
+dnl to shared memory are slow.
+BRAID_TRY_FLAGS([SCALAR_CFLAGS], [-fno-tree-slp-vectorize])
 BRAID_TRY_FLAGS([SANITIZE_CFLAGS], [-fsanitize=address,undefined -fno-sanitize-recover=all])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])

@@ -32,7 +32,8 @@ static inline void braid_buffer_init(struct braid_buffer *buffer, const struct i
 	buffer->length = 0;
 	buffer->count = count;
 	for (size_t i = 0; i < count; i++) {
-		buffer->segments[i] = segments[i];
+		buffer->segments[i].iov_base = segments[i].iov_base;
+		buffer->segments[i].iov_len = segments[i].iov_len;
 		buffer->length += segments[i].iov_len;
 	}
 }

@@ -121,8 +121,9 @@ void braid_remote_commit(struct braid_remote *remote, size_t size);
 void braid_remote_transmit(struct braid_remote *remote);
 
 /*
- * Space for a frame of `*size` bytes, or of fewer if it says so, but of at least `least`. NULL if
- * there is none: a poll will make some, provided that `least` is within BRAID_FRAME_MIN.
+ * Space, 8-byte aligned, for a frame of `*size` bytes, or of fewer if it says so, but of at least
+ * `least`. NULL if there is none: a poll will make some, provided that `least` is within
+ * BRAID_FRAME_MIN.
  */
 BRAID_INLINE void *braid_channel_reserve(struct braid_channel *channel, size_t *size, size_t least)
 {

@@ -22,7 +22,7 @@ BRAID_INLINE ssize_t copy_entries(struct braid_cq *cq, char *entries, size_t lim
 		if (completion->error || count == limit)
 			break;
 		if (likely(cq->entry_size == sizeof(completion->entry)))
-			memcpy(entries, &completion->entry, sizeof(completion->entry));
+			braid_copy_entry((struct fi_cq_tagged_entry *)entries, &completion->entry);
 		else
 			memcpy(entries, &completion->entry, cq->entry_size);
 		entries += cq->entry_size;

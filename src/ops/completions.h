@@ -24,6 +24,18 @@ struct braid_completions {
 	size_t promised; /* those queued too */
 };
 
+/* By fields: a whole-structure copy would reload them wider than they were stored, and stall. */
+BRAID_INLINE void braid_copy_entry(struct fi_cq_tagged_entry *to,
+				   const struct fi_cq_tagged_entry *from)
+{
+	to->op_context = from->op_context;
+	to->flags = from->flags;
+	to->len = from->len;
+	to->buf = from->buf;
+	to->data = from->data;
+	to->tag = from->tag;
+}
+
 bool braid_completions_grow(struct braid_completions *queue);
 void braid_completions_destroy(struct braid_completions *queue);
 
@@ -47,7 +59,7 @@ BRAID_INLINE struct braid_completion *braid_completions_push(struct braid_comple
 	struct braid_completion *completion =
 		&queue->ring[(queue->first + queue->count++) & (queue->capacity - 1)];
 
-	completion->entry = entry;
+	braid_copy_entry(&completion->entry, &entry);
 	completion->error = 0;
 	return completion;
 }

@@ -90,16 +90,16 @@ void braid_cancel(struct braid_engine *engine, const void *context);
 
 #define BRAID_NEEDS_REPLY (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 
-BRAID_INLINE struct braid_envelope braid_envelope_for(const struct braid_operation *operation,
-						      size_t length)
+BRAID_INLINE void braid_address_envelope(struct braid_envelope *envelope,
+					 const struct braid_operation *operation, size_t length)
 {
-	return (struct braid_envelope){
-		.kind = BRAID_EAGER,
-		.flags = (operation->flags & FI_TAGGED ? BRAID_IS_TAGGED : 0) |
-			 (operation->flags & FI_REMOTE_CQ_DATA ? BRAID_HAS_DATA : 0),
-		.length = length,
-		.tag = operation->tag,
-		.data = operation->flags & FI_REMOTE_CQ_DATA ? operation->data : 0};
+	envelope->kind = BRAID_EAGER;
+	envelope->flags = (operation->flags & FI_TAGGED ? BRAID_IS_TAGGED : 0) |
+			  (operation->flags & FI_REMOTE_CQ_DATA ? BRAID_HAS_DATA : 0);
+	envelope->unused = 0;
+	envelope->length = length;
+	envelope->tag = operation->tag;
+	envelope->data = operation->flags & FI_REMOTE_CQ_DATA ? operation->data : 0;
 }
 
 BRAID_INLINE struct fi_cq_tagged_entry braid_send_entry(void *context, uint64_t flags)
@@ -121,13 +121,11 @@ BRAID_INLINE ssize_t braid_send(struct braid_peer *peer, const struct braid_oper
 		     (is_reported && sent->promised == sent->capacity)))
 		return braid_send_slowly(peer, operation);
 
-	char *frame = braid_channel_reserve(&peer->channel, &granted, size);
+	struct braid_envelope *frame = braid_channel_reserve(&peer->channel, &granted, size);
 	if (unlikely(!frame))
 		return braid_send_slowly(peer, operation);
-
-	struct braid_envelope envelope = braid_envelope_for(operation, length);
-	braid_copy(frame + sizeof(envelope), operation->segments->iov_base, length);
-	memcpy(frame, &envelope, sizeof(envelope));
+	braid_address_envelope(frame, operation, length);
+	braid_copy(frame + 1, operation->segments->iov_base, length);
 	braid_channel_commit(&peer->channel, size);
 	braid_channel_flush(&peer->channel);
 	if (is_reported && braid_completions_promise(sent))

@@ -66,7 +66,7 @@ static bool prepare(struct braid_send *send, const struct braid_operation *opera
 	bool is_request = length > BRAID_EAGER_MAX || operation->flags & FI_MATCH_COMPLETE ||
 			  (send->peer->has_paused_us && length);
 
-	send->envelope = braid_envelope_for(operation, is_request ? 0 : length);
+	braid_address_envelope(&send->envelope, operation, is_request ? 0 : length);
 	if (is_request)
 		send->envelope.kind = BRAID_REQUEST;
 	if ((is_request || operation->flags & BRAID_NEEDS_REPLY) &&
