@@ -26,14 +26,16 @@ static const char *marker_path(const char *name, int number)
 	return path;
 }
 
+/* Renamed into place: on the lab's shared directory, creat fails if the file is taken at once. */
 void marker_set(const char *name, int number)
 {
 	const char *path = marker_path(name, number);
-	int file = creat(path, 0600);
+	char draft[PATH_MAX + 8];
 
-	if (file < 0)
+	snprintf(draft, sizeof(draft), "%s.draft", path);
+	int file = creat(draft, 0600);
+	if (file < 0 || close(file) != 0 || rename(draft, path) != 0)
 		err(1, "%s", path);
-	close(file);
 }
 
 bool marker_take(const char *name, int number)

@@ -89,10 +89,15 @@ static void switch_to(struct sim_coroutine *target)
 static void check_nothing_is_held(const struct sim_process *process)
 {
 	static const char *const names[SIM_RESOURCE_COUNT] = {
-		[SIM_TICKER] = "ticker",	   [SIM_FETCH] = "PMIx fetch",
-		[SIM_SOCKET] = "UDP socket",	   [SIM_INTERFACE_LIST] = "interface list",
-		[SIM_DEVICE_LIST] = "device list", [SIM_DEVICE_CONTEXT] = "device context",
-		[SIM_RC_QP] = "RC queue pair",	   [SIM_MAPPED_BYTES] = "mapped bytes",
+		[SIM_TICKER] = "ticker",
+		[SIM_FETCH] = "PMIx fetch",
+		[SIM_SOCKET] = "UDP socket",
+		[SIM_INTERFACE_LIST] = "interface list",
+		[SIM_DEVICE_LIST] = "device list",
+		[SIM_DEVICE_CONTEXT] = "device context",
+		[SIM_RC_QP] = "RC queue pair",
+		[SIM_MAPPED_BYTES] = "mapped bytes",
+		[SIM_LOCKED_BYTES] = "registered bytes",
 	};
 
 	for (int i = 0; i < SIM_RESOURCE_COUNT; i++)
@@ -100,15 +105,21 @@ static void check_nothing_is_held(const struct sim_process *process)
 			    process->held[i]);
 }
 
-static void coroutine_main(void)
+void sim_exit(void)
 {
-	SIM_FINISH_SWITCH(NULL, &scheduler.stack, &scheduler.stack_size);
-	current->body(current->argument);
 	check_nothing_is_held(current);
 	SIM_TRACE("exits", 0);
 	current->exited = true;
 	alive--;
 	switch_to(&scheduler);
+	sim_fail("a process ran after its exit");
+}
+
+static void coroutine_main(void)
+{
+	SIM_FINISH_SWITCH(NULL, &scheduler.stack, &scheduler.stack_size);
+	current->body(current->argument);
+	sim_exit();
 }
 
 static void resume(struct sim_event *event)

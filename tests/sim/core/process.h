@@ -15,6 +15,7 @@ enum sim_resource {
 	SIM_DEVICE_CONTEXT,
 	SIM_RC_QP,
 	SIM_MAPPED_BYTES,
+	SIM_LOCKED_BYTES,
 	SIM_RESOURCE_COUNT
 };
 
@@ -46,6 +47,13 @@ struct sim_process *sim_spawn(struct sim_host *host, void (*body)(void *), void 
 size_t sim_process_count(void);
 /* Runs until every process has exited or been killed. False if the deadline came first. */
 bool sim_run(uint64_t deadline_ns);
+
+_Noreturn void sim_exit(void);
+
+static inline bool sim_is_gone(const struct sim_process *process)
+{
+	return process->exited || process->killed;
+}
 
 bool sim_in_coroutine(void);
 void sim_sleep(uint64_t duration_ns);

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "tests/sim/driver/operation.h"
+#include "tests/sim/model/network.h"
 
 /* By source: the messages to the rank under audit that no receive has taken yet. */
 static struct sim_queue untaken[SIM_MOST_RANKS];
@@ -84,8 +85,18 @@ static struct sim_operation *identify(const struct sim_operation *receive)
 
 static void audit_receive(const struct sim_operation *receive)
 {
-	if (receive->result.err && receive->result.err != FI_ETRUNC)
+	int error = receive->result.err;
+
+	if (error == FI_ECANCELED || (error && receive->request.flags & FI_PEEK))
 		return;
+	/* Whether or not its message had come, no later receive can have had that one. */
+	if (error && error != FI_ETRUNC) {
+		int source = receive->request.peer;
+
+		if (source != SIM_ANY_RANK)
+			sim_queue_remove(&untaken[source], oldest_match(&receive->request, source));
+		return;
+	}
 
 	const struct sim_operation *send = identify(receive);
 	if ((receive->request.flags & (FI_PEEK | FI_CLAIM | FI_DISCARD)) == FI_PEEK)
@@ -130,7 +141,8 @@ static void audit_buffers(int rank)
 void sim_audit(void)
 {
 	for (int rank = 0; rank < sim_job_size; rank++) {
-		audit_receives(rank);
+		if (!sim_faults.garbling)
+			audit_receives(rank);
 		audit_buffers(rank);
 	}
 }

@@ -76,7 +76,10 @@ static void read_error(struct fid_cq *cq)
 	struct fi_cq_err_entry entry = {0};
 
 	SIM_REQUIRE(fi_cq_readerr(cq, &entry, 0) == 1 && entry.err, "an error entry is missing");
-	complete(&entry, fi_cq_strerror(cq, entry.prov_errno, entry.err_data, NULL, 0));
+	if (!entry.op_context && entry.err == FI_EHOSTUNREACH && sim_me()->tolerates_orphan_errors)
+		sim_me()->orphan_errors++;
+	else
+		complete(&entry, fi_cq_strerror(cq, entry.prov_errno, entry.err_data, NULL, 0));
 }
 
 static bool read_completions(struct fid_cq *cq)

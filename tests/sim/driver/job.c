@@ -59,7 +59,7 @@ static void report_pending(const struct sim_rank *rank)
 	const struct sim_operation *operation;
 	int reported = 0;
 
-	if (rank->process->exited || rank->process->killed)
+	if (sim_is_gone(rank->process))
 		return;
 	printf("# rank %d still runs; pending operations: %zu\n", rank->process->rank,
 	       rank->pending);
@@ -90,7 +90,7 @@ void sim_barrier(void)
 	for (int i = 0; i < sim_job_size; i++)
 		sim_stir(sim_ranks[i].process);
 	for (int i = 0; i < sim_job_size; i++)
-		while (sim_ranks[i].barriers_entered < number && !sim_ranks[i].process->killed)
+		while (sim_ranks[i].barriers_entered < number && !sim_is_gone(sim_ranks[i].process))
 			sim_poll();
 }
 

@@ -38,6 +38,9 @@ struct sim_rank {
 
 	struct sim_queue operations; /* all that it ever started, in order */
 	size_t pending;
+	/* Errors with no context, which report the loss of sends that had already completed. */
+	unsigned orphan_errors;
+	bool tolerates_orphan_errors;
 };
 
 extern struct sim_rank sim_ranks[SIM_MOST_RANKS];

@@ -62,6 +62,7 @@ struct sim_host {
 	int gso_error; /* 0 where GSO works */
 	bool predates_gso, refuses_gro, reuses_ports;
 	int socket_buffer_limit;
+	long lockable_bytes; /* by each process; 0 for no limit */
 	uint16_t last_port;
 	struct sim_queue nics, interfaces, devices;
 };

@@ -85,6 +85,18 @@ static void cross_switch(struct sim_packet *packet)
 	sim_schedule(&packet->event, arrival_ns);
 }
 
+static void garble(struct sim_packet *packet)
+{
+	if (!packet->size)
+		return;
+
+	uint8_t *byte = sim_packet_payload(packet) + sim_spread(0, packet->size - 1);
+	if (sim_one_in(4))
+		packet->size = sim_below(packet->size);
+	else
+		*byte = SIM_PICK(0, 0xff, *byte + 1, *byte - 1, sim_random());
+}
+
 static void depart(struct sim_event *event)
 {
 	struct sim_packet *packet = packet_of(event);
@@ -97,6 +109,8 @@ static void depart(struct sim_event *event)
 		drop(packet, SIM_PACKETS_LOST, "lost: %ld bytes, rank %ld to host %ld");
 		return;
 	}
+	if (sim_chance(sim_faults.garbling))
+		garble(packet);
 	if (sim_chance(sim_faults.duplication)) {
 		packet->sender->counters[SIM_PACKETS_DUPLICATED]++;
 		cross_switch(memcpy(sim_allocate(packet->footprint), packet, packet->footprint));

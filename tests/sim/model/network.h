@@ -31,6 +31,8 @@ static inline uint8_t *sim_packet_payload(struct sim_packet *packet)
 /* Rates are per mille. All zeroes is a world without faults. */
 struct sim_faults {
 	unsigned loss, duplication, delay;
+	/* Damage that checksums miss. braid has none of its own, so messages are not audited. */
+	unsigned garbling;
 	uint64_t longest_delay_ns;
 	/* Asked about every packet, for tests that lose or alter one in particular. */
 	bool (*drops)(struct sim_packet *packet);

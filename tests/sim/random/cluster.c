@@ -103,6 +103,7 @@ static void add_host(const struct site *site)
 	enum fabric fabric = site->fabric == MIXED ? sim_below(ROCE_V1) : site->fabric;
 	struct sim_nic *nic;
 
+	host->lockable_bytes = site->has_odd_devices ? SIM_PICK(0, 0, 8 * SIM_MIB) : 0;
 	host->refuses_cma = sim_one_in(3);
 	host->gso_error = SIM_PICK(0, 0, 0, EIO, EINVAL);
 	host->predates_gso = sim_one_in(8);

@@ -28,6 +28,8 @@ struct sim_round {
 	bool is_lockstep;   /* each operation is awaited before the next starts */
 };
 
-void sim_choose_rounds(struct sim_queue *rounds);
+/* If one rank is to depart (or else -1), no receive is from any source, and its peers expect
+ * errors. */
+void sim_choose_rounds(struct sim_queue *rounds, int departing_rank);
 
 #endif

@@ -25,7 +25,7 @@ enum matching {
 struct style {
 	enum pattern pattern;
 	enum matching matching;
-	int first, second;
+	int first, second, departing_rank;
 	uint64_t tag;
 	size_t largest;
 	bool is_untagged, is_plain;
@@ -115,14 +115,19 @@ static void choose_transfer(const struct style *style, struct sim_round *round, 
 		if (style->pattern == ONE_WAY ? sim_one_in(2) : index >= round->count / 3)
 			receive->peer = SIM_ANY_RANK;
 	}
+	if (style->departing_rank >= 0)
+		receive->peer = transfer->sender;
+	if (transfer->sender == style->departing_rank ||
+	    transfer->receiver == style->departing_rank)
+		send->tolerated_error = receive->tolerated_error = FI_EHOSTUNREACH;
 	choose_send(style, send);
 	choose_receive(style, send->size, receive);
 }
 
-static struct sim_round *choose_round(size_t budget)
+static struct sim_round *choose_round(size_t budget, int departing_rank)
 {
 	struct sim_round *round = sim_allocate(sizeof(*round));
-	struct style style = {0};
+	struct style style = {.departing_rank = departing_rank};
 
 	style.pattern = sim_below(PATTERN_COUNT);
 	style.matching = sim_below(MATCHING_COUNT);
@@ -145,10 +150,10 @@ static struct sim_round *choose_round(size_t budget)
 	return round;
 }
 
-void sim_choose_rounds(struct sim_queue *rounds)
+void sim_choose_rounds(struct sim_queue *rounds, int departing_rank)
 {
 	size_t budget = SIM_PICK(400 * SIM_KIB, 400 * SIM_KIB, SIM_MIB, 3 * SIM_MIB);
 
 	for (size_t left = 2 + sim_below(8); left; left--)
-		sim_queue_push(rounds, choose_round(budget));
+		sim_queue_push(rounds, choose_round(budget, departing_rank));
 }

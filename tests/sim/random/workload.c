@@ -15,10 +15,56 @@
 #define LONGEST_CLOSE_NS (25 * BRAID_SECOND)
 #define MOST_PEEKS 4
 
+#define DEPARTURE_SEED_COUNT 60
+#define DEPARTURE_TIMEOUT "30"
+/* A rank may begin to wait for the one that is gone only when another has stopped waiting. */
+#define DISCOVERY_NS (35 * BRAID_SECOND)
+
 static struct sim_queue rounds;
 static int ranks_open;
 static bool closes_together;
 static unsigned computations[SIM_MOST_RANKS];
+
+static int departing_rank = -1;
+static uint64_t steps_until_departure;
+
+static void kill_departing_rank(struct sim_event *event)
+{
+	(void)event;
+	if (!sim_is_gone(sim_ranks[departing_rank].process))
+		sim_kill_rank(departing_rank);
+}
+
+/* Dies a moment later, or closes at once with whatever is under way. */
+static void depart_if_due(void)
+{
+	static struct sim_event death = {.fire = kill_departing_rank};
+
+	if (sim_my_rank() != departing_rank || steps_until_departure--)
+		return;
+	if (sim_one_in(2)) {
+		sim_schedule(&death, sim_now() + sim_spread(0, BRAID_MS));
+		return;
+	}
+	sim_close();
+	sim_exit();
+}
+
+/* Receives from a peer that closed in good order stay posted until they are cancelled. */
+static void await_all(void)
+{
+	struct sim_operation *operation;
+
+	while (sim_me()->pending &&
+	       (departing_rank < 0 || !sim_ranks[departing_rank].process->exited))
+		sim_poll();
+	for (size_t i = 0;
+	     sim_me()->pending && (operation = sim_queue_at(&sim_me()->operations, i)); i++)
+		if (!operation->completed_at && !operation->is_send &&
+		    operation->request.peer == departing_rank)
+			sim_cancel_receive(operation);
+	sim_await_all();
+}
 
 static void dawdle(unsigned per_mille)
 {
@@ -83,7 +129,8 @@ static void play_in_lockstep(const struct sim_round *round)
 			sim_start_send(transfer->send);
 		if (transfer->receiver == sim_my_rank())
 			receive(transfer->receive);
-		sim_await_all();
+		depart_if_due();
+		await_all();
 	}
 }
 
@@ -108,6 +155,7 @@ static void play_interleaved(const struct sim_round *round)
 			receive(round->transfers[index].receive);
 		}
 		dawdle(idleness);
+		depart_if_due();
 	}
 }
 
@@ -122,7 +170,7 @@ static void check_nothing_is_left(void)
 
 static void finish(void)
 {
-	sim_await_all();
+	await_all();
 	if (closes_together) {
 		sim_barrier();
 	} else {
@@ -131,7 +179,8 @@ static void finish(void)
 
 		sim_poll_for(calm_ns > sim_now() ? calm_ns - sim_now() : 0);
 	}
-	check_nothing_is_left();
+	if (departing_rank < 0)
+		check_nothing_is_left();
 
 	uint64_t took_ns = sim_close();
 	SIM_REQUIRE(took_ns < LONGEST_CLOSE_NS, "closing took %" PRIu64 " ns", took_ns);
@@ -149,7 +198,7 @@ static void play(void)
 		dawdle(300);
 		(round->is_lockstep ? play_in_lockstep : play_interleaved)(round);
 		if (round->needs_barrier || sim_one_in(2))
-			sim_await_all();
+			await_all();
 		if (round->needs_barrier)
 			sim_barrier();
 	}
@@ -159,7 +208,7 @@ static void play(void)
 static void random_job(void)
 {
 	sim_choose_cluster();
-	sim_choose_rounds(&rounds);
+	sim_choose_rounds(&rounds, departing_rank);
 	closes_together = sim_one_in(2);
 	sim_run_job(play, sim_choose_faults() + RECOVERY_NS);
 }
@@ -174,6 +223,20 @@ static void random_jobs(void)
 			tap_fail(__FILE__, __LINE__, "no job counted %s", sim_counter_name(i));
 }
 SIM_REGISTER(random_jobs, random_jobs)
+
+SIM_TEST(random_jobs_lose_a_rank, DEPARTURE_SEED_COUNT)
+{
+	sim_choose_cluster();
+	departing_rank = sim_below(sim_job_size);
+	steps_until_departure = sim_spread(0, 400);
+	for (int i = 0; i < sim_job_size; i++) {
+		sim_ranks[i].timeout = DEPARTURE_TIMEOUT;
+		sim_ranks[i].tolerates_orphan_errors = true;
+	}
+	sim_choose_rounds(&rounds, departing_rank);
+	closes_together = true;
+	sim_run_job(play, sim_choose_faults() + RECOVERY_NS + sim_job_size * DISCOVERY_NS);
+}
 
 static void same_seed_gives_same_trace(void)
 {

@@ -119,3 +119,16 @@ SIM_TEST(broken_connection_loses_nothing, 20)
 	stage_device(0, 0)->soft = sim_one_in(2);
 	sim_run_job(break_in_mid_transfer, 60 * BRAID_SECOND);
 }
+
+static bool is_on_rc(struct sim_packet *packet)
+{
+	return packet->carrier == SIM_RC;
+}
+
+SIM_TEST(fabric_that_carries_no_rc_still_delivers, 4)
+{
+	stage_ranks(STAGE_RC, 3);
+	sim_faults.drops = is_on_rc;
+	sim_run_job(talk_at_once, 60 * BRAID_SECOND);
+	CHECK(sim_total(SIM_PACKETS_LOST));
+}

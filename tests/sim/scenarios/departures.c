@@ -132,3 +132,60 @@ SIM_TEST(matched_receive_fails_when_its_sender_dies, 12)
 	stage_host(0)->refuses_cma = true;
 	sim_run_job(lose_sender_in_mid_message, 60 * BRAID_SECOND);
 }
+
+static void send_unwanted_and_close(void)
+{
+	sim_open();
+	stage_warm_up();
+	SIM_SEND(.peer = 1 - sim_my_rank(), .size = 100 * SIM_KIB,
+		 .tolerated_error = FI_EHOSTUNREACH);
+	SIM_SEND(.peer = 1 - sim_my_rank(), .size = 20 * SIM_KIB,
+		 .tolerated_error = FI_EHOSTUNREACH);
+	sim_poll_for(sim_spread(0, BRAID_MS));
+	CHECK(sim_close() < 50 * BRAID_MS);
+}
+
+SIM_TEST(unmatched_sends_do_not_delay_mutual_close, 16)
+{
+	stage_ranks(stage_any_link(), 2);
+	sim_run_job(send_unwanted_and_close, 60 * BRAID_SECOND);
+}
+
+static void send_to_closed_peer(void)
+{
+	sim_open();
+	stage_warm_up();
+	if (sim_my_rank() == 1)
+		return;
+	sim_poll_for(BRAID_SECOND);
+	CHECK_EQ(sim_await(SIM_SEND(.peer = 1, .size = 8, .tolerated_error = FI_EHOSTUNREACH)),
+		 FI_EHOSTUNREACH);
+	CHECK(sim_now() < 2 * BRAID_SECOND);
+}
+
+SIM_TEST(send_to_closed_peer_fails_at_once, 8)
+{
+	stage_ranks(stage_any_link(), 2);
+	sim_run_job(send_to_closed_peer, 60 * BRAID_SECOND);
+}
+
+static void inject_to_dead_peer(void)
+{
+	sim_open();
+	stage_warm_up();
+	sim_barrier();
+	if (sim_my_rank() == 1)
+		sim_poll_for(UINT32_MAX);
+	sim_kill_rank(1);
+	SIM_SEND(.peer = 1, .size = 8, .is_inject = true);
+	sim_poll_for(4 * BRAID_SECOND);
+	CHECK_EQ(sim_me()->orphan_errors, 1);
+}
+
+SIM_TEST(lost_inject_is_reported, 6)
+{
+	stage_ranks(stage_network_link(), 2);
+	stage_set_timeout("2");
+	sim_ranks[0].tolerates_orphan_errors = true;
+	sim_run_job(inject_to_dead_peer, 60 * BRAID_SECOND);
+}

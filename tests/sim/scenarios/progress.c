@@ -2,6 +2,7 @@
 #include "tests/sim/scenarios/stage.h"
 
 #define COMPUTATION_NS (180 * BRAID_SECOND)
+#define BACKLOG 30
 #define OUTAGE_NS (50 * BRAID_MS)
 
 static bool starts_warm;
@@ -91,4 +92,28 @@ SIM_TEST(delivery_completion_waits_for_the_peer, 8)
 {
 	stage_ranks(stage_network_link(), 2);
 	sim_run_job(await_delivery_through_outage, 60 * BRAID_SECOND);
+}
+
+static void send_to_stopped_ranks(void)
+{
+	sim_open();
+	sim_barrier();
+	for (int peer = 2; !sim_my_rank() && peer < sim_job_size; peer++) {
+		sim_stop(sim_ranks[peer].process, 10 * BRAID_SECOND);
+		for (int i = 0; i < BACKLOG; i++)
+			SIM_SEND(.peer = peer, .size = 20 * SIM_KIB);
+	}
+	for (int i = 0; sim_my_rank() >= 2 && i < BACKLOG; i++)
+		SIM_RECEIVE(.peer = 0, .size = 20 * SIM_KIB);
+	if (sim_my_rank() < 2) {
+		stage_ping_pong(5, 20 * SIM_KIB);
+		CHECK(sim_now() < BRAID_SECOND);
+	}
+	sim_await_all();
+}
+
+SIM_TEST(stopped_peers_do_not_hold_up_a_live_one, 8)
+{
+	stage_ranks(stage_any_link(), 8);
+	sim_run_job(send_to_stopped_ranks, 60 * BRAID_SECOND);
 }

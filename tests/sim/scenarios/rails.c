@@ -141,3 +141,84 @@ SIM_TEST(ranks_on_one_host_stay_off_the_network, 2)
 	CHECK_EQ(sim_total(SIM_UD_SENDS) + sim_total(SIM_UDP_DATAGRAMS), 0);
 	CHECK(sim_total(SIM_CMA_BYTES));
 }
+
+static void lose_and_regain_rdma(void)
+{
+	sim_open();
+	stage_warm_up();
+	if (sim_my_rank() == 0)
+		sim_verbs_set_port(stage_device(sim_below(2), 0), false);
+	stage_ping_pong(3, MESSAGE_SIZE);
+	CHECK(sim_now() < 10 * BRAID_SECOND);
+	sim_barrier();
+
+	for (int rank = 0; rank < 2 && sim_my_rank() == 0; rank++)
+		sim_verbs_set_port(stage_device(rank, 0), true);
+	for (int i = 0; i < 30; i++) {
+		sim_sleep(BRAID_SECOND);
+		stage_ping_pong(1, 8);
+	}
+
+	uint64_t udp_bytes = sim_total(SIM_UDP_BYTES);
+	stage_ping_pong(3, MESSAGE_SIZE);
+	CHECK(sim_total(SIM_UDP_BYTES) - udp_bytes < MESSAGE_SIZE / 10);
+}
+
+SIM_TEST(traffic_moves_to_udp_and_back_with_the_port, 8)
+{
+	stage_rdma_and_ethernet();
+	sim_run_job(lose_and_regain_rdma, 120 * BRAID_SECOND);
+}
+
+SIM_TEST(little_lockable_memory_still_works, 20)
+{
+	stage_rdma_and_ethernet();
+	for (int rank = 0; rank < 2; rank++)
+		stage_host(rank)->lockable_bytes = sim_spread(16 * SIM_KIB, 8 * SIM_MIB);
+	sim_run_job(talk, 60 * BRAID_SECOND);
+	if (sim_total(SIM_UDP_BYTES) > MESSAGE_SIZE)
+		CHECK(sim_count_notices(sim_ranks[0].process, "ulimit -l") +
+		      sim_count_notices(sim_ranks[1].process, "ulimit -l"));
+}
+
+static void send_in_vain(void)
+{
+	sim_open();
+	if (sim_my_rank() == 0) {
+		const struct sim_operation *send = SIM_SEND(.peer = 1, .size = MESSAGE_SIZE,
+							    .tolerated_error = FI_EHOSTUNREACH);
+
+		CHECK_EQ(sim_await(send), FI_EHOSTUNREACH);
+	} else {
+		SIM_RECEIVE(.peer = SIM_ANY_RANK, .size = MESSAGE_SIZE,
+			    .tolerated_error = FI_EHOSTUNREACH);
+	}
+	sim_barrier();
+}
+
+SIM_TEST(no_rail_in_common_fails_at_once, 4)
+{
+	sim_launcher.has_pmix = sim_one_in(2);
+	for (int rank = 0; rank < 2; rank++) {
+		struct sim_host *host = sim_add_host();
+
+		sim_add_roce(host, 0, 0, rank ? AF_INET : AF_INET6);
+		sim_add_rank(host);
+	}
+	sim_run_job(send_in_vain, BRAID_SECOND);
+	CHECK(sim_count_notices(sim_ranks[0].process, "in common"));
+}
+
+static bool is_large(struct sim_packet *packet)
+{
+	return packet->size > 1000;
+}
+
+SIM_TEST(path_that_drops_large_packets_is_diagnosed, 1)
+{
+	stage_ranks(STAGE_UDP, 2);
+	sim_ranks[0].timeout = "3";
+	sim_faults.drops = is_large;
+	sim_run_job(send_in_vain, 10 * BRAID_SECOND);
+	CHECK(sim_count_notices(sim_ranks[0].process, "MTU"));
+}

@@ -102,3 +102,28 @@ SIM_TEST(frames_of_another_version_are_dropped_and_explained, 4)
 	CHECK(sim_statistic(sim_ranks[1].process, link, "dropped"));
 	CHECK_EQ(sim_count_notices(sim_ranks[1].process, "version"), 1);
 }
+
+static void exchange_whatever_comes(void)
+{
+	sim_open();
+	for (int i = 0; i < 100; i++) {
+		struct sim_request request = {.peer = 1 - sim_my_rank(),
+					      .size = SIM_PICK(0, 8, 8, 3000, 40 * SIM_KIB),
+					      .tolerated_error = FI_EHOSTUNREACH};
+
+		sim_start_send(request);
+		request.ignore = UINT64_MAX;
+		sim_start_receive(request);
+		sim_poll_for(sim_below(20 * BRAID_US));
+	}
+	sim_poll_for(100 * BRAID_MS);
+}
+
+SIM_TEST(garbled_packets_corrupt_no_memory, 100)
+{
+	stage_ranks(STAGE_UDP, 2);
+	stage_set_timeout("1");
+	sim_ranks[0].tolerates_orphan_errors = sim_ranks[1].tolerates_orphan_errors = true;
+	sim_faults = (struct sim_faults){.loss = 20, .garbling = SIM_PICK(10, 50, 300)};
+	sim_run_job(exchange_whatever_comes, 60 * BRAID_SECOND);
+}

@@ -45,6 +45,14 @@ int ibv_dealloc_pd(struct ibv_pd *verbs)
 	return 0;
 }
 
+static bool can_lock(size_t size)
+{
+	const struct sim_process *self = sim_self();
+
+	return !self->host->lockable_bytes ||
+	       self->held[SIM_LOCKED_BYTES] + (long)size <= self->host->lockable_bytes;
+}
+
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 				unsigned int access)
 {
@@ -56,7 +64,7 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 	SIM_REQUIRE(access & IBV_ACCESS_LOCAL_WRITE ||
 			    !(access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)),
 		    "remote write access needs local write access");
-	if (sim_chance(sim_faults.mr_refusal)) {
+	if (sim_chance(sim_faults.mr_refusal) || !can_lock(length)) {
 		sim_self()->counters[SIM_MR_REFUSALS]++;
 		return sim_refuse(ENOMEM);
 	}
@@ -70,6 +78,7 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 				    .length = length,
 				    .lkey = last_key,
 				    .rkey = last_key + 1};
+	sim_self()->held[SIM_LOCKED_BYTES] += length;
 	mr->iova = iova;
 	mr->access = access;
 	sim_queue_push(&((struct sim_pd *)pd)->mrs, mr);
@@ -85,6 +94,7 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 {
 	SIM_REQUIRE(!((struct sim_mr *)mr)->requests,
 		    "deregistered memory that a posted request still uses");
+	sim_self()->held[SIM_LOCKED_BYTES] -= mr->length;
 	sim_queue_remove(&((struct sim_pd *)mr->pd)->mrs, mr);
 	free(mr);
 	return 0;
