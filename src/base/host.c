@@ -2,12 +2,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <linux/futex.h>
 #include <linux/membarrier.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -18,10 +22,9 @@
 
 struct braid_ticker {
 	pthread_t thread;
-	pthread_mutex_t mutex;
-	pthread_cond_t wake;
-	bool is_stopping;
-	uint64_t (*tick)(void *);
+	int alarm; /* an eventfd */
+	atomic_bool is_stopping;
+	braid_tick_fn *tick;
 	void *argument;
 };
 
@@ -90,65 +93,86 @@ void braid_host_fence_threads(void)
 		braid_host_nap(BRAID_MS);
 }
 
+void braid_host_await_change(atomic_uint *word, unsigned seen, uint64_t limit_ns)
+{
+	struct timespec limit = to_timespec(limit_ns);
+
+	syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, seen, &limit, NULL, 0);
+}
+
+void braid_host_announce_change(atomic_uint *word)
+{
+	syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+static void take_nap(const struct braid_ticker *ticker, const struct braid_nap *nap)
+{
+	struct pollfd files[1 + BRAID_NAP_FILES_MAX];
+	struct timespec duration = to_timespec(nap->duration_ns);
+	eventfd_t rousings;
+
+	for (unsigned i = 0; i <= nap->file_count; i++)
+		files[i] = (struct pollfd){i ? nap->files[i - 1] : ticker->alarm, POLLIN, 0};
+	if (ppoll(files, 1 + nap->file_count, &duration, NULL) < 0)
+		braid_host_nap(nap->duration_ns);
+	else if (files[0].revents)
+		eventfd_read(ticker->alarm, &rousings);
+}
+
 static void *run_ticker(void *argument)
 {
 	struct braid_ticker *ticker = argument;
+	struct braid_nap nap;
 
 	pthread_setname_np(pthread_self(), "braid");
-	for (bool is_stopping = false; !is_stopping;) {
-		uint64_t pause_ns = ticker->tick(ticker->argument);
-		struct timespec until = to_timespec(braid_host_now_ns() + pause_ns);
-
-		pthread_mutex_lock(&ticker->mutex);
-		if (!ticker->is_stopping)
-			pthread_cond_timedwait(&ticker->wake, &ticker->mutex, &until);
-		is_stopping = ticker->is_stopping;
-		pthread_mutex_unlock(&ticker->mutex);
+	while (!atomic_load(&ticker->is_stopping)) {
+		nap.duration_ns = nap.file_count = 0;
+		ticker->tick(ticker->argument, &nap);
+		take_nap(ticker, &nap);
 	}
 	return NULL;
 }
 
 static void free_ticker(struct braid_ticker *ticker)
 {
-	pthread_cond_destroy(&ticker->wake);
-	pthread_mutex_destroy(&ticker->mutex);
+	if (ticker->alarm >= 0)
+		close(ticker->alarm);
 	free(ticker);
 }
 
-struct braid_ticker *braid_host_start_ticker(uint64_t (*tick)(void *), void *argument)
+struct braid_ticker *braid_host_start_ticker(braid_tick_fn *tick, void *argument)
 {
 	struct braid_ticker *ticker = calloc(1, sizeof(*ticker));
-	pthread_condattr_t monotonic;
 	sigset_t all, saved;
 
 	if (!ticker)
 		return NULL;
 	ticker->tick = tick;
 	ticker->argument = argument;
-	pthread_mutex_init(&ticker->mutex, NULL);
-	pthread_condattr_init(&monotonic);
-	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-	pthread_cond_init(&ticker->wake, &monotonic);
-	pthread_condattr_destroy(&monotonic);
+	ticker->alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
 	/* The application's signals must keep going to the application's threads. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &saved);
-	int error = pthread_create(&ticker->thread, NULL, run_ticker, ticker);
+	bool has_failed =
+		ticker->alarm < 0 || pthread_create(&ticker->thread, NULL, run_ticker, ticker);
 	pthread_sigmask(SIG_SETMASK, &saved, NULL);
-	if (error) {
+	if (has_failed) {
 		free_ticker(ticker);
 		return NULL;
 	}
 	return ticker;
 }
 
+void braid_host_rouse_ticker(struct braid_ticker *ticker)
+{
+	eventfd_write(ticker->alarm, 1);
+}
+
 void braid_host_stop_ticker(struct braid_ticker *ticker)
 {
-	pthread_mutex_lock(&ticker->mutex);
-	ticker->is_stopping = true;
-	pthread_cond_signal(&ticker->wake);
-	pthread_mutex_unlock(&ticker->mutex);
+	atomic_store(&ticker->is_stopping, true);
+	braid_host_rouse_ticker(ticker);
 	pthread_join(ticker->thread, NULL);
 	free_ticker(ticker);
 }

@@ -5,6 +5,7 @@
 #ifndef BRAID_BASE_HOST_H
 #define BRAID_BASE_HOST_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -12,6 +13,7 @@
 #define BRAID_US 1000ULL
 #define BRAID_MS 1000000ULL
 #define BRAID_SECOND 1000000000ULL
+#define BRAID_NAP_FILES_MAX 512
 
 uint64_t braid_host_now_ns(void);
 int braid_host_random(uint64_t *value);
@@ -27,9 +29,29 @@ void braid_host_nap(uint64_t duration_ns);
 bool braid_host_can_fence_threads(void);
 void braid_host_fence_threads(void);
 
-/* A thread that calls `tick`, sleeps for as many nanoseconds as that returns, and repeats. */
-struct braid_ticker;
-struct braid_ticker *braid_host_start_ticker(uint64_t (*tick)(void *), void *argument);
+/* Sleeps while `word` holds `seen`, for at most `limit_ns`. It may return early. */
+void braid_host_await_change(atomic_uint *word, unsigned seen, uint64_t limit_ns);
+void braid_host_announce_change(atomic_uint *word);
+
+/* A sleep that ends early when one of the descriptors can be read. */
+struct braid_nap {
+	uint64_t duration_ns;
+	unsigned file_count;
+	int files[BRAID_NAP_FILES_MAX];
+};
+
+/* A descriptor that finds no room is looked at when the nap is over. */
+static inline void braid_nap_watch(struct braid_nap *nap, int file)
+{
+	if (file >= 0 && nap->file_count < BRAID_NAP_FILES_MAX)
+		nap->files[nap->file_count++] = file;
+}
+
+/* A thread that calls `tick` with an empty nap, takes the nap that it describes, and repeats. */
+typedef void braid_tick_fn(void *argument, struct braid_nap *nap);
+struct braid_ticker *braid_host_start_ticker(braid_tick_fn *tick, void *argument);
+/* Cuts the current or the next nap short. */
+void braid_host_rouse_ticker(struct braid_ticker *ticker);
 /* Returns once `tick` has run for the last time. */
 void braid_host_stop_ticker(struct braid_ticker *ticker);
 

@@ -37,6 +37,15 @@ socklen_t braid_ip_to_sockaddr(const struct braid_ip *ip, uint16_t port,
 	return sizeof(address->v6);
 }
 
+bool braid_door_from_sockaddr(const union braid_sockaddr *address, struct braid_door *door)
+{
+	if (!braid_ip_from_sockaddr(&address->any, &door->ip))
+		return false;
+	door->port = ntohs(address->any.sa_family == AF_INET ? address->v4.sin_port
+							     : address->v6.sin6_port);
+	return true;
+}
+
 bool braid_ip_parse(const char *text, struct braid_ip *ip)
 {
 	*ip = v4_prefix;
@@ -70,6 +79,18 @@ bool braid_ip_is_loopback(const struct braid_ip *ip)
 	if (braid_ip_is_v4(ip))
 		return ip->bytes[BRAID_IPV4_OFFSET] == IN_LOOPBACKNET;
 	return !memcmp(ip, &in6addr_loopback, sizeof(*ip));
+}
+
+struct braid_ip braid_ip_wildcard(bool is_v4)
+{
+	return is_v4 ? v4_prefix : (struct braid_ip){0};
+}
+
+bool braid_ip_is_wildcard(const struct braid_ip *ip)
+{
+	struct braid_ip wildcard = braid_ip_wildcard(braid_ip_is_v4(ip));
+
+	return !memcmp(ip, &wildcard, sizeof(*ip));
 }
 
 unsigned braid_ip_common_bits(const struct braid_ip *a, const struct braid_ip *b)

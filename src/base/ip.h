@@ -13,6 +13,12 @@ struct braid_ip {
 	uint8_t bytes[16];
 };
 
+/* The host and UDP port at which an endpoint hands out its record. */
+struct braid_door {
+	struct braid_ip ip;
+	uint16_t port;
+};
+
 union braid_sockaddr {
 	struct sockaddr any;
 	struct sockaddr_in v4;
@@ -24,12 +30,15 @@ struct braid_ip braid_ip_from_v4(const void *four_bytes);
 bool braid_ip_from_sockaddr(const struct sockaddr *address, struct braid_ip *ip);
 socklen_t braid_ip_to_sockaddr(const struct braid_ip *ip, uint16_t port,
 			       union braid_sockaddr *address);
+bool braid_door_from_sockaddr(const union braid_sockaddr *address, struct braid_door *door);
 bool braid_ip_parse(const char *text, struct braid_ip *ip);
 const char *braid_ip_format(const struct braid_ip *ip, char text[INET6_ADDRSTRLEN]);
 
 bool braid_ip_is_v4(const struct braid_ip *ip);
 bool braid_ip_is_link_local(const struct braid_ip *ip);
 bool braid_ip_is_loopback(const struct braid_ip *ip);
+bool braid_ip_is_wildcard(const struct braid_ip *ip);
+struct braid_ip braid_ip_wildcard(bool is_v4);
 /* The number of leading bits that are equal. */
 unsigned braid_ip_common_bits(const struct braid_ip *a, const struct braid_ip *b);
 

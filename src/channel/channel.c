@@ -1,4 +1,4 @@
-/* The life of a channel: finding it, learning its peer's record, choosing its outlet, ending it. */
+/* The life of a channel: fetching its peer's record, choosing its outlet, ending it. */
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -9,90 +9,11 @@
 #define RETRY_MIN_NS BRAID_MS
 #define RETRY_MAX_NS (250 * BRAID_MS)
 
-static bool is_in_our_job(const struct braid_hub *hub, const struct braid_record *record)
-{
-	return record->job && record->job == hub->self.job;
-}
-
-static uint64_t rank_key(const struct braid_record *record)
-{
-	return (uint64_t)record->rank << 16 | record->index;
-}
-
-static void stop_fetching(struct braid_channel *channel)
+void braid_channel_stop_fetching(struct braid_channel *channel)
 {
 	if (channel->fetch)
 		braid_pmix_end_fetch(channel->fetch);
 	channel->fetch = NULL;
-}
-
-/* Replaces a rank by an address, or either by a whole record. */
-static int learn(struct braid_channel *channel, const struct braid_record *record)
-{
-	const struct braid_record *known = channel->record;
-
-	if (known->is_whole || !record->id || (known->id && !record->is_whole))
-		return 0;
-
-	struct braid_record *copy = braid_record_copy(record);
-	if (!copy || (!known->id && braid_map_put(&channel->hub->by_id, record->id, channel))) {
-		free(copy);
-		return -FI_ENOMEM;
-	}
-	free(channel->record);
-	channel->record = copy;
-	channel->retry_at_ns = 0;
-	if (record->is_whole)
-		stop_fetching(channel);
-	if (channel->remote)
-		braid_path_review(channel->remote);
-	return 0;
-}
-
-static struct braid_channel *create(struct braid_hub *hub, const struct braid_record *record,
-				    bool takes_rank)
-{
-	struct braid_channel *channel = hub->upcalls.create(hub);
-
-	if (!channel)
-		return NULL;
-	*channel = (struct braid_channel){.hub = hub, .record = braid_record_copy(record)};
-	braid_list_init(&channel->link);
-	braid_list_init(&channel->active_link);
-	braid_list_init(&channel->ending_link);
-	if (!channel->record || (record->id && braid_map_put(&hub->by_id, record->id, channel)))
-		goto destroy;
-	if (takes_rank && braid_map_put(&hub->by_rank, rank_key(record), channel))
-		goto forget_id;
-	braid_channel_schedule_visit(channel);
-	return channel;
-
-forget_id:
-	if (record->id)
-		braid_map_remove(&hub->by_id, record->id);
-destroy:
-	braid_channel_destroy(channel);
-	return NULL;
-}
-
-struct braid_channel *braid_channel_to(struct braid_hub *hub, const struct braid_record *record)
-{
-	bool has_rank = is_in_our_job(hub, record);
-
-	if (record->id ? record->id == hub->self.id
-		       : has_rank && rank_key(record) == rank_key(&hub->self))
-		record = &hub->self;
-
-	struct braid_channel *channel = braid_map_get(&hub->by_id, record->id);
-	if (!channel && has_rank) {
-		channel = braid_map_get(&hub->by_rank, rank_key(record));
-		/* A restarted process is a new peer, whatever its rank. */
-		if (channel && record->id && channel->record->id)
-			return create(hub, record, false);
-	}
-	if (!channel)
-		return create(hub, record, has_rank);
-	return learn(channel, record) ? NULL : channel;
 }
 
 struct braid_remote *braid_channel_remote(struct braid_channel *channel)
@@ -109,6 +30,7 @@ struct braid_remote *braid_channel_remote(struct braid_channel *channel)
 	/* Each direction starts at its sender's id, so no handshake need come before data. */
 	remote->in.expected = (uint32_t)channel->record->id;
 	braid_list_init(&remote->ready_link);
+	braid_list_init(&remote->transfers);
 	braid_outbound_init(remote);
 	return remote;
 }
@@ -117,7 +39,7 @@ static void start_fetch(struct braid_channel *channel, bool refresh)
 {
 	const struct braid_record *record = channel->record;
 
-	if (!channel->fetch && !record->is_whole && is_in_our_job(channel->hub, record))
+	if (!channel->fetch && !record->is_whole && braid_hub_has_in_job(channel->hub, record))
 		channel->fetch = braid_pmix_start_fetch(record->rank, record->index, refresh);
 	braid_channel_activate(channel);
 }
@@ -129,22 +51,14 @@ void braid_channel_fetch_record(struct braid_channel *channel)
 
 static void poll_fetch(struct braid_channel *channel)
 {
-	const struct braid_record *known = channel->record;
 	uint8_t bytes[BRAID_RECORD_SIZE_MAX];
-	struct braid_record record;
 	ssize_t size = braid_pmix_fetch_result(channel->fetch, bytes, sizeof(bytes));
 
 	if (size == -FI_EAGAIN)
 		return;
-	stop_fetching(channel);
-
-	int error = size < 0 ? (int)size : braid_record_decode(&record, bytes, size);
-	if (error == -FI_ENOPROTOOPT)
-		braid_channel_fail(channel, "speaks wire version %u, and this process version %u",
-				   bytes[0], BRAID_WIRE_VERSION);
-	else if (!error && (known->id ? record.id == known->id
-				      : !braid_map_get(&channel->hub->by_id, record.id)))
-		learn(channel, &record);
+	braid_channel_stop_fetching(channel);
+	if (size > 0)
+		braid_channel_take_record(channel, bytes, size);
 }
 
 static bool is_on_this_node(const struct braid_channel *channel)
@@ -198,7 +112,7 @@ static int connect_by_network(struct braid_channel *channel, int shm_error, bool
 				channel,
 				"cannot be reached by shared memory (%s), and has no rail in common with %s",
 				fi_strerror(-shm_error), channel->hub->self.host);
-		else if (record->is_whole || !is_in_our_job(channel->hub, record))
+		else if (record->is_whole || !braid_hub_has_in_job(channel->hub, record))
 			braid_channel_fail(channel, "has no link or rail in common with %s",
 					   channel->hub->self.host);
 		return -FI_EAGAIN;
@@ -223,7 +137,9 @@ void braid_channel_connect(struct braid_channel *channel)
 		channel->connecting_since_ns = hub->now_ns;
 		braid_channel_activate(channel);
 	}
-	if (!channel->record->id) {
+	if (!channel->record->id && channel->record->has_door) {
+		braid_door_knock(channel);
+	} else if (!channel->record->id) {
 		start_fetch(channel, !is_first_try);
 	} else {
 		bool is_local = is_on_this_node(channel);
@@ -248,7 +164,9 @@ static void keep_connecting(struct braid_channel *channel)
 	if (waited_ns >= hub->settings->timeout_ns)
 		braid_channel_fail(channel, "%s in %.1f s (FI_BRAID_TIMEOUT)",
 				   channel->record->id ? "could not be connected to"
-						       : "published no such endpoint through PMIx",
+				   : channel->record->has_door
+					   ? "did not answer"
+					   : "published no such endpoint through PMIx",
 				   (double)waited_ns / BRAID_SECOND);
 	else if (hub->now_ns >= channel->retry_at_ns)
 		braid_channel_connect(channel);
@@ -293,7 +211,7 @@ void braid_channel_visit(struct braid_channel *channel)
 	if (braid_channel_has_ended(channel) || !channel->hub->upcalls.awaits(channel))
 		return;
 	if (channel->shm) {
-		braid_shm_check_alive(channel->shm);
+		braid_shm_call(channel->shm);
 	} else if (channel->state == BRAID_CHANNEL_IDLE) {
 		braid_channel_connect(channel);
 	} else if (channel->network_outlet) {
@@ -345,7 +263,7 @@ void braid_channel_finish(struct braid_channel *channel)
 	struct braid_remote *remote = channel->remote;
 	bool has_lost_frames = false;
 
-	stop_fetching(channel);
+	braid_channel_stop_fetching(channel);
 	if (channel->shm) {
 		has_lost_frames = braid_shm_has_unread(channel->shm);
 		braid_shm_remove_peer(channel->shm, channel->shm->has_vanished ||
@@ -354,6 +272,7 @@ void braid_channel_finish(struct braid_channel *channel)
 	}
 	if (remote) {
 		braid_promotion_drop(remote);
+		braid_stripe_abandon(remote);
 		has_lost_frames |= braid_outbound_discard(remote);
 		braid_reorder_discard(&remote->in);
 		braid_list_remove(&remote->ready_link);
@@ -366,8 +285,9 @@ void braid_channel_finish(struct braid_channel *channel)
 
 void braid_channel_destroy(struct braid_channel *channel)
 {
-	stop_fetching(channel);
+	braid_channel_stop_fetching(channel);
 	if (channel->remote) {
+		braid_stripe_abandon(channel->remote);
 		braid_outbound_discard(channel->remote);
 		braid_reorder_discard(&channel->remote->in);
 	}

@@ -1,10 +1,12 @@
 /*
  * A channel gives the layer above two services towards one peer: frames that arrive once and in
- * order, and reading a range of the peer's memory. A hub holds an endpoint's channels and links.
+ * order, and transfers straight to or from the peer's memory. A hub holds an endpoint's channels
+ * and links.
  */
 #ifndef BRAID_CHANNEL_CHANNEL_H
 #define BRAID_CHANNEL_CHANNEL_H
 
+#include "base/host.h"
 #include "base/map.h"
 #include "base/pool.h"
 #include "channel/record.h"
@@ -39,6 +41,30 @@ struct braid_channel {
 	uint64_t connecting_since_ns, retry_at_ns, visit_at_ns;
 	struct braid_list link, active_link, ending_link;
 	char *epitaph; /* why it ended */
+	uint64_t knock_nonce;
+	/* Set if this channel, known by rank or door, turned out to lead to another one's peer. */
+	struct braid_channel *twin;
+};
+
+/* Moves the first `length` bytes. It belongs to the channel until `finish` runs. */
+struct braid_transfer {
+	const struct braid_buffer *local;
+	size_t length;
+	bool is_write;
+	/*
+	 * Nothing touches `local` once this runs. After a failed write, frames that are sent from
+	 * now on reach the peer only when no more of that write can land.
+	 */
+	void (*finish)(struct braid_transfer *transfer, bool has_succeeded);
+
+	struct braid_list link;
+	struct braid_remote *owner;
+	struct braid_pinning *pinning;
+	size_t started;
+	unsigned chunk_count; /* under way */
+	bool has_failed;
+
+	struct braid_source remote;
 };
 
 struct braid_hub_upcalls {
@@ -51,6 +77,15 @@ struct braid_hub_upcalls {
 	bool (*awaits)(struct braid_channel *channel);
 	/* Runs once, after the last delivery. No frame refers to lent memory any more. */
 	void (*ended)(struct braid_channel *channel, bool has_lost_frames);
+	/* Instead of `ended`: the channel, which has carried nothing, gives way to its twin. */
+	void (*merged)(struct braid_channel *channel);
+};
+
+enum braid_door_socket {
+	BRAID_DOOR_OWN,
+	BRAID_DOOR_CALLER_V4,
+	BRAID_DOOR_CALLER_V6,
+	BRAID_DOOR_SOCKETS
 };
 
 struct braid_hub {
@@ -59,8 +94,8 @@ struct braid_hub {
 	struct braid_list ending; /* channels */
 	unsigned polls_until_clock;
 	struct braid_hub_upcalls upcalls;
-	struct braid_map by_id, by_rank;
-	struct braid_pool frame_pools[BRAID_FRAME_POOLS];
+	struct braid_map by_id, by_rank, by_door;
+	struct braid_pool frame_pools[BRAID_FRAME_POOLS], chunk_pool;
 
 	struct braid_list channels; /* in the order of their next visit */
 	struct braid_list active;   /* channels with a timer running */
@@ -80,6 +115,7 @@ struct braid_hub {
 	char rejections[BRAID_TEXT_SIZE]; /* why RDMA ports are unusable */
 	bool has_explained_udp, has_explained_version;
 	bool is_leaving;
+	int door_sockets[BRAID_DOOR_SOCKETS]; /* -1 until needed */
 
 	struct braid_shm shm;
 	struct braid_record self;
@@ -87,11 +123,14 @@ struct braid_hub {
 	uint8_t introduction[BRAID_RECORD_SIZE_MAX];
 };
 
-/* Opens the links and publishes the record. `settings` and `rails` must outlive the hub. */
+/* Opens the links, and `door` if there is one. `settings` and `rails` must outlive the hub. */
 int braid_hub_open(struct braid_hub *hub, const struct braid_settings *settings,
-		   const struct braid_rails *rails, const struct braid_hub_upcalls *upcalls);
+		   const struct braid_rails *rails, const struct braid_door *door,
+		   const struct braid_hub_upcalls *upcalls);
 /* Returns the number of events. */
 unsigned braid_hub_poll(struct braid_hub *hub);
+/* Lets any arrival end the nap. False if one has come already, and needs a poll. */
+bool braid_hub_doze(struct braid_hub *hub, struct braid_nap *nap);
 /* Makes the next poll read the clock, for callers that poll seldom. */
 static inline void braid_hub_expire_clock(struct braid_hub *hub)
 {
@@ -105,7 +144,7 @@ void braid_hub_leave(struct braid_hub *hub);
 bool braid_hub_has_left(const struct braid_hub *hub);
 void braid_hub_close(struct braid_hub *hub);
 
-/* Finds or makes the channel, and contacts nobody. NULL if memory is short. */
+/* Finds or makes the channel, and connects to nobody. NULL if memory is short. */
 struct braid_channel *braid_channel_to(struct braid_hub *hub, const struct braid_record *record);
 /* The `ended` upcall follows, from a poll. The text goes after the peer's name. */
 void braid_channel_fail(struct braid_channel *channel, const char *format, ...) BRAID_PRINTF(2);
@@ -157,7 +196,12 @@ size_t braid_channel_lend(struct braid_channel *channel, struct iovec prefix, st
 struct braid_pinning *braid_channel_expose(struct braid_channel *channel,
 					   const struct braid_buffer *buffer,
 					   struct braid_source *source);
-/* Calls `pull->finish` once, at once or from a later poll. */
-void braid_channel_pull(struct braid_channel *channel, struct braid_pull *pull);
+/* A bit for each of our rails that has an open connection to the peer. */
+unsigned braid_channel_rdma_rails(const struct braid_channel *channel);
+/* Says how the peer can reach a region on those rails. False if it cannot. */
+bool braid_channel_expose_region(struct braid_channel *channel, struct braid_region *region,
+				 struct braid_source *source);
+/* Calls `transfer->finish` once, at once or from a later poll. */
+void braid_channel_transfer(struct braid_channel *channel, struct braid_transfer *transfer);
 
 #endif

@@ -102,7 +102,8 @@ static void publish(struct braid_hub *hub)
 }
 
 int braid_hub_open(struct braid_hub *hub, const struct braid_settings *settings,
-		   const struct braid_rails *rails, const struct braid_hub_upcalls *upcalls)
+		   const struct braid_rails *rails, const struct braid_door *door,
+		   const struct braid_hub_upcalls *upcalls)
 {
 	struct braid_shm_upcalls shm_upcalls = braid_channel_shm_upcalls;
 
@@ -112,21 +113,27 @@ int braid_hub_open(struct braid_hub *hub, const struct braid_settings *settings,
 				  .polls_until_clock = 1,
 				  .now_ns = BRAID_SECOND, /* 0 means "never" in timers */
 				  .host_now_ns = braid_host_now_ns(),
-				  .epoch = 1};
+				  .epoch = 1,
+				  .door_sockets = {-1, -1, -1}};
 	braid_list_init(&hub->hot);
 	braid_list_init(&hub->ready);
 	braid_list_init(&hub->ending);
 	braid_list_init(&hub->channels);
 	braid_list_init(&hub->active);
 	braid_outbound_open_pools(hub);
+	braid_stripe_open_pool(hub);
 	braid_append(hub->rejections, sizeof(hub->rejections), "%s", rails->rejections);
 	shm_upcalls.deliver = upcalls->deliver;
 
 	int error = choose_identity(&hub->self);
+	if (!error && door)
+		error = braid_door_open(hub, door);
 	if (!error)
 		error = braid_shm_open(&hub->shm, hub->self.id, &shm_upcalls, hub);
-	if (error)
+	if (error) {
+		braid_door_close(hub);
 		return error;
+	}
 	for (unsigned i = 0; i < rails->count; i++)
 		open_rail(hub, &rails->rails[i]);
 	if (settings->links & BRAID_LINK_SHM)
@@ -136,6 +143,7 @@ int braid_hub_open(struct braid_hub *hub, const struct braid_settings *settings,
 			"%s has no usable link among those that FI_BRAID_LINKS and FI_BRAID_RAILS allow%s%s",
 			hub->self.host, hub->rejections[0] ? ": " : "", hub->rejections);
 		braid_shm_close(&hub->shm);
+		braid_door_close(hub);
 		return -FI_ENODEV;
 	}
 	publish(hub);
@@ -148,7 +156,7 @@ static void print_stats(const struct braid_hub *hub, const char *link, const cha
 	char line[BRAID_TEXT_SIZE] = "";
 
 	if (!hub->settings->prints_stats ||
-	    !(stats->messages || stats->read_bytes || stats->dropped))
+	    !(stats->messages || stats->read_bytes || stats->written_bytes || stats->dropped))
 		return;
 	if (hub->self.job)
 		braid_append(line, sizeof(line), " rank=%u", hub->self.rank);
@@ -156,9 +164,10 @@ static void print_stats(const struct braid_hub *hub, const char *link, const cha
 	if (rail)
 		braid_append(line, sizeof(line), " rail=%s", rail);
 	braid_notice("stats host=%s%s messages=%" PRIu64 " bytes=%" PRIu64 " resends=%" PRIu64
-		     " read_bytes=%" PRIu64 " dropped=%" PRIu64,
-		     hub->self.host, line, stats->messages, stats->bytes + stats->read_bytes,
-		     stats->resends, stats->read_bytes, stats->dropped);
+		     " read_bytes=%" PRIu64 " dropped=%" PRIu64 " written_bytes=%" PRIu64,
+		     hub->self.host, line, stats->messages,
+		     stats->bytes + stats->read_bytes + stats->written_bytes, stats->resends,
+		     stats->read_bytes, stats->dropped, stats->written_bytes);
 }
 
 void braid_hub_close(struct braid_hub *hub)
@@ -166,7 +175,8 @@ void braid_hub_close(struct braid_hub *hub)
 	print_stats(hub, "self", NULL, &hub->shm.self_stats);
 	print_stats(hub, "shm", NULL, &hub->shm.stats);
 	braid_shm_close(&hub->shm);
-	/* Before the channels go: closing an RC carrier finishes their pulls. */
+	braid_door_close(hub);
+	/* Before the channels go: closing an RC carrier finishes their transfers. */
 	for (unsigned i = 0; i < hub->carrier_count; i++) {
 		struct braid_carrier *carrier = hub->carriers[i];
 
@@ -177,6 +187,8 @@ void braid_hub_close(struct braid_hub *hub)
 		braid_channel_destroy(channel);
 	braid_map_destroy(&hub->by_id);
 	braid_map_destroy(&hub->by_rank);
+	braid_map_destroy(&hub->by_door);
+	braid_pool_destroy(&hub->chunk_pool);
 	for (unsigned i = 0; i < BRAID_FRAME_POOLS; i++)
 		braid_pool_destroy(&hub->frame_pools[i]);
 }

@@ -243,7 +243,8 @@ BRAID_INLINE unsigned gather(struct braid_remote *remote, bool is_rc,
 	unsigned limit = braid_min(room, BRAID_BATCH_MAX), count = 0;
 	struct braid_frame *frame;
 
-	for (frame = out->oldest; count < braid_min(limit, out->lost_count); frame = frame->next)
+	for (frame = out->oldest; frame && count < braid_min(limit, out->lost_count);
+	     frame = frame->next)
 		if (frame->state == BRAID_FRAME_LOST)
 			frames[count++] = frame;
 	for (frame = out->unsent; frame && count < limit && new_room; frame = frame->next) {
@@ -282,7 +283,7 @@ BRAID_INLINE bool send_frames(struct braid_remote *remote, struct braid_route *r
 	}
 
 	unsigned taken = route->carrier->ops->send(route, packets, whole);
-	for (unsigned i = 0; i < taken; i++)
+	for (unsigned i = 0; i < braid_min(taken, whole); i++)
 		note_sent(remote, frames[i], route->carrier, is_rc);
 	if (likely(taken)) {
 		remote->in.owed_count = 0;

@@ -83,8 +83,10 @@ static __attribute__((noinline)) unsigned read_clock(struct braid_hub *hub)
 	braid_list_each_safe (struct braid_channel, channel, &hub->active, active_link)
 		if (!braid_channel_tick(channel))
 			braid_list_remove(&channel->active_link);
-	if (hub->now_ns >= hub->tend_at_ns)
+	if (hub->now_ns >= hub->tend_at_ns) {
+		events += braid_door_poll(hub);
 		tend(hub);
+	}
 	return events;
 }
 
@@ -102,6 +104,7 @@ static __attribute__((noinline)) void serve_ready(struct braid_hub *hub)
 		if (remote->in.wants_ack_now)
 			braid_remote_send_ack(remote);
 		braid_remote_transmit(remote);
+		braid_stripe_advance(remote);
 	} while (&remote->ready_link != last);
 }
 
@@ -127,4 +130,18 @@ unsigned braid_hub_poll(struct braid_hub *hub)
 	if (unlikely(!braid_list_is_empty(&hub->ending)))
 		events += finish_channels(hub);
 	return events;
+}
+
+/* Doors are left out: a sleeper would keep their ports taken after a close. */
+bool braid_hub_doze(struct braid_hub *hub, struct braid_nap *nap)
+{
+	unsigned events = braid_shm_accept(&hub->shm);
+
+	braid_nap_watch(nap, hub->shm.listener);
+	/* Polling may open one more carrier. */
+	for (unsigned i = 0; i < hub->carrier_count; i++) {
+		braid_nap_watch(nap, hub->carriers[i]->ops->arm(hub->carriers[i]));
+		events += poll_carrier(hub, hub->carriers[i]);
+	}
+	return braid_shm_doze(&hub->shm) && !events;
 }

@@ -21,7 +21,6 @@ static bool tell(struct braid_remote *remote, enum braid_control_kind kind, uint
 		control.receiver_rail = remote->rc.peer_rail;
 		control.offer = connection->offer;
 	}
-	/* Untold, the peer keeps a queue pair that is never used or soon fails; data is safe. */
 	return !braid_channel_has_ended(remote->channel) && !remote->hub->is_leaving &&
 	       braid_remote_queue_control(remote, &control);
 }
@@ -38,7 +37,10 @@ static void retire(struct braid_remote *remote)
 {
 	struct braid_promotion *rc = &remote->rc;
 
-	tell(remote, BRAID_CONTROL_CLOSE, rc->peer_attempt);
+	/* This is the write fence: the peer stops its queue pair before it reads any later frame.
+	 */
+	if (!tell(remote, BRAID_CONTROL_CLOSE, rc->peer_attempt) && !remote->hub->is_leaving)
+		braid_channel_fail(remote->channel, "was given up: this process is out of memory");
 	braid_rc_retire(rc->connection, remote->hub->now_ns);
 	rc->connection = NULL;
 	rc->peer_attempt = 0;

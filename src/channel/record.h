@@ -9,21 +9,23 @@
 
 #define BRAID_ADDRESS_SIZE 64
 #define BRAID_HOST_SIZE 48
-#define BRAID_RECORD_SIZE_MAX (28 + 24 * BRAID_RAIL_MAX + BRAID_HOST_SIZE)
+#define BRAID_RECORD_SIZE_MAX (28 + 18 + 24 * BRAID_RAIL_MAX + BRAID_HOST_SIZE)
 
 struct braid_address {
 	uint8_t bytes[BRAID_ADDRESS_SIZE];
 };
 
 struct braid_record {
-	uint64_t id; /* random; 0 while the endpoint is known only by rank */
+	uint64_t id; /* random; 0 while the endpoint is known only by rank or door */
 	uint64_t node;
 	uint32_t job; /* 0 without PMIx */
 	uint32_t rank;
 	uint16_t index; /* among the endpoints of its rank */
 	bool shares_memory;
 	bool is_whole; /* a record, not an address */
+	bool has_door;
 	uint8_t locator_count;
+	struct braid_door door;
 	char host[BRAID_HOST_SIZE];
 	struct braid_locator locators[BRAID_RAIL_MAX];
 };

@@ -100,7 +100,8 @@ struct braid_remote {
 	struct braid_promotion rc;
 	struct braid_timer timer;
 	struct braid_search search;
-	bool is_known; /* to the peer */
+	struct braid_list transfers; /* with chunks yet to start */
+	bool is_known;		     /* to the peer */
 	uint8_t farewells_left;
 };
 
@@ -145,6 +146,7 @@ void braid_channel_connect(struct braid_channel *channel);
 /* Returns whether a timer is still running. */
 bool braid_channel_tick(struct braid_channel *channel);
 void braid_channel_fetch_record(struct braid_channel *channel);
+void braid_channel_stop_fetching(struct braid_channel *channel);
 void braid_channel_schedule_visit(struct braid_channel *channel);
 void braid_channel_visit(struct braid_channel *channel);
 /* Makes the remote if there is none. NULL if memory is short. */
@@ -153,6 +155,25 @@ void braid_channel_note_closed(struct braid_channel *channel);
 void braid_channel_finish(struct braid_channel *channel);
 void braid_channel_destroy(struct braid_channel *channel);
 extern const struct braid_shm_upcalls braid_channel_shm_upcalls;
+
+/* directory.c */
+/* Takes in a record that was asked for, by PMIx or at a door. */
+void braid_channel_take_record(struct braid_channel *channel, const void *bytes, size_t size);
+uint64_t braid_door_key(const struct braid_door *door);
+bool braid_hub_has_in_job(const struct braid_hub *hub, const struct braid_record *record);
+
+/* door.c */
+int braid_door_open(struct braid_hub *hub, const struct braid_door *door);
+void braid_door_knock(struct braid_channel *channel);
+unsigned braid_door_poll(struct braid_hub *hub);
+void braid_door_close(struct braid_hub *hub);
+
+/* stripe.c */
+void braid_stripe_open_pool(struct braid_hub *hub);
+void braid_stripe_start(struct braid_remote *remote, struct braid_transfer *transfer);
+void braid_stripe_advance(struct braid_remote *remote);
+/* Fails what has yet to start. */
+void braid_stripe_abandon(struct braid_remote *remote);
 
 /* outbound.c */
 void braid_outbound_init(struct braid_remote *remote);

@@ -1,9 +1,8 @@
-/* The channel's two services, frames and reads, handed to the link that serves the peer. */
+/* The channel's two services, frames and transfers, handed to the link that serves the peer. */
 #include "channel/remote.h"
 
 /* Below this, making the memory readable costs more than sending frames. */
 #define EXPOSE_SIZE_MIN (16 * BRAID_KIB)
-#define RAIL_OF_THIS_NODE UINT8_MAX
 
 void *braid_channel_reserve_slowly(struct braid_channel *channel, size_t *size, size_t least)
 {
@@ -37,56 +36,73 @@ size_t braid_channel_lend(struct braid_channel *channel, struct iovec prefix, st
 	return taken;
 }
 
-static struct braid_rc_connection *open_connection(const struct braid_channel *channel)
+unsigned braid_channel_rdma_rails(const struct braid_channel *channel)
 {
-	return channel->remote && channel->remote->rc.is_open ? channel->remote->rc.connection
-							      : NULL;
+	const struct braid_remote *remote = channel->remote;
+
+	return remote && remote->rc.is_open ? 1U << remote->rc.connection->rail->locator.rail : 0;
+}
+
+/* Adds each rail on which all of the source's spans, one region each, can be registered. */
+static bool add_keys(const struct braid_channel *channel, struct braid_region *regions,
+		     struct braid_source *source)
+{
+	for (unsigned rails = braid_channel_rdma_rails(channel); rails; rails &= rails - 1) {
+		const struct braid_rail *rail = &channel->hub->rails->rails[__builtin_ctz(rails)];
+		struct braid_rail_keys *entry = &source->rails[source->rail_count];
+		const struct ibv_mr *registration;
+		unsigned span = 0;
+
+		*entry = (struct braid_rail_keys){.rail = rail->locator.rail};
+		while (span < source->span_count &&
+		       (registration = braid_region_on(&regions[span], rail->nic)))
+			entry->keys[span++] = registration->rkey;
+		source->rail_count += span == source->span_count;
+	}
+	return source->rail_count;
 }
 
 struct braid_pinning *braid_channel_expose(struct braid_channel *channel,
 					   const struct braid_buffer *buffer,
 					   struct braid_source *source)
 {
-	struct braid_rc_connection *connection = open_connection(channel);
-	struct braid_pinning *pinning = NULL;
-	struct iovec runs[BRAID_IOV_LIMIT];
-
-	*source = (struct braid_source){.rail = RAIL_OF_THIS_NODE};
-	if (buffer->length < EXPOSE_SIZE_MIN)
+	source->span_count = 0;
+	if (buffer->length < EXPOSE_SIZE_MIN ||
+	    (!channel->shm_outlet && !braid_channel_rdma_rails(channel)))
 		return NULL;
-	if (!channel->shm_outlet) {
-		if (connection)
-			pinning = braid_pin(buffer, buffer->length, IBV_ACCESS_REMOTE_READ,
-					    connection->rail->nic);
-		if (!pinning)
-			return NULL;
-		source->rail = connection->rail->locator.rail;
-	}
-	source->count = braid_buffer_runs(buffer, 0, buffer->length, runs);
-	for (unsigned i = 0; i < source->count; i++) {
-		struct braid_span *span = &source->spans[i];
+	braid_source_from_buffer(source, buffer);
+	if (channel->shm_outlet)
+		return NULL;
 
-		*span = (struct braid_span){.address = (uintptr_t)runs[i].iov_base,
-					    .length = runs[i].iov_len};
-		if (pinning)
-			span->key =
-				braid_region_on(&pinning->regions[i], connection->rail->nic)->rkey;
-	}
-	return pinning;
+	struct braid_pinning *pinning = braid_pin(buffer, buffer->length, IBV_ACCESS_REMOTE_READ);
+	if (pinning && add_keys(channel, pinning->regions, source))
+		return pinning;
+	braid_unpin(pinning);
+	source->span_count = 0;
+	return NULL;
 }
 
-void braid_channel_pull(struct braid_channel *channel, struct braid_pull *pull)
+bool braid_channel_expose_region(struct braid_channel *channel, struct braid_region *region,
+				 struct braid_source *source)
 {
-	struct braid_rc_connection *connection = open_connection(channel);
+	struct braid_buffer buffer;
 
-	if (pull->source.rail == RAIL_OF_THIS_NODE) {
-		pull->finish(pull, channel->shm && braid_shm_pull(channel->shm, pull));
-	} else if (connection && pull->source.rail == channel->remote->rc.peer_rail &&
-		   !braid_rc_pull(connection, pull)) {
-		braid_hub_use(channel->hub, connection->route.carrier);
-	} else {
-		pull->finish(pull, false);
-	}
+	braid_buffer_init(&buffer, &region->range, 1);
+	braid_source_from_buffer(source, &buffer);
+	return buffer.length && add_keys(channel, region, source);
+}
+
+void braid_channel_transfer(struct braid_channel *channel, struct braid_transfer *transfer)
+{
+	if (!transfer->remote.rail_count)
+		transfer->finish(transfer,
+				 channel->shm && !transfer->is_write &&
+					 braid_shm_pull(channel->shm, &transfer->remote,
+							transfer->local, transfer->length));
+	else if (channel->remote)
+		braid_stripe_start(channel->remote, transfer);
+	else
+		transfer->finish(transfer, false);
 }
 
 size_t braid_channel_undelivered(const struct braid_channel *channel)

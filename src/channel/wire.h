@@ -60,14 +60,22 @@ struct braid_control {
 	uint8_t kind;
 	uint8_t sender_rail, receiver_rail, unused;
 	uint32_t sender_attempt, receiver_attempt; /* 0: none */
+	uint32_t padding;
 	struct braid_rc_offer offer;
+};
+
+/* Starts both packets at a door, in every version. A knock is padded; an answer adds a record. */
+struct braid_knock {
+	uint8_t version, is_answer, unused[6];
+	uint64_t door_key, nonce; /* the caller's, and echoed */
 };
 
 #define BRAID_FRAME_MAX (BRAID_PACKET_MAX - sizeof(struct braid_header))
 
 _Static_assert(sizeof(struct braid_header) == 32, "wire layout");
 _Static_assert(sizeof(struct braid_piece) == 8, "wire layout");
-_Static_assert(sizeof(struct braid_control) == 24, "wire layout");
+_Static_assert(sizeof(struct braid_control) == 40, "wire layout");
+_Static_assert(sizeof(struct braid_knock) == 24, "wire layout");
 _Static_assert(BRAID_FRAME_MAX < 64 * BRAID_PIECE_UNIT, "one word lists a frame's units");
 
 #endif

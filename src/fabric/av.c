@@ -2,26 +2,12 @@
  * Address vectors. An insert is only a copy: an endpoint makes its peer on first use. Both types
  * give indices, and the lowest free one is used first, as FI_AV_TABLE requires.
  */
-#include <inttypes.h>
 #include <stdio.h>
-#include <strings.h>
 
 #include "base/log.h"
-#include "channel/wire.h"
-#include "fabric/objects.h"
+#include "fabric/address.h"
+#include "fabric/av.h"
 #include "fabric/unsupported.h"
-#include "pmix/client.h"
-
-#define INSERT_FLAGS (FI_MORE | FI_SYNC_ERR)
-
-/* One call of the insert family. */
-struct insertion {
-	struct braid_av *av;
-	fi_addr_t *results;
-	int *errors;
-	size_t count;
-	int inserted;
-};
 
 static struct braid_av *av_of(struct fid_av *fid)
 {
@@ -33,135 +19,48 @@ static bool has_entry(const struct braid_av *av, fi_addr_t index)
 	return index < av->count && av->addresses[index].bytes[0];
 }
 
-static int store(struct braid_av *av, const void *address, fi_addr_t *index)
+static int make_room(struct braid_av *av)
 {
-	while (has_entry(av, av->lowest_gap))
-		av->lowest_gap++;
-	if (av->lowest_gap == av->capacity) {
-		size_t capacity = braid_max(2 * av->capacity, 64);
-		struct braid_address *addresses =
-			realloc(av->addresses, capacity * sizeof(*addresses));
+	size_t capacity = braid_max(2 * av->capacity, 64);
+	struct braid_address *addresses = realloc(av->addresses, capacity * sizeof(*addresses));
 
-		if (!addresses)
-			return -FI_ENOMEM;
-		av->addresses = addresses;
-		av->capacity = capacity;
-	}
-	*index = av->lowest_gap++;
-	av->count = braid_max(av->count, av->lowest_gap);
-	memcpy(&av->addresses[*index], address, sizeof(struct braid_address));
+	if (!addresses)
+		return -FI_ENOMEM;
+	av->addresses = addresses;
+	av->capacity = capacity;
 	return 0;
 }
 
-static struct insertion start_insertion(struct fid_av *fid, fi_addr_t *results, uint64_t flags,
-					void *context)
+static void erase(struct braid_av *av, fi_addr_t index)
 {
-	/* A runtime that inserts has finished publishing, so its data may now be committed. */
-	braid_pmix_commit();
-	braid_lock_for_control(&av_of(fid)->domain->lock);
-	return (struct insertion){av_of(fid), results, flags & FI_SYNC_ERR ? context : NULL, 0, 0};
+	av->addresses[index] = (struct braid_address){0};
+	av->lowest_gap = braid_min(av->lowest_gap, index);
+	braid_list_each (struct braid_endpoint, endpoint, &av->domain->endpoints, link)
+		if (endpoint->av == av)
+			braid_engine_forget_name(&endpoint->engine, index);
 }
 
-static void insert_one(struct insertion *insertion, const void *address, int error)
+int braid_av_store(struct braid_av *av, const struct braid_address *address, fi_addr_t *index)
 {
-	fi_addr_t index = FI_ADDR_NOTAVAIL;
+	struct braid_peer *peer;
 
-	if (!error)
-		error = store(insertion->av, address, &index);
-	if (insertion->results)
-		insertion->results[insertion->count] = index;
-	if (insertion->errors)
-		insertion->errors[insertion->count] = -error;
-	insertion->count++;
-	insertion->inserted += !error;
-}
-
-static int end_insertion(const struct insertion *insertion)
-{
-	braid_lock_stand_down(&insertion->av->domain->lock);
-	return insertion->inserted;
-}
-
-static int insert(struct fid_av *fid, const void *addresses, size_t count, fi_addr_t *results,
-		  uint64_t flags, void *context)
-{
-	if (flags & ~INSERT_FLAGS)
-		return -FI_EBADFLAGS;
-
-	struct insertion insertion = start_insertion(fid, results, flags, context);
-	bool has_complained = false;
-	struct braid_record record;
-
-	for (size_t i = 0; i < count; i++) {
-		const uint8_t *address = (const uint8_t *)addresses + i * BRAID_ADDRESS_SIZE;
-		int error = braid_record_decode(&record, address, BRAID_ADDRESS_SIZE);
-
-		if (error == -FI_ENOPROTOOPT && !has_complained)
-			braid_notice(
-				"an address has wire version %u, and this process version %u; they cannot talk",
-				address[0], BRAID_WIRE_VERSION);
-		else if (error && !has_complained)
-			braid_notice("an inserted address is not one that braid's fi_getname gave");
-		has_complained |= error != 0;
-		insert_one(&insertion, address, error ? -FI_EINVAL : 0);
-	}
-	return end_insertion(&insertion);
-}
-
-static bool parse_number(const char *text, uint64_t *number)
-{
-	size_t digits = strspn(text, "0123456789");
-
-	*number = strtoull(text, NULL, 10);
-	return digits && digits <= 10 && !text[digits];
-}
-
-static int insert_ranks(struct fid_av *fid, const char *node, size_t node_count,
-			const char *service, size_t service_count, fi_addr_t *results,
-			uint64_t flags, void *context)
-{
-	uint64_t first_rank, first_index = 0;
-	struct braid_job job = {0};
-
-	if (flags & ~INSERT_FLAGS)
-		return -FI_EBADFLAGS;
-	if (!node || strncasecmp(node, "rank", 4) != 0 || !parse_number(node + 4, &first_rank) ||
-	    (service && !parse_number(service, &first_index)) ||
-	    first_index + service_count > UINT16_MAX + 1) {
-		braid_notice(
-			"cannot insert node \"%s\", service \"%s\": a node is rank<N>, and a service is an endpoint's number from 0 to %u",
-			node ? node : "", service ? service : "", UINT16_MAX);
-		return -FI_EINVAL;
-	}
-	if (!braid_pmix_join(&job))
-		braid_notice(
-			"cannot insert %s: peers have ranks only under a PMIx launcher, such as mpirun or srun --mpi=pmix",
-			node);
-	else if (first_rank + node_count > job.size)
-		braid_notice("cannot insert rank%" PRIu64 ": this job has %u ranks",
-			     braid_max(first_rank, job.size), job.size);
-
-	struct insertion insertion = start_insertion(fid, results, flags, context);
-	struct braid_record record = {.job = job.hash};
-	struct braid_address address;
-
-	for (uint64_t rank = first_rank; rank < first_rank + node_count; rank++)
-		for (size_t i = 0; i < service_count; i++) {
-			record.rank = rank;
-			record.index = first_index + i;
-			braid_record_to_address(&record, &address);
-			insert_one(&insertion, &address, rank < job.size ? 0 : -FI_EADDRNOTAVAIL);
+	while (has_entry(av, av->lowest_gap))
+		av->lowest_gap++;
+	if (av->lowest_gap == av->capacity && make_room(av))
+		return -FI_ENOMEM;
+	*index = av->lowest_gap++;
+	av->count = braid_max(av->count, av->lowest_gap);
+	av->addresses[*index] = *address;
+	braid_list_each (struct braid_endpoint, endpoint, &av->domain->endpoints, link) {
+		if (endpoint->av == av && endpoint->caps & FI_SOURCE &&
+		    braid_av_resolve(endpoint, *index, &peer) == -FI_ENOMEM) {
+			erase(av, *index);
+			return -FI_ENOMEM;
 		}
-	return end_insertion(&insertion);
+	}
+	return 0;
 }
 
-static int insert_rank(struct fid_av *fid, const char *node, const char *service, fi_addr_t *result,
-		       uint64_t flags, void *context)
-{
-	return insert_ranks(fid, node, 1, service, 1, result, flags, context);
-}
-
-/* The peer itself stays, with its operations: the same address may be inserted again. */
 static int remove_entries(struct fid_av *fid, fi_addr_t *indices, size_t count, uint64_t flags)
 {
 	struct braid_av *av = av_of(fid);
@@ -171,45 +70,50 @@ static int remove_entries(struct fid_av *fid, fi_addr_t *indices, size_t count, 
 		return -FI_EBADFLAGS;
 	braid_lock_for_control(&av->domain->lock);
 	for (size_t i = 0; i < count; i++) {
-		fi_addr_t index = indices[i];
-
-		if (!has_entry(av, index)) {
+		if (has_entry(av, indices[i]))
+			erase(av, indices[i]);
+		else
 			error = -FI_EINVAL;
-			continue;
-		}
-		av->addresses[index] = (struct braid_address){0};
-		av->lowest_gap = braid_min(av->lowest_gap, index);
-		braid_list_each (struct braid_endpoint, endpoint, &av->domain->endpoints, link)
-			if (endpoint->av == av && index < endpoint->peer_capacity)
-				endpoint->peers[index] = NULL;
 	}
 	braid_lock_stand_down(&av->domain->lock);
 	return error;
 }
 
+static bool read_entry(const struct braid_av *av, fi_addr_t index, struct braid_record *record)
+{
+	return has_entry(av, index) &&
+	       !braid_record_decode(record, &av->addresses[index], BRAID_ADDRESS_SIZE);
+}
+
 static int look_up(struct fid_av *fid, fi_addr_t index, void *address, size_t *size)
 {
 	struct braid_av *av = av_of(fid);
+	uint32_t format = av->domain->address_format;
+	struct braid_record record;
 
 	braid_lock_for_control(&av->domain->lock);
 
-	bool is_found = has_entry(av, index);
-	if (is_found) {
-		braid_copy(address, &av->addresses[index], braid_min(*size, BRAID_ADDRESS_SIZE));
-		*size = BRAID_ADDRESS_SIZE;
-	}
+	bool is_found = read_entry(av, index, &record);
 	braid_lock_stand_down(&av->domain->lock);
-	return is_found ? 0 : -FI_EINVAL;
+	if (!is_found)
+		return -FI_EINVAL;
+	/* One that was inserted by rank has no host and port. */
+	if (format != BRAID_NATIVE_FORMAT && !record.has_door)
+		return -FI_EADDRNOTAVAIL;
+	braid_address_hand_over(format, &record, address, size);
+	return 0;
 }
 
-static const char *format_address(struct fid_av *fid BRAID_UNUSED, const void *address, char *text,
-				  size_t *size)
+static const char *format_address(struct fid_av *fid, const void *address, char *text, size_t *size)
 {
-	char whole[BRAID_TEXT_SIZE] = "braid://";
+	char whole[BRAID_FORMATTED_SIZE_MAX] = "braid://";
 	struct braid_record record;
 
-	if (braid_record_decode(&record, address, BRAID_ADDRESS_SIZE))
+	if (braid_address_read(av_of(fid)->domain->address_format, address, &(size_t){SIZE_MAX},
+			       &record))
 		braid_append(whole, sizeof(whole), "invalid");
+	else if (record.has_door)
+		braid_address_write(FI_ADDR_STR, &record, whole);
 	else if (record.job)
 		braid_append(whole, sizeof(whole), "rank%u:%u", record.rank, record.index);
 	else /* The id admits frames, so it stays out of logs. */
@@ -221,27 +125,36 @@ static const char *format_address(struct fid_av *fid BRAID_UNUSED, const void *a
 
 int braid_av_resolve(struct braid_endpoint *endpoint, fi_addr_t index, struct braid_peer **peer)
 {
-	const struct braid_av *av = endpoint->av;
 	struct braid_record record;
 
-	if (!has_entry(av, index))
+	if (!read_entry(endpoint->av, index, &record) ||
+	    (!record.id && !record.has_door && record.job != endpoint->engine.hub.self.job))
 		return -FI_EINVAL;
-	if (index >= endpoint->peer_capacity) {
-		struct braid_peer **peers = calloc(av->capacity, sizeof(struct braid_peer *));
-
-		if (!peers)
-			return -FI_ENOMEM;
-		braid_copy(peers, endpoint->peers,
-			   endpoint->peer_capacity * sizeof(struct braid_peer *));
-		free(endpoint->peers);
-		endpoint->peers = peers;
-		endpoint->peer_capacity = av->capacity;
-	}
-	if (braid_record_decode(&record, &av->addresses[index], BRAID_ADDRESS_SIZE) ||
-	    (!record.id && record.job != endpoint->engine.hub.self.job))
-		return -FI_EINVAL;
-	*peer = endpoint->peers[index] = braid_engine_peer(&endpoint->engine, &record);
+	*peer = braid_engine_name(&endpoint->engine, index, &record);
 	return *peer ? 0 : -FI_ENOMEM;
+}
+
+int braid_av_resolve_all(struct braid_endpoint *endpoint)
+{
+	struct braid_peer *peer;
+
+	for (fi_addr_t index = 0; index < endpoint->av->count; index++)
+		if (braid_av_resolve(endpoint, index, &peer) == -FI_ENOMEM)
+			return -FI_ENOMEM;
+	return 0;
+}
+
+static int bind_eq(struct fid *fid, struct fid *object, uint64_t flags)
+{
+	struct braid_av *av = container_of(fid, struct braid_av, fid.fid);
+
+	if (flags)
+		return -FI_EINVAL;
+	braid_lock_for_control(&av->domain->lock);
+
+	int error = braid_eq_hold(&av->eq, object);
+	braid_lock_stand_down(&av->domain->lock);
+	return error;
 }
 
 static int close_av(struct fid *fid)
@@ -250,6 +163,7 @@ static int close_av(struct fid *fid)
 	int error = braid_domain_release(av->domain, &av->users);
 
 	if (!error) {
+		braid_eq_release(av->eq);
 		free(av->addresses);
 		free(av);
 	}
@@ -259,11 +173,11 @@ static int close_av(struct fid *fid)
 int braid_av_open(struct fid_domain *domain, struct fi_av_attr *attributes, struct fid_av **opened,
 		  void *context)
 {
-	static struct fi_ops generic_ops = BRAID_CLOSABLE(close_av);
+	static struct fi_ops generic_ops = BRAID_GENERIC_OPS(close_av, bind_eq, BRAID_NO_CONTROL);
 	static struct fi_ops_av ops = {.size = sizeof(ops),
-				       .insert = insert,
-				       .insertsvc = insert_rank,
-				       .insertsym = insert_ranks,
+				       .insert = braid_av_insert,
+				       .insertsvc = braid_av_insert_named,
+				       .insertsym = braid_av_insert_range,
 				       .remove = remove_entries,
 				       .lookup = look_up,
 				       .straddr = format_address,
@@ -272,7 +186,8 @@ int braid_av_open(struct fid_domain *domain, struct fi_av_attr *attributes, stru
 	if (!attributes || attributes->type > FI_AV_TABLE)
 		return -FI_EINVAL;
 	/* MPICH takes success with a name to mean that the table is shared and already full. */
-	if (attributes->name || attributes->rx_ctx_bits || attributes->flags & ~FI_SYMMETRIC)
+	if (attributes->name || attributes->rx_ctx_bits ||
+	    attributes->flags & ~(FI_SYMMETRIC | FI_EVENT))
 		return -FI_ENOSYS;
 
 	struct braid_av *av = calloc(1, sizeof(*av));
@@ -282,6 +197,7 @@ int braid_av_open(struct fid_domain *domain, struct fi_av_attr *attributes, stru
 		attributes->type = FI_AV_TABLE;
 	av->fid = (struct fid_av){{FI_CLASS_AV, context, &generic_ops}, &ops};
 	av->domain = container_of(domain, struct braid_domain, fid);
+	av->reports_insertions = attributes->flags & FI_EVENT;
 	braid_domain_hold(av->domain);
 	*opened = &av->fid;
 	return 0;

@@ -3,7 +3,7 @@
 
 #include "fabric/progress.h"
 #include "fabric/unsupported.h"
-#include "pmix/client.h"
+#include "fabric/wait.h"
 
 static struct braid_cq *cq_of(struct fid_cq *fid)
 {
@@ -11,7 +11,8 @@ static struct braid_cq *cq_of(struct fid_cq *fid)
 }
 
 /* Every smaller format is a prefix of the tagged one. */
-BRAID_INLINE ssize_t copy_entries(struct braid_cq *cq, char *entries, size_t limit)
+BRAID_INLINE ssize_t copy_entries(struct braid_cq *cq, char *entries, size_t limit,
+				  fi_addr_t *sources)
 {
 	struct braid_completion *completion;
 	size_t count = 0;
@@ -26,49 +27,101 @@ BRAID_INLINE ssize_t copy_entries(struct braid_cq *cq, char *entries, size_t lim
 		else
 			memcpy(entries, &completion->entry, cq->entry_size);
 		entries += cq->entry_size;
+		if (sources)
+			sources[count] = completion->source;
 		braid_completions_pop(&cq->completions);
 	}
 	return count || completion ? (ssize_t)count : -FI_EAGAIN;
 }
 
-static ssize_t read_entries(struct fid_cq *fid, void *entries, size_t limit)
+BRAID_INLINE ssize_t poll_and_read(struct braid_cq *cq, void *entries, size_t limit,
+				   fi_addr_t *sources)
 {
-	struct braid_cq *cq = cq_of(fid);
 	struct braid_domain *domain = cq->domain;
 	bool is_idle = false;
 
 	braid_lock(&domain->lock);
 	/* Entries go out first, but a queue that is never empty must not stop all polling. */
-	if (!cq->completions.count || unlikely(!(++cq->reads_without_poll % 16))) {
-		if (braid_domain_poll(domain))
-			domain->idle_polls = 0;
-		else if (unlikely(++domain->idle_polls >
-				  atomic_load_explicit(&domain->idle_polls_per_yield,
-						       memory_order_relaxed)))
-			is_idle = true;
-		if (unlikely(is_idle))
-			domain->idle_polls = 0;
-	}
+	if (!cq->completions.count || unlikely(!(++cq->reads_without_poll % 16)))
+		is_idle = braid_domain_poll_for_caller(domain);
 
-	ssize_t result = copy_entries(cq, entries, limit);
+	ssize_t result = copy_entries(cq, entries, limit, sources);
 	braid_unlock(&domain->lock);
-	if (unlikely(is_idle)) {
-		/* A runtime that polls has finished publishing, even if it has inserted no address.
-		 */
-		braid_pmix_commit();
-		braid_domain_yield(domain);
-	}
+	if (unlikely(is_idle))
+		braid_domain_rest(domain);
 	return result;
+}
+
+static ssize_t read_entries(struct fid_cq *fid, void *entries, size_t limit)
+{
+	return poll_and_read(cq_of(fid), entries, limit, NULL);
 }
 
 static ssize_t read_entries_from(struct fid_cq *fid, void *entries, size_t limit,
 				 fi_addr_t *sources)
 {
-	ssize_t count = read_entries(fid, entries, limit);
+	return poll_and_read(cq_of(fid), entries, limit, sources);
+}
 
-	for (ssize_t i = 0; sources && i < count; i++)
-		sources[i] = FI_ADDR_NOTAVAIL;
-	return count;
+struct reading {
+	struct braid_cq *cq;
+	void *entries;
+	size_t limit;
+	fi_addr_t *sources;
+	bool has_begun;
+	unsigned signals_taken;
+	ssize_t result;
+};
+
+/* A signal ends every read that is waiting, or else the next one that would. */
+static bool try_reading(void *argument)
+{
+	struct reading *reading = argument;
+	struct braid_cq *cq = reading->cq;
+
+	if (!reading->has_begun)
+		reading->signals_taken = cq->signals_taken;
+	reading->has_begun = true;
+	reading->result = copy_entries(cq, reading->entries, reading->limit, reading->sources);
+	if (reading->result != -FI_EAGAIN)
+		return true;
+	cq->signals_taken = cq->signal_count;
+	return reading->signals_taken != cq->signal_count;
+}
+
+/* A threshold in `condition` is only a hint, and any entry ends the wait. */
+static ssize_t await_entries_from(struct fid_cq *fid, void *entries, size_t limit,
+				  fi_addr_t *sources, const void *condition BRAID_UNUSED,
+				  int timeout_ms)
+{
+	struct braid_cq *cq = cq_of(fid);
+	struct reading reading = {.cq = cq, .entries = entries, .limit = limit, .sources = sources};
+
+	if (cq->wait_object == FI_WAIT_NONE)
+		return -FI_ENOSYS;
+	braid_domain_wait(cq->domain, &cq->completions.waiter, try_reading, &reading,
+			  braid_deadline_ns(timeout_ms));
+	return reading.result;
+}
+
+static ssize_t await_entries(struct fid_cq *fid, void *entries, size_t limit, const void *condition,
+			     int timeout_ms)
+{
+	return await_entries_from(fid, entries, limit, NULL, condition, timeout_ms);
+}
+
+/* It comes from another thread by its nature, whatever the threading model. */
+static int signal_readers(struct fid_cq *fid)
+{
+	struct braid_cq *cq = cq_of(fid);
+
+	if (cq->wait_object == FI_WAIT_NONE)
+		return -FI_ENOSYS;
+	braid_lock_for_control(&cq->domain->lock);
+	cq->signal_count++;
+	braid_waiter_note_change(&cq->completions.waiter);
+	braid_lock_stand_down(&cq->domain->lock);
+	return 0;
 }
 
 static void hand_over_text(struct braid_cq *cq, const char *text, struct fi_cq_err_entry *error)
@@ -122,6 +175,14 @@ static const char *explain(struct fid_cq *fid BRAID_UNUSED, int code, const void
 	return buffer;
 }
 
+static int control(struct fid *fid, int command, void *argument)
+{
+	struct braid_cq *cq = container_of(fid, struct braid_cq, fid.fid);
+
+	return braid_domain_wait_control(cq->domain, &cq->completions.waiter, cq->wait_object,
+					 command, argument);
+}
+
 static int close_cq(struct fid *fid)
 {
 	struct braid_cq *cq = container_of(fid, struct braid_cq, fid.fid);
@@ -144,19 +205,19 @@ int braid_cq_open(struct fid_domain *domain, struct fi_cq_attr *attributes, stru
 		[FI_CQ_FORMAT_DATA] = sizeof(struct fi_cq_data_entry),
 		[FI_CQ_FORMAT_TAGGED] = sizeof(struct fi_cq_tagged_entry),
 	};
-	static struct fi_ops generic_ops = BRAID_CLOSABLE(close_cq);
+	static struct fi_ops generic_ops = BRAID_GENERIC_OPS(close_cq, BRAID_NO_BIND, control);
 	static struct fi_ops_cq ops = {.size = sizeof(ops),
 				       .read = read_entries,
 				       .readfrom = read_entries_from,
 				       .readerr = read_error,
-				       BRAID_UNSUPPORTED(fi_ops_cq, sread),
-				       BRAID_UNSUPPORTED(fi_ops_cq, sreadfrom),
-				       BRAID_UNSUPPORTED(fi_ops_cq, signal),
+				       .sread = await_entries,
+				       .sreadfrom = await_entries_from,
+				       .signal = signal_readers,
 				       .strerror = explain};
 
 	if (!attributes || attributes->format >= BRAID_COUNT(entry_sizes))
 		return -FI_EINVAL;
-	if (attributes->wait_obj != FI_WAIT_NONE || attributes->flags & ~FI_AFFINITY)
+	if (!braid_wait_object_is_served(attributes->wait_obj) || attributes->flags & ~FI_AFFINITY)
 		return -FI_ENOSYS;
 
 	struct braid_cq *cq = calloc(1, sizeof(*cq));
@@ -167,6 +228,8 @@ int braid_cq_open(struct fid_domain *domain, struct fi_cq_attr *attributes, stru
 	cq->fid = (struct fid_cq){{FI_CLASS_CQ, context, &generic_ops}, &ops};
 	cq->domain = container_of(domain, struct braid_domain, fid);
 	cq->entry_size = entry_sizes[attributes->format];
+	cq->wait_object = attributes->wait_obj;
+	braid_waiter_init(&cq->completions.waiter, &cq->domain->armed_count);
 	braid_domain_hold(cq->domain);
 	*opened = &cq->fid;
 	return 0;

@@ -37,6 +37,8 @@ int braid_domain_release(struct braid_domain *domain, const unsigned *users)
 static void destroy(struct braid_domain *domain)
 {
 	braid_rails_close(&domain->rails);
+	braid_eq_release(domain->eq);
+	braid_map_destroy(&domain->areas);
 	braid_lock_destroy(&domain->lock);
 	free(domain);
 }
@@ -53,7 +55,29 @@ static int close_domain(struct fid *fid)
 	return 0;
 }
 
-static struct fi_ops generic_ops = BRAID_CLOSABLE(close_domain);
+static int bind_eq(struct fid *fid, struct fid *object, uint64_t flags)
+{
+	struct braid_domain *domain = container_of(fid, struct braid_domain, fid.fid);
+
+	if (flags & ~FI_REG_MR)
+		return -FI_EBADFLAGS;
+	braid_lock_for_control(&domain->lock);
+
+	int error = braid_eq_hold(&domain->eq, object);
+	if (!error)
+		domain->reports_registrations = flags;
+	braid_lock_stand_down(&domain->lock);
+	return error;
+}
+
+static int mr_mode_of(const struct fi_info *info)
+{
+	int mode = info->domain_attr ? info->domain_attr->mr_mode : 0;
+
+	return mode == FI_MR_BASIC ? BRAID_MR_MODES : mode & BRAID_MR_MODES;
+}
+
+static struct fi_ops generic_ops = BRAID_GENERIC_OPS(close_domain, bind_eq, BRAID_NO_CONTROL);
 
 static struct fi_ops_domain domain_ops = {
 	.size = offsetof(struct fi_ops_domain, endpoint2),
@@ -61,11 +85,11 @@ static struct fi_ops_domain domain_ops = {
 	.cq_open = braid_cq_open,
 	.endpoint = braid_endpoint_open,
 	BRAID_UNSUPPORTED(fi_ops_domain, scalable_ep),
-	BRAID_UNSUPPORTED(fi_ops_domain, cntr_open),
-	BRAID_UNSUPPORTED(fi_ops_domain, poll_open),
+	.cntr_open = braid_cntr_open,
+	.poll_open = braid_poll_open,
 	BRAID_UNSUPPORTED(fi_ops_domain, stx_ctx),
 	BRAID_UNSUPPORTED(fi_ops_domain, srx_ctx),
-	BRAID_UNSUPPORTED(fi_ops_domain, query_atomic),
+	.query_atomic = braid_query_atomic,
 	BRAID_UNSUPPORTED(fi_ops_domain, query_collective),
 };
 
@@ -84,13 +108,15 @@ int braid_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fi
 	domain->fid = (struct fid_domain){
 		{FI_CLASS_DOMAIN, context, &generic_ops}, &domain_ops, &braid_mr_ops};
 	domain->fabric = container_of(fabric, struct braid_fabric, fid);
+	domain->address_format = info->addr_format;
+	domain->mr_mode = mr_mode_of(info);
 	braid_list_init(&domain->endpoints);
 	braid_lock_init(&domain->lock,
 			!info->domain_attr || info->domain_attr->threading != FI_THREAD_DOMAIN);
 	braid_rails_open(&domain->rails, &domain->settings);
 	domain->stand_in = braid_host_start_ticker(braid_stand_in, domain);
 	if (!domain->stand_in) {
-		braid_notice("cannot start a thread; check `ulimit -u`");
+		braid_notice("cannot start a thread; check `ulimit -u` and `ulimit -n`");
 		destroy(domain);
 		return -FI_ENOMEM;
 	}

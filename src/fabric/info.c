@@ -3,7 +3,9 @@
 
 #include "base/log.h"
 #include "channel/wire.h"
+#include "fabric/address.h"
 #include "fabric/objects.h"
+#include "fabric/places.h"
 
 /* Queues grow on demand, so any reasonable request for a size is met. */
 #define QUEUE_SIZE_MAX ((size_t)1 << 30)
@@ -14,18 +16,34 @@
 #define TAG_FORMAT_NAMES 0x10000
 #define PROTOCOL (FI_PROV_SPECIFIC | 0xb4a1d)
 
-static const struct fi_tx_attr tx_offer = {.msg_order = FI_ORDER_SAS,
+#define PRIMARY_CAPS (BRAID_MESSAGE_CAPS | BRAID_ACCESS_CAPS | FI_DIRECTED_RECV)
+#define REACH_CAPS (FI_LOCAL_COMM | FI_REMOTE_COMM)
+/* These have a cost, and MPICH asks for whatever is listed unasked. */
+#define ASKED_ONLY_CAPS (FI_SOURCE | FI_RMA_EVENT)
+#define TX_CAPS (BRAID_MESSAGE_CAPS | BRAID_ACCESS_CAPS | BRAID_TX_DIRECTIONS | FI_FENCE)
+#define RX_CAPS (PRIMARY_CAPS | FI_RECV | BRAID_REMOTE_RIGHTS | FI_MULTI_RECV | ASKED_ONLY_CAPS)
+#define CAPS (TX_CAPS | RX_CAPS | REACH_CAPS)
+/* Ordered RMA would forbid striping. */
+#define ORDERS \
+	(FI_ORDER_SAS | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | \
+	 FI_ORDER_ATOMIC_WAW)
+
+static const struct fi_tx_attr tx_offer = {.msg_order = ORDERS,
 					   .inject_size = BRAID_INJECT_MAX,
 					   .size = BRAID_BACKLOG_MAX,
-					   .iov_limit = BRAID_IOV_LIMIT};
+					   .iov_limit = BRAID_IOV_LIMIT,
+					   .rma_iov_limit = BRAID_IOV_LIMIT};
 
 static const struct fi_rx_attr rx_offer = {
-	.msg_order = FI_ORDER_SAS, .size = 65536, .iov_limit = BRAID_IOV_LIMIT};
+	.msg_order = ORDERS, .size = 65536, .iov_limit = BRAID_IOV_LIMIT};
 
 static const struct fi_ep_attr endpoint_offer = {.type = FI_EP_RDM,
 						 .protocol = PROTOCOL,
 						 .protocol_version = BRAID_WIRE_VERSION,
 						 .max_msg_size = SIZE_MAX / 2,
+						 .max_order_raw_size = BRAID_ATOMIC_SIZE_MAX,
+						 .max_order_war_size = BRAID_ATOMIC_SIZE_MAX,
+						 .max_order_waw_size = BRAID_ATOMIC_SIZE_MAX,
 						 .mem_tag_format = TAG_FORMAT,
 						 .tx_ctx_cnt = 1,
 						 .rx_ctx_cnt = 1};
@@ -42,8 +60,9 @@ static const struct fi_domain_attr domain_offer = {.threading = FI_THREAD_SAFE,
 						   .rx_ctx_cnt = OBJECT_COUNT_MAX,
 						   .max_ep_tx_ctx = 1,
 						   .max_ep_rx_ctx = 1,
-						   .mr_iov_limit = BRAID_IOV_LIMIT,
-						   .caps = BRAID_REACH_CAPS,
+						   .cntr_cnt = OBJECT_COUNT_MAX,
+						   .mr_iov_limit = 1,
+						   .caps = REACH_CAPS,
 						   .max_err_data = BRAID_TEXT_SIZE,
 						   .mr_cnt = QUEUE_SIZE_MAX};
 
@@ -64,16 +83,16 @@ static bool is_our_name(const char *name)
 
 static bool serves_tx(const struct fi_tx_attr *tx)
 {
-	return MET(!(tx->caps & ~BRAID_CAPS)) && MET(!(tx->op_flags & ~BRAID_TX_OP_FLAGS)) &&
-	       MET(!(tx->msg_order & ~FI_ORDER_SAS)) && MET(!tx->comp_order) &&
+	return MET(!(tx->caps & ~CAPS)) && MET(!(tx->op_flags & ~BRAID_TX_OP_FLAGS)) &&
+	       MET(!(tx->msg_order & ~ORDERS)) && MET(!tx->comp_order) &&
 	       MET(tx->inject_size <= BRAID_INJECT_MAX) && MET(tx->size <= QUEUE_SIZE_MAX) &&
-	       MET(tx->iov_limit <= BRAID_IOV_LIMIT);
+	       MET(tx->iov_limit <= BRAID_IOV_LIMIT) && MET(tx->rma_iov_limit <= BRAID_IOV_LIMIT);
 }
 
 static bool serves_rx(const struct fi_rx_attr *rx)
 {
-	return MET(!(rx->caps & ~BRAID_CAPS)) && MET(!(rx->op_flags & ~BRAID_RX_OP_FLAGS)) &&
-	       MET(!(rx->msg_order & ~FI_ORDER_SAS)) && MET(!rx->comp_order) &&
+	return MET(!(rx->caps & ~CAPS)) && MET(!(rx->op_flags & ~BRAID_RX_OP_FLAGS)) &&
+	       MET(!(rx->msg_order & ~ORDERS)) && MET(!rx->comp_order) &&
 	       MET(rx->size <= QUEUE_SIZE_MAX) && MET(rx->iov_limit <= BRAID_IOV_LIMIT);
 }
 
@@ -83,7 +102,10 @@ static bool serves_endpoint(const struct fi_ep_attr *ep)
 	return MET(ep->type == FI_EP_UNSPEC || ep->type == FI_EP_RDM) &&
 	       MET(ep->protocol == FI_PROTO_UNSPEC || ep->protocol == PROTOCOL) &&
 	       MET(ep->protocol_version <= BRAID_WIRE_VERSION) &&
-	       MET(ep->max_msg_size <= endpoint_offer.max_msg_size) && MET(ep->tx_ctx_cnt <= 1) &&
+	       MET(ep->max_msg_size <= endpoint_offer.max_msg_size) &&
+	       MET(ep->max_order_raw_size <= BRAID_ATOMIC_SIZE_MAX) &&
+	       MET(ep->max_order_war_size <= BRAID_ATOMIC_SIZE_MAX) &&
+	       MET(ep->max_order_waw_size <= BRAID_ATOMIC_SIZE_MAX) && MET(ep->tx_ctx_cnt <= 1) &&
 	       MET(ep->rx_ctx_cnt <= 1) && MET(!ep->auth_key_size);
 }
 
@@ -94,16 +116,14 @@ static bool serves_domain(const struct fi_domain_attr *domain)
 	       MET(domain->cq_data_size <= sizeof(uint64_t)) &&
 	       MET(domain->mr_key_size <= sizeof(uint64_t)) && MET(domain->max_ep_tx_ctx <= 1) &&
 	       MET(domain->max_ep_rx_ctx <= 1) && MET(!domain->max_ep_stx_ctx) &&
-	       MET(!domain->max_ep_srx_ctx) && MET(!domain->cntr_cnt) &&
-	       MET(domain->mr_iov_limit <= BRAID_IOV_LIMIT) &&
-	       MET(!(domain->caps & ~BRAID_REACH_CAPS)) && MET(!domain->auth_key_size);
+	       MET(!domain->max_ep_srx_ctx) && MET(domain->cntr_cnt <= OBJECT_COUNT_MAX) &&
+	       MET(domain->mr_iov_limit <= 1) && MET(!(domain->caps & ~REACH_CAPS)) &&
+	       MET(!domain->auth_key_size);
 }
 
 bool braid_info_is_served(const struct fi_info *hints)
 {
-	return MET(!(hints->caps & ~BRAID_CAPS)) && MET(hints->addr_format == FI_FORMAT_UNSPEC) &&
-	       MET(!hints->src_addr) &&
-	       MET(!hints->dest_addr || hints->dest_addrlen == BRAID_ADDRESS_SIZE) &&
+	return MET(!(hints->caps & ~CAPS)) && MET(braid_format_is_served(hints->addr_format)) &&
 	       (!hints->tx_attr || serves_tx(hints->tx_attr)) &&
 	       (!hints->rx_attr || serves_rx(hints->rx_attr)) &&
 	       (!hints->ep_attr || serves_endpoint(hints->ep_attr)) &&
@@ -113,13 +133,37 @@ bool braid_info_is_served(const struct fi_info *hints)
 
 uint64_t braid_caps_for(uint64_t asked)
 {
-	uint64_t caps = asked | BRAID_REACH_CAPS;
+	uint64_t caps = asked | REACH_CAPS | FI_FENCE;
 
-	if (!(asked & BRAID_PRIMARY_CAPS))
-		caps |= BRAID_PRIMARY_CAPS;
-	if (!(caps & (FI_MSG | FI_TAGGED)))
-		caps |= FI_MSG | FI_TAGGED;
-	return caps & BRAID_DIRECTIONS ? caps : caps | BRAID_DIRECTIONS;
+	if (!(asked & PRIMARY_CAPS))
+		caps |= PRIMARY_CAPS;
+	if (!(caps & (BRAID_MESSAGE_CAPS | BRAID_ACCESS_CAPS)))
+		caps |= BRAID_MESSAGE_CAPS;
+	/* Directions that are all of the other kind leave out a kind that was not asked for. */
+	if (!(asked & PRIMARY_CAPS) && asked & BRAID_MESSAGE_DIRECTIONS &&
+	    !(asked & BRAID_ACCESS_DIRECTIONS))
+		caps &= ~BRAID_ACCESS_CAPS;
+	if (caps & BRAID_MESSAGE_CAPS && !(caps & BRAID_MESSAGE_DIRECTIONS))
+		caps |= BRAID_MESSAGE_DIRECTIONS;
+	if (caps & BRAID_ACCESS_CAPS && !(caps & BRAID_ACCESS_DIRECTIONS))
+		caps |= BRAID_ACCESS_DIRECTIONS;
+	return caps & FI_MSG && caps & FI_RECV ? caps | FI_MULTI_RECV : caps;
+}
+
+/* The modes let peers use RDMA, but Open MPI's tagged path would skip a provider that needs them.
+ */
+static int mr_mode_for(uint32_t version, const struct fi_info *hints, uint64_t caps)
+{
+	int offered = !hints		   ? BRAID_MR_MODES
+		      : hints->domain_attr ? hints->domain_attr->mr_mode
+					   : 0;
+
+	if (offered == FI_MR_BASIC || offered == FI_MR_SCALABLE)
+		return offered;
+	/* MPICH and Intel MPI first ask with version 0.0, which is not an old one. */
+	if (version && FI_VERSION_LT(version, FI_VERSION(1, 5)))
+		return FI_MR_BASIC;
+	return caps & BRAID_ACCESS_CAPS ? offered & BRAID_MR_MODES : 0;
 }
 
 /* Runtimes rely on getting back exactly the flags and models that they asked for. */
@@ -149,12 +193,10 @@ static void follow_hints(struct fi_info *info, const struct fi_info *hints)
 		domain->data_progress = asked->data_progress;
 	if (asked->resource_mgmt)
 		domain->resource_mgmt = asked->resource_mgmt;
-	if (asked->mr_mode == FI_MR_BASIC || asked->mr_mode == FI_MR_SCALABLE)
-		domain->mr_mode = asked->mr_mode;
 }
 
 /* libfabric's own copy may be longer than the structures that we were built with. */
-static struct fi_info *make_answer(const struct fi_info *hints)
+static struct fi_info *make_answer(uint32_t version, const struct fi_info *hints)
 {
 	uint64_t caps = braid_caps_for(hints ? hints->caps : 0);
 	struct fi_info *info = fi_allocinfo();
@@ -166,36 +208,36 @@ static struct fi_info *make_answer(const struct fi_info *hints)
 	*info->ep_attr = endpoint_offer;
 	*info->domain_attr = domain_offer;
 	info->caps = caps;
-	info->tx_attr->caps = caps & (FI_MSG | FI_TAGGED | FI_SEND);
-	info->rx_attr->caps = caps & (BRAID_PRIMARY_CAPS | FI_RECV);
+	info->tx_attr->caps = caps & TX_CAPS;
+	info->rx_attr->caps = caps & RX_CAPS;
+	info->domain_attr->mr_mode = mr_mode_for(version, hints, caps);
 	if (hints)
 		follow_hints(info, hints);
 	info->domain_attr->name = strdup(braid_provider.name);
 	info->fabric_attr->name = strdup(braid_provider.name);
-	if (hints && hints->dest_addr) {
-		info->dest_addrlen = BRAID_ADDRESS_SIZE;
-		info->dest_addr = malloc(BRAID_ADDRESS_SIZE);
-		if (info->dest_addr)
-			memcpy(info->dest_addr, hints->dest_addr, BRAID_ADDRESS_SIZE);
-	}
-	if (info->domain_attr->name && info->fabric_attr->name &&
-	    (info->dest_addr || !info->dest_addrlen))
+	if (info->domain_attr->name && info->fabric_attr->name)
 		return info;
 	fi_freeinfo(info);
 	return NULL;
 }
 
-int braid_getinfo(uint32_t version BRAID_UNUSED, const char *node, const char *service,
-		  uint64_t flags BRAID_UNUSED, const struct fi_info *hints, struct fi_info **info)
+int braid_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
+		  const struct fi_info *hints, struct fi_info **info)
 {
 	struct braid_settings settings;
 
-	if (!MET(!node && !service) || (hints && !braid_info_is_served(hints)))
+	if (hints && !braid_info_is_served(hints))
 		return -FI_ENODATA;
 
 	int error = braid_read_settings(&settings);
 	if (error)
 		return error;
-	*info = make_answer(hints);
-	return *info ? 0 : -FI_ENOMEM;
+
+	struct fi_info *answer = make_answer(version, hints);
+	error = answer ? braid_fill_places(answer, node, service, flags, hints) : -FI_ENOMEM;
+	if (error)
+		fi_freeinfo(answer);
+	else
+		*info = answer;
+	return error;
 }

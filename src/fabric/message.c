@@ -1,7 +1,7 @@
 /* fi_msg(3) and fi_tagged(3). Every call comes down to one send or one receive, inlined. */
 #include "fabric/objects.h"
 
-#define SEND_FLAGS (BRAID_TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_MORE)
+#define SEND_FLAGS (BRAID_TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_FENCE | FI_MORE)
 #define RECEIVE_FLAGS (BRAID_RX_OP_FLAGS | FI_MORE)
 #define PROBE_FLAGS (FI_PEEK | FI_CLAIM | FI_DISCARD)
 /* Callers often add the kind or direction of the call, which says nothing new. */
@@ -15,21 +15,13 @@ BRAID_INLINE struct braid_endpoint *endpoint_of(struct fid_ep *fid)
 	return container_of(fid, struct braid_endpoint, fid);
 }
 
-BRAID_INLINE int find_peer(struct braid_endpoint *endpoint, fi_addr_t address,
-			   struct braid_peer **peer)
-{
-	if (likely(address < endpoint->peer_capacity && (*peer = endpoint->peers[address])))
-		return 0;
-	return braid_av_resolve(endpoint, address, peer);
-}
-
 BRAID_INLINE ssize_t post_send(struct fid_ep *fid, fi_addr_t address,
 			       struct braid_operation operation)
 {
 	struct braid_endpoint *endpoint = endpoint_of(fid);
 	struct braid_peer *peer;
 
-	if (unlikely(!endpoint->tx.is_ready))
+	if (unlikely(!(endpoint->tx.directions & FI_SEND)))
 		return -FI_EOPBADSTATE;
 	if (operation.count > BRAID_IOV_LIMIT)
 		return -FI_EINVAL;
@@ -37,7 +29,7 @@ BRAID_INLINE ssize_t post_send(struct fid_ep *fid, fi_addr_t address,
 		operation.flags |= endpoint->tx.forced_flags;
 	braid_lock(&endpoint->domain->lock);
 
-	ssize_t error = find_peer(endpoint, address, &peer);
+	ssize_t error = braid_find_peer(endpoint, address, &peer);
 	if (likely(!error))
 		error = braid_send(peer, &operation);
 	braid_unlock(&endpoint->domain->lock);
@@ -51,16 +43,16 @@ BRAID_INLINE ssize_t post_receive(struct fid_ep *fid, fi_addr_t address,
 	struct braid_peer *source = NULL;
 	ssize_t error = 0;
 
-	if (unlikely(!endpoint->rx.is_ready))
+	if (unlikely(!endpoint->rx.directions))
 		return -FI_EOPBADSTATE;
-	if (operation.count > BRAID_IOV_LIMIT)
+	if (operation.count > (operation.flags & FI_MULTI_RECV ? 1 : BRAID_IOV_LIMIT))
 		return -FI_EINVAL;
 	operation.flags |= endpoint->rx.forced_flags;
 	braid_lock(&endpoint->domain->lock);
 	/* A claimed message already has its source, and Open MPI passes 0 for it. */
 	if (address != FI_ADDR_UNSPEC && endpoint->caps & FI_DIRECTED_RECV &&
 	    (operation.flags & (FI_PEEK | FI_CLAIM)) != FI_CLAIM)
-		error = find_peer(endpoint, address, &source);
+		error = braid_find_peer(endpoint, address, &source);
 	if (likely(!error))
 		error = braid_receive(&endpoint->engine, source, &operation);
 	braid_unlock(&endpoint->domain->lock);
@@ -71,13 +63,14 @@ BRAID_INLINE ssize_t post_receive(struct fid_ep *fid, fi_addr_t address,
 #define RECEIVE(address, ...) post_receive(fid, address, (struct braid_operation){__VA_ARGS__})
 #define TX_FLAGS (endpoint_of(fid)->tx.op_flags)
 #define RX_FLAGS (endpoint_of(fid)->rx.op_flags)
+#define TAGGED_RX_FLAGS ((RX_FLAGS & ~FI_MULTI_RECV) | FI_TAGGED)
 
 static ssize_t tagged_receive(struct fid_ep *fid, void *buffer, size_t length,
 			      void *descriptor BRAID_UNUSED, fi_addr_t source, uint64_t tag,
 			      uint64_t ignore, void *context)
 {
 	return RECEIVE(source, ONE(buffer, length), .tag = tag, .ignore = ignore,
-		       .flags = RX_FLAGS | FI_TAGGED, .context = context);
+		       .flags = TAGGED_RX_FLAGS, .context = context);
 }
 
 static ssize_t tagged_receive_vector(struct fid_ep *fid, const struct iovec *segments,
@@ -85,14 +78,14 @@ static ssize_t tagged_receive_vector(struct fid_ep *fid, const struct iovec *seg
 				     fi_addr_t source, uint64_t tag, uint64_t ignore, void *context)
 {
 	return RECEIVE(source, segments, count, .tag = tag, .ignore = ignore,
-		       .flags = RX_FLAGS | FI_TAGGED, .context = context);
+		       .flags = TAGGED_RX_FLAGS, .context = context);
 }
 
 static ssize_t tagged_receive_message(struct fid_ep *fid, const struct fi_msg_tagged *message,
 				      uint64_t flags)
 {
 	flags &= ~REDUNDANT_FLAGS;
-	if (flags & ~(RECEIVE_FLAGS | PROBE_FLAGS))
+	if (flags & ~(RECEIVE_FLAGS | PROBE_FLAGS) || flags & FI_MULTI_RECV)
 		return -FI_EBADFLAGS;
 	return RECEIVE(message->addr, message->msg_iov, message->iov_count, .tag = message->tag,
 		       .ignore = message->ignore, .flags = flags | FI_TAGGED,

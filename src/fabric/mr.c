@@ -1,43 +1,142 @@
-/* Memory regions. Messages need none, but a program written for other providers registers anyway.
+/*
+ * Memory regions. One with remote rights is an area. Local buffers need none, but a program written
+ * for other providers registers them anyway.
  */
-#include "fabric/objects.h"
+#include "fabric/progress.h"
 #include "fabric/unsupported.h"
+
+/* Odd, so that keys never repeat; large, so that a slightly wrong key names nothing. */
+#define KEY_STEP 0x9e3779b97f4a7c15ULL
 
 struct braid_mr {
 	struct fid_mr fid;
 	struct braid_domain *domain;
+	struct braid_area area;
+	struct braid_cntr *cntr;
 };
+
+/* From here peers reach it only through this process's software. */
+static void stop_rdma(struct braid_mr *mr)
+{
+	mr->area.allows_rdma = false;
+	braid_region_release(&mr->area.region);
+	braid_list_each (struct braid_endpoint, endpoint, &mr->domain->endpoints, link)
+		braid_engine_revoke(&endpoint->engine, mr->area.key);
+}
 
 static int close_mr(struct fid *fid)
 {
 	struct braid_mr *mr = container_of(fid, struct braid_mr, fid.fid);
+	struct braid_domain *domain = mr->domain;
 
-	braid_domain_release(mr->domain, NULL);
+	braid_lock_for_control(&domain->lock);
+	if (mr->area.rights) {
+		braid_map_remove(&domain->areas, mr->area.key);
+		stop_rdma(mr);
+		braid_domain_drain_area(domain, &mr->area);
+	}
+	if (mr->cntr)
+		mr->cntr->users--;
+	domain->users--;
+	braid_lock_stand_down(&domain->lock);
 	free(mr);
 	return 0;
 }
 
-static int register_attributes(struct fid *domain, const struct fi_mr_attr *attributes,
-			       uint64_t flags, struct fid_mr **opened)
+static int bind_cntr(struct braid_mr *mr, struct braid_cntr *cntr, uint64_t flags)
 {
-	static struct fi_ops generic_ops = BRAID_CLOSABLE(close_mr);
-
-	if (flags)
+	if (flags != FI_REMOTE_WRITE)
 		return -FI_EBADFLAGS;
-	if (!attributes || attributes->iov_count > BRAID_IOV_LIMIT)
+	if (mr->cntr || cntr->domain != mr->domain)
 		return -FI_EINVAL;
-	if (attributes->access & (FI_REMOTE_READ | FI_REMOTE_WRITE))
-		return -FI_EOPNOTSUPP;
+	mr->cntr = cntr;
+	cntr->users++;
+	mr->area.write_counter = &cntr->counter;
+	if (mr->area.rights)
+		stop_rdma(mr);
+	return 0;
+}
 
-	struct braid_mr *mr = malloc(sizeof(*mr));
+/* Every endpoint of the domain serves a region, so binding one to it changes nothing. */
+static int bind_object(struct fid *fid, struct fid *object, uint64_t flags)
+{
+	struct braid_mr *mr = container_of(fid, struct braid_mr, fid.fid);
+
+	if (!object || object->fclass != FI_CLASS_CNTR)
+		return object && object->fclass == FI_CLASS_EP ? 0 : -FI_EINVAL;
+	braid_lock_for_control(&mr->domain->lock);
+
+	int error = bind_cntr(mr, container_of(object, struct braid_cntr, fid.fid), flags);
+	braid_lock_stand_down(&mr->domain->lock);
+	return error;
+}
+
+static int control(struct fid *fid BRAID_UNUSED, int command, void *argument BRAID_UNUSED)
+{
+	return command == FI_ENABLE ? 0 : -FI_ENOSYS;
+}
+
+static int verbs_access_for(uint64_t rights)
+{
+	return (rights & FI_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0) |
+	       (rights & FI_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE : 0);
+}
+
+/* Without FI_MR_ALLOCATED the pages may change, and a NIC would keep the old ones. */
+static int open_area(struct braid_mr *mr, const struct fi_mr_attr *attributes)
+{
+	struct braid_domain *domain = mr->domain;
+	struct braid_area *area = &mr->area;
+
+	if (attributes->iov_count)
+		area->region.range = attributes->mr_iov[0];
+	area->key = domain->mr_mode & FI_MR_PROV_KEY ? ++domain->key_count * KEY_STEP
+						     : attributes->requested_key;
+	area->base = domain->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)area->region.range.iov_base : 0;
+	area->rights = attributes->access & BRAID_REMOTE_RIGHTS;
+	area->region.access = verbs_access_for(area->rights);
+	area->allows_rdma = domain->mr_mode & FI_MR_ALLOCATED;
+	if (!area->rights)
+		return 0;
+	if (braid_map_get(&domain->areas, area->key))
+		return -FI_ENOKEY;
+	return braid_map_put(&domain->areas, area->key, area);
+}
+
+static int register_attributes(struct fid *fid, const struct fi_mr_attr *attributes, uint64_t flags,
+			       struct fid_mr **opened)
+{
+	static struct fi_ops generic_ops = BRAID_GENERIC_OPS(close_mr, bind_object, control);
+	struct braid_domain *domain = container_of(fid, struct braid_domain, fid.fid);
+
+	if (flags & ~FI_RMA_EVENT)
+		return -FI_EBADFLAGS;
+	if (!attributes || attributes->iov_count > 1 ||
+	    (attributes->iov_count && !attributes->mr_iov))
+		return -FI_EINVAL;
+
+	struct braid_mr *mr = calloc(1, sizeof(*mr));
 	if (!mr)
 		return -FI_ENOMEM;
-	*mr = (struct braid_mr){
-		{{FI_CLASS_MR, attributes->context, &generic_ops}, mr, attributes->requested_key},
-		container_of(domain, struct braid_domain, fid.fid)};
-	braid_domain_hold(mr->domain);
+	mr->domain = domain;
+	braid_lock_for_control(&domain->lock);
+
+	int error = open_area(mr, attributes);
+	struct braid_eq *eq = domain->reports_registrations ? domain->eq : NULL;
+	domain->users += !error;
+	braid_lock_stand_down(&domain->lock);
+	if (error) {
+		free(mr);
+		return error;
+	}
+	mr->fid =
+		(struct fid_mr){{FI_CLASS_MR, attributes->context, &generic_ops}, mr, mr->area.key};
 	*opened = &mr->fid;
-	return 0;
+	if (eq &&
+	    (error = braid_eq_post(eq, FI_MR_COMPLETE,
+				   (struct fi_eq_entry){&mr->fid.fid, attributes->context, 0}, 0)))
+		close_mr(&mr->fid.fid);
+	return error;
 }
 
 static int register_vector(struct fid *domain, const struct iovec *segments, size_t count,

@@ -2,6 +2,7 @@
 #ifndef BRAID_FABRIC_OBJECTS_H
 #define BRAID_FABRIC_OBJECTS_H
 
+#include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
@@ -10,12 +11,16 @@
 #include "base/lock.h"
 #include "ops/engine.h"
 
-#define BRAID_PRIMARY_CAPS (FI_MSG | FI_TAGGED | FI_DIRECTED_RECV)
-#define BRAID_DIRECTIONS (FI_SEND | FI_RECV)
-#define BRAID_REACH_CAPS (FI_LOCAL_COMM | FI_REMOTE_COMM)
-#define BRAID_CAPS (BRAID_PRIMARY_CAPS | BRAID_DIRECTIONS | BRAID_REACH_CAPS)
+#define BRAID_MESSAGE_CAPS (FI_MSG | FI_TAGGED)
+#define BRAID_ACCESS_CAPS (FI_RMA | FI_ATOMIC)
+#define BRAID_MESSAGE_DIRECTIONS (FI_SEND | FI_RECV)
+#define BRAID_REMOTE_RIGHTS (FI_REMOTE_READ | FI_REMOTE_WRITE)
+#define BRAID_ACCESS_DIRECTIONS (FI_READ | FI_WRITE | BRAID_REMOTE_RIGHTS)
+#define BRAID_TX_DIRECTIONS (FI_SEND | FI_READ | FI_WRITE)
 #define BRAID_TX_OP_FLAGS (FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | BRAID_NEEDS_REPLY)
-#define BRAID_RX_OP_FLAGS FI_COMPLETION
+#define BRAID_RX_OP_FLAGS (FI_COMPLETION | FI_MULTI_RECV)
+/* Each is taken if it is offered, and none is required. */
+#define BRAID_MR_MODES (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY)
 
 struct braid_fabric {
 	struct fid_fabric fid;
@@ -29,14 +34,22 @@ struct braid_domain {
 	struct braid_list endpoints; /* enabled ones */
 	unsigned idle_polls;
 	atomic_uint idle_polls_per_yield;
-	/* Read by the stand-in without the lock, to tell whether the application is polling. */
-	atomic_uint poll_count;
+	/* Read by the stand-in without the lock: whether the application polls, or sleeps on us. */
+	atomic_uint poll_count, armed_count;
 	unsigned users;
 
 	struct braid_fabric *fabric;
 	struct braid_ticker *stand_in;
 	unsigned poll_count_at_last_look;
 	uint64_t nap_ns;
+
+	uint32_t address_format;
+	int mr_mode;
+	struct braid_map areas; /* by key */
+	uint64_t key_count;
+	struct braid_eq *eq;
+	bool reports_registrations;
+
 	struct braid_settings settings;
 	struct braid_rails rails;
 };
@@ -48,6 +61,8 @@ struct braid_av {
 	struct braid_address *addresses; /* a removed one is all zeroes */
 	size_t count, capacity;
 	size_t lowest_gap; /* no removed entry lies below this */
+	bool reports_insertions;
+	struct braid_eq *eq;
 };
 
 struct braid_cq {
@@ -57,12 +72,34 @@ struct braid_cq {
 	size_t entry_size;
 	unsigned reads_without_poll;
 	unsigned users;
+	enum fi_wait_obj wait_object;
+	unsigned signal_count, signals_taken;
 	char error_text[BRAID_TEXT_SIZE]; /* of the last error that was read */
+};
+
+struct braid_cntr {
+	struct fid_cntr fid;
+	struct braid_domain *domain;
+	struct braid_counter counter;
+	unsigned users;
+	enum fi_wait_obj wait_object;
+	uint64_t seen_successes, seen_failures; /* by the application */
+};
+
+struct braid_eq {
+	struct fid_eq fid;
+	struct braid_fabric *fabric;
+	atomic_uint users;
+	enum fi_wait_obj wait_object;
+	bool is_writable;
+	pthread_mutex_t mutex; /* guards the rest */
+	struct braid_list events;
+	struct braid_waiter waiter;
 };
 
 /* The sending or the receiving side of an endpoint. */
 struct braid_side {
-	bool is_ready;
+	uint64_t directions;   /* that it may be used in: none until it is enabled */
 	uint64_t op_flags;     /* for calls that take none */
 	uint64_t forced_flags; /* FI_COMPLETION, unless completions are selective */
 	struct braid_cq *cq;
@@ -71,13 +108,17 @@ struct braid_side {
 struct braid_endpoint {
 	struct fid_ep fid;
 	struct braid_domain *domain;
-	struct braid_peer **peers; /* by fi_addr_t; NULL until first used */
-	size_t peer_capacity;
 	struct braid_side tx, rx;
 	uint64_t caps;
-	struct braid_av *av;
 	struct braid_list link;
 	struct braid_engine engine;
+
+	bool is_enabled, has_door;
+	struct braid_door door;
+	size_t multi_receive_min;
+	struct braid_av *av;
+	struct braid_eq *eq;
+	struct braid_cntr *cntrs[BRAID_COUNTED_KINDS];
 };
 
 int braid_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
@@ -98,14 +139,47 @@ int braid_av_open(struct fid_domain *domain, struct fi_av_attr *attributes, stru
 		  void *context);
 /* Finds the peer and remembers it. -FI_EINVAL if the address vector has no such entry. */
 int braid_av_resolve(struct braid_endpoint *endpoint, fi_addr_t address, struct braid_peer **peer);
+/* For FI_SOURCE, a peer must have its name before the application has used that. */
+int braid_av_resolve_all(struct braid_endpoint *endpoint);
+
+BRAID_INLINE int braid_find_peer(struct braid_endpoint *endpoint, fi_addr_t address,
+				 struct braid_peer **peer)
+{
+	if (likely(address < endpoint->engine.name_capacity &&
+		   (*peer = endpoint->engine.named[address])))
+		return 0;
+	return braid_av_resolve(endpoint, address, peer);
+}
 
 int braid_cq_open(struct fid_domain *domain, struct fi_cq_attr *attributes, struct fid_cq **cq,
 		  void *context);
+int braid_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attributes,
+		    struct fid_cntr **cntr, void *context);
+/* Whether it has changed since the application last saw it, which it now has. */
+bool braid_cntr_take_news(struct braid_cntr *cntr);
+int braid_poll_open(struct fid_domain *domain, struct fi_poll_attr *attributes,
+		    struct fid_poll **poll);
+
+int braid_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attributes, struct fid_eq **eq,
+		  void *context);
+/* Sets `slot`, which must be empty, to the queue that `object` is. */
+int braid_eq_hold(struct braid_eq **slot, struct fid *object);
+/* Accepts NULL. */
+void braid_eq_release(struct braid_eq *eq);
+/* `error` is positive or 0. */
+int braid_eq_post(struct braid_eq *eq, uint32_t type, struct fi_eq_entry entry, int error);
+
 int braid_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **endpoint,
 			void *context);
+/* Completes an order whose head has its verb and ranges, and starts it. */
+ssize_t braid_post_access(struct fid_ep *fid, fi_addr_t target, struct braid_order *order);
+int braid_query_atomic(struct fid_domain *domain, enum fi_datatype datatype, enum fi_op op,
+		       struct fi_atomic_attr *attributes, uint64_t flags);
 
 extern struct fi_ops_msg braid_msg_ops;
 extern struct fi_ops_tagged braid_tagged_ops;
+extern struct fi_ops_rma braid_rma_ops;
+extern struct fi_ops_atomic braid_atomic_ops;
 extern struct fi_ops_mr braid_mr_ops;
 
 #endif

@@ -1,6 +1,7 @@
 #include "fabric/progress.h"
 
 #include "base/host.h"
+#include "pmix/client.h"
 
 #define IDLE_POLLS_PER_YIELD 512
 /* A yield that takes this long has let another thread run. */
@@ -14,10 +15,12 @@
 #define CLOSE_PATIENCE_NS (20 * BRAID_SECOND)
 
 /* Open MPI's blocking send spins on us and never yields, even with more ranks than cores. */
-void braid_domain_yield(struct braid_domain *domain)
+void braid_domain_rest(struct braid_domain *domain)
 {
-	uint64_t start_ns = braid_host_now_ns();
+	/* A runtime that polls has finished publishing, even if it has inserted no address. */
+	braid_pmix_commit();
 
+	uint64_t start_ns = braid_host_now_ns();
 	braid_host_yield();
 	atomic_store_explicit(
 		&domain->idle_polls_per_yield,
@@ -42,22 +45,40 @@ static uint64_t next_nap(uint64_t nap_ns, bool was_busy)
 	return was_busy ? NAP_MIN_NS : braid_min(braid_max(2 * nap_ns, NAP_MIN_NS), NAP_MAX_NS);
 }
 
-uint64_t braid_stand_in(void *argument)
+static bool doze(struct braid_domain *domain, struct braid_nap *nap)
+{
+	bool is_quiet = true;
+
+	braid_list_each (struct braid_endpoint, endpoint, &domain->endpoints, link)
+		is_quiet &= braid_hub_doze(&endpoint->engine.hub, nap);
+	return is_quiet;
+}
+
+/*
+ * Arrivals wake the stand-in only if someone may be waiting for it: a sleeper here, or a peer that
+ * accesses an area. A message to a process that is computing is not worth interrupting it for.
+ */
+void braid_stand_in(void *argument, struct braid_nap *nap)
 {
 	struct braid_domain *domain = argument;
 	unsigned count = atomic_load_explicit(&domain->poll_count, memory_order_relaxed);
+	bool is_awaited = atomic_load(&domain->armed_count);
+	bool was_polled = count != domain->poll_count_at_last_look;
 
-	if (count != domain->poll_count_at_last_look ||
-	    !braid_lock_try_standing_in(&domain->lock)) {
+	if (was_polled) {
 		domain->poll_count_at_last_look = count;
 		domain->nap_ns = 0;
-		return NAP_MAX_NS;
 	}
-	domain->nap_ns = next_nap(domain->nap_ns, take_turn(domain));
+	if ((was_polled && !is_awaited) || !braid_lock_try_standing_in(&domain->lock)) {
+		nap->duration_ns = is_awaited ? NAP_MIN_NS : NAP_MAX_NS;
+		return;
+	}
+	nap->duration_ns = domain->nap_ns = next_nap(domain->nap_ns, take_turn(domain));
+	if ((atomic_load(&domain->armed_count) || domain->areas.count) && !doze(domain, nap))
+		nap->duration_ns = domain->nap_ns = 0;
 	domain->poll_count_at_last_look =
 		atomic_load_explicit(&domain->poll_count, memory_order_relaxed);
 	braid_lock_stand_down(&domain->lock);
-	return domain->nap_ns;
 }
 
 /* Lets other threads use the domain meanwhile. */
@@ -69,6 +90,13 @@ static void nap_then_poll(struct braid_domain *domain, uint64_t *nap_ns)
 		braid_lock_for_control(&domain->lock);
 	}
 	*nap_ns = take_turn(domain) ? 0 : next_nap(*nap_ns, false);
+}
+
+/* Ends: an access needs only its initiator's provider, or else that channel fails. */
+void braid_domain_drain_area(struct braid_domain *domain, const struct braid_area *area)
+{
+	for (uint64_t nap_ns = 0; area->users;)
+		nap_then_poll(domain, &nap_ns);
 }
 
 void braid_endpoint_drain(struct braid_endpoint *endpoint)

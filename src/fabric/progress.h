@@ -16,9 +16,24 @@ BRAID_INLINE unsigned braid_domain_poll(struct braid_domain *domain)
 	return events;
 }
 
-/* For an application that keeps finding nothing. Call it without the lock. */
-void braid_domain_yield(struct braid_domain *domain);
-uint64_t braid_stand_in(void *domain);
+/* Polls for the application. True if that keeps finding nothing, and should now rest. */
+BRAID_INLINE bool braid_domain_poll_for_caller(struct braid_domain *domain)
+{
+	bool is_idle = !braid_domain_poll(domain);
+
+	if (likely(is_idle &&
+		   ++domain->idle_polls <= atomic_load_explicit(&domain->idle_polls_per_yield,
+								memory_order_relaxed)))
+		return false;
+	domain->idle_polls = 0;
+	return is_idle;
+}
+
+/* Call it without the lock. */
+void braid_domain_rest(struct braid_domain *domain);
+braid_tick_fn braid_stand_in;
+/* Polls until no access is using the area. Call it with the lock for control. */
+void braid_domain_drain_area(struct braid_domain *domain, const struct braid_area *area);
 /* Delivers what the endpoint accepted and takes leave of its peers. Call it without the lock. */
 void braid_endpoint_drain(struct braid_endpoint *endpoint);
 

@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "fabric/objects.h"
 #include "fabric/unsupported.h"
+#include "fabric/wait.h"
 #include "pmix/client.h"
 
 static int close_fabric(struct fid *fid)
@@ -16,14 +17,15 @@ static int close_fabric(struct fid *fid)
 
 static int open_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **opened, void *context)
 {
-	static struct fi_ops generic_ops = BRAID_CLOSABLE(close_fabric);
+	static struct fi_ops generic_ops =
+		BRAID_GENERIC_OPS(close_fabric, BRAID_NO_BIND, BRAID_NO_CONTROL);
 	static struct fi_ops_fabric ops = {
 		.size = offsetof(struct fi_ops_fabric, domain2),
 		.domain = braid_domain_open,
 		BRAID_UNSUPPORTED(fi_ops_fabric, passive_ep),
-		BRAID_UNSUPPORTED(fi_ops_fabric, eq_open),
+		.eq_open = braid_eq_open,
 		BRAID_UNSUPPORTED(fi_ops_fabric, wait_open),
-		BRAID_UNSUPPORTED(fi_ops_fabric, trywait),
+		.trywait = braid_try_wait,
 	};
 	struct braid_fabric *fabric = calloc(1, sizeof(*fabric));
 

@@ -15,7 +15,7 @@
 #define BRAID_BATCH_MAX 64
 
 struct braid_link_stats {
-	uint64_t messages, bytes, resends, read_bytes, dropped;
+	uint64_t messages, bytes, resends, read_bytes, written_bytes, dropped;
 };
 
 /* The tail may be empty. A carrier has done with both parts when its send returns. */
@@ -49,6 +49,9 @@ struct braid_carrier_ops {
 			 unsigned count);
 	/* Hands over a bounded batch of arrivals, and returns the number of events. */
 	unsigned (*poll)(struct braid_carrier *carrier);
+	/* A descriptor that turns readable when a poll would find something that comes from now on.
+	 */
+	int (*arm)(struct braid_carrier *carrier);
 	void (*close)(struct braid_carrier *carrier);
 };
 
@@ -74,46 +77,5 @@ struct braid_carrier {
 
 int braid_udp_open(const struct braid_rail *rail, struct braid_carrier **carrier);
 int braid_ud_open(const struct braid_rail *rail, struct braid_carrier **carrier);
-
-/* Where a peer may read a message from. This crosses the wire, cut to `count` spans. */
-struct braid_source {
-	uint8_t count; /* 0: nowhere */
-	uint8_t rail;  /* the owner's rail that the keys belong to */
-	uint8_t unused[6];
-	struct braid_span {
-		uint64_t address, length;
-		uint32_t key, unused;
-	} spans[BRAID_IOV_LIMIT];
-};
-
-static inline size_t braid_source_size(const struct braid_source *source)
-{
-	return offsetof(struct braid_source, spans) + source->count * sizeof(struct braid_span);
-}
-
-/* The spans as a buffer in the owner's address space. */
-static inline void braid_source_to_buffer(const struct braid_source *source,
-					  struct braid_buffer *buffer)
-{
-	struct iovec segments[BRAID_IOV_LIMIT];
-
-	for (unsigned i = 0; i < source->count; i++)
-		segments[i] = (struct iovec){(void *)(uintptr_t)source->spans[i].address,
-					     source->spans[i].length};
-	braid_buffer_init(buffer, segments, source->count);
-}
-
-/* A read of the first `length` bytes of a source. It belongs to the link until `finish` runs. */
-struct braid_pull {
-	const struct braid_buffer *target;
-	struct braid_source source;
-	size_t length;
-	/* Nothing touches the target once this runs, whatever the outcome. */
-	void (*finish)(struct braid_pull *pull, bool has_succeeded);
-
-	struct braid_list link;
-	struct braid_pinning *pinning;
-	size_t posted, completed;
-};
 
 #endif

@@ -1,5 +1,7 @@
 #include "link/queues.h"
 
+#include <fcntl.h>
+
 #include "base/log.h"
 
 #define INLINE_WANTED 256
@@ -42,6 +44,36 @@ int braid_inbox_fill(struct braid_inbox *inbox)
 			return -FI_EIO;
 	}
 	return braid_inbox_repost(inbox);
+}
+
+struct ibv_cq *braid_cq_create(const struct braid_nic *nic, uint32_t size)
+{
+	struct ibv_comp_channel *channel = ibv_create_comp_channel(nic->context);
+	struct ibv_cq *cq = NULL;
+
+	if (channel && !fcntl(channel->fd, F_SETFL, O_NONBLOCK))
+		cq = ibv_create_cq(nic->context, (int)size, NULL, channel, 0);
+	if (channel && !cq)
+		ibv_destroy_comp_channel(channel);
+	return cq;
+}
+
+int braid_cq_arm(struct ibv_cq *cq)
+{
+	void *context;
+
+	/* Ends: each arming gives one event. Unacknowledged, it would block the queue's destroy. */
+	for (struct ibv_cq *notified; !ibv_get_cq_event(cq->channel, &notified, &context);)
+		ibv_ack_cq_events(notified, 1);
+	return ibv_req_notify_cq(cq, 0) ? -1 : cq->channel->fd;
+}
+
+void braid_cq_destroy(struct ibv_cq *cq)
+{
+	struct ibv_comp_channel *channel = cq ? cq->channel : NULL;
+
+	if (cq && !ibv_destroy_cq(cq))
+		ibv_destroy_comp_channel(channel);
 }
 
 struct ibv_qp *braid_create_qp(const struct braid_nic *nic, struct ibv_qp_init_attr *attributes)

@@ -46,6 +46,13 @@ static inline void braid_inbox_deliver(struct braid_inbox *inbox, struct braid_c
 		braid_inbox_repost(inbox);
 }
 
+/* A completion queue that can wake a sleeper. NULL if the device has none to give. */
+struct ibv_cq *braid_cq_create(const struct braid_nic *nic, uint32_t size);
+/* Returns the descriptor that the next completion makes readable. */
+int braid_cq_arm(struct ibv_cq *cq);
+/* Accepts NULL. */
+void braid_cq_destroy(struct ibv_cq *cq);
+
 /* Asks for less inline data until the device agrees; `attributes` then holds what it gave. */
 struct ibv_qp *braid_create_qp(const struct braid_nic *nic, struct ibv_qp_init_attr *attributes);
 

@@ -54,21 +54,24 @@ struct braid_rc_connection *braid_rc_create(struct braid_rc *rc, const struct br
 	connection->route = (struct braid_route){.carrier = &rc->carrier, .mtu = BRAID_PACKET_MAX};
 	connection->owner = owner;
 	connection->rail = rail;
-	connection->offer =
-		(struct braid_rc_offer){connection->qp->qp_num, first_psn & PSN_MASK,
-					braid_min(READ_DEPTH, rc->nic->limits.max_qp_rd_atom)};
+	connection->offer = (struct braid_rc_offer){
+		.qp_number = connection->qp->qp_num,
+		.first_psn = first_psn & PSN_MASK,
+		.read_depth = braid_min(READ_DEPTH, rc->nic->limits.max_qp_rd_atom),
+		.flush_key = braid_region_on(&rc->flush.region, rc->nic)->rkey,
+		.flush_address = (uintptr_t)braid_slab_buffer(&rc->flush, 0)};
 	connection->inline_max = init.cap.max_inline_data;
 	/* Work ids carry this rather than a pointer: a completion can outlive its queue pair. */
 	do
 		connection->serial = ++rc->last_serial & INT32_MAX;
 	while (braid_map_get(&rc->by_serial, connection->serial));
-	braid_list_init(&connection->pulls);
 	braid_list_append(&rc->connections, &connection->link);
 
 	struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_INIT,
 					 .pkey_index = rail->pkey_index,
 					 .port_num = rail->port_number,
-					 .qp_access_flags = IBV_ACCESS_REMOTE_READ};
+					 .qp_access_flags =
+						 IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE};
 	if (ibv_modify_qp(connection->qp, &attributes,
 			  IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS) ||
 	    braid_map_put(&rc->by_serial, connection->serial, connection)) {
@@ -111,6 +114,7 @@ int braid_rc_connect(struct braid_rc_connection *connection, const struct braid_
 					  IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
 					  IBV_QP_MIN_RNR_TIMER);
 
+	connection->peer_offer = *offer;
 	connection->is_connected = !error;
 	attributes.qp_state = IBV_QPS_RTS;
 	if (!error)
@@ -168,6 +172,11 @@ void braid_rc_tend(struct braid_rc *rc, uint64_t now_ns)
 		destroy(finished);
 }
 
+static int arm_carrier(struct braid_carrier *carrier)
+{
+	return braid_cq_arm(container_of(carrier, struct braid_rc, carrier)->cq);
+}
+
 /* The shared queue goes too, so there is no need to wait for its buffers. */
 static void close_carrier(struct braid_carrier *carrier)
 {
@@ -178,8 +187,8 @@ static void close_carrier(struct braid_carrier *carrier)
 		destroy(connection);
 	if (rc->inbox.srq)
 		ibv_destroy_srq(rc->inbox.srq);
-	if (rc->cq)
-		ibv_destroy_cq(rc->cq);
+	braid_cq_destroy(rc->cq);
+	braid_slab_close(&rc->flush);
 	braid_slab_close(&rc->inbox.slab);
 	braid_slab_close(&rc->bounce);
 	braid_map_destroy(&rc->by_serial);
@@ -194,7 +203,8 @@ static int open_queues(struct braid_rc *rc, uint32_t connection_max)
 
 	if (!limits->max_srq || !limits->max_qp_rd_atom || !limits->max_qp_init_rd_atom)
 		return -FI_EOPNOTSUPP;
-	if (braid_slab_open(&rc->inbox.slab, rc->nic, BRAID_PACKET_MAX,
+	if (braid_slab_open_readable(&rc->flush, rc->nic, BRAID_CACHE_LINE) ||
+	    braid_slab_open(&rc->inbox.slab, rc->nic, BRAID_PACKET_MAX,
 			    braid_min(braid_min(RECEIVE_DEPTH, limits->max_srq_wr), half_cq)) ||
 	    braid_slab_open(&rc->bounce, rc->nic, BRAID_PACKET_MAX, rc->inbox.slab.count / 2 + 1))
 		return -FI_ENOMEM;
@@ -205,9 +215,8 @@ static int open_queues(struct braid_rc *rc, uint32_t connection_max)
 		rc->send_depth /= 2;
 	rc->connection_max = braid_min(connection_max,
 				       (limits->max_cqe - rc->inbox.slab.count) / rc->send_depth);
-	rc->cq = ibv_create_cq(rc->nic->context,
-			       (int)(rc->inbox.slab.count + rc->connection_max * rc->send_depth),
-			       NULL, NULL, 0);
+	rc->cq = braid_cq_create(rc->nic,
+				 rc->inbox.slab.count + rc->connection_max * rc->send_depth);
 	if (!rc->cq)
 		return -FI_ENOSPC;
 
@@ -225,8 +234,8 @@ static int open_queues(struct braid_rc *rc, uint32_t connection_max)
 
 int braid_rc_open(const struct braid_rail *rail, uint32_t connection_max, struct braid_rc **opened)
 {
-	static const struct braid_carrier_ops ops = {"rc", NULL, braid_rc_send, braid_rc_poll,
-						     close_carrier};
+	static const struct braid_carrier_ops ops = {"rc",	    NULL,	 braid_rc_send,
+						     braid_rc_poll, arm_carrier, close_carrier};
 	struct braid_rc *rc = calloc(1, sizeof(*rc));
 
 	if (!rc)

@@ -15,6 +15,21 @@ struct braid_rc_offer {
 	uint32_t qp_number;
 	uint32_t first_psn;
 	uint32_t read_depth; /* reads that the offerer can serve at once */
+	/* A word to read after a write: the read cannot pass the write on its way to memory. */
+	uint32_t flush_key;
+	uint64_t flush_address;
+};
+
+/* One RDMA read or write. It belongs to the link until `finish` runs. */
+struct braid_rdma {
+	struct iovec local;
+	/* NULL to copy through a bounce buffer, if it is at most BRAID_PACKET_MAX long. */
+	const struct ibv_mr *registration;
+	uint64_t address;
+	uint32_t key;
+	bool is_write;
+	/* A write that succeeded is in the peer's memory. Nothing touches `local` any more. */
+	void (*finish)(struct braid_rdma *rdma, bool has_succeeded);
 };
 
 struct braid_rc {
@@ -25,7 +40,7 @@ struct braid_rc {
 
 	struct ibv_cq *cq;
 	struct braid_inbox inbox;
-	struct braid_slab bounce;
+	struct braid_slab bounce, flush;
 	uint32_t *spare_bounces;
 	uint32_t spare_count;
 	uint32_t send_depth; /* a power of two */
@@ -37,8 +52,8 @@ struct braid_rc {
 };
 
 struct braid_rc_slot {
-	uint32_t bounce;    /* index + 1, or 0 */
-	uint32_t read_size; /* 0 for a send */
+	struct braid_rdma *rdma; /* that ends with this request, or NULL */
+	uint32_t bounce;	 /* index + 1, or 0 */
 };
 
 struct braid_rc_connection {
@@ -46,16 +61,16 @@ struct braid_rc_connection {
 	struct ibv_qp *qp;
 	void *owner; /* NULL once retired */
 	const struct braid_rail *rail;
-	struct braid_rc_offer offer;
+	struct braid_rc_offer offer, peer_offer;
 	uint32_t serial;
 	uint32_t inline_max;
 	uint32_t posted, completed, unsignalled;
-	uint32_t bounces_held, reads_posted;
+	uint32_t bounces_held;
+	size_t rdma_bytes; /* under way */
 	bool is_connected;
 	struct braid_qp_events events;
 	uint64_t destroy_by_ns;
 	struct braid_list link;
-	struct braid_list pulls;
 	struct braid_rc_slot slots[BRAID_RC_SEND_DEPTH];
 };
 
@@ -74,7 +89,7 @@ struct braid_rc_connection *braid_rc_create(struct braid_rc *rc, const struct br
 /* Afterwards the connection receives; it may send once the other end has done the same. */
 int braid_rc_connect(struct braid_rc_connection *connection, const struct braid_locator *remote,
 		     const struct braid_rc_offer *offer);
-/* Gives the connection up. Its unfinished pulls fail later, when no read can land any more. */
+/* Gives the connection up. Its unfinished RDMA fails later, when no read can land any more. */
 void braid_rc_retire(struct braid_rc_connection *connection, uint64_t now_ns);
 
 /* Whether other connections hold every bounce buffer, so that waiting would depend on them. */
@@ -83,8 +98,8 @@ static inline bool braid_rc_is_starved(const struct braid_rc_connection *connect
 	return !braid_rc_of(connection)->spare_count && !connection->bounces_held;
 }
 
-/* Starts RDMA reads. Fails if the target cannot be registered. */
-int braid_rc_pull(struct braid_rc_connection *connection, struct braid_pull *pull);
+/* False if the connection has no room now. Never calls `finish` itself. */
+bool braid_rc_start(struct braid_rc_connection *connection, struct braid_rdma *rdma);
 
 /* Between rc.c and rc_transfer.c. */
 unsigned braid_rc_send(struct braid_route *route, const struct braid_packet *packets,

@@ -1,12 +1,9 @@
 /*
- * Sends and RDMA reads on RC connections. A queue pair completes its requests in order, so one
- * completion releases every earlier slot, and reads finish in the order of the list of pulls.
+ * Sends and RDMA on RC connections. A queue pair completes its requests in order, so one
+ * completion releases every earlier slot.
  */
 #include "base/log.h"
 #include "link/rc.h"
-
-#define READ_SIZE_MAX BRAID_MIB
-#define READS_POSTED_MAX 8
 
 static struct braid_rc_slot *slot_of(struct braid_rc_connection *connection, uint32_t number)
 {
@@ -24,8 +21,9 @@ static void occupy_slot(struct braid_rc_connection *connection, struct ibv_send_
 {
 	*slot_of(connection, connection->posted++) = slot;
 	request->wr_id = (uint64_t)connection->serial << 32 | connection->posted;
+	/* A write needs two slots, so the queue is full for it with one to spare. */
 	if (is_awaited || ++connection->unsignalled == BRAID_SIGNAL_INTERVAL ||
-	    !free_slots(connection)) {
+	    free_slots(connection) < 2) {
 		request->send_flags |= IBV_SEND_SIGNALED;
 		connection->unsignalled = 0;
 	}
@@ -37,6 +35,18 @@ static void post(struct braid_rc_connection *connection, struct ibv_send_wr *req
 	/* There was room, so a refusal means a dead queue pair. braid_rc_tend reports it. */
 	if (unlikely(braid_post_sends(connection->qp, requests, count) < count))
 		connection->events.has_failed = true;
+}
+
+/* NULL rather than take more than it leaves, in case this connection's peer has stalled. */
+static char *take_bounce(struct braid_rc_connection *connection, struct braid_rc_slot *slot)
+{
+	struct braid_rc *rc = braid_rc_of(connection);
+
+	if (connection->bounces_held >= rc->spare_count)
+		return NULL;
+	slot->bounce = rc->spare_bounces[--rc->spare_count] + 1;
+	connection->bounces_held++;
+	return braid_slab_buffer(&rc->bounce, slot->bounce - 1);
 }
 
 unsigned braid_rc_send(struct braid_route *route, const struct braid_packet *packets,
@@ -56,14 +66,9 @@ unsigned braid_rc_send(struct braid_route *route, const struct braid_packet *pac
 		struct braid_rc_slot slot = {0};
 		char *bounce = NULL;
 
-		if (!braid_fits_inline(&packets[taken], connection->inline_max)) {
-			/* No connection takes more than it leaves, in case its peer has stalled. */
-			if (connection->bounces_held >= rc->spare_count)
-				break;
-			slot.bounce = rc->spare_bounces[--rc->spare_count] + 1;
-			bounce = braid_slab_buffer(&rc->bounce, slot.bounce - 1);
-			connection->bounces_held++;
-		}
+		if (!braid_fits_inline(&packets[taken], connection->inline_max) &&
+		    !(bounce = take_bounce(connection, &slot)))
+			break;
 		braid_prepare_send(&requests[taken], &entries[taken], &packets[taken], bounce,
 				   rc->bounce.key);
 		occupy_slot(connection, &requests[taken], slot, false);
@@ -76,76 +81,73 @@ unsigned braid_rc_send(struct braid_route *route, const struct braid_packet *pac
 	return taken;
 }
 
-static void post_read(struct braid_rc_connection *connection, struct braid_pull *pull)
+static void prepare_flush(const struct braid_rc_connection *connection, struct ibv_send_wr *request,
+			  struct ibv_sge *entry)
 {
-	const struct braid_span *span = pull->source.spans;
-	const struct braid_region *region = pull->pinning->regions;
-	size_t in_span = pull->posted, in_region = pull->posted;
+	const struct braid_slab *flush = &braid_rc_of(connection)->flush;
+	const struct braid_rc_offer *peer = &connection->peer_offer;
 
-	for (; in_span >= span->length; span++)
-		in_span -= span->length;
-	for (; in_region >= region->range.iov_len; region++)
-		in_region -= region->range.iov_len;
-
-	uint32_t size =
-		braid_min(braid_min(span->length - in_span, region->range.iov_len - in_region),
-			  braid_min(READ_SIZE_MAX, connection->rail->transfer_max));
-	struct ibv_sge entry = {(uintptr_t)region->range.iov_base + in_region, size,
-				region->registrations[connection->rail->nic->index]->lkey};
-	struct ibv_send_wr request = {.sg_list = &entry,
-				      .num_sge = 1,
-				      .opcode = IBV_WR_RDMA_READ,
-				      .wr.rdma = {span->address + in_span, span->key}};
-
-	occupy_slot(connection, &request, (struct braid_rc_slot){.read_size = size}, true);
-	connection->reads_posted++;
-	pull->posted += size;
-	post(connection, &request, 1);
+	*entry = (struct ibv_sge){(uintptr_t)braid_slab_buffer(flush, 0) + sizeof(uint64_t),
+				  sizeof(uint64_t), flush->key};
+	*request = (struct ibv_send_wr){.sg_list = entry,
+					.num_sge = 1,
+					.opcode = IBV_WR_RDMA_READ,
+					.wr.rdma = {peer->flush_address, peer->flush_key}};
 }
 
-/* A full send queue always holds a signalled request, whose completion brings us back here. */
-static void post_reads(struct braid_rc_connection *connection)
+bool braid_rc_start(struct braid_rc_connection *connection, struct braid_rdma *rdma)
 {
-	braid_list_each (struct braid_pull, pull, &connection->pulls, link) {
-		while (pull->posted < pull->length) {
-			if (connection->reads_posted == READS_POSTED_MAX ||
-			    !free_slots(connection) || connection->events.has_failed)
-				return;
-			post_read(connection, pull);
-		}
+	struct ibv_sge entries[2] = {{(uintptr_t)rdma->local.iov_base, rdma->local.iov_len, 0}};
+	struct ibv_send_wr requests[2] = {
+		{.next = &requests[1],
+		 .sg_list = entries,
+		 .num_sge = 1,
+		 .opcode = rdma->is_write ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ,
+		 .wr.rdma = {rdma->address, rdma->key}}};
+	struct braid_rc_slot slot = {.rdma = rdma};
+	unsigned count = 1 + rdma->is_write;
+
+	if (connection->events.has_failed || free_slots(connection) < count)
+		return false;
+	if (rdma->registration) {
+		entries[0].lkey = rdma->registration->lkey;
+	} else if (rdma->is_write && rdma->local.iov_len <= connection->inline_max) {
+		requests[0].send_flags = IBV_SEND_INLINE;
+	} else {
+		char *bounce = take_bounce(connection, &slot);
+
+		if (!bounce)
+			return false;
+		if (rdma->is_write)
+			memcpy(bounce, rdma->local.iov_base, rdma->local.iov_len);
+		entries[0].addr = (uintptr_t)bounce;
+		entries[0].lkey = braid_rc_of(connection)->bounce.key;
 	}
+	if (rdma->is_write) {
+		occupy_slot(connection, &requests[0], (struct braid_rc_slot){0}, false);
+		prepare_flush(connection, &requests[1], &entries[1]);
+	}
+	occupy_slot(connection, &requests[count - 1], slot, true);
+	connection->rdma_bytes += rdma->local.iov_len;
+	post(connection, requests, count);
+	return true;
 }
 
-int braid_rc_pull(struct braid_rc_connection *connection, struct braid_pull *pull)
+static void finish_rdma(struct braid_rc_connection *connection, struct braid_rc_slot slot,
+			bool has_succeeded)
 {
-	pull->pinning = braid_pin(pull->target, pull->length, IBV_ACCESS_LOCAL_WRITE,
-				  connection->rail->nic);
-	if (!pull->pinning)
-		return -FI_ENOMEM;
-	pull->posted = pull->completed = 0;
-	braid_list_append(&connection->pulls, &pull->link);
-	post_reads(connection);
-	return 0;
-}
+	struct braid_rc *rc = braid_rc_of(connection);
+	struct braid_link_stats *stats = &rc->carrier.stats;
+	struct braid_rdma *rdma = slot.rdma;
 
-static void finish_first_pull(struct braid_rc_connection *connection, bool has_succeeded)
-{
-	struct braid_pull *pull =
-		braid_list_entry(braid_list_shift(&connection->pulls), struct braid_pull, link);
-
-	braid_unpin(pull->pinning);
-	pull->finish(pull, has_succeeded);
-}
-
-static void count_read(struct braid_rc_connection *connection, uint32_t size)
-{
-	struct braid_pull *pull = braid_list_entry(connection->pulls.next, struct braid_pull, link);
-
-	braid_rc_of(connection)->carrier.stats.read_bytes += size;
-	connection->reads_posted--;
-	pull->completed += size;
-	if (pull->completed == pull->length)
-		finish_first_pull(connection, true);
+	connection->rdma_bytes -= rdma->local.iov_len;
+	if (has_succeeded)
+		*(rdma->is_write ? &stats->written_bytes : &stats->read_bytes) +=
+			rdma->local.iov_len;
+	if (has_succeeded && slot.bounce && !rdma->is_write)
+		memcpy(rdma->local.iov_base, braid_slab_buffer(&rc->bounce, slot.bounce - 1),
+		       rdma->local.iov_len);
+	rdma->finish(rdma, has_succeeded);
 }
 
 static void release_slots(struct braid_rc_connection *connection, uint32_t until,
@@ -159,17 +161,15 @@ static void release_slots(struct braid_rc_connection *connection, uint32_t until
 		if (slot.bounce) {
 			rc->spare_bounces[rc->spare_count++] = slot.bounce - 1;
 			connection->bounces_held--;
-		} else if (slot.read_size && have_succeeded) {
-			count_read(connection, slot.read_size);
 		}
+		if (slot.rdma)
+			finish_rdma(connection, slot, have_succeeded);
 	}
 }
 
 void braid_rc_abandon_transfers(struct braid_rc_connection *connection)
 {
 	release_slots(connection, connection->posted, false);
-	while (!braid_list_is_empty(&connection->pulls))
-		finish_first_pull(connection, false);
 }
 
 static void complete_request(struct braid_rc *rc, const struct ibv_wc *completion)
@@ -181,7 +181,6 @@ static void complete_request(struct braid_rc *rc, const struct ibv_wc *completio
 		return;
 	if (likely(completion->status == IBV_WC_SUCCESS)) {
 		release_slots(connection, (uint32_t)completion->wr_id, true);
-		post_reads(connection);
 		return;
 	}
 	/* Whatever is left stays in its slot until the queue pair is destroyed. */

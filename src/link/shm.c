@@ -251,9 +251,9 @@ void braid_shm_close(struct braid_shm *shm)
 		close(shm->segment_file);
 }
 
-void braid_shm_check_alive(struct braid_shm_peer *peer)
+void braid_shm_call(struct braid_shm_peer *peer)
 {
-	if (peer->id == peer->shm->id)
+	if (peer->shm->listener < 0)
 		return;
 
 	int connection = braid_shm_dial(peer->id);

@@ -9,6 +9,7 @@
 
 #include "link/link.h"
 #include "link/shm_layout.h"
+#include "link/source.h"
 
 struct braid_shm_writer {
 	struct braid_ring *ring;
@@ -77,6 +78,7 @@ struct braid_shm {
 
 	struct braid_list peers;
 	unsigned writer_count, reader_count;
+	bool is_dozing;
 	struct braid_list cold[BRAID_SHM_BELL_BITS];
 	struct braid_list spare_chunks;
 	struct braid_shm_chunk chunks[BRAID_SHM_CHUNK_COUNT];
@@ -95,8 +97,8 @@ int braid_shm_connect(struct braid_shm_peer *peer);
 /* `has_departed` if the peer is known to read no more. */
 void braid_shm_remove_peer(struct braid_shm_peer *peer, bool has_departed);
 bool braid_shm_has_unread(const struct braid_shm_peer *peer);
-/* Looks for a peer that died without closing. Several system calls. */
-void braid_shm_check_alive(struct braid_shm_peer *peer);
+/* Wakes the peer if it sleeps, and finds out if it died without closing. Several system calls. */
+void braid_shm_call(struct braid_shm_peer *peer);
 
 /* Answers new peers. One system call when there is none. */
 unsigned braid_shm_accept(struct braid_shm *shm);
@@ -104,9 +106,12 @@ unsigned braid_shm_accept(struct braid_shm *shm);
 void braid_shm_tend(struct braid_shm *shm);
 unsigned braid_shm_poll(struct braid_shm *shm);
 
-/* Copies straight from the peer's memory. False if that is refused; the target is then undefined.
- */
-bool braid_shm_pull(struct braid_shm_peer *peer, const struct braid_pull *pull);
+/* Asks writers to call the listener, until the next tend. False if a frame is already here. */
+bool braid_shm_doze(struct braid_shm *shm);
+
+/* Copies from the peer's memory. False if that is refused; the target is then undefined. */
+bool braid_shm_pull(struct braid_shm_peer *peer, const struct braid_source *source,
+		    const struct braid_buffer *target, size_t length);
 
 /* Between the files of this link. */
 int braid_shm_attach(struct braid_shm *shm, const struct braid_shm_greeting *greeting,
@@ -115,6 +120,7 @@ void braid_shm_start_reading(struct braid_shm_peer *peer, struct braid_ring *rin
 bool braid_shm_has_frame(const struct braid_shm_reader *reader);
 void braid_shm_choose_hot_rings(struct braid_shm *shm);
 void *braid_shm_reserve_slowly(struct braid_shm_peer *peer, size_t *size, size_t least);
+void braid_shm_ring_bell(struct braid_shm_peer *peer, uint64_t bell);
 uint16_t braid_shm_commit_chunk(struct braid_shm_peer *peer);
 
 static inline struct braid_ring_cell *braid_shm_cell(struct braid_ring *ring, uint32_t ring_size,
@@ -160,8 +166,8 @@ BRAID_INLINE void braid_shm_commit(struct braid_shm_peer *peer, size_t size)
 
 	/* With no fence here a bell can be missed; braid_shm_choose_hot_rings makes up for it. */
 	uint64_t bell = atomic_load_explicit(&ring->bell, memory_order_relaxed);
-	if (unlikely(bell) && peer->segment)
-		atomic_fetch_or_explicit(&peer->segment->doorbell, bell, memory_order_release);
+	if (unlikely(bell))
+		braid_shm_ring_bell(peer, bell);
 }
 
 #endif

@@ -54,6 +54,8 @@ struct braid_ring {
 	BRAID_SHM_APART _Atomic uint64_t bell;
 	atomic_bool writer_has_doorbell;
 	_Atomic uint8_t writer_end;
+	/* A writer that finds this set clears it, and calls the reader's socket. */
+	atomic_bool reader_sleeps;
 	/* A power of two of bytes, and then slack, so that a frame never wraps. */
 	BRAID_SHM_APART char cells[];
 };

@@ -29,29 +29,31 @@ static bool read_range(struct braid_shm_peer *peer, const struct braid_buffer *s
 	return got == (ssize_t)(size + sizeof(proof)) && proof == peer->id;
 }
 
-static void read_own(const struct braid_buffer *source, const struct braid_pull *pull)
+static void read_own(const struct braid_buffer *source, const struct braid_buffer *target,
+		     size_t length)
 {
 	struct iovec runs[BRAID_IOV_LIMIT];
-	unsigned count = braid_buffer_runs(source, 0, pull->length, runs);
+	unsigned count = braid_buffer_runs(source, 0, length, runs);
 
 	for (size_t i = 0, offset = 0; i < count; offset += runs[i++].iov_len)
-		braid_buffer_write(pull->target, offset, runs[i].iov_base, runs[i].iov_len);
+		braid_buffer_write(target, offset, runs[i].iov_base, runs[i].iov_len);
 }
 
-bool braid_shm_pull(struct braid_shm_peer *peer, const struct braid_pull *pull)
+bool braid_shm_pull(struct braid_shm_peer *peer, const struct braid_source *source,
+		    const struct braid_buffer *target, size_t length)
 {
-	struct braid_buffer source;
+	struct braid_buffer remote;
 
-	braid_source_to_buffer(&pull->source, &source);
+	braid_source_to_buffer(source, &remote);
 	if (peer->id == peer->shm->id) {
-		read_own(&source, pull);
+		read_own(&remote, target, length);
 	} else {
-		for (size_t offset = 0; offset < pull->length; offset += READ_SIZE_MAX)
+		for (size_t offset = 0; offset < length; offset += READ_SIZE_MAX)
 			if (!peer->process ||
-			    !read_range(peer, &source, pull->target, offset,
-					braid_min(READ_SIZE_MAX, pull->length - offset)))
+			    !read_range(peer, &remote, target, offset,
+					braid_min(READ_SIZE_MAX, length - offset)))
 				return false;
 	}
-	peer->stats->read_bytes += pull->length;
+	peer->stats->read_bytes += length;
 	return true;
 }

@@ -132,9 +132,46 @@ void braid_shm_start_reading(struct braid_shm_peer *peer, struct braid_ring *rin
 	set_hot(peer, true);
 }
 
+void braid_shm_ring_bell(struct braid_shm_peer *peer, uint64_t bell)
+{
+	atomic_bool *sleeps = &peer->writer.ring->reader_sleeps;
+
+	if (peer->segment)
+		atomic_fetch_or_explicit(&peer->segment->doorbell, bell, memory_order_release);
+	if (atomic_load(sleeps) && atomic_exchange(sleeps, false))
+		braid_shm_call(peer);
+}
+
+static void set_dozing(struct braid_shm *shm, bool is_dozing)
+{
+	shm->is_dozing = is_dozing;
+	braid_list_each (struct braid_shm_peer, peer, &shm->peers, link) {
+		struct braid_shm_reader *reader = &peer->reader;
+
+		if (!reader->ring)
+			continue;
+		atomic_store(&reader->ring->reader_sleeps, is_dozing);
+		atomic_store(&reader->ring->bell,
+			     is_dozing || !reader->is_hot ? 1ULL << reader->bell_bit : 0);
+	}
+}
+
+/* A writer has no fence, so a frame written just now may wait for the end of the nap. */
+bool braid_shm_doze(struct braid_shm *shm)
+{
+	set_dozing(shm, true);
+	braid_list_each (struct braid_shm_peer, peer, &shm->peers, link) {
+		if (peer->reader.ring && !peer->is_corrupt && braid_shm_has_frame(&peer->reader)) {
+			set_hot(peer, true);
+			return false;
+		}
+	}
+	return true;
+}
+
 static __attribute__((noinline)) void answer_doorbell(struct braid_shm *shm)
 {
-	/* Pairs with the release in braid_shm_commit. */
+	/* Pairs with the release in braid_shm_ring_bell. */
 	uint64_t bits = atomic_exchange_explicit(&shm->segment->doorbell, 0, memory_order_acquire);
 
 	for (; bits; bits &= bits - 1) {
@@ -162,6 +199,8 @@ void braid_shm_choose_hot_rings(struct braid_shm *shm)
 {
 	unsigned hot_count = 0;
 
+	if (shm->is_dozing)
+		set_dozing(shm, false);
 	braid_list_each (struct braid_shm_peer, peer, &shm->peers, link)
 		hot_count += peer->reader.is_hot;
 	braid_list_each (struct braid_shm_peer, peer, &shm->peers, link) {

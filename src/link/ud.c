@@ -146,6 +146,11 @@ static unsigned poll_queue(struct braid_carrier *carrier)
 	return count > 0 ? count : 0;
 }
 
+static int arm_queue(struct braid_carrier *carrier)
+{
+	return braid_cq_arm(ud_of(carrier)->cq);
+}
+
 static void close_queue(struct braid_carrier *carrier)
 {
 	struct ud *ud = ud_of(carrier);
@@ -155,8 +160,7 @@ static void close_queue(struct braid_carrier *carrier)
 		braid_host_nap(LAST_SEND_NS);
 	if (ud->qp)
 		ibv_destroy_qp(ud->qp);
-	if (ud->cq)
-		ibv_destroy_cq(ud->cq);
+	braid_cq_destroy(ud->cq);
 	for (size_t i = 0; i < ud->handles.capacity; i++) {
 		struct handle *handle = ud->handles.slots[i].value;
 
@@ -191,8 +195,7 @@ static int open_buffers(struct ud *ud, const struct braid_nic *nic)
 
 static int open_queue(struct ud *ud, const struct braid_rail *rail)
 {
-	ud->cq = ibv_create_cq(rail->nic->context, (int)(ud->bounce.count + ud->inbox.slab.count),
-			       NULL, NULL, 0);
+	ud->cq = braid_cq_create(rail->nic, ud->bounce.count + ud->inbox.slab.count);
 	if (!ud->cq)
 		return -FI_ENOSPC;
 
@@ -226,8 +229,8 @@ static int open_queue(struct ud *ud, const struct braid_rail *rail)
 
 int braid_ud_open(const struct braid_rail *rail, struct braid_carrier **carrier)
 {
-	static const struct braid_carrier_ops ops = {"ud", aim, send_packets, poll_queue,
-						     close_queue};
+	static const struct braid_carrier_ops ops = {"ud",	 aim,	    send_packets,
+						     poll_queue, arm_queue, close_queue};
 	struct ud *ud = calloc(1, sizeof(*ud));
 
 	if (!ud)

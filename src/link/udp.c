@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "link/link.h"
+#include "link/socket.h"
 
 #define RECEIVE_BATCH 8
 #define RECEIVE_BUFFER_SIZE (64 * BRAID_KIB)
@@ -175,28 +176,17 @@ static unsigned poll_socket(struct braid_carrier *carrier)
 	return count > 0 ? count : 0;
 }
 
+static int arm_socket(struct braid_carrier *carrier)
+{
+	return udp_of(carrier)->socket;
+}
+
 static void close_socket(struct braid_carrier *carrier)
 {
 	struct udp *udp = udp_of(carrier);
 
-	if (udp->socket >= 0)
-		close(udp->socket);
+	close(udp->socket);
 	free(udp);
-}
-
-static int bind_socket(struct udp *udp)
-{
-	struct braid_locator *locator = &udp->carrier.locator;
-	union braid_sockaddr address;
-	socklen_t size = braid_ip_to_sockaddr(&locator->ip, 0, &address);
-
-	udp->socket = socket(address.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (udp->socket < 0 || bind(udp->socket, &address.any, size) ||
-	    getsockname(udp->socket, &address.any, &size))
-		return -errno;
-	locator->port = ntohs(address.any.sa_family == AF_INET ? address.v4.sin_port
-							       : address.v6.sin6_port);
-	return 0;
 }
 
 /* The kernel may grant less than we ask, or nothing; the window follows what it granted. */
@@ -216,8 +206,8 @@ static void tune_socket(struct udp *udp)
 
 int braid_udp_open(const struct braid_rail *rail, struct braid_carrier **carrier)
 {
-	static const struct braid_carrier_ops ops = {"udp", aim, send_packets, poll_socket,
-						     close_socket};
+	static const struct braid_carrier_ops ops = {"udp",	  aim,	      send_packets,
+						     poll_socket, arm_socket, close_socket};
 	struct udp *udp = malloc(sizeof(*udp) + RECEIVE_BATCH * RECEIVE_BUFFER_SIZE);
 
 	if (!udp)
@@ -227,11 +217,14 @@ int braid_udp_open(const struct braid_rail *rail, struct braid_carrier **carrier
 			.ops = &ops, .rail = rail, .name = rail->name, .locator = rail->locator}};
 	udp->carrier.locator.mtu = braid_min(rail->locator.mtu, BRAID_PACKET_MAX);
 
-	int error = bind_socket(udp);
-	if (error) {
-		close_socket(&udp->carrier);
-		return error;
+	uint16_t port = 0;
+	int file = braid_socket_open(&rail->locator.ip, &port);
+	if (file < 0) {
+		free(udp);
+		return file;
 	}
+	udp->socket = file;
+	udp->carrier.locator.port = port;
 	tune_socket(udp);
 	for (unsigned i = 0; i < RECEIVE_BATCH; i++) {
 		udp->buffers[i] =

@@ -12,9 +12,11 @@ struct ibv_mr *braid_region_on(struct braid_region *region, const struct braid_n
 	struct ibv_mr **registration = &region->registrations[nic->index];
 
 	/* The parentheses bypass a macro that picks another call when `access` is not constant. */
-	if (!*registration)
-		*registration = (ibv_reg_mr)(nic->protection, region->range.iov_base,
-					     region->range.iov_len, region->access);
+	if (!*registration &&
+	    !(*registration = (ibv_reg_mr)(nic->protection, region->range.iov_base,
+					   region->range.iov_len, region->access)))
+		braid_info("%s cannot register %zu bytes: %s\n", nic->name, region->range.iov_len,
+			   strerror(errno));
 	return *registration;
 }
 
@@ -27,8 +29,7 @@ void braid_region_release(struct braid_region *region)
 	}
 }
 
-struct braid_pinning *braid_pin(const struct braid_buffer *buffer, size_t length, int access,
-				const struct braid_nic *nic)
+struct braid_pinning *braid_pin(const struct braid_buffer *buffer, size_t length, int access)
 {
 	struct iovec runs[BRAID_IOV_LIMIT];
 	unsigned count = braid_buffer_runs(buffer, 0, length, runs);
@@ -41,14 +42,18 @@ struct braid_pinning *braid_pin(const struct braid_buffer *buffer, size_t length
 	for (unsigned i = 0; i < count; i++) {
 		pinning->regions[i].range = runs[i];
 		pinning->regions[i].access = access;
-		if (!braid_region_on(&pinning->regions[i], nic)) {
-			braid_info("%s cannot register %zu bytes (%s): copying instead\n",
-				   nic->name, runs[i].iov_len, strerror(errno));
-			braid_unpin(pinning);
-			return NULL;
-		}
 	}
 	return pinning;
+}
+
+struct ibv_mr *braid_pinning_on(struct braid_pinning *pinning, size_t offset,
+				const struct braid_nic *nic)
+{
+	struct braid_region *region = pinning->regions;
+
+	for (; offset >= region->range.iov_len; region++)
+		offset -= region->range.iov_len;
+	return braid_region_on(region, nic);
 }
 
 void braid_unpin(struct braid_pinning *pinning)
@@ -58,7 +63,7 @@ void braid_unpin(struct braid_pinning *pinning)
 	free(pinning);
 }
 
-static bool try_slab(struct braid_slab *slab, const struct braid_nic *nic)
+static bool try_slab(struct braid_slab *slab, const struct braid_nic *nic, int access)
 {
 	size_t size = (size_t)slab->stride * slab->count;
 	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -67,7 +72,7 @@ static bool try_slab(struct braid_slab *slab, const struct braid_nic *nic)
 		return false;
 	/* Spares a fork from copying pinned pages that the child cannot use. */
 	madvise(memory, size, MADV_DONTFORK);
-	slab->region = (struct braid_region){{memory, size}, IBV_ACCESS_LOCAL_WRITE, {0}};
+	slab->region = (struct braid_region){.range = {memory, size}, .access = access};
 
 	struct ibv_mr *registration = braid_region_on(&slab->region, nic);
 	if (!registration) {
@@ -78,12 +83,19 @@ static bool try_slab(struct braid_slab *slab, const struct braid_nic *nic)
 	return true;
 }
 
+int braid_slab_open_readable(struct braid_slab *slab, const struct braid_nic *nic, uint32_t size)
+{
+	*slab = (struct braid_slab){.stride = size, .count = 1};
+	return try_slab(slab, nic, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ) ? 0
+										    : -FI_ENOMEM;
+}
+
 int braid_slab_open(struct braid_slab *slab, const struct braid_nic *nic, uint32_t buffer_size,
 		    uint32_t count)
 {
 	*slab = (struct braid_slab){.stride = braid_round_up(buffer_size, BRAID_CACHE_LINE),
 				    .count = count};
-	while (!try_slab(slab, nic)) {
+	while (!try_slab(slab, nic, IBV_ACCESS_LOCAL_WRITE)) {
 		if (slab->count <= SLAB_COUNT_MIN)
 			return -FI_ENOMEM;
 		slab->count /= 2;

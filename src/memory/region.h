@@ -21,8 +21,10 @@ struct braid_pinning {
 	struct braid_region regions[];
 };
 
-/* One region per run of the first `length` bytes. NULL if any cannot be registered. */
-struct braid_pinning *braid_pin(const struct braid_buffer *buffer, size_t length, int access,
+/* One region per run of the first `length` bytes. NULL if memory is short. */
+struct braid_pinning *braid_pin(const struct braid_buffer *buffer, size_t length, int access);
+/* The registration that covers the byte at `offset`, and the rest of its run. */
+struct ibv_mr *braid_pinning_on(struct braid_pinning *pinning, size_t offset,
 				const struct braid_nic *nic);
 /* Accepts NULL. On return no NIC can reach the memory through these keys. */
 void braid_unpin(struct braid_pinning *pinning);
@@ -35,6 +37,8 @@ struct braid_slab {
 	uint32_t count;
 };
 
+/* Memory that peers may read, and that holds nothing. */
+int braid_slab_open_readable(struct braid_slab *slab, const struct braid_nic *nic, uint32_t size);
 /* Gives fewer than `count` buffers when the limit on locked memory allows no more. */
 int braid_slab_open(struct braid_slab *slab, const struct braid_nic *nic, uint32_t buffer_size,
 		    uint32_t count);

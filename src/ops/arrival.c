@@ -6,6 +6,11 @@ BRAID_SLOW void braid_reject_frame(struct braid_peer *peer)
 	braid_channel_fail(&peer->channel, "sent a frame that breaks the protocol");
 }
 
+BRAID_SLOW void braid_give_up_for_memory(struct braid_peer *peer)
+{
+	braid_channel_fail(&peer->channel, "was given up: this process is out of memory");
+}
+
 BRAID_INLINE struct braid_receive *first_match(struct braid_list *posted, uint64_t tag,
 					       uint64_t order_limit)
 {
@@ -19,7 +24,7 @@ BRAID_INLINE struct braid_receive *first_match(struct braid_list *posted, uint64
 }
 
 /* Of a receive from this peer and one from anyone, the one posted first wins. */
-BRAID_INLINE void match(const struct braid_label *label, const char *bytes)
+BRAID_INLINE struct braid_receive *find_receive(const struct braid_label *label)
 {
 	struct braid_peer *peer = label->source;
 	unsigned set = label->flags & BRAID_IS_TAGGED;
@@ -29,56 +34,79 @@ BRAID_INLINE void match(const struct braid_label *label, const char *bytes)
 		first_match(&braid_engine_of(peer)->queues[set].posted, label->tag,
 			    directed ? directed->order : UINT64_MAX);
 
-	if (!receive)
-		receive = directed;
-	if (!receive) {
-		braid_message_keep(label, bytes);
-		return;
-	}
-	braid_list_remove(&receive->link);
-	braid_receive_match(receive, label, bytes);
+	return receive ? receive : directed;
 }
 
-static bool is_valid_source(const char *bytes, size_t size, uint64_t length)
+BRAID_INLINE void match(const struct braid_label *label, const char *bytes)
 {
-	struct braid_source source = {0};
+	struct braid_receive *receive;
 
-	if (!size)
-		return true;
-	if (size > sizeof(source))
-		return false;
-	memcpy(&source, bytes, size);
-	if (source.count > BRAID_IOV_LIMIT || size != braid_source_size(&source))
-		return false;
-	for (unsigned i = 0; i < source.count; i++) {
-		if (source.spans[i].length > length)
-			return false;
-		length -= source.spans[i].length;
+	while ((receive = find_receive(label))) {
+		if (likely(!(receive->flags & FI_MULTI_RECV))) {
+			braid_list_remove(&receive->link);
+			braid_receive_match(receive, label, bytes);
+			return;
+		}
+		if (braid_multi_match(receive, label, bytes))
+			return;
 	}
-	return source.count && !length;
+	braid_message_keep(label, bytes);
 }
 
-static __attribute__((noinline)) void take_message_with_terms(struct braid_label *label,
-							      const char *bytes)
+static bool has_valid_payload(const struct braid_label *label, const char *bytes)
+{
+	struct braid_source source;
+	uint64_t length;
+
+	if (label->kind == BRAID_EAGER)
+		return label->arrived <= label->length && label->length <= BRAID_EAGER_MAX;
+	return label->ticket &&
+	       (!label->arrived || (braid_source_decode(&source, bytes, label->arrived, &length) &&
+				    length == label->length));
+}
+
+/* Copies the next `size` bytes of a first frame. False if it is too short. */
+static bool take_part(struct braid_label *label, const char **bytes, void *part, size_t size)
+{
+	if (label->arrived < size)
+		return false;
+	memcpy(part, *bytes, size);
+	*bytes += size;
+	label->arrived -= size;
+	return true;
+}
+
+static bool take_heads(struct braid_label *label, const char **bytes,
+		       struct braid_access_head *head)
 {
 	struct braid_terms terms;
 
-	if (label->arrived < sizeof(terms)) {
-		braid_reject_frame(label->source);
-		return;
+	if (label->flags & BRAID_HAS_TERMS) {
+		if (!take_part(label, bytes, &terms, sizeof(terms)) || !terms.ticket)
+			return false;
+		label->ticket = terms.ticket;
+		label->length = terms.length;
 	}
-	memcpy(&terms, bytes, sizeof(terms));
-	bytes += sizeof(terms);
-	label->arrived -= sizeof(terms);
-	label->ticket = terms.ticket;
-	label->length = terms.length;
-	if (terms.ticket &&
-	    (label->kind == BRAID_REQUEST
-		     ? is_valid_source(bytes, label->arrived, terms.length)
-		     : label->arrived <= terms.length && terms.length <= BRAID_EAGER_MAX))
-		match(label, bytes);
-	else
+	return !(label->flags & BRAID_IS_ACCESS) ||
+	       (label->ticket &&
+		take_part(label, bytes, head, offsetof(struct braid_access_head, ranges)) &&
+		head->range_count <= BRAID_IOV_LIMIT &&
+		take_part(label, bytes, head->ranges, head->range_count * sizeof(*head->ranges)));
+}
+
+static __attribute__((noinline)) void take_unusual_message(struct braid_label *label,
+							   const char *bytes)
+{
+	struct braid_access_head head;
+
+	if (!take_heads(label, &bytes, &head) || !has_valid_payload(label, bytes))
 		braid_reject_frame(label->source);
+	else if (label->flags & BRAID_IS_ACCESS)
+		braid_serve(label, &head, bytes);
+	else if (label->flags & BRAID_IS_RESPONSE)
+		braid_access_take_response(label, bytes);
+	else
+		match(label, bytes);
 }
 
 BRAID_INLINE void take_message(struct braid_peer *peer, const char *frame, size_t size)
@@ -94,13 +122,14 @@ BRAID_INLINE void take_message(struct braid_peer *peer, const char *frame, size_
 				    .kind = envelope.kind,
 				    .flags = envelope.flags,
 				    .arrived = size - sizeof(envelope)};
-	if (unlikely(peer->filling_receive || peer->filling_message))
-		braid_reject_frame(peer);
-	else if (unlikely(envelope.flags & BRAID_HAS_TERMS))
-		take_message_with_terms(&label, frame + sizeof(envelope));
-	else if (likely(label.kind == BRAID_EAGER && label.arrived <= label.length &&
-			label.length <= BRAID_EAGER_MAX))
+	bool is_expected = !peer->filling_receive && !peer->filling_message;
+	bool is_plain = !(envelope.flags & ~(BRAID_IS_TAGGED | BRAID_HAS_DATA));
+
+	if (likely(is_expected && is_plain && label.kind == BRAID_EAGER &&
+		   label.arrived <= label.length && label.length <= BRAID_EAGER_MAX))
 		match(&label, frame + sizeof(envelope));
+	else if (is_expected && !is_plain)
+		take_unusual_message(&label, frame + sizeof(envelope));
 	else
 		braid_reject_frame(peer);
 }
@@ -131,6 +160,8 @@ static __attribute__((noinline)) void take_other(struct braid_peer *peer, const 
 		take_more(peer, frame + skip, size - skip);
 	} else if (size > skip && frame[0] == BRAID_DATA) {
 		braid_receive_take_data(peer, frame + skip, size - skip);
+	} else if (size && frame[0] == BRAID_KEY) {
+		braid_keys_take(peer, frame, size);
 	} else if (size == sizeof(reply)) {
 		memcpy(&reply, frame, sizeof(reply));
 		braid_send_take_reply(peer, &reply);

@@ -41,4 +41,5 @@ void braid_completions_destroy(struct braid_completions *queue)
 		braid_completions_pop(queue);
 	}
 	free(queue->ring);
+	braid_waiter_destroy(&queue->waiter);
 }

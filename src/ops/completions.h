@@ -7,21 +7,22 @@
 
 #include <rdma/fi_eq.h>
 
-#include "base/common.h"
+#include "base/waiter.h"
 
 struct braid_completion {
 	struct fi_cq_tagged_entry entry;
+	fi_addr_t source;
 	int error; /* positive, or 0; the rest is valid only with an error */
 	size_t overflow;
 	char *text; /* owned; may be NULL */
 };
 
-/* All zeroes is an empty queue. */
 struct braid_completions {
 	struct braid_completion *ring;
 	size_t capacity; /* a power of two */
 	size_t first, count;
 	size_t promised; /* those queued too */
+	struct braid_waiter waiter;
 };
 
 /* By fields: a whole-structure copy would reload them wider than they were stored, and stall. */
@@ -60,7 +61,9 @@ BRAID_INLINE struct braid_completion *braid_completions_push(struct braid_comple
 		&queue->ring[(queue->first + queue->count++) & (queue->capacity - 1)];
 
 	braid_copy_entry(&completion->entry, &entry);
+	completion->source = FI_ADDR_NOTAVAIL;
 	completion->error = 0;
+	braid_waiter_note_change(&queue->waiter);
 	return completion;
 }
 

@@ -4,45 +4,86 @@
  */
 #include "ops/state.h"
 
-void braid_receive_discard(struct braid_engine *engine, struct braid_receive *receive)
+void braid_reply_done(const struct braid_label *label, int error)
 {
-	braid_completions_release(engine->received);
-	braid_list_remove(&receive->link);
-	braid_pool_put(&engine->receive_pool, receive);
+	if (label->ticket)
+		braid_queue_reply(label->source, (struct braid_reply){.kind = BRAID_DONE,
+								      .error = error,
+								      .ticket = label->ticket});
 }
 
-void braid_receive_fail(struct braid_engine *engine, struct braid_receive *receive, int error,
-			const char *text)
+BRAID_INLINE struct braid_completion *report_success(const struct braid_receive *receive,
+						     const struct braid_label *label)
+{
+	struct braid_engine *engine = braid_engine_of(label->source);
+	struct braid_completions *received = engine->bound.received;
+	size_t capacity = receive->flags & FI_DISCARD ? SIZE_MAX : receive->buffer.length;
+	struct fi_cq_tagged_entry entry =
+		braid_receive_entry(receive->context, label, braid_min(label->length, capacity));
+	struct braid_completion *completion = NULL;
+
+	if (unlikely(label->ticket))
+		braid_reply_done(label, 0);
+	braid_count(braid_counter_of(engine, FI_RECV), label->length > capacity);
+	if (unlikely(label->length > capacity)) {
+		completion = braid_completions_fail(received, entry, FI_ETRUNC, NULL);
+		completion->overflow = label->length - capacity;
+	} else if (likely(receive->flags & FI_COMPLETION)) {
+		completion = braid_completions_push(received, entry);
+		completion->source = label->source->name;
+	} else {
+		braid_completions_release(received);
+	}
+	return completion;
+}
+
+struct braid_completion *braid_receive_report(struct braid_engine *engine,
+					      const struct braid_receive *receive, int error,
+					      const char *text)
 {
 	struct fi_cq_tagged_entry entry = {.op_context = receive->context,
 					   .flags = FI_RECV |
 						    (receive->flags & (FI_MSG | FI_TAGGED)),
 					   .tag = receive->tag};
 
+	if (!error)
+		return report_success(receive, &receive->label);
+	if (error == BRAID_DISCARDED) {
+		braid_completions_release(engine->bound.received);
+		return NULL;
+	}
+	if (error != FI_ENOMSG)
+		braid_count(braid_counter_of(engine, FI_RECV), error);
 	if (receive->label.source)
 		entry = braid_receive_entry(receive->context, &receive->label, 0);
-	braid_completions_fail(engine->received, entry, error, text);
+	return braid_completions_fail(engine->bound.received, entry, error, text);
+}
+
+void braid_receive_fail(struct braid_engine *engine, struct braid_receive *receive, int error,
+			const char *text)
+{
+	if (receive->flags & FI_MULTI_RECV) {
+		braid_multi_release(engine, receive, error);
+		return;
+	}
 	braid_list_remove(&receive->link);
+	if (receive->flags & BRAID_IS_PART)
+		receive->finish(receive, error, text);
+	else
+		braid_receive_report(engine, receive, error, text);
 	braid_pool_put(&engine->receive_pool, receive);
 }
 
 BRAID_INLINE void complete(struct braid_receive *receive, const struct braid_label *label)
 {
 	struct braid_engine *engine = braid_engine_of(label->source);
-	size_t capacity = receive->flags & FI_DISCARD ? SIZE_MAX : receive->buffer.length;
-	struct fi_cq_tagged_entry entry =
-		braid_receive_entry(receive->context, label, braid_min(label->length, capacity));
 
-	if (unlikely(label->ticket))
-		braid_queue_reply(label->source, (struct braid_reply){.kind = BRAID_DONE,
-								      .ticket = label->ticket});
-	if (unlikely(label->length > capacity))
-		braid_completions_fail(engine->received, entry, FI_ETRUNC, NULL)->overflow =
-			label->length - capacity;
-	else if (likely(receive->flags & FI_COMPLETION))
-		braid_completions_push(engine->received, entry);
-	else
-		braid_completions_release(engine->received);
+	if (unlikely(receive->flags & BRAID_IS_PART)) {
+		receive->label = *label;
+		receive->finish(receive, 0, NULL);
+	} else {
+		report_success(receive, label);
+	}
 	braid_pool_put(&engine->receive_pool, receive);
 }
 
@@ -70,7 +111,7 @@ static void grant(struct braid_receive *receive)
 						     .length = braid_receive_length(receive)});
 }
 
-static void finish_pull(struct braid_pull *pull, bool has_succeeded)
+static void finish_pull(struct braid_transfer *pull, bool has_succeeded)
 {
 	struct braid_receive *receive = container_of(pull, struct braid_receive, pull);
 
@@ -84,7 +125,7 @@ static void finish_pull(struct braid_pull *pull, bool has_succeeded)
 static void start_rendezvous(struct braid_receive *receive, const char *source)
 {
 	struct braid_peer *peer = receive->label.source;
-	struct braid_pull *pull = &receive->pull;
+	struct braid_transfer *pull = &receive->pull;
 
 	receive->offset = 0;
 	if (!braid_receive_length(receive)) {
@@ -92,12 +133,13 @@ static void start_rendezvous(struct braid_receive *receive, const char *source)
 	} else if (!receive->label.arrived) {
 		grant(receive);
 	} else if (expect_frames(receive)) {
-		pull->target = &receive->buffer;
+		pull->local = &receive->buffer;
+		pull->is_write = false;
 		pull->length = braid_receive_length(receive);
 		pull->finish = finish_pull;
-		memcpy(&pull->source, source, receive->label.arrived);
+		memcpy(&pull->remote, source, receive->label.arrived);
 		braid_list_append(&peer->pulling, &receive->link);
-		braid_channel_pull(&peer->channel, pull);
+		braid_channel_transfer(&peer->channel, pull);
 	}
 }
 

@@ -25,6 +25,8 @@ static struct braid_channel *create_peer(struct braid_hub *hub BRAID_UNUSED)
 	if (!peer)
 		return NULL;
 	init_queues(peer->queues);
+	peer->name = FI_ADDR_NOTAVAIL;
+	braid_list_init(&peer->fenced);
 	braid_list_init(&peer->outbox);
 	braid_list_init(&peer->awaiting);
 	braid_list_init(&peer->streams);
@@ -33,12 +35,14 @@ static struct braid_channel *create_peer(struct braid_hub *hub BRAID_UNUSED)
 	braid_list_init(&peer->granted);
 	braid_list_init(&peer->pulling);
 	braid_list_init(&peer->paused_link);
+	braid_list_init(&peer->borrower_link);
 	return &peer->channel;
 }
 
 static struct braid_send *any_send(struct braid_peer *peer)
 {
-	struct braid_list *lists[] = {&peer->awaiting, &peer->streams, &peer->outbox};
+	struct braid_list *lists[] = {&peer->awaiting, &peer->streams, &peer->outbox,
+				      &peer->fenced};
 
 	for (unsigned i = 0; i < BRAID_COUNT(lists); i++)
 		if (!braid_list_is_empty(lists[i]))
@@ -61,7 +65,7 @@ static struct braid_receive *take_unfinished_receive(struct braid_peer *peer)
 	return receive ? receive : braid_list_pop(&peer->granted, struct braid_receive, link);
 }
 
-static void drop_replies(struct braid_peer *peer)
+static void stop_serving(struct braid_peer *peer)
 {
 	struct braid_queued_reply *queued;
 
@@ -69,6 +73,7 @@ static void drop_replies(struct braid_peer *peer)
 		braid_pool_put(&braid_engine_of(peer)->reply_pool, queued);
 	braid_list_remove(&peer->pending_link);
 	braid_list_remove(&peer->paused_link);
+	braid_keys_forget_all(peer);
 }
 
 static void destroy_peer(struct braid_channel *channel)
@@ -77,11 +82,11 @@ static void destroy_peer(struct braid_channel *channel)
 	struct braid_receive *receive;
 	struct braid_send *send;
 
-	while ((send = any_send(peer)))
-		braid_send_discard(send);
 	while ((receive = take_unfinished_receive(peer)) || (receive = any_posted(peer->queues)))
-		braid_receive_discard(braid_engine_of(peer), receive);
-	drop_replies(peer);
+		braid_receive_fail(braid_engine_of(peer), receive, BRAID_DISCARDED, NULL);
+	while ((send = any_send(peer)))
+		braid_send_finish(send, BRAID_DISCARDED, NULL);
+	stop_serving(peer);
 	free(peer);
 }
 
@@ -102,46 +107,52 @@ static void end_peer(struct braid_channel *channel, bool has_lost_frames)
 	struct braid_peer *peer = peer_of(channel);
 	struct braid_engine *engine = braid_engine_of(peer);
 	const char *text = braid_channel_epitaph(channel);
-	bool has_failed = channel->state == BRAID_CHANNEL_FAILED, is_reported = false;
+	bool has_failed = channel->state == BRAID_CHANNEL_FAILED, is_reported = false,
+	     has_lost_access = false;
 	struct braid_receive *receive;
 	struct braid_send *send;
 
-	drop_replies(peer);
 	while ((send = any_send(peer))) {
-		is_reported |= braid_send_finish(send, FI_EHOSTUNREACH, text);
 		has_lost_frames = true;
+		has_lost_access |= send->flags & (FI_RMA | FI_ATOMIC);
+		is_reported |= braid_send_finish(send, FI_EHOSTUNREACH, text);
 	}
 	while ((receive = take_unfinished_receive(peer)) ||
 	       (has_failed && (receive = any_posted(peer->queues)))) {
 		braid_receive_fail(engine, receive, FI_EHOSTUNREACH, text);
 		is_reported = true;
 	}
-	has_lost_frames &= has_failed;
+	stop_serving(peer);
+	has_lost_frames &= has_failed || has_lost_access;
 	if (is_reported || has_lost_frames)
 		braid_notice("%s", text);
 	/* Sends that were lost after they completed have no context left, but must not pass unseen.
 	 */
-	if (has_lost_frames && !is_reported && !engine->is_closing && engine->sent &&
-	    braid_completions_promise(engine->sent))
-		braid_completions_fail(engine->sent, braid_send_entry(NULL, 0), FI_EHOSTUNREACH,
-				       text);
+	if (has_lost_frames && !is_reported && !engine->is_closing && engine->bound.sent &&
+	    braid_completions_promise(engine->bound.sent))
+		braid_completions_fail(engine->bound.sent, braid_send_entry(NULL, 0),
+				       FI_EHOSTUNREACH, text);
 }
 
 int braid_engine_open(struct braid_engine *engine, const struct braid_settings *settings,
-		      const struct braid_rails *rails, struct braid_completions *sent,
-		      struct braid_completions *received)
+		      const struct braid_rails *rails, const struct braid_door *door,
+		      const struct braid_bindings *bindings)
 {
-	static const struct braid_hub_upcalls upcalls = {create_peer, destroy_peer,
-							 braid_take_frame, awaits_peer, end_peer};
+	static const struct braid_hub_upcalls upcalls = {create_peer,	   destroy_peer,
+							 braid_take_frame, awaits_peer,
+							 end_peer,	   braid_merge_peer};
 
-	*engine = (struct braid_engine){.sent = sent, .received = received};
+	*engine = (struct braid_engine){.bound = *bindings};
+	braid_list_init(&engine->borrowers);
 	braid_list_init(&engine->pending);
 	braid_list_init(&engine->paused);
 	init_queues(engine->queues);
 	braid_pool_init(&engine->send_pool, sizeof(struct braid_send), POOL_KEEP_BYTES);
 	braid_pool_init(&engine->receive_pool, sizeof(struct braid_receive), POOL_KEEP_BYTES);
 	braid_pool_init(&engine->reply_pool, sizeof(struct braid_queued_reply), POOL_KEEP_BYTES);
-	return braid_hub_open(&engine->hub, settings, rails, &upcalls);
+	braid_pool_init(&engine->access_pool, sizeof(struct braid_access), POOL_KEEP_BYTES);
+	braid_service_open_pool(engine, POOL_KEEP_BYTES);
+	return braid_hub_open(&engine->hub, settings, rails, door, &upcalls);
 }
 
 static __attribute__((noinline)) unsigned pump_pending(struct braid_engine *engine)
@@ -158,13 +169,6 @@ unsigned braid_engine_poll(struct braid_engine *engine)
 	unsigned events = braid_hub_poll(&engine->hub);
 
 	return braid_list_is_empty(&engine->pending) ? events : events + pump_pending(engine);
-}
-
-struct braid_peer *braid_engine_peer(struct braid_engine *engine, const struct braid_record *record)
-{
-	struct braid_channel *channel = braid_channel_to(&engine->hub, record);
-
-	return channel ? peer_of(channel) : NULL;
 }
 
 static void drop_message(struct braid_message *message)
@@ -200,10 +204,11 @@ void braid_engine_start_closing(struct braid_engine *engine)
 
 static uint64_t work_left_for(const struct braid_peer *peer)
 {
-	const struct braid_list *sends[] = {&peer->outbox, &peer->awaiting, &peer->streams};
+	const struct braid_list *sends[] = {&peer->fenced, &peer->outbox, &peer->awaiting,
+					    &peer->streams};
 	const struct braid_list *receives[] = {&peer->granted, &peer->pulling};
-	uint64_t work =
-		braid_channel_undelivered(&peer->channel) + !braid_list_is_empty(&peer->replies);
+	uint64_t work = braid_channel_undelivered(&peer->channel) + peer->access_count +
+			!braid_list_is_empty(&peer->replies);
 
 	for (unsigned i = 0; i < BRAID_COUNT(sends); i++)
 		braid_list_each (struct braid_send, send, sends[i], link)
@@ -239,10 +244,13 @@ void braid_engine_close(struct braid_engine *engine)
 
 	drop_messages(engine, false);
 	while ((receive = any_posted(engine->queues)))
-		braid_receive_discard(engine, receive);
+		braid_receive_fail(engine, receive, BRAID_DISCARDED, NULL);
 	braid_hub_close(&engine->hub);
 	braid_map_destroy(&engine->by_ticket);
 	braid_pool_destroy(&engine->send_pool);
 	braid_pool_destroy(&engine->receive_pool);
 	braid_pool_destroy(&engine->reply_pool);
+	braid_pool_destroy(&engine->access_pool);
+	braid_pool_destroy(&engine->service_pool);
+	free(engine->named);
 }

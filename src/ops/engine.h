@@ -1,17 +1,20 @@
 /*
- * An endpoint's operations: sends, receives and the one matcher for all links. An accepted
- * operation ends exactly once, in a completion or an error. The caller holds the domain's lock.
+ * An endpoint's operations: sends, receives, the one matcher for all links, and accesses, which are
+ * RMA and atomics. An accepted operation ends exactly once, in a completion or an error. The
+ * caller holds the domain's lock.
  */
 #ifndef BRAID_OPS_ENGINE_H
 #define BRAID_OPS_ENGINE_H
 
+#include "ops/area.h"
 #include "ops/completions.h"
 #include "ops/frames.h"
 
 #define BRAID_INJECT_MAX (8 * BRAID_KIB)
-/* Sends to one peer that may wait for its channel, before the next gets -FI_EAGAIN. */
+#define BRAID_ATOMIC_SIZE_MAX (8 * BRAID_KIB)
+/* Per peer: sends that may wait for its channel, and unfinished accesses. More get -FI_EAGAIN. */
 #define BRAID_BACKLOG_MAX 1024
-/* Beside FI_* flags: a send of the fi_inject family, which has no context to report to. */
+/* Beside FI_* flags: a call of the fi_inject family, which has no context to report to. */
 #define BRAID_UNREPORTED (1ULL << 63)
 
 /* What the application asked for. With FI_COMPLETION in `flags`, success is reported too. */
@@ -20,6 +23,23 @@ struct braid_operation {
 	size_t count;
 	uint64_t tag, ignore, data, flags;
 	void *context;
+};
+
+/* An access. `flags` has FI_RMA or FI_ATOMIC, and FI_READ if there is a result or else FI_WRITE. */
+struct braid_order {
+	struct braid_access_head head;
+	struct braid_buffer payload, compared, result;
+	uint64_t data, flags;
+	void *context;
+};
+
+/* What an endpoint is bound to. A queue may be NULL if no operation of ours will use it. */
+struct braid_bindings {
+	struct braid_completions *sent, *received;
+	struct braid_counter *counters[BRAID_COUNTED_KINDS];
+	const struct braid_map *areas; /* by key */
+	uint64_t rights;	       /* that peers have through this endpoint */
+	bool reports_sources;
 };
 
 /* Untagged and tagged messages never match each other, so each has its own. */
@@ -31,9 +51,13 @@ struct braid_peer {
 	struct braid_channel channel;
 	struct braid_queues queues[2];
 
-	/* Sends. */
-	struct braid_list outbox, awaiting, streams;
-	unsigned outbox_count;
+	fi_addr_t name; /* for completions */
+
+	/* Sends and accesses. */
+	struct braid_list fenced, outbox, awaiting, streams;
+	unsigned outbox_count;	 /* with those that are fenced */
+	unsigned unfenced_count; /* the application's, wherever they are */
+	unsigned access_count;
 	bool has_paused_us, prefers_streams;
 	bool was_peeked_at; /* in vain, since the channel last asked whether we await it */
 	struct braid_list replies;
@@ -44,18 +68,26 @@ struct braid_peer {
 	struct braid_message *filling_message;
 	struct braid_list granted, pulling;
 	struct braid_list paused_link;
+
+	struct braid_map held_keys; /* its BRAID_KEY frames */
+	struct braid_map lent_keys; /* the rails on which we gave it each of our keys */
+	struct braid_list borrower_link;
 };
 
 struct braid_engine {
 	struct braid_list pending; /* peers with something to send */
-	struct braid_completions *sent, *received;
+	struct braid_peer **named; /* by fi_addr_t; NULL until first used */
+	size_t name_capacity;
+	struct braid_bindings bound;
 	struct braid_queues queues[2]; /* receives from anyone; messages from everyone */
 	uint64_t posting_count, ticket_count;
-	struct braid_pool send_pool, receive_pool, reply_pool;
+	struct braid_pool send_pool, receive_pool, reply_pool, access_pool, service_pool;
 	struct braid_map by_ticket;
 	struct braid_map claims; /* messages, by the claiming context */
 	size_t unexpected_bytes;
-	struct braid_list paused; /* peers that we told to pause */
+	struct braid_list paused;    /* peers that we told to pause */
+	struct braid_list borrowers; /* peers with keys of ours */
+	size_t multi_receive_min;
 	bool is_closing;
 	struct braid_hub hub;
 };
@@ -65,14 +97,19 @@ static inline struct braid_engine *braid_engine_of(const struct braid_peer *peer
 	return container_of(peer->channel.hub, struct braid_engine, hub);
 }
 
-/* A queue may be NULL if no operation will use it. */
 int braid_engine_open(struct braid_engine *engine, const struct braid_settings *settings,
-		      const struct braid_rails *rails, struct braid_completions *sent,
-		      struct braid_completions *received);
+		      const struct braid_rails *rails, const struct braid_door *door,
+		      const struct braid_bindings *bindings);
 /* Returns the number of events. */
 unsigned braid_engine_poll(struct braid_engine *engine);
-struct braid_peer *braid_engine_peer(struct braid_engine *engine,
+
+/* Finds or makes the peer, and lists it in `named`. NULL if memory is short. */
+struct braid_peer *braid_engine_name(struct braid_engine *engine, fi_addr_t name,
 				     const struct braid_record *record);
+/* The peer itself stays, with its operations: it may be named again. */
+void braid_engine_forget_name(struct braid_engine *engine, fi_addr_t name);
+/* Tells peers to stop using the RDMA keys of an area. */
+void braid_engine_revoke(struct braid_engine *engine, uint64_t key);
 
 /* Closing: start, poll while there is work or give it up, let the hub leave, and close. */
 void braid_engine_start_closing(struct braid_engine *engine);
@@ -82,13 +119,20 @@ void braid_engine_give_up(struct braid_engine *engine, uint64_t waited_ns);
 void braid_engine_close(struct braid_engine *engine);
 
 ssize_t braid_send_slowly(struct braid_peer *peer, const struct braid_operation *operation);
-/* `source` is NULL for any. Takes FI_PEEK, FI_CLAIM and FI_DISCARD too. */
+ssize_t braid_access(struct braid_peer *peer, const struct braid_order *order);
+/* `source` is NULL for any. Takes FI_PEEK, FI_CLAIM, FI_DISCARD and FI_MULTI_RECV too. */
 ssize_t braid_receive(struct braid_engine *engine, struct braid_peer *source,
 		      const struct braid_operation *operation);
 /* Does nothing to an operation that is under way, which then completes as usual. */
 void braid_cancel(struct braid_engine *engine, const void *context);
 
 #define BRAID_NEEDS_REPLY (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
+
+BRAID_INLINE struct braid_counter *braid_counter_of(const struct braid_engine *engine,
+						    uint64_t flags)
+{
+	return engine->bound.counters[braid_counted_kind(flags)];
+}
 
 BRAID_INLINE void braid_address_envelope(struct braid_envelope *envelope,
 					 const struct braid_operation *operation, size_t length)
@@ -104,21 +148,25 @@ BRAID_INLINE void braid_address_envelope(struct braid_envelope *envelope,
 
 BRAID_INLINE struct fi_cq_tagged_entry braid_send_entry(void *context, uint64_t flags)
 {
-	return (struct fi_cq_tagged_entry){.op_context = context,
-					   .flags = FI_SEND | (flags & (FI_MSG | FI_TAGGED))};
+	return (struct fi_cq_tagged_entry){
+		.op_context = context,
+		.flags = flags & (FI_RMA | FI_ATOMIC)
+				 ? flags & (FI_RMA | FI_ATOMIC | FI_READ | FI_WRITE)
+				 : FI_SEND | (flags & (FI_MSG | FI_TAGGED))};
 }
 
 /* A message that fits one frame, and can leave now, needs no state of its own. */
 BRAID_INLINE ssize_t braid_send(struct braid_peer *peer, const struct braid_operation *operation)
 {
-	struct braid_completions *sent = braid_engine_of(peer)->sent;
+	struct braid_engine *engine = braid_engine_of(peer);
+	struct braid_completions *sent = engine->bound.sent;
 	bool is_reported = operation->flags & FI_COMPLETION;
 	size_t length = operation->count == 1 ? operation->segments->iov_len : SIZE_MAX;
 	size_t size = sizeof(struct braid_envelope) + length, granted = size;
 
-	if (unlikely(length > BRAID_INJECT_MAX || operation->flags & BRAID_NEEDS_REPLY ||
-		     peer->outbox_count || peer->has_paused_us ||
-		     (is_reported && sent->promised == sent->capacity)))
+	if (unlikely(length > BRAID_INJECT_MAX ||
+		     operation->flags & (BRAID_NEEDS_REPLY | FI_FENCE) || peer->outbox_count ||
+		     peer->has_paused_us || (is_reported && sent->promised == sent->capacity)))
 		return braid_send_slowly(peer, operation);
 
 	struct braid_envelope *frame = braid_channel_reserve(&peer->channel, &granted, size);
@@ -130,7 +178,9 @@ BRAID_INLINE ssize_t braid_send(struct braid_peer *peer, const struct braid_oper
 	braid_channel_flush(&peer->channel);
 	if (is_reported && braid_completions_promise(sent))
 		braid_completions_push(sent,
-				       braid_send_entry(operation->context, operation->flags));
+				       braid_send_entry(operation->context,
+							operation->flags & (FI_MSG | FI_TAGGED)));
+	braid_count(braid_counter_of(engine, FI_SEND), 0);
 	return 0;
 }
 

@@ -1,6 +1,8 @@
-/* The frames that carry messages, on every link. docs/wire.md explains them. */
+/* The frames that carry messages and accesses, on every link. docs/wire.md explains them. */
 #ifndef BRAID_OPS_FRAMES_H
 #define BRAID_OPS_FRAMES_H
+
+#include <rdma/fi_rma.h>
 
 #include "channel/channel.h"
 
@@ -12,18 +14,22 @@ enum braid_frame_kind {
 	BRAID_REQUEST, /* envelope, terms, and a source if the receiver may read */
 	BRAID_MORE,    /* prefix, and more of the last eager payload */
 	BRAID_DATA,    /* prefix, and more of the oldest granted payload */
+	BRAID_KEY,     /* a braid_key: this area may be reached by RDMA */
 	/* The rest are a braid_reply. */
 	BRAID_GRANT,
 	BRAID_DONE,
 	BRAID_REFUSED, /* the receiver is closing */
 	BRAID_PAUSE,   /* send requests, not eager payload */
 	BRAID_RESUME,
+	BRAID_REVOKE, /* forget the BRAID_KEY of the key in `ticket` */
 };
 
 enum braid_envelope_flags {
 	BRAID_IS_TAGGED = 1,
 	BRAID_HAS_DATA = 2,
 	BRAID_HAS_TERMS = 4,
+	BRAID_IS_ACCESS = 8,	/* an access head follows the terms */
+	BRAID_IS_RESPONSE = 16, /* to the access whose ticket is in `tag` */
 };
 
 struct braid_envelope {
@@ -38,22 +44,53 @@ struct braid_terms {
 	uint64_t length;
 };
 
+enum braid_verb {
+	BRAID_WRITE,
+	BRAID_READ,
+	BRAID_ATOMIC, /* the payload is the operands, and then any values to compare */
+	BRAID_FETCH,  /* the same, and responds with the old values */
+};
+
+/* Crosses the wire cut to `range_count` ranges. */
+struct braid_access_head {
+	uint8_t verb, op, datatype, range_count, unused[4];
+	struct fi_rma_iov ranges[BRAID_IOV_LIMIT];
+};
+
+static inline size_t braid_access_head_size(const struct braid_access_head *head)
+{
+	return offsetof(struct braid_access_head, ranges) +
+	       head->range_count * sizeof(*head->ranges);
+}
+
+/* Crosses the wire with its source cut. */
+struct braid_key {
+	uint8_t kind, may_read, may_write, unused[5];
+	uint64_t key;
+	uint64_t base; /* the address by which accesses name the first byte */
+	struct braid_source source;
+};
+
 struct braid_prefix {
 	uint8_t kind, unused[7];
 };
 
 struct braid_reply {
-	uint8_t kind, unused[7];
+	uint8_t kind, unused[3];
+	uint32_t error; /* on BRAID_DONE: why an access failed, or 0 */
 	uint64_t ticket;
 	uint64_t length; /* granted */
 };
 
 #define BRAID_REQUEST_MAX \
-	(sizeof(struct braid_envelope) + sizeof(struct braid_terms) + sizeof(struct braid_source))
+	(sizeof(struct braid_envelope) + sizeof(struct braid_terms) + \
+	 sizeof(struct braid_access_head) + sizeof(struct braid_source))
 
 _Static_assert(sizeof(struct braid_envelope) == 24, "wire layout");
 _Static_assert(sizeof(struct braid_reply) == 24, "wire layout");
-_Static_assert(sizeof(struct braid_source) == 104, "wire layout");
+_Static_assert(sizeof(struct braid_source) == 232, "wire layout");
+_Static_assert(sizeof(struct braid_access_head) == 104, "wire layout");
+_Static_assert(offsetof(struct braid_key, source) == 24, "wire layout");
 _Static_assert(BRAID_REQUEST_MAX <= BRAID_FRAME_MIN, "a request is never cut");
 
 #endif

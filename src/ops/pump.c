@@ -11,7 +11,7 @@ void braid_queue_reply(struct braid_peer *peer, struct braid_reply reply)
 
 	struct braid_queued_reply *queued = braid_pool_get(&braid_engine_of(peer)->reply_pool);
 	if (unlikely(!queued)) {
-		braid_channel_fail(&peer->channel, "was given up: this process is out of memory");
+		braid_give_up_for_memory(peer);
 		return;
 	}
 	queued->reply = reply;
@@ -19,17 +19,35 @@ void braid_queue_reply(struct braid_peer *peer, struct braid_reply reply)
 	braid_peer_make_pending(peer);
 }
 
+/* False if the channel has no room. */
+static bool send_whole(struct braid_peer *peer, const void *bytes, size_t size)
+{
+	void *frame = braid_channel_reserve(&peer->channel, &(size_t){size}, size);
+
+	if (!frame)
+		return false;
+	memcpy(frame, bytes, size);
+	braid_channel_commit(&peer->channel, size);
+	return true;
+}
+
+static bool send_key(struct braid_peer *peer, uint64_t key)
+{
+	struct braid_key frame;
+	size_t size = braid_keys_describe(peer, key, &frame);
+
+	return !size || send_whole(peer, &frame, size);
+}
+
 static bool send_reply(struct braid_peer *peer)
 {
 	struct braid_queued_reply *queued =
 		braid_list_first(&peer->replies, struct braid_queued_reply, link);
-	size_t size = sizeof(queued->reply);
-	void *frame = queued ? braid_channel_reserve(&peer->channel, &size, size) : NULL;
 
-	if (!frame)
+	if (!queued || !(queued->reply.kind == BRAID_KEY
+				 ? send_key(peer, queued->reply.ticket)
+				 : send_whole(peer, &queued->reply, sizeof(queued->reply))))
 		return false;
-	memcpy(frame, &queued->reply, sizeof(queued->reply));
-	braid_channel_commit(&peer->channel, sizeof(queued->reply));
 	braid_list_remove(&queued->link);
 	braid_pool_put(&braid_engine_of(peer)->reply_pool, queued);
 	return true;
@@ -37,30 +55,34 @@ static bool send_reply(struct braid_peer *peer)
 
 static size_t head_size(const struct braid_send *send)
 {
+	const struct braid_access *access = braid_access_of(send);
+
 	if (send->state == BRAID_SEND_STARTED)
 		return sizeof(struct braid_prefix);
-	return sizeof(struct braid_envelope) + (send->ticket ? sizeof(struct braid_terms) : 0);
+	return sizeof(struct braid_envelope) + (send->ticket ? sizeof(struct braid_terms) : 0) +
+	       (access ? braid_access_head_size(&access->head) : 0);
 }
 
 static void write_head(const struct braid_send *send, char *frame)
 {
 	static const struct braid_prefix more = {.kind = BRAID_MORE};
+	const struct braid_access *access = braid_access_of(send);
 	struct braid_terms terms = {send->ticket, send->buffer.length};
 
 	if (send->state == BRAID_SEND_STARTED) {
 		memcpy(frame, &more, sizeof(more));
 		return;
 	}
-	memcpy(frame, &send->envelope, sizeof(send->envelope));
+	frame = mempcpy(frame, &send->envelope, sizeof(send->envelope));
 	if (send->ticket)
-		memcpy(frame + sizeof(send->envelope), &terms, sizeof(terms));
+		frame = mempcpy(frame, &terms, sizeof(terms));
+	if (access)
+		memcpy(frame, &access->head, braid_access_head_size(&access->head));
 }
 
 static void await_reply(struct braid_send *send, enum braid_send_state state)
 {
-	send->peer->outbox_count -= send->state <= BRAID_SEND_STARTED;
-	send->state = state;
-	braid_list_move(&send->peer->awaiting, &send->link);
+	braid_send_move(send, state, &send->peer->awaiting);
 }
 
 static bool send_request(struct braid_send *send)
@@ -75,7 +97,7 @@ static bool send_request(struct braid_send *send)
 	write_head(send, frame);
 	size = head_size(send);
 	send->pinning = braid_channel_expose(channel, &send->buffer, &source);
-	if (source.count) {
+	if (source.span_count) {
 		memcpy(frame + size, &source, braid_source_size(&source));
 		size += braid_source_size(&source);
 	}
@@ -112,6 +134,9 @@ static bool advance_outbox(struct braid_peer *peer)
 
 	if (!send)
 		return false;
+	if (send->state == BRAID_SEND_QUEUED && braid_access_of(send) &&
+	    braid_access_try_rdma(braid_access_of(send)))
+		return true;
 	return send->envelope.kind == BRAID_REQUEST ? send_request(send) : send_eager_frame(send);
 }
 
@@ -147,7 +172,7 @@ static bool advance(struct braid_peer *peer)
 
 static bool has_work(const struct braid_peer *peer)
 {
-	return peer->outbox_count || !braid_list_is_empty(&peer->replies) ||
+	return !braid_list_is_empty(&peer->outbox) || !braid_list_is_empty(&peer->replies) ||
 	       !braid_list_is_empty(&peer->streams);
 }
 
@@ -155,7 +180,7 @@ unsigned braid_pump(struct braid_peer *peer)
 {
 	unsigned steps = 0, steps_before;
 
-	/* A flush may make room. Ends: each step consumes work, and none is added meanwhile. */
+	/* A flush may make room. Ends: each step consumes work, or tries RDMA for the only time. */
 	do {
 		for (steps_before = steps; advance(peer);)
 			steps++;

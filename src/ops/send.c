@@ -1,46 +1,146 @@
-/* Accepts sends that need state, follows the receiver's replies, and completes them. */
+/* Accepts sends that need state, orders them at fences, follows the replies, and completes them. */
 #include "ops/state.h"
 
-static void release(struct braid_send *send)
+static bool is_response(const struct braid_send *send)
+{
+	return send->envelope.flags & BRAID_IS_RESPONSE;
+}
+
+void braid_send_move(struct braid_send *send, enum braid_send_state state, struct braid_list *list)
+{
+	send->peer->outbox_count +=
+		(state <= BRAID_SEND_STARTED) - (send->state <= BRAID_SEND_STARTED);
+	send->state = state;
+	braid_list_remove(&send->link);
+	if (list)
+		braid_list_append(list, &send->link);
+}
+
+static void let_through(struct braid_send *send)
+{
+	send->peer->unfenced_count += !is_response(send);
+	braid_send_move(send, BRAID_SEND_QUEUED, &send->peer->outbox);
+	braid_peer_make_pending(send->peer);
+}
+
+static bool waits_for_earlier(const struct braid_send *send)
+{
+	return send->flags & FI_FENCE && send->peer->unfenced_count;
+}
+
+/* A response passes fences: the peer's own fence may be waiting for it. */
+void braid_send_queue(struct braid_send *send)
+{
+	struct braid_peer *peer = send->peer;
+
+	if (!is_response(send) && (waits_for_earlier(send) || !braid_list_is_empty(&peer->fenced)))
+		braid_send_move(send, BRAID_SEND_FENCED, &peer->fenced);
+	else
+		let_through(send);
+}
+
+static void lift_fence(struct braid_peer *peer)
+{
+	struct braid_send *send;
+
+	while ((send = braid_list_first(&peer->fenced, struct braid_send, link)) &&
+	       !waits_for_earlier(send))
+		let_through(send);
+}
+
+static void release(struct braid_send *send, int error)
 {
 	struct braid_engine *engine = braid_engine_of(send->peer);
 
-	send->peer->outbox_count -= send->state <= BRAID_SEND_STARTED;
-	braid_list_remove(&send->link);
+	braid_send_move(send, BRAID_SEND_AWAY, NULL);
 	if (send->ticket)
 		braid_map_remove(&engine->by_ticket, send->ticket);
 	if (send->pinning)
 		braid_unpin(send->pinning);
 	free(send->copy);
-	braid_pool_put(&engine->send_pool, send);
+	if (is_response(send)) {
+		braid_service_finish_response(send, error);
+	} else if (braid_access_of(send)) {
+		send->peer->access_count--;
+		braid_pool_put(&engine->access_pool, send);
+	} else {
+		braid_pool_put(&engine->send_pool, send);
+	}
 }
 
-void braid_send_discard(struct braid_send *send)
+/* The caller holds a promise. */
+static bool report(struct braid_engine *engine, uint64_t flags, void *context, int error,
+		   const char *text)
 {
-	if (!(send->flags & BRAID_UNREPORTED))
-		braid_completions_release(braid_engine_of(send->peer)->sent);
-	release(send);
+	struct braid_completions *sent = engine->bound.sent;
+
+	if (error > 0)
+		braid_completions_fail(sent, braid_send_entry(context, flags), error, text);
+	else if (!error && flags & FI_COMPLETION)
+		braid_completions_push(sent, braid_send_entry(context, flags));
+	else
+		braid_completions_release(sent);
+	return error > 0;
+}
+
+static void count(struct braid_engine *engine, uint64_t flags, int error)
+{
+	if (error != BRAID_DISCARDED)
+		braid_count(braid_counter_of(engine, braid_send_entry(NULL, flags).flags), error);
 }
 
 bool braid_send_finish(struct braid_send *send, int error, const char *text)
 {
-	struct braid_completions *sent = braid_engine_of(send->peer)->sent;
-	struct fi_cq_tagged_entry entry = braid_send_entry(send->context, send->flags);
+	struct braid_peer *peer = send->peer;
+	struct braid_engine *engine = braid_engine_of(peer);
+	bool is_reported = false;
 
-	if (send->flags & BRAID_UNREPORTED || (!error && !(send->flags & FI_COMPLETION))) {
-		braid_send_discard(send);
+	if (is_response(send)) {
+		release(send, error);
 		return false;
 	}
-	release(send);
-	if (error)
-		braid_completions_fail(sent, entry, error, text);
-	else
-		braid_completions_push(sent, entry);
+	count(engine, send->flags, error);
+	/* Injects that are lost with their peer share one error entry; a refused one gets its own.
+	 */
+	if (!(send->flags & BRAID_UNREPORTED) || (error > 0 && error != FI_EHOSTUNREACH &&
+						  braid_completions_promise(engine->bound.sent)))
+		is_reported = report(engine, send->flags, send->context, error, text);
+	peer->unfenced_count -= send->state != BRAID_SEND_FENCED;
+	release(send, error);
+	lift_fence(peer);
+	return is_reported;
+}
+
+static bool copy_payload(struct braid_send *send, const struct braid_buffer *appendix)
+{
+	size_t length = send->buffer.length, total = length + (appendix ? appendix->length : 0);
+
+	if (!total)
+		return true;
+	send->copy = malloc(total);
+	if (!send->copy)
+		return false;
+	braid_buffer_read(&send->buffer, 0, send->copy, length);
+	if (appendix)
+		braid_buffer_read(appendix, 0, (char *)send->copy + length, appendix->length);
+	braid_buffer_init(&send->buffer, &(struct iovec){send->copy, total}, 1);
 	return true;
 }
 
-static bool take_ticket(struct braid_engine *engine, struct braid_send *send)
+/* Only a message can lie unexpected, so only a message heeds a pause or awaits a match. */
+bool braid_send_choose_protocol(struct braid_send *send)
 {
+	struct braid_engine *engine = braid_engine_of(send->peer);
+	size_t length = send->buffer.length;
+	bool is_message = send->flags & (FI_MSG | FI_TAGGED);
+	bool is_request =
+		length > BRAID_EAGER_MAX || (is_message && (send->flags & FI_MATCH_COMPLETE ||
+							    (send->peer->has_paused_us && length)));
+
+	send->envelope.kind = is_request ? BRAID_REQUEST : BRAID_EAGER;
+	send->envelope.length = is_request ? 0 : length;
+	if (!is_request && !(send->flags & BRAID_NEEDS_REPLY) && !braid_access_of(send))
+		return true;
 	if (braid_map_put(&engine->by_ticket, engine->ticket_count + 1, send))
 		return false;
 	send->ticket = ++engine->ticket_count;
@@ -48,79 +148,77 @@ static bool take_ticket(struct braid_engine *engine, struct braid_send *send)
 	return true;
 }
 
-static bool copy_payload(struct braid_send *send)
+ssize_t braid_send_start(struct braid_send *send, const struct braid_buffer *appendix)
 {
-	size_t length = send->buffer.length;
+	struct braid_peer *peer = send->peer;
+	bool needs_copy = send->flags & FI_INJECT || (appendix && appendix->length);
 
-	send->copy = malloc(length);
-	if (!send->copy)
-		return false;
-	braid_buffer_read(&send->buffer, 0, send->copy, length);
-	braid_buffer_init(&send->buffer, &(struct iovec){send->copy, length}, 1);
-	return true;
-}
-
-static bool prepare(struct braid_send *send, const struct braid_operation *operation)
-{
-	size_t length = send->buffer.length;
-	bool is_request = length > BRAID_EAGER_MAX || operation->flags & FI_MATCH_COMPLETE ||
-			  (send->peer->has_paused_us && length);
-
-	braid_address_envelope(&send->envelope, operation, is_request ? 0 : length);
-	if (is_request)
-		send->envelope.kind = BRAID_REQUEST;
-	if ((is_request || operation->flags & BRAID_NEEDS_REPLY) &&
-	    !take_ticket(braid_engine_of(send->peer), send))
-		return false;
-	return !(operation->flags & FI_INJECT) || !length || copy_payload(send);
-}
-
-static ssize_t refuse(struct braid_peer *peer, const struct braid_operation *operation)
-{
-	struct braid_completions *sent = braid_engine_of(peer)->sent;
-
-	if (operation->flags & BRAID_UNREPORTED)
-		return -FI_EHOSTUNREACH;
-	if (!braid_completions_promise(sent))
+	send->state = BRAID_SEND_AWAY;
+	braid_list_init(&send->link);
+	if ((needs_copy && !copy_payload(send, appendix)) || !braid_send_choose_protocol(send) ||
+	    (!(send->flags & BRAID_UNREPORTED) &&
+	     !braid_completions_promise(braid_engine_of(peer)->bound.sent))) {
+		release(send, BRAID_DISCARDED);
 		return -FI_ENOMEM;
-	braid_completions_fail(sent, braid_send_entry(operation->context, operation->flags),
-			       FI_EHOSTUNREACH, braid_channel_epitaph(&peer->channel));
+	}
+	braid_send_queue(send);
+	if (peer->outbox.next == &send->link)
+		braid_pump(peer);
 	return 0;
+}
+
+static ssize_t refuse(struct braid_peer *peer, uint64_t flags, void *context)
+{
+	struct braid_engine *engine = braid_engine_of(peer);
+
+	if (flags & BRAID_UNREPORTED)
+		return -FI_EHOSTUNREACH;
+	if (!braid_completions_promise(engine->bound.sent))
+		return -FI_ENOMEM;
+	count(engine, flags, FI_EHOSTUNREACH);
+	report(engine, flags, context, FI_EHOSTUNREACH, braid_channel_epitaph(&peer->channel));
+	return 0;
+}
+
+static bool is_full(const struct braid_peer *peer, uint64_t flags)
+{
+	return peer->outbox_count >= BRAID_BACKLOG_MAX ||
+	       (flags & (FI_RMA | FI_ATOMIC) && peer->access_count >= BRAID_BACKLOG_MAX);
+}
+
+ssize_t braid_send_find_room(struct braid_peer **peer, uint64_t flags, void *context)
+{
+	/* A sender that only injects never polls, and would never hear that there is room again. */
+	if ((*peer)->outbox_count || is_full(*peer, flags)) {
+		braid_engine_poll(braid_engine_of(*peer));
+		*peer = braid_peer_follow(*peer);
+	}
+	if (braid_channel_has_ended(&(*peer)->channel))
+		return refuse(*peer, flags, context);
+	return is_full(*peer, flags) ? -FI_EAGAIN : 1;
 }
 
 ssize_t braid_send_slowly(struct braid_peer *peer, const struct braid_operation *operation)
 {
-	struct braid_engine *engine = braid_engine_of(peer);
 	struct braid_buffer buffer;
 
 	braid_buffer_init(&buffer, operation->segments, operation->count);
 	if (operation->flags & FI_INJECT && buffer.length > BRAID_INJECT_MAX)
 		return -FI_EMSGSIZE;
-	/* A sender that only injects never polls, and would never hear that there is room again. */
-	if (peer->outbox_count)
-		braid_engine_poll(engine);
-	if (braid_channel_has_ended(&peer->channel))
-		return refuse(peer, operation);
-	if (peer->outbox_count >= BRAID_BACKLOG_MAX)
-		return -FI_EAGAIN;
 
-	struct braid_send *send = braid_pool_get(&engine->send_pool);
+	ssize_t room = braid_send_find_room(&peer, operation->flags, operation->context);
+	if (room <= 0)
+		return room;
+
+	struct braid_send *send = braid_pool_get(&braid_engine_of(peer)->send_pool);
 	if (!send)
 		return -FI_ENOMEM;
 	*send = (struct braid_send){.peer = peer,
 				    .flags = operation->flags,
 				    .context = operation->context,
 				    .buffer = buffer};
-	braid_list_append(&peer->outbox, &send->link);
-	peer->outbox_count++;
-	if (!prepare(send, operation) ||
-	    (!(operation->flags & BRAID_UNREPORTED) && !braid_completions_promise(engine->sent))) {
-		release(send);
-		return -FI_ENOMEM;
-	}
-	if (peer->outbox_count == 1)
-		braid_pump(peer);
-	return 0;
+	braid_address_envelope(&send->envelope, operation, 0);
+	return braid_send_start(send, NULL);
 }
 
 static void take_grant(struct braid_send *send, size_t length)
@@ -128,9 +226,23 @@ static void take_grant(struct braid_send *send, size_t length)
 	braid_unpin(send->pinning);
 	send->pinning = NULL;
 	send->end = length;
-	send->state = BRAID_SEND_STREAMING;
-	braid_list_move(&send->peer->streams, &send->link);
+	braid_send_move(send, BRAID_SEND_STREAMING, &send->peer->streams);
 	braid_peer_make_pending(send->peer);
+}
+
+static void take_done(struct braid_send *send, uint32_t error)
+{
+	bool is_access = braid_access_of(send);
+
+	if (!error && !(send->flags & FI_READ))
+		braid_send_finish(send, 0, NULL);
+	else if (is_access && error == FI_ENOKEY)
+		braid_send_finish(send, FI_ENOKEY, "the target has no open region with this key");
+	else if (is_access && error == FI_EACCES)
+		braid_send_finish(send, FI_EACCES,
+				  "the range is outside the target's region, or lacks permission");
+	else
+		braid_reject_frame(send->peer);
 }
 
 void braid_send_take_reply(struct braid_peer *peer, const struct braid_reply *reply)
@@ -141,12 +253,14 @@ void braid_send_take_reply(struct braid_peer *peer, const struct braid_reply *re
 
 	if (reply->kind == BRAID_PAUSE || reply->kind == BRAID_RESUME)
 		peer->has_paused_us = reply->kind == BRAID_PAUSE;
+	else if (reply->kind == BRAID_REVOKE)
+		braid_keys_forget(peer, reply->ticket);
 	else if (reply->kind == BRAID_GRANT && is_requested && reply->length &&
 		 reply->length <= send->buffer.length)
 		take_grant(send, reply->length);
 	else if (reply->kind == BRAID_DONE &&
 		 (is_requested || (is_ours && send->state == BRAID_SEND_SENT)))
-		braid_send_finish(send, 0, NULL);
+		take_done(send, reply->error);
 	else if (reply->kind == BRAID_REFUSED && is_requested)
 		braid_send_finish(send, FI_EHOSTUNREACH,
 				  "the peer closed its endpoint without receiving this message");

@@ -4,12 +4,17 @@
 
 #include "ops/engine.h"
 
+/* In place of an error: the endpoint is closing, and nobody is to hear of the operation. */
+#define BRAID_DISCARDED (-1)
+
 enum braid_send_state {
+	BRAID_SEND_FENCED,    /* until all earlier ones have finished */
 	BRAID_SEND_QUEUED,    /* in the outbox, with nothing sent */
 	BRAID_SEND_STARTED,   /* in the outbox, with more to send */
 	BRAID_SEND_REQUESTED, /* awaiting a grant, or word that it was read */
 	BRAID_SEND_STREAMING,
-	BRAID_SEND_SENT, /* awaiting word that it arrived */
+	BRAID_SEND_SENT, /* awaiting word that it arrived, or a response */
+	BRAID_SEND_AWAY, /* on no list: a transfer or a receive will finish it */
 };
 
 struct braid_send {
@@ -21,9 +26,18 @@ struct braid_send {
 	size_t offset, end;
 	uint64_t flags;
 	void *context;
-	void *copy; /* of an injected payload */
+	void *copy; /* of an injected payload, or of operands */
 	struct braid_pinning *pinning;
 	struct braid_buffer buffer;
+};
+
+/* An access that we started. It travels as a send, unless it can go by RDMA. */
+struct braid_access {
+	struct braid_send send;
+	struct braid_access_head head;
+	struct braid_buffer result;
+	bool has_tried_rdma;
+	struct braid_transfer transfer;
 };
 
 /* What is known of a message once its first frame is here. */
@@ -52,8 +66,20 @@ struct braid_receive {
 	/* Once matched. */
 	struct braid_label label;
 	size_t offset;
-	struct braid_pull pull;
+
+	/* With BRAID_IS_PART: something of ours, which hears of the end in the application's stead.
+	 */
+	void (*finish)(struct braid_receive *receive, int error, const char *text);
+	/* With FI_MULTI_RECV. */
+	unsigned part_count;
+	int error;
+
+	struct braid_transfer pull;
 };
+
+/* Beside FI_* flags: a receive that is part of a multi-receive or of an access, named by `context`.
+ */
+#define BRAID_IS_PART (1ULL << 62)
 
 struct braid_queued_reply {
 	struct braid_list link;
@@ -74,11 +100,77 @@ static inline size_t braid_receive_length(const struct braid_receive *receive)
 	return braid_min(receive->label.length, receive->buffer.length);
 }
 
+static inline struct braid_access *braid_access_of(const struct braid_send *send)
+{
+	return send->envelope.flags & BRAID_IS_ACCESS
+		       ? container_of(send, struct braid_access, send)
+		       : NULL;
+}
+
+/* A poll can find that a peer is another one. */
+static inline struct braid_peer *braid_peer_follow(struct braid_peer *peer)
+{
+	return peer && peer->channel.twin
+		       ? container_of(peer->channel.twin, struct braid_peer, channel)
+		       : peer;
+}
+
+/* names.c */
+void braid_merge_peer(struct braid_channel *channel);
+
 /* send.c */
-/* `error` is positive or 0. Returns whether the application will hear of it. */
+/* Polls if the peer is busy. Returns 1 if it can take one more, or else the call's result. */
+ssize_t braid_send_find_room(struct braid_peer **peer, uint64_t flags, void *context);
+/* Takes over a send that has its peer, flags, context, buffer and envelope. */
+ssize_t braid_send_start(struct braid_send *send, const struct braid_buffer *appendix);
+/* Chooses between eager payload and a request, and takes a ticket if need be. */
+bool braid_send_choose_protocol(struct braid_send *send);
+/* Puts it in its peer's outbox, or behind a fence. */
+void braid_send_queue(struct braid_send *send);
+/* Takes it off its list, and puts it on `list` unless that is NULL. */
+void braid_send_move(struct braid_send *send, enum braid_send_state state, struct braid_list *list);
+/* `error` is positive, 0 or BRAID_DISCARDED. Returns whether the application will hear of it. */
 bool braid_send_finish(struct braid_send *send, int error, const char *text);
-void braid_send_discard(struct braid_send *send);
 void braid_send_take_reply(struct braid_peer *peer, const struct braid_reply *reply);
+
+/* access.c */
+/* False if it must go by frames. */
+bool braid_access_try_rdma(struct braid_access *access);
+void braid_access_take_response(const struct braid_label *label, const char *bytes);
+
+/* service.c */
+void braid_service_open_pool(struct braid_engine *engine, size_t keep_bytes);
+void braid_serve(const struct braid_label *label, const struct braid_access_head *head,
+		 const char *bytes);
+void braid_service_finish_response(struct braid_send *response, int error);
+
+/* keys.c */
+/* Gives the peer this area's RDMA keys, if it could use them and lacks them. */
+void braid_keys_lend(struct braid_peer *peer, struct braid_area *area);
+/* Writes the BRAID_KEY frame, and returns its size: 0 if there is nothing to give after all. */
+size_t braid_keys_describe(struct braid_peer *peer, uint64_t key, struct braid_key *frame);
+void braid_keys_take(struct braid_peer *peer, const char *frame, size_t size);
+/* Says how RDMA reaches the range. False if we hold no key that allows it. */
+bool braid_keys_find(struct braid_peer *peer, const struct fi_rma_iov *range, bool is_write,
+		     struct braid_source *source);
+void braid_keys_forget(struct braid_peer *peer, uint64_t key);
+void braid_keys_forget_all(struct braid_peer *peer);
+
+/* multi.c */
+/* Gives a message a part of a multi-receive. False if that was too full, and is now unlisted. */
+bool braid_multi_match(struct braid_receive *whole, const struct braid_label *label,
+		       const char *bytes);
+/* Takes no more messages, and reports that once its parts have finished. */
+void braid_multi_release(struct braid_engine *engine, struct braid_receive *whole, int error);
+
+/* receive.c */
+/* Matches it with the messages that are here, or else lists it. */
+void braid_receive_post(struct braid_engine *engine, struct braid_peer *source,
+			struct braid_receive *receive);
+/* A receive with BRAID_IS_PART. NULL, with the channel failed, if memory is short. */
+struct braid_receive *braid_receive_part(struct braid_peer *peer, void *whole,
+					 const struct braid_buffer *buffer,
+					 void (*finish)(struct braid_receive *, int, const char *));
 
 /* pump.c */
 /* Sends what the channel has room for, and returns the number of steps made. */
@@ -88,11 +180,12 @@ void braid_queue_reply(struct braid_peer *peer, struct braid_reply reply);
 /* arrival.c */
 void braid_take_frame(void *channel, const char *frame, size_t size);
 void braid_reject_frame(struct braid_peer *peer);
+void braid_give_up_for_memory(struct braid_peer *peer);
 
 /* unexpected.c */
 void braid_message_keep(const struct braid_label *label, const char *bytes);
 struct braid_message *braid_message_find(struct braid_engine *engine, struct braid_peer *source,
-					 const struct braid_operation *operation);
+					 const struct braid_receive *receive);
 void braid_message_note_whole(struct braid_message *message);
 void braid_message_refuse(const struct braid_label *label);
 void braid_message_unlist(struct braid_message *message);
@@ -104,9 +197,14 @@ void braid_receive_match(struct braid_receive *receive, const struct braid_label
 			 const char *bytes);
 void braid_receive_take_more(struct braid_peer *peer, const char *bytes, size_t size);
 void braid_receive_take_data(struct braid_peer *peer, const char *bytes, size_t size);
+/* `error` is positive or BRAID_DISCARDED. */
 void braid_receive_fail(struct braid_engine *engine, struct braid_receive *receive, int error,
 			const char *text);
-void braid_receive_discard(struct braid_engine *engine, struct braid_receive *receive);
+/* Tells the sender and the application of the end. Returns the completion, if there is one. */
+struct braid_completion *braid_receive_report(struct braid_engine *engine,
+					      const struct braid_receive *receive, int error,
+					      const char *text);
+void braid_reply_done(const struct braid_label *label, int error);
 
 BRAID_INLINE struct fi_cq_tagged_entry
 braid_receive_entry(void *context, const struct braid_label *label, size_t length)

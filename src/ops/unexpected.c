@@ -17,9 +17,7 @@ void braid_message_note_whole(struct braid_message *message)
 	struct braid_peer *source = message->label.source;
 
 	source->filling_message = NULL;
-	if (message->label.ticket)
-		braid_queue_reply(source, (struct braid_reply){.kind = BRAID_DONE,
-							       .ticket = message->label.ticket});
+	braid_reply_done(&message->label, 0);
 	message->label.ticket = 0;
 }
 
@@ -43,7 +41,7 @@ void braid_message_keep(const struct braid_label *label, const char *bytes)
 	struct braid_message *message =
 		malloc(sizeof(*message) + braid_max(payload_size(label), label->arrived));
 	if (unlikely(!message)) {
-		braid_channel_fail(&peer->channel, "was given up: this process is out of memory");
+		braid_give_up_for_memory(peer);
 		return;
 	}
 	message->label = *label;
@@ -64,25 +62,25 @@ void braid_message_keep(const struct braid_label *label, const char *bytes)
 	}
 }
 
-static bool matches(const struct braid_message *message, const struct braid_operation *operation)
+static bool matches(const struct braid_message *message, const struct braid_receive *receive)
 {
-	return !((message->label.tag ^ operation->tag) & ~operation->ignore);
+	return !((message->label.tag ^ receive->tag) & ~receive->ignore);
 }
 
 struct braid_message *braid_message_find(struct braid_engine *engine, struct braid_peer *source,
-					 const struct braid_operation *operation)
+					 const struct braid_receive *receive)
 {
-	unsigned set = (operation->flags & FI_TAGGED) != 0;
+	unsigned set = (receive->flags & FI_TAGGED) != 0;
 
 	if (source) {
 		braid_list_each (struct braid_message, message, &source->queues[set].unexpected,
 				 source_link)
-			if (matches(message, operation))
+			if (matches(message, receive))
 				return message;
 		return NULL;
 	}
 	braid_list_each (struct braid_message, message, &engine->queues[set].unexpected, link)
-		if (matches(message, operation))
+		if (matches(message, receive))
 			return message;
 	return NULL;
 }

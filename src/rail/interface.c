@@ -15,6 +15,15 @@ static bool address_of(const struct ifaddrs *interface, struct braid_ip *ip)
 	return interface->ifa_addr && braid_ip_from_sockaddr(interface->ifa_addr, ip);
 }
 
+/* A link-local IPv6 address is useless without a scope, which has no meaning to a peer. */
+static bool is_usable(const struct ifaddrs *interface, struct braid_ip *ip)
+{
+	const unsigned live = IFF_UP | IFF_RUNNING;
+
+	return (interface->ifa_flags & live) == live && address_of(interface, ip) &&
+	       (braid_ip_is_v4(ip) || !braid_ip_is_link_local(ip));
+}
+
 unsigned braid_interface_subnet_bits(const struct ifaddrs *interfaces, const struct braid_ip *ip)
 {
 	struct braid_ip address, mask;
@@ -31,6 +40,22 @@ unsigned braid_interface_subnet_bits(const struct ifaddrs *interfaces, const str
 		return bits;
 	}
 	return braid_ip_is_v4(ip) ? BRAID_IP_BITS - 8 : 64;
+}
+
+struct braid_ip braid_interface_main_ip(bool is_v4)
+{
+	struct braid_ip best, ip;
+	struct ifaddrs *interfaces;
+
+	braid_ip_parse(is_v4 ? "127.0.0.1" : "::1", &best);
+	if (getifaddrs(&interfaces))
+		return best;
+	for (const struct ifaddrs *at = interfaces; at && braid_ip_is_loopback(&best);
+	     at = at->ifa_next)
+		if (is_usable(at, &ip) && braid_ip_is_v4(&ip) == is_v4)
+			best = ip;
+	freeifaddrs(interfaces);
+	return best;
 }
 
 static int largest_datagram(const struct ifaddrs *interface)
@@ -59,11 +84,8 @@ static void consider(struct braid_discovery *discovery, const struct ifaddrs *in
 {
 	struct braid_rail rail = {.locator.kind = BRAID_RAIL_UDP};
 	struct braid_ip *ip = &rail.locator.ip;
-	const unsigned live = IFF_UP | IFF_RUNNING;
 
-	/* A link-local IPv6 address is useless without a scope, which has no meaning to a peer. */
-	if ((interface->ifa_flags & live) != live || !address_of(interface, ip) ||
-	    (!braid_ip_is_v4(ip) && braid_ip_is_link_local(ip)))
+	if (!is_usable(interface, ip))
 		return;
 	snprintf(rail.name, sizeof(rail.name), "%s", interface->ifa_name);
 	snprintf(rail.interface, sizeof(rail.interface), "%s", interface->ifa_name);

@@ -67,6 +67,9 @@ struct braid_rails {
 void braid_rails_open(struct braid_rails *rails, const struct braid_settings *settings);
 void braid_rails_close(struct braid_rails *rails);
 
+/* The first address of this host that others may reach, or else its loopback address. */
+struct braid_ip braid_interface_main_ip(bool is_v4);
+
 /* Whether the two speak the same protocol, and whether they need no router between them. */
 bool braid_rail_can_address(const struct braid_rail *rail, const struct braid_locator *remote);
 bool braid_rail_shares_subnet(const struct braid_rail *rail, const struct braid_locator *remote);

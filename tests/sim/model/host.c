@@ -12,7 +12,7 @@
 struct braid_ticker {
 	struct sim_event event;
 	struct sim_process *process;
-	uint64_t (*tick)(void *);
+	braid_tick_fn *tick;
 	void *argument;
 };
 
@@ -64,6 +64,17 @@ void braid_host_fence_threads(void)
 	SIM_REQUIRE(braid_host_can_fence_threads(), "fenced threads on a host that cannot");
 }
 
+void braid_host_await_change(atomic_uint *word, unsigned seen, uint64_t limit_ns)
+{
+	for (uint64_t start_ns = sim_now(); *word == seen && sim_now() - start_ns < limit_ns;)
+		sim_sleep(LONGEST_WAKE_UP_NS);
+}
+
+void braid_host_announce_change(atomic_uint *word)
+{
+	(void)word;
+}
+
 static void run_tick(struct sim_event *event)
 {
 	struct braid_ticker *ticker = SIM_CONTAINER(event, struct braid_ticker, event);
@@ -77,12 +88,13 @@ static void run_tick(struct sim_event *event)
 		return;
 	}
 	sim_act_as(process);
-	uint64_t sleep_ns = ticker->tick(ticker->argument);
+	struct braid_nap nap = {0};
+	ticker->tick(ticker->argument, &nap);
 	sim_act_as(NULL);
-	sim_schedule(event, sim_now() + sleep_ns + 1 + sim_below(LONGEST_WAKE_UP_NS));
+	sim_schedule(event, sim_now() + nap.duration_ns + 1 + sim_below(LONGEST_WAKE_UP_NS));
 }
 
-struct braid_ticker *braid_host_start_ticker(uint64_t (*tick)(void *), void *argument)
+struct braid_ticker *braid_host_start_ticker(braid_tick_fn *tick, void *argument)
 {
 	struct braid_ticker *ticker = sim_allocate(sizeof(*ticker));
 
@@ -90,6 +102,12 @@ struct braid_ticker *braid_host_start_ticker(uint64_t (*tick)(void *), void *arg
 	ticker->process->held[SIM_TICKER]++;
 	sim_schedule(&ticker->event, sim_now() + sim_below(LONGEST_WAKE_UP_NS));
 	return ticker;
+}
+
+void braid_host_rouse_ticker(struct braid_ticker *ticker)
+{
+	sim_cancel(&ticker->event);
+	sim_schedule(&ticker->event, sim_now() + 1 + sim_below(LONGEST_WAKE_UP_NS));
 }
 
 void braid_host_stop_ticker(struct braid_ticker *ticker)

@@ -1,17 +1,74 @@
 /* Completion queues. Polling one is what frees a queue pair's send slots. */
+#include <fcntl.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 #include "tests/sim/verbs/objects.h"
+
+/* A channel serves one queue. Its descriptor is real, and counts that queue's events. */
+struct sim_channel {
+	struct ibv_comp_channel verbs;
+	struct sim_cq *cq;
+};
+
+struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
+{
+	struct sim_channel *channel = sim_allocate(sizeof(*channel));
+
+	channel->verbs =
+		(struct ibv_comp_channel){context, eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE), 0};
+	sim_context_of(context)->children++;
+	return &channel->verbs;
+}
+
+int ibv_destroy_comp_channel(struct ibv_comp_channel *verbs)
+{
+	SIM_REQUIRE(!((struct sim_channel *)verbs)->cq, "destroyed a channel that a CQ still uses");
+	sim_context_of(verbs->context)->children--;
+	close(verbs->fd);
+	free(verbs);
+	return 0;
+}
+
+int sim_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
+{
+	SIM_REQUIRE(verbs->channel && !solicited_only, "armed a CQ in a way that is not modelled");
+	((struct sim_cq *)verbs)->is_armed = true;
+	return 0;
+}
+
+int ibv_get_cq_event(struct ibv_comp_channel *verbs, struct ibv_cq **notified, void **context)
+{
+	struct sim_cq *cq = ((struct sim_channel *)verbs)->cq;
+	eventfd_t one;
+
+	SIM_REQUIRE(fcntl(verbs->fd, F_GETFL) & O_NONBLOCK, "ibv_get_cq_event could block");
+	if (eventfd_read(verbs->fd, &one))
+		return -1;
+	cq->unacked_events++;
+	*notified = &cq->verbs;
+	*context = cq->verbs.cq_context;
+	return 0;
+}
+
+void ibv_ack_cq_events(struct ibv_cq *verbs, unsigned count)
+{
+	((struct sim_cq *)verbs)->unacked_events -= count;
+}
 
 struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
 			     struct ibv_comp_channel *channel, int comp_vector)
 {
-	SIM_REQUIRE(!channel && !comp_vector, "completion channels are not modelled");
+	SIM_REQUIRE(!comp_vector, "completion vectors are not modelled");
 	if (cqe < 1 || cqe > sim_context_of(context)->device->limits.max_cqe)
 		return sim_refuse(EINVAL);
 
 	struct sim_cq *cq = sim_allocate(sizeof(*cq));
-	cq->verbs = (struct ibv_cq){.context = context, .cq_context = cq_context, .cqe = cqe};
+	cq->verbs = (struct ibv_cq){
+		.context = context, .cq_context = cq_context, .cqe = cqe, .channel = channel};
+	if (channel)
+		((struct sim_channel *)channel)->cq = cq;
 	sim_context_of(context)->children++;
 	return &cq->verbs;
 }
@@ -21,6 +78,9 @@ int ibv_destroy_cq(struct ibv_cq *verbs)
 	struct sim_cq *cq = (struct sim_cq *)verbs;
 
 	SIM_REQUIRE(!cq->users, "destroyed a CQ that a queue pair still uses");
+	SIM_REQUIRE(!cq->unacked_events, "destroyed a CQ with an unacked event, which blocks");
+	if (verbs->channel)
+		((struct sim_channel *)verbs->channel)->cq = NULL;
 	sim_context_of(verbs->context)->children--;
 	sim_queue_free(&cq->completions);
 	free(cq);
@@ -55,6 +115,9 @@ void sim_complete(struct sim_qp *qp, struct sim_completion completion)
 	if (queued->verbs.status != IBV_WC_SUCCESS)
 		spoil(&queued->verbs);
 	sim_queue_push(&cq->completions, queued);
+	if (cq->is_armed)
+		eventfd_write(cq->verbs.channel->fd, 1);
+	cq->is_armed = false;
 	sim_stir(qp->context->owner);
 }
 

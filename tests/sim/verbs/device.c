@@ -40,6 +40,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 	context->verbs = (struct ibv_context){
 		.device = device,
 		.ops = {.poll_cq = sim_poll_cq,
+			.req_notify_cq = sim_req_notify_cq,
 			.post_send = sim_post_send,
 			.post_recv = sim_post_recv,
 			.post_srq_recv = sim_post_srq_recv},

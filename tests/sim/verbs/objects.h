@@ -71,6 +71,8 @@ struct sim_completion {
 
 struct sim_cq {
 	struct ibv_cq verbs;
+	bool is_armed;
+	unsigned unacked_events;
 	struct sim_queue completions;
 	int users;
 };
@@ -185,6 +187,7 @@ uint64_t sim_wire_send(struct sim_wire *wire, const struct sim_path *path, uint3
 /* completion.c */
 void sim_complete(struct sim_qp *qp, struct sim_completion completion);
 void sim_cq_forget(struct ibv_cq *cq, struct sim_qp *qp);
+int sim_req_notify_cq(struct ibv_cq *verbs, int solicited_only);
 int sim_poll_cq(struct ibv_cq *cq, int capacity, struct ibv_wc *completions);
 
 /* receive.c */

@@ -1,0 +1,189 @@
+/*
+ * Finds a peer's channel by id, by rank or by door. A channel that is made for a rank or a door
+ * learns the id later, and gives way if that id already has a channel.
+ */
+#include "channel/remote.h"
+
+bool braid_hub_has_in_job(const struct braid_hub *hub, const struct braid_record *record)
+{
+	return record->job && record->job == hub->self.job;
+}
+
+static uint64_t rank_key(const struct braid_record *record)
+{
+	return (uint64_t)record->rank << 16 | record->index;
+}
+
+uint64_t braid_door_key(const struct braid_door *door)
+{
+	return braid_hash(braid_hash(BRAID_HASH_START, &door->ip, sizeof(door->ip)), &door->port,
+			  sizeof(door->port));
+}
+
+static struct braid_channel *look_up(const struct braid_map *map, uint64_t key)
+{
+	struct braid_channel *channel = braid_map_get(map, key);
+
+	return channel && channel->twin ? channel->twin : channel;
+}
+
+/* Ports are reused, so a door leads to its latest owner; but one that is being asked keeps it. */
+static int list_door(struct braid_channel *channel)
+{
+	struct braid_map *by_door = &channel->hub->by_door;
+
+	if (!channel->record->has_door)
+		return 0;
+
+	uint64_t key = braid_door_key(&channel->record->door);
+	const struct braid_channel *other = braid_map_get(by_door, key);
+	if (other && !other->record->id && !braid_channel_has_ended(other))
+		return 0;
+	braid_map_remove(by_door, key);
+	return braid_map_put(by_door, key, channel);
+}
+
+/* Replaces a rank or a door by an address, or any of those by a whole record. */
+static int learn(struct braid_channel *channel, const struct braid_record *record)
+{
+	const struct braid_record *known = channel->record;
+
+	if (known->is_whole || !record->id || (known->id && !record->is_whole))
+		return 0;
+
+	struct braid_record *copy = braid_record_copy(record);
+	if (!copy || (!known->id && braid_map_put(&channel->hub->by_id, record->id, channel))) {
+		free(copy);
+		return -FI_ENOMEM;
+	}
+	free(channel->record);
+	channel->record = copy;
+	channel->retry_at_ns = 0;
+	/* Unlisted, the door is asked when it is next named. */
+	(void)list_door(channel);
+	if (record->is_whole)
+		braid_channel_stop_fetching(channel);
+	if (channel->remote)
+		braid_path_review(channel->remote);
+	return 0;
+}
+
+static struct braid_channel *create(struct braid_hub *hub, const struct braid_record *record,
+				    bool takes_rank)
+{
+	struct braid_channel *channel = hub->upcalls.create(hub);
+
+	if (!channel)
+		return NULL;
+	*channel = (struct braid_channel){.hub = hub, .record = braid_record_copy(record)};
+	braid_list_init(&channel->link);
+	braid_list_init(&channel->active_link);
+	braid_list_init(&channel->ending_link);
+	if (!channel->record || (record->id && braid_map_put(&hub->by_id, record->id, channel)))
+		goto destroy;
+	if (takes_rank && braid_map_put(&hub->by_rank, rank_key(record), channel))
+		goto forget_id;
+	if (list_door(channel) && !record->id)
+		goto destroy;
+	braid_channel_schedule_visit(channel);
+	return channel;
+
+forget_id:
+	if (record->id)
+		braid_map_remove(&hub->by_id, record->id);
+destroy:
+	braid_channel_destroy(channel);
+	return NULL;
+}
+
+static struct braid_channel *channel_to_door(struct braid_hub *hub,
+					     const struct braid_record *record)
+{
+	struct braid_channel *channel = look_up(&hub->by_door, braid_door_key(&record->door));
+
+	if (channel && !braid_channel_has_ended(channel))
+		return channel;
+	channel = create(hub, record, false);
+	/* Asking now lets a receive that names the door match before we have sent anything. */
+	if (channel)
+		braid_door_knock(channel);
+	return channel;
+}
+
+/* The channel that was made for this record's door, if it still awaits the record. */
+static struct braid_channel *asking_for(const struct braid_hub *hub,
+					const struct braid_record *record)
+{
+	struct braid_channel *channel =
+		record->has_door ? look_up(&hub->by_door, braid_door_key(&record->door)) : NULL;
+
+	return channel && !channel->record->id && !braid_channel_has_ended(channel) ? channel
+										    : NULL;
+}
+
+static bool names_self(const struct braid_hub *hub, const struct braid_record *record)
+{
+	const struct braid_record *self = &hub->self;
+
+	if (record->id)
+		return record->id == self->id;
+	if (record->has_door)
+		return self->has_door &&
+		       braid_door_key(&record->door) == braid_door_key(&self->door);
+	return braid_hub_has_in_job(hub, record) && rank_key(record) == rank_key(self);
+}
+
+struct braid_channel *braid_channel_to(struct braid_hub *hub, const struct braid_record *record)
+{
+	if (names_self(hub, record))
+		record = &hub->self;
+	if (!record->id && record->has_door)
+		return channel_to_door(hub, record);
+
+	struct braid_channel *channel = braid_map_get(&hub->by_id, record->id);
+	bool takes_rank = braid_hub_has_in_job(hub, record);
+	if (!channel && takes_rank) {
+		channel = look_up(&hub->by_rank, rank_key(record));
+		/* A restarted process is a new peer, whatever its rank. */
+		if (channel && record->id && channel->record->id) {
+			channel = NULL;
+			takes_rank = false;
+		}
+	}
+	if (!channel)
+		channel = asking_for(hub, record);
+	if (!channel)
+		return create(hub, record, takes_rank);
+	return learn(channel, record) ? NULL : channel;
+}
+
+static void give_way(struct braid_channel *channel, struct braid_channel *twin)
+{
+	if (braid_channel_has_ended(twin)) {
+		braid_channel_fail(channel, "is gone: %s", braid_channel_epitaph(twin));
+		return;
+	}
+	channel->twin = twin;
+	channel->state = BRAID_CHANNEL_CLOSED;
+	channel->hub->upcalls.merged(channel);
+}
+
+void braid_channel_take_record(struct braid_channel *channel, const void *bytes, size_t size)
+{
+	const struct braid_record *known = channel->record;
+	struct braid_record record;
+	int error = braid_record_decode(&record, bytes, size);
+
+	if (error == -FI_ENOPROTOOPT)
+		braid_channel_fail(channel, "speaks wire version %u, and this process version %u",
+				   *(const uint8_t *)bytes, BRAID_WIRE_VERSION);
+	if (error || !record.id || (known->id && record.id != known->id) ||
+	    braid_channel_has_ended(channel))
+		return;
+
+	struct braid_channel *twin = braid_map_get(&channel->hub->by_id, record.id);
+	if (twin && twin != channel)
+		give_way(channel, twin);
+	else
+		learn(channel, &record);
+}

@@ -1,0 +1,157 @@
+#include "fabric/address.h"
+
+#include <netdb.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+
+#define URL_START "fi_sockaddr"
+#define URL_SIZE_MAX 300
+
+bool braid_format_is_served(uint32_t format)
+{
+	return format == BRAID_NATIVE_FORMAT || format == FI_SOCKADDR || format == FI_SOCKADDR_IN ||
+	       format == FI_SOCKADDR_IN6 || format == FI_ADDR_STR;
+}
+
+static int from_sockaddr(const void *bytes, size_t size, struct braid_record *record)
+{
+	union braid_sockaddr address = {0};
+
+	memcpy(&address, bytes, braid_min(size, sizeof(address)));
+	memset(record, 0, sizeof(*record));
+	record->has_door = braid_door_from_sockaddr(&address, &record->door);
+	return record->has_door ? 0 : -FI_EINVAL;
+}
+
+static int look_up(int family, const char *node, const char *service, uint64_t flags,
+		   struct braid_record *record)
+{
+	struct addrinfo hints = {.ai_flags = (flags & FI_SOURCE ? AI_PASSIVE : 0) |
+					     (flags & FI_NUMERICHOST ? AI_NUMERICHOST : 0),
+				 .ai_family = family,
+				 .ai_socktype = SOCK_DGRAM};
+	struct addrinfo *results;
+
+	/* getaddrinfo would cut a larger port to 16 bits. */
+	if ((service && strtoull(service, NULL, 10) > UINT16_MAX) ||
+	    getaddrinfo(node, service ? service : "0", &hints, &results))
+		return -FI_EINVAL;
+
+	/* Both ends must choose alike, and IPv4 is what most hosts have. */
+	const struct addrinfo *best = results;
+	for (const struct addrinfo *at = results; at && best->ai_family != AF_INET;
+	     at = at->ai_next)
+		if (at->ai_family == AF_INET)
+			best = at;
+
+	int error = from_sockaddr(best->ai_addr, best->ai_addrlen, record);
+	freeaddrinfo(results);
+	return error;
+}
+
+static bool is_url(const char *text)
+{
+	return text && !strncmp(text, URL_START, strlen(URL_START)) && strstr(text, "://");
+}
+
+/* fi_sockaddr_in://10.0.0.1:7000, fi_sockaddr_in6://[fd00::1]:7000 or fi_sockaddr://host:7000 */
+static int from_url(const char *url, uint64_t flags, struct braid_record *record)
+{
+	char text[URL_SIZE_MAX], *service = NULL;
+	int family = AF_UNSPEC;
+
+	if (!is_url(url) || snprintf(text, sizeof(text), "%s", url) >= (int)sizeof(text))
+		return -FI_EINVAL;
+
+	char *scheme_end = text + strlen(URL_START), *node = strstr(text, "://");
+	*node = '\0';
+	node += strlen("://");
+	if (*scheme_end && strcmp(scheme_end, "_in") != 0 && strcmp(scheme_end, "_in6") != 0)
+		return -FI_EINVAL;
+	if (*scheme_end)
+		family = strchr(scheme_end, '6') ? AF_INET6 : AF_INET;
+	node[strcspn(node, "/?")] = '\0';
+
+	char *after_node = *node == '[' ? strchr(node++, ']') : node;
+	if (!after_node)
+		return -FI_EINVAL;
+	if ((service = strchr(after_node, ':')))
+		*service++ = '\0';
+	if (*after_node == ']')
+		*after_node = '\0';
+	return look_up(family, *node ? node : NULL, service, flags, record);
+}
+
+int braid_address_resolve(uint32_t format, const char *node, const char *service, uint64_t flags,
+			  struct braid_record *record)
+{
+	if (is_url(node))
+		return service ? -FI_EINVAL : from_url(node, flags, record);
+	return look_up(format == FI_SOCKADDR_IN	   ? AF_INET
+		       : format == FI_SOCKADDR_IN6 ? AF_INET6
+						   : AF_UNSPEC,
+		       node, service, flags, record);
+}
+
+int braid_address_read(uint32_t format, const void *address, size_t *size,
+		       struct braid_record *record)
+{
+	size_t capacity = *size;
+	sa_family_t family = AF_UNSPEC;
+
+	if (format == BRAID_NATIVE_FORMAT) {
+		*size = BRAID_ADDRESS_SIZE;
+		return *size > capacity ? -FI_EINVAL : braid_record_decode(record, address, *size);
+	}
+	if (format == FI_ADDR_STR) {
+		*size = strnlen(address, braid_min(capacity, URL_SIZE_MAX)) + 1;
+		return *size > braid_min(capacity, URL_SIZE_MAX) ? -FI_EINVAL
+								 : from_url(address, 0, record);
+	}
+	if (capacity >= sizeof(family))
+		memcpy(&family, address, sizeof(family));
+
+	bool is_v6 = format == FI_SOCKADDR ? family == AF_INET6 : format == FI_SOCKADDR_IN6;
+	*size = is_v6 ? sizeof(struct sockaddr_in6) : sizeof(struct sockaddr_in);
+	if (*size > capacity || (family == AF_INET6 && !is_v6))
+		return -FI_EINVAL;
+	return from_sockaddr(address, *size, record);
+}
+
+size_t braid_address_write(uint32_t format, const struct braid_record *record,
+			   char address[BRAID_FORMATTED_SIZE_MAX])
+{
+	const struct braid_door *door = &record->door;
+	union braid_sockaddr socket_address;
+	struct braid_address native;
+	char ip[INET6_ADDRSTRLEN];
+
+	if (format == BRAID_NATIVE_FORMAT) {
+		braid_record_to_address(record, &native);
+		memcpy(address, &native, sizeof(native));
+		return sizeof(native);
+	}
+	if (format == FI_ADDR_STR)
+		return 1 + snprintf(address, BRAID_FORMATTED_SIZE_MAX,
+				    braid_ip_is_v4(&door->ip) ? URL_START "_in://%s:%u"
+							      : URL_START "_in6://[%s]:%u",
+				    braid_ip_format(&door->ip, ip), door->port);
+
+	size_t size = braid_ip_to_sockaddr(&door->ip, door->port, &socket_address);
+	memcpy(address, &socket_address, size);
+	return size;
+}
+
+void braid_address_hand_over(uint32_t format, const struct braid_record *record, void *address,
+			     size_t *size)
+{
+	char whole[BRAID_FORMATTED_SIZE_MAX];
+	size_t capacity = *size;
+
+	*size = braid_address_write(format, record, whole);
+	if (capacity)
+		memcpy(address, whole, braid_min(capacity, *size));
+}

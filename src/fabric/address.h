@@ -1,0 +1,30 @@
+/* Address formats: braid's own, and those that name an endpoint's door by host and port. */
+#ifndef BRAID_FABRIC_ADDRESS_H
+#define BRAID_FABRIC_ADDRESS_H
+
+#include "channel/record.h"
+
+#define BRAID_NATIVE_FORMAT FI_FORMAT_UNSPEC
+#define BRAID_FORMATTED_SIZE_MAX 80
+
+bool braid_format_is_served(uint32_t format);
+
+/*
+ * Reads an address of at most `*size` bytes, and sets `*size` to its length even if it is bad.
+ * -FI_EINVAL if so, or -FI_ENOPROTOOPT if it is braid's own but of another version.
+ */
+int braid_address_read(uint32_t format, const void *address, size_t *size,
+		       struct braid_record *record);
+/* Returns the length. In a format other than braid's own, the record must have a door. */
+size_t braid_address_write(uint32_t format, const struct braid_record *record,
+			   char address[BRAID_FORMATTED_SIZE_MAX]);
+/* Copies what fits in `*size` bytes, and sets `*size` to the whole length. */
+void braid_address_hand_over(uint32_t format, const struct braid_record *record, void *address,
+			     size_t *size);
+
+/* Looks up a host and port, as getaddrinfo(3) does. `flags` may hold FI_SOURCE and FI_NUMERICHOST.
+ */
+int braid_address_resolve(uint32_t format, const char *node, const char *service, uint64_t flags,
+			  struct braid_record *record);
+
+#endif

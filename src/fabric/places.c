@@ -1,0 +1,91 @@
+#include "fabric/places.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "fabric/address.h"
+#include "link/socket.h"
+
+struct place {
+	bool is_known;
+	struct braid_record record;
+};
+
+static bool read_hint(uint32_t format, const void *address, size_t size, struct place *place)
+{
+	if (!address)
+		return true;
+	/* Programs often give a socket address and leave the format open. */
+	if (format == BRAID_NATIVE_FORMAT && size < BRAID_ADDRESS_SIZE)
+		format = FI_SOCKADDR;
+	return place->is_known = !braid_address_read(format, address, &size, &place->record);
+}
+
+static bool is_ours(const struct braid_record *source)
+{
+	int probe = source->has_door ? braid_socket_open(&source->door.ip, &(uint16_t){0}) : -1;
+
+	if (probe >= 0)
+		close(probe);
+	return probe >= 0;
+}
+
+static void choose_source(uint32_t format, const struct place *destination, struct place *source)
+{
+	const struct braid_record *peer = &destination->record;
+	struct braid_ip *ip = &source->record.door.ip;
+
+	if (source->is_known || (format == BRAID_NATIVE_FORMAT && !peer->has_door))
+		return;
+	source->is_known = source->record.has_door = true;
+	if (!peer->has_door || !braid_socket_find_source(&peer->door.ip, ip))
+		*ip = braid_interface_main_ip(peer->has_door ? braid_ip_is_v4(&peer->door.ip)
+							     : format != FI_SOCKADDR_IN6);
+}
+
+static bool hand_over(uint32_t format, const struct place *place, void **address, size_t *size)
+{
+	if (!place->is_known)
+		return true;
+	*address = malloc(BRAID_FORMATTED_SIZE_MAX);
+	if (*address)
+		*size = braid_address_write(format, &place->record, *address);
+	return *address;
+}
+
+int braid_fill_places(struct fi_info *answer, const char *node, const char *service, uint64_t flags,
+		      const struct fi_info *hints)
+{
+	uint32_t format = hints ? hints->addr_format : BRAID_NATIVE_FORMAT;
+	struct place source = {0}, destination = {0};
+	struct place *named = !node && !service ? NULL : flags & FI_SOURCE ? &source : &destination;
+
+	if (named && !(named->is_known = !braid_address_resolve(format, node, service, flags,
+								&named->record))) {
+		braid_info("cannot resolve node %s, service %s\n", node ? node : "(none)",
+			   service ? service : "(none)");
+		return -FI_ENODATA;
+	}
+	if (hints && ((named != &source &&
+		       !read_hint(format, hints->src_addr, hints->src_addrlen, &source)) ||
+		      (named != &destination &&
+		       !read_hint(format, hints->dest_addr, hints->dest_addrlen, &destination)))) {
+		braid_info("an address in the hints is not of their format\n");
+		return -FI_ENODATA;
+	}
+	if (source.is_known && !is_ours(&source.record)) {
+		braid_info("the source address is not one of this host's\n");
+		return -FI_ENODATA;
+	}
+	choose_source(format, &destination, &source);
+	if (format == FI_SOCKADDR)
+		format = braid_ip_is_v4(&source.record.door.ip) ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
+	answer->addr_format = format;
+	return hand_over(format, &source, &answer->src_addr, &answer->src_addrlen) &&
+			       hand_over(format, &destination, &answer->dest_addr,
+					 &answer->dest_addrlen)
+		       ? 0
+		       : -FI_ENOMEM;
+}

@@ -1,0 +1,129 @@
+/* Poll sets: one poll of the domain, and a list of the queues and counters that have news. */
+#include "fabric/progress.h"
+#include "fabric/unsupported.h"
+
+struct poll_set {
+	struct fid_poll fid;
+	struct braid_domain *domain;
+	struct braid_list members;
+};
+
+struct member {
+	struct braid_list link;
+	struct fid *object;
+	unsigned *users;
+};
+
+static bool has_news(struct fid *object)
+{
+	if (object->fclass == FI_CLASS_CQ)
+		return container_of(object, struct braid_cq, fid.fid)->completions.count;
+	return braid_cntr_take_news(container_of(object, struct braid_cntr, fid.fid));
+}
+
+static int poll_members(struct fid_poll *fid, void **contexts, int limit)
+{
+	struct poll_set *set = container_of(fid, struct poll_set, fid);
+	int count = 0;
+
+	braid_lock(&set->domain->lock);
+
+	bool is_idle = braid_domain_poll_for_caller(set->domain);
+	braid_list_each (struct member, member, &set->members, link)
+		if (count < limit && has_news(member->object))
+			contexts[count++] = member->object->context;
+	braid_unlock(&set->domain->lock);
+	if (is_idle)
+		braid_domain_rest(set->domain);
+	return count;
+}
+
+/* NULL unless it is a queue or a counter of this domain. */
+static unsigned *users_of(struct fid *object, const struct braid_domain *domain)
+{
+	struct braid_cntr *cntr = container_of(object, struct braid_cntr, fid.fid);
+	struct braid_cq *cq = container_of(object, struct braid_cq, fid.fid);
+
+	if (object->fclass == FI_CLASS_CQ && cq->domain == domain)
+		return &cq->users;
+	return object->fclass == FI_CLASS_CNTR && cntr->domain == domain ? &cntr->users : NULL;
+}
+
+static int add(struct fid_poll *fid, struct fid *object, uint64_t flags)
+{
+	struct poll_set *set = container_of(fid, struct poll_set, fid);
+	unsigned *users = object ? users_of(object, set->domain) : NULL;
+
+	if (flags || !users)
+		return -FI_EINVAL;
+
+	struct member *member = malloc(sizeof(*member));
+	if (!member)
+		return -FI_ENOMEM;
+	*member = (struct member){.object = object, .users = users};
+	braid_lock_for_control(&set->domain->lock);
+	braid_list_append(&set->members, &member->link);
+	++*users;
+	braid_lock_stand_down(&set->domain->lock);
+	return 0;
+}
+
+static void dismiss(struct member *member)
+{
+	--*member->users;
+	braid_list_remove(&member->link);
+	free(member);
+}
+
+/* All of them if `object` is NULL. */
+static int dismiss_members(struct poll_set *set, const struct fid *object)
+{
+	int error = -FI_EINVAL;
+
+	braid_lock_for_control(&set->domain->lock);
+	braid_list_each_safe (struct member, member, &set->members, link) {
+		if (!object || member->object == object) {
+			dismiss(member);
+			error = 0;
+		}
+	}
+	braid_lock_stand_down(&set->domain->lock);
+	return error;
+}
+
+static int remove_member(struct fid_poll *fid, struct fid *object, uint64_t flags)
+{
+	return flags || !object ? -FI_EINVAL
+				: dismiss_members(container_of(fid, struct poll_set, fid), object);
+}
+
+static int close_set(struct fid *fid)
+{
+	struct poll_set *set = container_of(fid, struct poll_set, fid.fid);
+
+	dismiss_members(set, NULL);
+	braid_domain_release(set->domain, NULL);
+	free(set);
+	return 0;
+}
+
+int braid_poll_open(struct fid_domain *domain, struct fi_poll_attr *attributes,
+		    struct fid_poll **opened)
+{
+	static struct fi_ops generic_ops =
+		BRAID_GENERIC_OPS(close_set, BRAID_NO_BIND, BRAID_NO_CONTROL);
+	static struct fi_ops_poll ops = {sizeof(ops), poll_members, add, remove_member};
+
+	if (attributes && attributes->flags)
+		return -FI_EINVAL;
+
+	struct poll_set *set = calloc(1, sizeof(*set));
+	if (!set)
+		return -FI_ENOMEM;
+	set->fid = (struct fid_poll){{FI_CLASS_POLL, NULL, &generic_ops}, &ops};
+	set->domain = container_of(domain, struct braid_domain, fid);
+	braid_list_init(&set->members);
+	braid_domain_hold(set->domain);
+	*opened = &set->fid;
+	return 0;
+}

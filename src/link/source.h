@@ -1,0 +1,40 @@
+/* Memory that a peer may reach directly, as its owner describes it on the wire. */
+#ifndef BRAID_LINK_SOURCE_H
+#define BRAID_LINK_SOURCE_H
+
+#include "base/buffer.h"
+
+/* The most rails that serve one peer at a time. */
+#define BRAID_LANE_MAX 8
+
+/* Crosses the wire cut to `rail_count` entries. With none, it is for a peer on the same node. */
+struct braid_source {
+	uint8_t span_count; /* 0: nowhere */
+	uint8_t rail_count;
+	uint8_t unused[6];
+	struct braid_span {
+		uint64_t address, length;
+	} spans[BRAID_IOV_LIMIT];
+	struct braid_rail_keys {
+		uint32_t rail; /* the owner's */
+		uint32_t keys[BRAID_IOV_LIMIT];
+	} rails[BRAID_LANE_MAX];
+};
+
+static inline size_t braid_source_size(const struct braid_source *source)
+{
+	return offsetof(struct braid_source, rails) +
+	       source->rail_count * sizeof(struct braid_rail_keys);
+}
+
+/* False if the bytes are not exactly one source. */
+bool braid_source_decode(struct braid_source *source, const void *bytes, size_t size,
+			 uint64_t *length);
+/* Describes a buffer, with no keys. */
+void braid_source_from_buffer(struct braid_source *source, const struct braid_buffer *buffer);
+/* The spans as a buffer in the owner's address space. */
+void braid_source_to_buffer(const struct braid_source *source, struct braid_buffer *buffer);
+/* NULL if the owner gave none for this rail. */
+const uint32_t *braid_source_keys(const struct braid_source *source, unsigned rail);
+
+#endif

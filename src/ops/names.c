@@ -1,0 +1,86 @@
+/* The application's names for peers, and what happens when two peers turn out to be one. */
+#include "ops/state.h"
+
+static bool make_room(struct braid_engine *engine, fi_addr_t name)
+{
+	size_t capacity = braid_max(braid_max(2 * engine->name_capacity, name + 1), 64);
+	struct braid_peer **named = calloc(capacity, sizeof(struct braid_peer *));
+
+	if (!named)
+		return false;
+	braid_copy(named, engine->named, engine->name_capacity * sizeof(struct braid_peer *));
+	free(engine->named);
+	engine->named = named;
+	engine->name_capacity = capacity;
+	return true;
+}
+
+static void give_name(struct braid_engine *engine, struct braid_peer *peer, fi_addr_t name)
+{
+	engine->named[name] = peer;
+	if (engine->bound.reports_sources && peer->name == FI_ADDR_NOTAVAIL)
+		peer->name = name;
+}
+
+struct braid_peer *braid_engine_name(struct braid_engine *engine, fi_addr_t name,
+				     const struct braid_record *record)
+{
+	if (name >= engine->name_capacity && !make_room(engine, name))
+		return NULL;
+
+	struct braid_channel *channel = braid_channel_to(&engine->hub, record);
+	if (!channel)
+		return NULL;
+	give_name(engine, container_of(channel, struct braid_peer, channel), name);
+	return engine->named[name];
+}
+
+static void rename_all(struct braid_engine *engine, const struct braid_peer *from,
+		       struct braid_peer *to)
+{
+	for (fi_addr_t name = 0; name < engine->name_capacity; name++)
+		if (engine->named[name] == from)
+			give_name(engine, to, name);
+}
+
+void braid_engine_forget_name(struct braid_engine *engine, fi_addr_t name)
+{
+	struct braid_peer *peer = name < engine->name_capacity ? engine->named[name] : NULL;
+
+	if (!peer)
+		return;
+	engine->named[name] = NULL;
+	if (peer->name == name) {
+		peer->name = FI_ADDR_NOTAVAIL;
+		rename_all(engine, peer, peer);
+	}
+}
+
+static void hand_over_sends(struct braid_list *sends, struct braid_peer *twin)
+{
+	struct braid_send *send;
+
+	while ((send = braid_list_first(sends, struct braid_send, link))) {
+		braid_send_move(send, BRAID_SEND_AWAY, NULL);
+		send->peer = twin;
+		braid_send_queue(send);
+	}
+}
+
+void braid_merge_peer(struct braid_channel *channel)
+{
+	struct braid_peer *peer = container_of(channel, struct braid_peer, channel);
+	struct braid_peer *twin = braid_peer_follow(peer);
+	struct braid_engine *engine = braid_engine_of(peer);
+	struct braid_receive *receive;
+
+	rename_all(engine, peer, twin);
+	hand_over_sends(&peer->outbox, twin);
+	hand_over_sends(&peer->fenced, twin);
+	twin->access_count += peer->access_count;
+	peer->access_count = peer->unfenced_count = 0;
+	for (unsigned set = 0; set < 2; set++)
+		while ((receive = braid_list_pop(&peer->queues[set].posted, struct braid_receive,
+						 link)))
+			braid_receive_post(engine, twin, receive);
+}
