@@ -99,8 +99,8 @@ static void unknown_options_are_refused(void)
 static void what_is_not_offered_fails_cleanly(void)
 {
 	struct node *node = node_join();
-	struct fi_cntr_attr counter_attributes = {0};
-	struct fi_cq_attr waiting = {.format = FI_CQ_FORMAT_TAGGED, .wait_obj = FI_WAIT_FD};
+	struct fi_cntr_attr counter_attributes = {.wait_obj = FI_WAIT_MUTEX_COND};
+	struct fi_cq_attr waiting = {.format = FI_CQ_FORMAT_TAGGED, .wait_obj = FI_WAIT_SET};
 	struct fi_cq_tagged_entry entry;
 	struct fid_cntr *counter;
 	struct fid_cq *cq;
@@ -115,7 +115,7 @@ static void what_is_not_offered_fails_cleanly(void)
 	CHECK(fi_cq_open(node->domain, &waiting, &cq, NULL) < 0);
 	CHECK(fi_cq_sread(node->cq, &entry, 1, NULL, 0) < 0);
 	CHECK(fi_inject_write(node->ep, &count, sizeof(count), 0, 0, 0) < 0);
-	CHECK(fi_atomicvalid(node->ep, FI_UINT64, FI_SUM, &count) < 0);
+	CHECK(fi_atomicvalid(node->ep, FI_FLOAT, FI_BOR, &count) < 0);
 	node_close(node);
 }
 

@@ -4,7 +4,7 @@
 #include "tests/provider/support/node.h"
 
 #define MPI_MR_MODE (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY)
-#define NOT_OFFERED (FI_RMA | FI_ATOMIC | FI_MULTI_RECV | FI_SOURCE | FI_RMA_EVENT | FI_HMEM)
+#define NOT_OFFERED (FI_SOURCE | FI_RMA_EVENT | FI_HMEM)
 
 /* Changes one field of the usual hints. */
 #define CHECK_REFUSED(field, value) \
@@ -33,7 +33,10 @@ static struct fi_info *check_satisfies(uint32_t version, const struct fi_info *h
 
 	CHECK_EQ(info->caps & hints->caps, hints->caps);
 	CHECK_EQ(info->mode & ~hints->mode, 0);
-	CHECK_EQ(info->domain_attr->mr_mode, 0);
+	/* Only RMA and atomics have a use for the modes. */
+	CHECK_EQ(info->domain_attr->mr_mode, hints->caps & (FI_RMA | FI_ATOMIC)
+						     ? hints->domain_attr->mr_mode & MPI_MR_MODE
+						     : 0);
 	CHECK_EQ(info->domain_attr->threading, hints->domain_attr->threading);
 	CHECK_EQ(info->domain_attr->av_type, hints->domain_attr->av_type);
 	CHECK(info->domain_attr->cq_data_size >= hints->domain_attr->cq_data_size);
@@ -47,7 +50,8 @@ static void no_hints(void)
 {
 	struct fi_info *info = answer(API_VERSION, NULL);
 	uint64_t needed = FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_DIRECTED_RECV |
-			  FI_LOCAL_COMM | FI_REMOTE_COMM;
+			  FI_LOCAL_COMM | FI_REMOTE_COMM | FI_RMA | FI_ATOMIC | FI_MULTI_RECV |
+			  FI_FENCE;
 
 	CHECK_EQ(info->caps & needed, needed);
 	/* MPICH asks for everything that is listed here. */
@@ -157,6 +161,9 @@ static void primary_caps_come_only_on_request(void)
 
 	hints->caps = FI_TAGGED;
 	CHECK_EQ(answer(API_VERSION, hints)->caps & (FI_MSG | FI_DIRECTED_RECV), 0);
+	CHECK_EQ(answer(API_VERSION, hints)->caps & (FI_RMA | FI_ATOMIC), 0);
+	hints->caps = FI_RMA;
+	CHECK_EQ(answer(API_VERSION, hints)->caps & (FI_MSG | FI_TAGGED | FI_ATOMIC), 0);
 	hints->caps = FI_MSG;
 	CHECK_EQ(answer(API_VERSION, hints)->caps & (FI_TAGGED | FI_DIRECTED_RECV), 0);
 }
@@ -164,14 +171,13 @@ static void primary_caps_come_only_on_request(void)
 static void unsupported_caps_are_refused(void)
 {
 	/* Bits 45, 46 and 48 have other meanings in later versions. */
-	const uint64_t caps[] = {FI_RMA,	FI_ATOMIC,  FI_MULTI_RECV, FI_SOURCE,  FI_RMA_EVENT,
-				 FI_HMEM,	FI_TRIGGER, FI_MULTICAST,  1ULL << 45, 1ULL << 46,
-				 FI_COLLECTIVE, 1ULL << 48, FI_SHARED_AV};
+	const uint64_t caps[] = {FI_HMEM,    FI_TRIGGER,    FI_MULTICAST, 1ULL << 45,
+				 1ULL << 46, FI_COLLECTIVE, 1ULL << 48,	  FI_SHARED_AV};
 
 	for (size_t i = 0; i < COUNT_OF(caps); i++)
 		CHECK_REFUSED(caps, FI_MSG | FI_TAGGED | caps[i]);
-	CHECK_REFUSED(tx_attr->caps, FI_RMA | FI_WRITE);
-	CHECK_REFUSED(rx_attr->caps, FI_MSG | FI_MULTI_RECV);
+	CHECK_REFUSED(tx_attr->caps, FI_MSG | FI_TRIGGER);
+	CHECK_REFUSED(rx_attr->caps, FI_MSG | FI_HMEM);
 }
 
 /* Answering these would put ofi_rxm and ofi_rxd on top of braid, and ahead of it. */
