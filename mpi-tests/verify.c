@@ -1,117 +1,156 @@
 /* Runs the cases in one MPI job, since starting a job is slow in the lab, and prints TAP. */
 #include <err.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "mpi-tests/cases/cases.h"
+#include "mpi-tests/support/marker.h"
 
-#define USAGE "usage: mpirun -n RANKS verify [--volume PERCENT] [CASE...]"
+#define USAGE "usage: mpirun -n RANKS verify [--volume PERCENT] [--session] [GROUP|CASE...]"
 #define MOST_CASES 256
-/* A case may count rounds of its own, on the ranks that take part in it. */
-#define ROUNDS_PER_RUN 4096
 
-/* The first case is the job's first traffic. */
-static const struct test_case *const tables[] = {
-	traffic_cases, size_cases,     matching_cases, mode_cases,	 probe_cases,
-	error_cases,   datatype_cases, progress_cases, collective_cases,
+struct table {
+	const char *group;
+	const struct test_case *cases;
+	bool needs_threads;
 };
 
-static void next_round(void)
+/* The first case is the job's first traffic. Some runtimes cannot run the later groups. */
+static const struct table tables[] = {
+	{"messages", .cases = traffic_cases},
+	{"messages", .cases = size_cases},
+	{"messages", .cases = matching_cases},
+	{"messages", .cases = mode_cases},
+	{"messages", .cases = probe_cases},
+	{"messages", .cases = error_cases},
+	{"messages", .cases = datatype_cases},
+	{"messages", .cases = progress_cases},
+	{"messages", .cases = collective_cases},
+	{"windows", .cases = epoch_cases},
+	{"windows", .cases = datatype_window_cases},
+	{"windows", .cases = accumulate_cases},
+	{"dynamic", .cases = dynamic_cases},
+	{"unattended", .cases = unattended_cases},
+	{"threads", .cases = thread_cases, .needs_threads = true},
+	{"threaded_windows", .cases = thread_window_cases, .needs_threads = true},
+	{"spawn", .cases = spawn_cases},
+};
+
+struct plan {
+	const struct test_case *cases[MOST_CASES];
+	int count;
+	bool needs_threads;
+	bool uses_session;
+};
+
+static void select_cases(struct plan *plan, const char *name)
 {
-	job.round += ROUNDS_PER_RUN - job.round % ROUNDS_PER_RUN;
-}
+	int before = plan->count;
 
-/* Pairs the ranks that are `distance` apart. One without a partner sits out. */
-static void run_pairs(const struct test_case *test, int distance)
-{
-	bool leads = job.rank / distance % 2 == 0;
-	int peer = leads ? job.rank + distance : job.rank - distance;
-
-	if (peer < job.ranks)
-		(leads ? test->leader : test->follower)(peer);
-}
-
-static bool passes(const struct test_case *test)
-{
-	int faults_before = job.faults;
-
-	next_round();
-	if (test->everyone) {
-		test->everyone();
-	} else {
-		/* With ranks placed in blocks, only this first pairing crosses hosts. */
-		run_pairs(test, job.ranks / 2);
-		next_round();
-		if (job.ranks > 3) {
-			/* Or a wildcard could take a message from the next partner. */
-			MPI_Barrier(job.world);
-			run_pairs(test, 1);
-		}
-	}
-	int faults = job.faults - faults_before;
-	MPI_Allreduce(MPI_IN_PLACE, &faults, 1, MPI_INT, MPI_SUM, job.world);
-	return faults == 0;
-}
-
-/* Appends the named case, or all of them for NULL. Returns the new count. */
-static int select_cases(const struct test_case **selected, int count, const char *name)
-{
-	int before = count;
-
-	for (int i = 0; i < COUNT_OF(tables); i++) {
-		for (const struct test_case *test = tables[i]; test->name; test++) {
-			if (name && strcmp(name, test->name) != 0)
+	for (const struct table *table = tables; table < tables + COUNT_OF(tables); table++) {
+		for (const struct test_case *test = table->cases; test->name; test++) {
+			if (strcmp(name, table->group) != 0 && strcmp(name, test->name) != 0)
 				continue;
-			if (count == MOST_CASES)
+			if (plan->count == MOST_CASES)
 				errx(2, "more than %d cases", MOST_CASES);
-			selected[count++] = test;
+			plan->cases[plan->count++] = test;
+			plan->needs_threads |= table->needs_threads;
 		}
 	}
-	if (count == before)
-		errx(2, "there is no case %s\n" USAGE, name);
-	return count;
+	if (plan->count == before)
+		errx(2, "there is no group or case %s\n" USAGE, name);
 }
 
-static int parse_arguments(char **arguments, const struct test_case **selected)
+static void parse_arguments(char **arguments, struct plan *plan)
 {
-	int count = 0;
-
 	for (; *arguments; arguments++) {
-		if (strcmp(*arguments, "--volume") != 0) {
-			count = select_cases(selected, count, *arguments);
-			continue;
+		if (strcmp(*arguments, "--session") == 0) {
+			plan->uses_session = true;
+		} else if (strcmp(*arguments, "--volume") == 0) {
+			job.volume_percent = *++arguments ? atoi(*arguments) : 0;
+			if (job.volume_percent < 1 || job.volume_percent > 1600)
+				errx(2, "--volume takes a percentage from 1 to 1600");
+		} else {
+			select_cases(plan, *arguments);
 		}
-		job.volume_percent = *++arguments ? atoi(*arguments) : 0;
-		if (job.volume_percent < 1 || job.volume_percent > 1600)
-			errx(2, "--volume takes a percentage from 1 to 1600");
 	}
-	return count ? count : select_cases(selected, 0, NULL);
+	if (plan->count == 0)
+		select_cases(plan, "messages");
 }
+
+static void run_cases(const struct plan *plan, MPI_Comm world)
+{
+	job_enter(world);
+	if (job.ranks < 2)
+		errx(2, "at least two ranks are needed\n" USAGE);
+	for (int i = 0; i < plan->count; i++) {
+		double started = seconds_now();
+		bool passed = job_passes(plan->cases[i]);
+		if (job.rank == 0)
+			printf("%s %d - %s (%.1f s)\n", passed ? "ok" : "not ok", i + 1,
+			       plan->cases[i]->name, seconds_now() - started);
+		fflush(stdout);
+	}
+	if (job.rank == 0)
+		printf("1..%d\n", plan->count);
+}
+
+static void run_in_world(const struct plan *plan)
+{
+	int wanted = plan->needs_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, provided;
+	MPI_Comm parent;
+
+	MPI_Init_thread(NULL, NULL, wanted, &provided);
+	if (provided < wanted)
+		errx(1, "this MPI does not provide MPI_THREAD_MULTIPLE");
+	MPI_Comm_get_parent(&parent);
+	if (parent == MPI_COMM_NULL)
+		run_cases(plan, MPI_COMM_WORLD);
+	else
+		spawned_main(parent);
+	MPI_Finalize();
+}
+
+/* Open MPI 5 has sessions, but claims only MPI 3.1. */
+#ifdef MPI_SESSION_NULL
+static void run_in_session(const struct plan *plan)
+{
+	MPI_Session session;
+	MPI_Group group;
+	MPI_Comm world;
+	MPI_Info info;
+
+	MPI_Info_create(&info);
+	MPI_Info_set(info, "thread_level",
+		     plan->needs_threads ? "MPI_THREAD_MULTIPLE" : "MPI_THREAD_SINGLE");
+	MPI_Session_init(info, MPI_ERRORS_ARE_FATAL, &session);
+	MPI_Info_free(&info);
+	MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+	MPI_Comm_create_from_group(group, "verify", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &world);
+	MPI_Group_free(&group);
+	run_cases(plan, world);
+	MPI_Comm_free(&world);
+	MPI_Session_finalize(&session);
+}
+#else
+static void run_in_session(const struct plan *plan)
+{
+	(void)plan;
+	errx(2, "this MPI has no sessions");
+}
+#endif
 
 int main(int argc, char **argv)
 {
-	const struct test_case *selected[MOST_CASES];
-	int count = parse_arguments(argv + 1, selected);
+	static struct plan plan;
 
-	MPI_Init(&argc, &argv);
+	(void)argc;
+	parse_arguments(argv + 1, &plan);
 	setvbuf(stdout, NULL, _IOLBF, BUFSIZ);
-	job.world = MPI_COMM_WORLD;
-	MPI_Comm_rank(job.world, &job.rank);
-	MPI_Comm_size(job.world, &job.ranks);
-	if (job.ranks < 2)
-		errx(2, "at least two ranks are needed\n" USAGE);
-
-	for (int i = 0; i < count; i++) {
-		double started = MPI_Wtime();
-		bool passed = passes(selected[i]);
-		if (job.rank == 0)
-			printf("%s %d - %s (%.1f s)\n", passed ? "ok" : "not ok", i + 1,
-			       selected[i]->name, MPI_Wtime() - started);
-	}
-	if (job.rank == 0)
-		printf("1..%d\n", count);
-	MPI_Finalize();
+	if (plan.uses_session)
+		run_in_session(&plan);
+	else
+		run_in_world(&plan);
 	return job.faults != 0;
 }

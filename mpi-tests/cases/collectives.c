@@ -86,15 +86,15 @@ static void all_to_all_one(int size, int root)
 }
 
 /* Cancels the first ranks' contributions out of an exclusive or, leaving that of rank 0. */
-static void expect_reduction(struct buffer *result, int ranks)
+static void expect_reduction(struct buffer *result, int ranks, int number)
 {
 	for (int rank = 1; rank < ranks; rank++) {
-		struct buffer part = buffer_filled(result->size, message_seed(rank, 0));
+		struct buffer part = buffer_filled(result->size, message_seed(rank, number));
 		for (size_t i = 0; i < part.size; i++)
 			result->data[i] ^= part.data[i];
 		buffer_free(&part);
 	}
-	expect_message(result, result->size, 0, 0);
+	expect_message(result, result->size, 0, number);
 	memset(result->data, BLANK_BYTE, result->size);
 }
 
@@ -104,14 +104,58 @@ static void reduce_one(int size, int root)
 	struct buffer result = buffer_blank(size);
 
 	MPI_Allreduce(mine.data, result.data, size, MPI_BYTE, MPI_BXOR, job.world);
-	expect_reduction(&result, job.ranks);
+	expect_reduction(&result, job.ranks, 0);
 	MPI_Scan(mine.data, result.data, size, MPI_BYTE, MPI_BXOR, job.world);
-	expect_reduction(&result, job.rank + 1);
+	expect_reduction(&result, job.rank + 1, 0);
 	MPI_Reduce(mine.data, result.data, size, MPI_BYTE, MPI_BXOR, root, job.world);
 	if (job.rank == root)
-		expect_reduction(&result, job.ranks);
+		expect_reduction(&result, job.ranks, 0);
 	buffer_free(&mine);
 	buffer_free(&result);
+}
+
+/* Each rank gets the exclusive or of the blocks that all ranks hold for it. */
+static void reduce_scatter_one(int size, int root)
+{
+	struct buffer all = blocks_for_all(size), result = buffer_blank(size);
+
+	(void)root;
+	MPI_Reduce_scatter_block(all.data, result.data, size, MPI_BYTE, MPI_BXOR, job.world);
+	expect_reduction(&result, job.ranks, job.rank);
+	buffer_free(&all);
+	buffer_free(&result);
+}
+
+/* Collectives on two communicators, all in flight at once. */
+static void overlapped_one(int size, int root)
+{
+	struct buffer mine = buffer_filled(size, message_seed(job.rank, 0));
+	struct buffer result = buffer_blank(size), all = buffer_blank((size_t)size * job.ranks);
+	struct buffer news =
+		job.rank == root ? buffer_filled(size, message_seed(root, 1)) : buffer_blank(size);
+	MPI_Request requests[4];
+	MPI_Status statuses[4];
+	MPI_Comm other;
+
+	MPI_Comm_dup(job.world, &other);
+	MPI_Iallreduce(mine.data, result.data, size, MPI_BYTE, MPI_BXOR, job.world, &requests[0]);
+	MPI_Ibcast(news.data, size, MPI_BYTE, root, other, &requests[1]);
+	MPI_Iallgather(mine.data, size, MPI_BYTE, all.data, size, MPI_BYTE, other, &requests[2]);
+	MPI_Ibarrier(job.world, &requests[3]);
+	MPI_Waitall(COUNT_OF(requests), requests, statuses);
+	expect_reduction(&result, job.ranks, 0);
+	expect_message(&news, size, root, 1);
+	expect_block_from_each(&all, size, 0);
+	MPI_Comm_free(&other);
+	buffer_free(&mine);
+	buffer_free(&result);
+	buffer_free(&all);
+	buffer_free(&news);
+}
+
+static void overlapped(void)
+{
+	each_size(overlapped_one);
 }
 
 static void broadcast_and_scatter(void)
@@ -133,6 +177,7 @@ static void all_to_all(void)
 static void reductions(void)
 {
 	each_size(reduce_one);
+	each_size(reduce_scatter_one);
 }
 
 const struct test_case collective_cases[] = {
@@ -140,5 +185,6 @@ const struct test_case collective_cases[] = {
 	{"gathers", .everyone = gathers},
 	{"all_to_all", .everyone = all_to_all},
 	{"reductions", .everyone = reductions},
+	{"overlapped_collectives", .everyone = overlapped},
 	{0},
 };

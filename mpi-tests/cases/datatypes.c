@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "mpi-tests/cases/cases.h"
+#include "mpi-tests/support/window.h"
 
 /* Both layouts' blocks divide this. */
 #define UNIT 21
@@ -67,7 +68,94 @@ static void strided(int peer)
 	exchange_strided(peer, MIXED_SIZES, largest_size() / 4 / UNIT * UNIT);
 }
 
+#define PIECES 3
+
+/* Separate allocations as one type. MPICH hands a few large pieces over as an iovec. */
+static MPI_Datatype type_of_pieces(const struct buffer *pieces)
+{
+	MPI_Aint addresses[PIECES];
+	int sizes[PIECES];
+	MPI_Datatype type;
+
+	for (int i = 0; i < PIECES; i++) {
+		MPI_Get_address(pieces[i].data, &addresses[i]);
+		sizes[i] = (int)pieces[i].size;
+	}
+	MPI_Type_create_hindexed(PIECES, sizes, addresses, MPI_BYTE, &type);
+	MPI_Type_commit(&type);
+	return type;
+}
+
+static void exchange_pieces(int peer, int first)
+{
+	struct buffer out[PIECES], in[PIECES];
+
+	for (int i = 0; i < PIECES; i++) {
+		out[i] = buffer_filled(mixed_size(first + i), message_seed(job.rank, first + i));
+		in[i] = buffer_blank(out[i].size);
+	}
+	MPI_Datatype send_type = type_of_pieces(out), receive_type = type_of_pieces(in);
+	MPI_Sendrecv(MPI_BOTTOM, 1, send_type, peer, 0, MPI_BOTTOM, 1, receive_type, peer, 0,
+		     job.world, MPI_STATUS_IGNORE);
+	for (int i = 0; i < PIECES; i++) {
+		expect_message(&in[i], in[i].size, peer, first + i);
+		buffer_free(&out[i]);
+		buffer_free(&in[i]);
+	}
+	MPI_Type_free(&send_type);
+	MPI_Type_free(&receive_type);
+}
+
+static void scattered(int peer)
+{
+	for (int first = 0; first < MIXED_SIZES; first++)
+		exchange_pieces(peer, first);
+}
+
+static void access_strided(int number, int size)
+{
+	MPI_Datatype near_type, far_type;
+	struct buffer packed = buffer_filled(size, message_seed(job.rank, number));
+	struct buffer near = strided_buffer(send_layout, size, &near_type);
+	struct buffer far = strided_buffer(receive_layout, size, &far_type);
+	struct window window = window_open(CREATED, far.size);
+	int target = rank_ahead();
+
+	scatter(&near, send_layout, &packed);
+	MPI_Win_fence(0, window.handle);
+	MPI_Put(near.data, 1, near_type, target, window.starts[target], 1, far_type, window.handle);
+	MPI_Win_fence(0, window.handle);
+	memset(near.data, BLANK_BYTE, near.size);
+	MPI_Get(near.data, 1, near_type, target, window.starts[target], 1, far_type, window.handle);
+	MPI_Win_fence(0, window.handle);
+	gather(&packed, send_layout, &near);
+	expect_message(&packed, size, job.rank, number);
+	expect_message(&near, 0, job.rank, number);
+	gather(&packed, receive_layout, &window.memory);
+	expect_message(&packed, size, rank_behind(), number);
+
+	window_close(&window, 0);
+	MPI_Type_free(&near_type);
+	MPI_Type_free(&far_type);
+	buffer_free(&packed);
+	buffer_free(&near);
+	buffer_free(&far);
+}
+
+/* A runtime may issue an operation for each block, so these stay small. */
+static void strided_access(void)
+{
+	access_strided(0, UNIT);
+	access_strided(1, scaled(500) * UNIT);
+}
+
+const struct test_case datatype_window_cases[] = {
+	{"strided_access", .everyone = strided_access},
+	{0},
+};
+
 const struct test_case datatype_cases[] = {
 	{"strided_types", .leader = strided, .follower = strided},
+	{"scattered_types", .leader = scattered, .follower = scattered},
 	{0},
 };

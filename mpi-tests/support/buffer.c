@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define GUARD_SIZE ((size_t)64)
 #define WORD_SIZE sizeof(uint64_t)
 
 void *allocate(size_t count, size_t size)

@@ -7,6 +7,7 @@
 
 /* What a blank buffer and the guards hold. */
 #define BLANK_BYTE 0xa5
+#define GUARD_SIZE ((size_t)64)
 
 struct buffer {
 	uint8_t *data;

@@ -4,8 +4,64 @@
 #include <stdio.h>
 
 #define FAULTS_SHOWN 10
+/* A case may count rounds of its own, on the ranks that take part in it. */
+#define ROUNDS_PER_RUN 4096
 
 struct job job = {.volume_percent = 100};
+
+void job_enter(MPI_Comm world)
+{
+	job.world = world;
+	MPI_Comm_rank(world, &job.rank);
+	MPI_Comm_size(world, &job.ranks);
+}
+
+static void next_round(void)
+{
+	job.round += ROUNDS_PER_RUN - job.round % ROUNDS_PER_RUN;
+}
+
+/* Pairs the ranks that are `distance` apart. One without a partner sits out. */
+static void run_pairs(const struct test_case *test, int distance)
+{
+	bool leads = job.rank / distance % 2 == 0;
+	int peer = leads ? job.rank + distance : job.rank - distance;
+
+	if (peer < job.ranks)
+		(leads ? test->leader : test->follower)(peer);
+}
+
+bool job_passes(const struct test_case *test)
+{
+	int faults_before = job.faults;
+
+	next_round();
+	if (test->everyone) {
+		test->everyone();
+	} else {
+		/* With ranks placed in blocks, only this first pairing crosses hosts. */
+		run_pairs(test, job.ranks / 2);
+		next_round();
+		if (job.ranks > 3) {
+			/* Or a wildcard could take a message from the next partner. */
+			MPI_Barrier(job.world);
+			run_pairs(test, 1);
+		}
+	}
+	int faults = job.faults - faults_before;
+	MPI_Allreduce(MPI_IN_PLACE, &faults, 1, MPI_INT, MPI_SUM, job.world);
+	return faults == 0;
+}
+
+int rank_ahead(void)
+{
+	return (job.rank + job.ranks / 2) % job.ranks;
+}
+
+int rank_behind(void)
+{
+	return (job.rank + job.ranks - job.ranks / 2) % job.ranks;
+}
 
 void job_fault(const char *format, ...)
 {

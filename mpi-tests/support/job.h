@@ -3,6 +3,7 @@
 #define BRAID_MPI_TESTS_JOB_H
 
 #include <mpi.h>
+#include <stdbool.h>
 
 #include "mpi-tests/support/buffer.h"
 
@@ -23,10 +24,20 @@ struct job {
 	int volume_percent;
 	/* Counts cases and pairings, so that a message left from an earlier one never fits. */
 	unsigned round;
-	int faults;
+	_Atomic int faults;
 };
 
 extern struct job job;
+
+/* Makes the communicator the world of the cases that follow. */
+void job_enter(MPI_Comm world);
+
+/* Runs a case on every rank of the world. True if none of them found a fault. */
+bool job_passes(const struct test_case *test);
+
+/* The rank half the world ahead, or behind. With ranks placed in blocks, it is on another host. */
+int rank_ahead(void);
+int rank_behind(void);
 
 /* Records a fault and goes on, because the other ranks still wait for this one. */
 void job_fault(const char *format, ...) __attribute__((format(printf, 1, 2)));
