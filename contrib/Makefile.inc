@@ -4,6 +4,9 @@ contrib_faults_refuse_copy_SOURCES = contrib/faults/refuse-copy.c
 
 EXTRA_DIST += \
 	contrib/bench contrib/check contrib/demo contrib/lab \
+	contrib/mpich-tests contrib/osu contrib/slurm \
+	contrib/lib/jobs.sh contrib/lib/runtimes.sh contrib/lib/slurm.sh contrib/lib/upstream.sh \
+	contrib/suites/runtimes contrib/suites/srun \
 	contrib/guest/boot contrib/guest/init contrib/guest/remote-shell \
 	contrib/lib/build.sh contrib/lib/common.sh contrib/lib/hpccinf.txt contrib/lib/medians.awk \
 	contrib/lib/mpi.sh contrib/lib/network.sh contrib/lib/packages.sh contrib/lib/stats.sh \

@@ -39,3 +39,11 @@ mpi_tests_verify_LDADD = $(MPI_LIBS)
 mpi_tests_speed_SOURCES = mpi-tests/speed.c
 mpi_tests_speed_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 mpi_tests_speed_LDADD = $(MPI_LIBS)
+
+# The same program for another MPI: make mpi-tests/verify-mpich MPI_PREFIX=DIRECTORY
+other_verifiers = mpi-tests/verify-openmpi5 mpi-tests/verify-mpich
+MOSTLYCLEANFILES = $(other_verifiers)
+$(other_verifiers): $(mpi_tests_verify_SOURCES)
+	$(AM_V_CCLD)$(MKDIR_P) mpi-tests && $(CC) -D_GNU_SOURCE -I$(srcdir) $(AM_CFLAGS) $(CFLAGS) \
+		-isystem "$(MPI_PREFIX)/include" -o $@ $$(printf '%s\n' $^ | grep '\.c$$') \
+		-L"$(MPI_PREFIX)/lib" -Wl,-rpath,"$(MPI_PREFIX)/lib" -lmpi

@@ -31,6 +31,7 @@ static const struct table tables[] = {
 	{"windows", .cases = datatype_window_cases},
 	{"windows", .cases = accumulate_cases},
 	{"dynamic", .cases = dynamic_cases},
+	{"self_swap", .cases = self_swap_cases},
 	{"unattended", .cases = unattended_cases},
 	{"threads", .cases = thread_cases, .needs_threads = true},
 	{"threaded_windows", .cases = thread_window_cases, .needs_threads = true},

@@ -6,6 +6,8 @@ PATH=$PATH:/usr/sbin:/sbin
 
 root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 build=$(realpath -m "${BRAID_BUILD:-$root/build}")
+# shellcheck disable=SC2034
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/braid
 export BRAID_BUILD=$build FI_PROVIDER_PATH=$build/src/.libs
 
 say() {

@@ -41,7 +41,7 @@ mpi_run() {
 	fi
 	((ranks <= cores)) || options+=(--mca mpi_yield_when_idle 1 --bind-to none)
 	"${place[@]}" timeout --foreground -k 10 "$job_limit_s" \
-		mpirun --allow-run-as-root --oversubscribe -n "$ranks" --mca osc sm,pt2pt \
+		mpirun --allow-run-as-root --oversubscribe -n "$ranks" --mca osc "${one_sided:-sm,pt2pt}" \
 		--wdir "${job_directory:-$scratch}" "${options[@]}" "${@:2}" \
 		</dev/null >"$scratch/out" 2>"$scratch/err"
 }

@@ -18,3 +18,10 @@ enter_private_network() {
 	# Loopback's own 64 KiB would hide fragmentation and the cost of each packet.
 	ip link set lo mtu 1500 up
 }
+
+# Open MPI 5 and Slurm will not start with loopback alone. The bridge has no ports.
+add_idle_interface() {
+	ip link add idle type bridge
+	ip address add 192.0.2.1/24 dev idle
+	ip link set idle up
+}

@@ -1,10 +1,11 @@
-# shellcheck shell=bash disable=SC2034
-# The Debian packages that each job needs, and the one place that installs them.
+# shellcheck shell=bash disable=SC2034,SC2154
+# The packages that each job needs, and the one place that installs them.
 
 build_packages=(gcc libc6-dev make autoconf automake libtool pkgconf libfabric-dev libibverbs-dev
 	libhwloc-dev libpmix-dev libopenmpi-dev openmpi-bin)
 network_packages=(iproute2 mount)
 lab_packages=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers)
+slurm_packages=(slurmctld slurmd slurm-client)
 test_packages=(clang-format clang-tidy shellcheck hpcc libfabric-bin)
 
 run_apt() {
@@ -30,4 +31,19 @@ install_packages() {
 	say "installing with apt-get: ${missing[*]}"
 	run_apt update
 	run_apt install -y --no-install-recommends "${missing[@]}"
+}
+
+# install_runtimes RUNTIME...: those that Debian lacks. With no micromamba, they stay missing.
+install_runtimes() {
+	local name
+	local -A package=([openmpi5]=openmpi=5 [mpich]=mpich=5 [intel]=impi_rt)
+	command -v micromamba >/dev/null || return 0
+	for name; do
+		[[ ${package[$name]-} && ! -e $cache/$name/complete ]] || continue
+		say "installing with micromamba: ${package[$name]}"
+		rm -rf "${cache:?}/$name"
+		micromamba create -q -y -p "$cache/$name" --override-channels -c conda-forge \
+			"${package[$name]}" >/dev/null || die "micromamba could not install ${package[$name]}"
+		touch "$cache/$name/complete"
+	done
 }

@@ -24,3 +24,8 @@ stats_sum() {
 stats_senders() {
 	stats_rows "$1" link messages | awk '$2 != "self" && $3 > 0 { print $1 }' | sort -uV | xargs
 }
+
+# stats_endpoints LINK: how many endpoints sent over it, if it has one rail.
+stats_endpoints() {
+	stats_rows link messages | awk -v link="$1" '$1 == link && $2 > 0 { n++ } END { print n + 0 }'
+}

@@ -1,10 +1,6 @@
 # shellcheck shell=bash disable=SC2034
-# What the suites share: their arguments, and jobs that prove which links carried them.
-source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
-source "$root/contrib/lib/mpi.sh"
-source "$root/contrib/lib/network.sh"
-source "$root/contrib/lib/stats.sh"
-source "$root/contrib/lib/tap.sh"
+# What the suites share: their arguments, and the programs that they run.
+source "$(dirname "${BASH_SOURCE[0]}")/jobs.sh"
 
 case $* in
 '') full=false ;;
@@ -12,41 +8,41 @@ case $* in
 *) bad_usage "the only option is --full" ;;
 esac
 
-# Options for mpirun. A test adds to them, and being a subshell, changes them for itself alone.
-settings=()
-
-# with NAME=VALUE COMMAND...: every rank gets that variable.
-with() {
-	settings+=(-x "$1")
-	"${@:2}"
-}
-
-fail() {
-	echo "$*"
-	tail -n 40 "$scratch/out" "$scratch/err" 2>/dev/null || :
-	exit 1
-}
-
-# expect_count WHAT VALUE OPERATOR BOUND
-expect_count() {
-	test "$2" "$3" "$4" || fail "$1: expected $3 $4, got $2"
-}
-
-# braid_job LINKS RANKS COMMAND...: every rank must send through braid, on just these links.
-braid_job() {
-	local links=$1 ranks=$2 status=0 used
-	mpi_run "$ranks" "${over_braid[@]}" "${settings[@]}" "${@:3}" || status=$?
-	((status != 124)) || fail "still running after $job_limit_s s: ${settings[*]} ${*:3}"
-	((status == 0)) || fail "exit status $status: ${settings[*]} ${*:3}"
-	used=$(stats_senders link)
-	[[ $used == "$links" ]] || fail "the traffic took \"$used\", not \"$links\""
-	expect_count "ranks that sent through braid" "$(stats_senders rank | wc -w)" -eq "$ranks"
-}
-
 # verify LINKS RANKS VOLUME_PERCENT [WRAPPER]
 verify() {
 	braid_job "$1" "$2" "${@:4}" "$build/mpi-tests/verify" --volume "$3"
+	expect_all_cases
+}
+
+expect_all_cases() {
 	grep -qx "1\.\.$(grep -c '^ok ' "$scratch/out")" "$scratch/out" || fail "not every case passed"
+}
+
+# verify_groups LINKS RANKS VOLUME_PERCENT ARGUMENT...: under any runtime.
+verify_groups() {
+	local program=$build/mpi-tests/verify endpoints=$2
+	[[ $runtime == openmpi4* ]] || program+=-$runtime
+	braid_job "$1" "$2" "$program" --volume "${@:3}"
+	expect_all_cases
+	# btl/ofi has an endpoint of its own, and the spawn case starts two ranks twice.
+	[[ $runtime != openmpi@(4-rdma|5) || " $* " != *" windows "* ]] || ((endpoints *= 2))
+	[[ " $* " != *" spawn "* ]] || ((endpoints += 4))
+	expect_count "endpoints that sent over ${1##* }" "$(stats_endpoints "${1##* }")" -ge "$endpoints"
+}
+
+# The groups of verify that a runtime can run. docs/runtimes.md says why not the others.
+declare -A groups_of=(
+	[openmpi4]="messages windows dynamic self_swap"
+	[openmpi4-rdma]="messages windows unattended threads threaded_windows"
+	[openmpi5]="messages windows dynamic self_swap unattended threads threaded_windows"
+	[mpich]="messages windows dynamic self_swap unattended threads threaded_windows"
+)
+
+# verify_all LINKS RANKS VOLUME_PERCENT [ARGUMENT...]
+verify_all() {
+	local groups
+	read -ra groups <<<"${groups_of[$runtime]}"
+	verify_groups "$1" "$2" "$3" "${groups[@]}" "${@:4}"
 }
 
 # ring LINKS RANKS CASE...

@@ -29,7 +29,21 @@ static void end_access(const struct window *window)
 struct operation {
 	MPI_Op op;
 	MPI_Datatype type;
+	void (*apply)(void *values, const void *operands, int index);
 };
+
+#define APPLY(name, type, result) \
+	static void name(void *values, const void *operands, int index) \
+	{ \
+		type a = ((type *)values)[index], b = ((const type *)operands)[index]; \
+		((type *)values)[index] = (result); \
+	}
+APPLY(sum_64, uint64_t, a + b)
+APPLY(sum_32, uint32_t, a + b)
+APPLY(sum_double, double, a + b)
+APPLY(max_32, int32_t, a > b ? a : b)
+APPLY(min_double, double, a < b ? a : b)
+APPLY(xor_8, uint8_t, a ^ b)
 
 /* Doubles are whole and small, so that their sum does not depend on the order. */
 static void *operand_of(int rank, MPI_Datatype type, int size)
@@ -51,7 +65,8 @@ static void accumulate_one(const struct window *window, struct operation operati
 	int count = size / type_size;
 	for (int rank = 0; rank < job.ranks; rank++) {
 		void *theirs = operand_of(rank, operation.type, size);
-		MPI_Reduce_local(theirs, expected, count, operation.type, operation.op);
+		for (int i = 0; i < count; i++)
+			operation.apply(expected, theirs, i);
 		free(theirs);
 		MPI_Accumulate(mine, count, operation.type, rank, window->starts[rank], count,
 			       operation.type, operation.op, window->handle);
@@ -69,8 +84,9 @@ static void accumulate_one(const struct window *window, struct operation operati
 static void accumulates(void)
 {
 	const struct operation operations[] = {
-		{MPI_SUM, MPI_UINT64_T}, {MPI_SUM, MPI_UINT32_T}, {MPI_SUM, MPI_DOUBLE},
-		{MPI_MAX, MPI_INT32_T},	 {MPI_MIN, MPI_DOUBLE},	  {MPI_BXOR, MPI_UINT8_T},
+		{MPI_SUM, MPI_UINT64_T, sum_64},   {MPI_SUM, MPI_UINT32_T, sum_32},
+		{MPI_SUM, MPI_DOUBLE, sum_double}, {MPI_MAX, MPI_INT32_T, max_32},
+		{MPI_MIN, MPI_DOUBLE, min_double}, {MPI_BXOR, MPI_UINT8_T, xor_8},
 	};
 	const int sizes[] = {WORD_SIZE, 1000, 9000, largest_size() / 16 / WORD_SIZE * WORD_SIZE};
 
@@ -125,8 +141,8 @@ static void take_tickets(const struct window *window, int count,
 
 	for (int i = 0; i < count; i++)
 		tickets[i] = take(window, OWNER);
-	expect_distinct_tickets(tickets, count);
-	EXPECT_EQ(*(int64_t *)window->memory.data, job.rank == OWNER ? count * job.ranks : 0);
+	int total = expect_distinct_tickets(tickets, count);
+	EXPECT_EQ(*(int64_t *)window->memory.data, job.rank == OWNER ? total : 0);
 	free(tickets);
 }
 
@@ -156,13 +172,23 @@ static int64_t take_by_swapping(const struct window *window, int target)
 	return -1;
 }
 
-static void compare_and_swap(void)
+static void swap_for_tickets(bool takes_part)
 {
 	struct window window = open_zeroed(WORD_SIZE);
 
-	take_tickets(&window, 4 + scaled(50), take_by_swapping);
+	take_tickets(&window, takes_part ? 4 + scaled(50) : 0, take_by_swapping);
 	end_access(&window);
 	window_close(&window, WORD_SIZE);
+}
+
+static void compare_and_swap(void)
+{
+	swap_for_tickets(job.rank != OWNER);
+}
+
+static void owner_swaps_too(void)
+{
+	swap_for_tickets(true);
 }
 
 static int64_t take_under_lock(const struct window *window, int target)
@@ -195,5 +221,10 @@ const struct test_case accumulate_cases[] = {
 	{"fetch_and_op", .everyone = fetch_and_op},
 	{"compare_and_swap", .everyone = compare_and_swap},
 	{"contended_lock", .everyone = contended_lock},
+	{0},
+};
+
+const struct test_case self_swap_cases[] = {
+	{"owner_swaps_too", .everyone = owner_swaps_too},
 	{0},
 };

@@ -95,8 +95,9 @@ static int largest_tag(void)
 {
 	int *tag, found;
 
-	MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &tag, &found);
-	return *tag;
+	/* A session's communicator may lack the attribute; this much is always allowed. */
+	MPI_Comm_get_attr(job.world, MPI_TAG_UB, &tag, &found);
+	return found ? *tag : 32767;
 }
 
 /* The same envelope on two communicators, received in the other order. */

@@ -29,7 +29,8 @@ struct window window_open(enum flavor flavor, size_t size)
 	MPI_Info info;
 
 	MPI_Info_create(&info);
-	/* Without this, MPICH sends accumulates as messages and never calls fi_atomic. */
+	/* Without these, MPICH sends accumulates as messages and never calls fi_atomic. */
+	MPI_Info_set(info, "accumulate_ops", "same_op");
 	MPI_Info_set(info, "disable_shm_accumulate", "true");
 	uint8_t *base = expose(&window, (MPI_Aint)exposed_size, info);
 	MPI_Info_free(&info);
@@ -77,10 +78,12 @@ int64_t window_take_ticket(const struct window *window, int target)
 	return ticket;
 }
 
-void expect_distinct_tickets(const int64_t *tickets, int count)
+int expect_distinct_tickets(const int64_t *tickets, int count)
 {
-	int total = count * job.ranks, *holders = allocate(total, sizeof(int));
+	int total;
 
+	MPI_Allreduce(&count, &total, 1, MPI_INT, MPI_SUM, job.world);
+	int *holders = allocate(total, sizeof(int));
 	for (int i = 0; i < count; i++) {
 		if (tickets[i] >= 0 && tickets[i] < total)
 			holders[tickets[i]]++;
@@ -91,4 +94,5 @@ void expect_distinct_tickets(const int64_t *tickets, int count)
 	for (int ticket = 0; ticket < total; ticket++)
 		EXPECT_EQ(holders[ticket], 1);
 	free(holders);
+	return total;
 }

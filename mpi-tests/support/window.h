@@ -35,7 +35,7 @@ void window_get(const struct window *window, struct buffer *into, int target, si
 /* Adds 1 to the 64-bit counter at the start of the target's memory, and returns what it held. */
 int64_t window_take_ticket(const struct window *window, int target);
 
-/* Collective. Checks that the ranks, with `count` tickets each, hold each number from 0 once. */
-void expect_distinct_tickets(const int64_t *tickets, int count);
+/* Collective. Checks that the ranks hold each number from 0 once, and returns how many. */
+int expect_distinct_tickets(const int64_t *tickets, int count);
 
 #endif

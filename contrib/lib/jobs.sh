@@ -1,0 +1,45 @@
+# shellcheck shell=bash disable=SC2034
+# Jobs that prove which links carried them.
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+source "$root/contrib/lib/mpi.sh"
+source "$root/contrib/lib/network.sh"
+source "$root/contrib/lib/runtimes.sh"
+source "$root/contrib/lib/stats.sh"
+source "$root/contrib/lib/tap.sh"
+
+# Pairs of -x and NAME=VALUE. A test adds to them, and being a subshell, does so for itself alone.
+settings=()
+
+# with NAME=VALUE COMMAND...: every rank gets that variable.
+with() {
+	settings+=(-x "$1")
+	"${@:2}"
+}
+
+# over shm|udp COMMAND...: keeps a job on this machine to that link.
+over() {
+	[[ $1 == shm ]] || settings+=(-x FI_BRAID_LINKS=udp -x FI_BRAID_RAILS=lo)
+	"${@:2}"
+}
+
+fail() {
+	echo "$*"
+	tail -n 40 "$scratch/out" "$scratch/err" 2>/dev/null || :
+	exit 1
+}
+
+# expect_count WHAT VALUE OPERATOR BOUND
+expect_count() {
+	test "$2" "$3" "$4" || fail "$1: expected $3 $4, got $2"
+}
+
+# braid_job LINKS RANKS COMMAND...: every rank must send through braid, on just these links.
+braid_job() {
+	local links=$1 ranks=$2 status=0 used
+	launch "$ranks" "${@:3}" || status=$?
+	((status != 124)) || fail "still running after $job_limit_s s: ${settings[*]} ${*:3}"
+	((status == 0)) || fail "exit status $status: ${settings[*]} ${*:3}"
+	used=$(stats_senders link)
+	[[ $used == "$links" ]] || fail "the traffic took \"$used\", not \"$links\""
+	expect_count "ranks that sent through braid" "$(stats_senders rank | wc -w)" -eq "$ranks"
+}
