@@ -112,8 +112,9 @@ static int enable(struct braid_endpoint *endpoint)
 		return 0;
 	if (!endpoint->av)
 		return -FI_ENOAV;
-	if ((endpoint->caps & BRAID_TX_DIRECTIONS && !bindings.sent) ||
-	    (endpoint->caps & FI_RECV && !bindings.received))
+	/* Programs bind a queue only to the side that they use. The other side stays closed. */
+	if (endpoint->caps & (BRAID_TX_DIRECTIONS | FI_RECV) && !bindings.sent &&
+	    !bindings.received)
 		return -FI_ENOCQ;
 
 	int error = braid_engine_open(&endpoint->engine, &domain->settings, &domain->rails,
@@ -125,8 +126,8 @@ static int enable(struct braid_endpoint *endpoint)
 		return -FI_ENOMEM;
 	}
 	endpoint->engine.multi_receive_min = endpoint->multi_receive_min;
-	endpoint->tx.directions = endpoint->caps & BRAID_TX_DIRECTIONS;
-	endpoint->rx.directions = endpoint->caps & FI_RECV;
+	endpoint->tx.directions = bindings.sent ? endpoint->caps & BRAID_TX_DIRECTIONS : 0;
+	endpoint->rx.directions = bindings.received ? endpoint->caps & FI_RECV : 0;
 	endpoint->is_enabled = true;
 	braid_list_append(&domain->endpoints, &endpoint->link);
 	return 0;

@@ -37,10 +37,13 @@ static void choose_source(uint32_t format, const struct place *destination, stru
 	const struct braid_record *peer = &destination->record;
 	struct braid_ip *ip = &source->record.door.ip;
 
-	if (source->is_known || (format == BRAID_NATIVE_FORMAT && !peer->has_door))
+	if (source->is_known)
 		return;
 	source->is_known = source->record.has_door = true;
-	if (!peer->has_door || !braid_socket_find_source(&peer->door.ip, ip))
+	/* Every answer has a source. In braid's own format, one without a port opens no door. */
+	if (format == BRAID_NATIVE_FORMAT && !peer->has_door)
+		*ip = braid_ip_wildcard(true);
+	else if (!peer->has_door || !braid_socket_find_source(&peer->door.ip, ip))
 		*ip = braid_interface_main_ip(peer->has_door ? braid_ip_is_v4(&peer->door.ip)
 							     : format != FI_SOCKADDR_IN6);
 }

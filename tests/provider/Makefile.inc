@@ -4,6 +4,7 @@ provider_test_support = \
 	mpi-tests/support/buffer.c mpi-tests/support/buffer.h \
 	tests/provider/support/node.c tests/provider/support/node.h \
 	tests/provider/support/operation.c tests/provider/support/operation.h \
+	tests/provider/support/area.c tests/provider/support/area.h \
 	tests/provider/support/program.c tests/provider/support/program.h
 
 check_PROGRAMS += tests/provider/api
@@ -11,6 +12,7 @@ TESTS += tests/provider/api
 tests_provider_api_SOURCES = $(provider_test_support) \
 	tests/provider/objects/address_vector.c \
 	tests/provider/objects/endpoint.c \
+	tests/provider/objects/event_queue.c \
 	tests/provider/objects/hints.c \
 	tests/provider/objects/library.c \
 	tests/provider/objects/main.c \
@@ -20,16 +22,25 @@ tests_provider_api_LDADD = $(FABRIC_LIBS)
 # One program under four names: each tests the link that it is named after.
 provider_traffic_sources = $(provider_test_support) \
 	tests/provider/support/process.c tests/provider/support/process.h \
+	tests/provider/traffic/atomics.c \
 	tests/provider/traffic/calls.c \
 	tests/provider/traffic/close.c \
 	tests/provider/traffic/completion_levels.c \
 	tests/provider/traffic/completion_queue.c \
+	tests/provider/traffic/contention.c \
+	tests/provider/traffic/counters.c \
+	tests/provider/traffic/doors.c \
 	tests/provider/traffic/liveness.c \
 	tests/provider/traffic/main.c \
 	tests/provider/traffic/matching.c \
+	tests/provider/traffic/multi_receive.c \
 	tests/provider/traffic/peek.c \
+	tests/provider/traffic/protection.c \
+	tests/provider/traffic/rma.c \
 	tests/provider/traffic/sizes.c \
-	tests/provider/traffic/threads.c
+	tests/provider/traffic/sources.c \
+	tests/provider/traffic/threads.c \
+	tests/provider/traffic/waits.c
 
 check_PROGRAMS += tests/provider/over-shm tests/provider/over-udp
 TESTS += tests/provider/over-shm tests/provider/over-udp
@@ -44,3 +55,31 @@ tests_provider_over_ud_SOURCES = $(provider_traffic_sources)
 tests_provider_over_ud_LDADD = $(FABRIC_LIBS)
 tests_provider_over_rc_SOURCES = $(provider_traffic_sources)
 tests_provider_over_rc_LDADD = $(FABRIC_LIBS)
+
+# The threaded and waiting tests, on a provider of their own, under ThreadSanitizer. Without
+# -rpath, libtool would make no shared library.
+race_flags = $(AM_CFLAGS) -fsanitize=thread
+check_LTLIBRARIES += tests/provider/races/libbraid-fi.la
+tests_provider_races_libbraid_fi_la_SOURCES = $(portable_sources) $(host_sources)
+tests_provider_races_libbraid_fi_la_CFLAGS = $(race_flags)
+tests_provider_races_libbraid_fi_la_LDFLAGS = -module -avoid-version -shared -Wl,-z,nodelete \
+	-rpath $(providerdir)
+tests_provider_races_libbraid_fi_la_LIBADD = $(src_libbraid_fi_la_LIBADD)
+
+race_sources = $(provider_test_support) \
+	tests/provider/races/main.c \
+	tests/provider/traffic/threads.c \
+	tests/provider/traffic/waits.c
+
+check_PROGRAMS += tests/provider/races-shm.tsan tests/provider/races-udp.tsan
+TESTS += tests/provider/races-shm.tsan tests/provider/races-udp.tsan
+tests_provider_races_shm_tsan_SOURCES = $(race_sources)
+tests_provider_races_shm_tsan_CFLAGS = $(race_flags) -DPROVIDER_DIRECTORY='"races/.libs"'
+tests_provider_races_shm_tsan_LDADD = $(FABRIC_LIBS)
+tests_provider_races_udp_tsan_SOURCES = $(race_sources)
+tests_provider_races_udp_tsan_CFLAGS = $(tests_provider_races_shm_tsan_CFLAGS)
+tests_provider_races_udp_tsan_LDADD = $(FABRIC_LIBS)
+
+# gcc 12's runtime cannot start where addresses have more than 28 random bits.
+TEST_EXTENSIONS = .tsan
+TSAN_LOG_COMPILER = $$(setarch -R true 2>/dev/null && echo setarch -R)

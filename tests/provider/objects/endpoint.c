@@ -55,6 +55,26 @@ static void enable_needs_a_queue(void)
 	node_close(node);
 }
 
+static void a_side_without_a_queue_stays_closed(void)
+{
+	struct message message = {.size = SMALL_SIZE};
+
+	for (int i = 0; i < 2; i++) {
+		struct node *node = node_create();
+
+		CHECK_EQ(fi_ep_bind(node->ep, &node->av->fid, 0), 0);
+		CHECK_EQ(fi_ep_bind(node->ep, &node->cq->fid,
+				    node == sender ? FI_TRANSMIT : FI_RECV),
+			 0);
+		node_enable(node);
+		node_introduce(node);
+	}
+	CHECK_EQ(fi_trecv(sender->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, 0, 0, NULL), -FI_EOPBADSTATE);
+	CHECK_EQ(fi_tinject(receiver->ep, "", 1, sender->address, 0), -FI_EOPBADSTATE);
+	transfer(sender, message);
+	close_all();
+}
+
 static void enable_needs_an_address_vector(void)
 {
 	struct node *node = node_create();
@@ -134,6 +154,7 @@ const struct tap_test endpoint_tests[] = {
 	TAP_TEST(getname_reports_the_size),
 	TAP_TEST(names_differ),
 	TAP_TEST(enable_needs_a_queue),
+	TAP_TEST(a_side_without_a_queue_stays_closed),
 	TAP_TEST(enable_needs_an_address_vector),
 	TAP_TEST(no_transfer_before_enable),
 	TAP_TEST(objects_in_use_do_not_close),

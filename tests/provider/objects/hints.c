@@ -67,6 +67,15 @@ static void no_hints(void)
 	CHECK(!info->nic || (info->nic->bus_attr && info->nic->link_attr));
 }
 
+static void every_answer_has_a_source_address(void)
+{
+	struct fi_info *bare = answer(API_VERSION, NULL),
+		       *hinted = answer(API_VERSION, usual_hints());
+
+	CHECK(bare->src_addr && bare->src_addrlen && !bare->dest_addr);
+	CHECK(hinted->src_addr && hinted->src_addrlen && !hinted->dest_addr);
+}
+
 static void empty_hints(void)
 {
 	struct fi_info *info = answer(API_VERSION, fi_allocinfo());
@@ -211,6 +220,7 @@ static void other_names_are_refused(void)
 
 const struct tap_test hint_tests[] = {
 	TAP_TEST(no_hints),
+	TAP_TEST(every_answer_has_a_source_address),
 	TAP_TEST(empty_hints),
 	TAP_TEST(hints_without_attributes),
 	TAP_TEST(an_answer_serves_as_hints),

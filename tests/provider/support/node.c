@@ -16,6 +16,9 @@ struct fi_info *usual_hints(void)
 
 	CHECK(hints);
 	hints->caps = (FI_MSG | FI_TAGGED | FI_DIRECTED_RECV) & ~node_options.without_caps;
+	hints->caps |= node_options.with_caps;
+	hints->addr_format = node_options.address_format;
+	hints->domain_attr->mr_mode = node_options.mr_mode;
 	hints->mode = FI_CONTEXT | FI_CONTEXT2;
 	hints->ep_attr->type = FI_EP_RDM;
 	hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
@@ -32,12 +35,15 @@ struct node *node_create(void)
 	struct fi_info *hints = usual_hints();
 	struct fi_av_attr av_attributes = {.type = hints->domain_attr->av_type};
 	struct fi_cq_attr cq_attributes = {.format = node_options.cq_format ?: FI_CQ_FORMAT_TAGGED,
-					   .size = node_options.cq_size};
+					   .size = node_options.cq_size,
+					   .wait_obj = node_options.wait_object};
 
 	CHECK(node_count < MOST_NODES);
 	struct node *node = &nodes[node_count];
 	*node = (struct node){.address = node_count++};
-	CHECK_EQ(fi_getinfo(API_VERSION, NULL, NULL, 0, hints, &node->info), 0);
+	CHECK_EQ(fi_getinfo(API_VERSION, node_options.host, node_options.port,
+			    node_options.lookup_flags, hints, &node->info),
+		 0);
 	fi_freeinfo(hints);
 
 	/* Open MPI frees its copy while the endpoint lives on. */
@@ -58,18 +64,23 @@ void node_enable(struct node *node)
 
 	CHECK_EQ(fi_enable(node->ep), 0);
 	CHECK_EQ(fi_getname(&node->ep->fid, &node->name, &size), 0);
-	CHECK_EQ(size, NAME_SIZE);
+	if (node->info->addr_format == FI_FORMAT_UNSPEC)
+		CHECK_EQ(size, NAME_SIZE);
 }
 
-struct node *node_open(void)
+struct node *node_start(struct node *node)
 {
-	struct node *node = node_create();
 	uint64_t flags = FI_TRANSMIT | FI_RECV | node_options.bind_flags;
 
 	CHECK_EQ(fi_ep_bind(node->ep, &node->av->fid, 0), 0);
 	CHECK_EQ(fi_ep_bind(node->ep, &node->cq->fid, flags), 0);
 	node_enable(node);
 	return node;
+}
+
+struct node *node_open(void)
+{
+	return node_start(node_create());
 }
 
 fi_addr_t node_insert(struct node *node, const struct name *name)
@@ -81,16 +92,19 @@ fi_addr_t node_insert(struct node *node, const struct name *name)
 	return address;
 }
 
-struct node *node_join(void)
+struct node *node_introduce(struct node *node)
 {
-	struct node *node = node_open();
-
 	for (struct node *other = nodes; other <= node; other++) {
 		CHECK_EQ(node_insert(node, &other->name), other->address);
 		if (other != node && other->ep)
 			CHECK_EQ(node_insert(other, &node->name), node->address);
 	}
 	return node;
+}
+
+struct node *node_join(void)
+{
+	return node_introduce(node_open());
 }
 
 uint64_t closed_total(const char *link, const char *counter)
@@ -121,23 +135,35 @@ static void check_no_other_link(void)
 	}
 }
 
-const char *node_close(struct node *node)
+const char *node_close_endpoint(struct node *node)
 {
 	size_t used = strlen(closing_lines);
 
 	capture_begin();
 	int result = fi_close(&node->ep->fid);
 	const char *printed = capture_end();
+
 	CHECK_EQ(result, 0);
+	node->ep = NULL;
+	snprintf(closing_lines + used, sizeof(closing_lines) - used, "%s", printed);
+	check_no_other_link();
+	return printed;
+}
+
+void node_close_rest(struct node *node)
+{
 	CHECK_EQ(fi_close(&node->cq->fid), 0);
 	CHECK_EQ(fi_close(&node->av->fid), 0);
 	CHECK_EQ(fi_close(&node->domain->fid), 0);
 	CHECK_EQ(fi_close(&node->fabric->fid), 0);
 	fi_freeinfo(node->info);
-	node->ep = NULL;
+}
 
-	snprintf(closing_lines + used, sizeof(closing_lines) - used, "%s", printed);
-	check_no_other_link();
+const char *node_close(struct node *node)
+{
+	const char *printed = node_close_endpoint(node);
+
+	node_close_rest(node);
 	return printed;
 }
 

@@ -20,13 +20,19 @@ struct name {
 
 /* Zero gives the usual choice for each. */
 struct node_options {
-	uint64_t without_caps;
+	uint64_t with_caps, without_caps;
 	uint64_t op_flags;
 	uint64_t bind_flags;
 	enum fi_threading threading;
 	enum fi_av_type av_type;
 	enum fi_cq_format cq_format;
 	size_t cq_size;
+	enum fi_wait_obj wait_object;
+	int mr_mode;
+	uint32_t address_format;
+	/* Arguments of fi_getinfo. */
+	const char *host, *port;
+	uint64_t lookup_flags;
 };
 
 struct node {
@@ -41,6 +47,10 @@ struct node {
 	fi_addr_t address;
 	/* Waiting for an operation still drives this node, but leaves its completions queued. */
 	bool keeps_completions;
+	/* Completions of peers' writes with CQ data, which have no context: how many, and the last.
+	 */
+	unsigned notice_count;
+	struct fi_cq_tagged_entry notice;
 };
 
 /* The options of every node opened from now on. */
@@ -54,6 +64,10 @@ struct fi_info *usual_hints(void);
 /* Opens all the objects, but neither binds nor enables the endpoint. */
 struct node *node_create(void);
 void node_enable(struct node *node);
+/* Binds the address vector and the queue of a created node, and enables it. */
+struct node *node_start(struct node *node);
+/* Makes the newest node known to itself and to all before it, and them to it. */
+struct node *node_introduce(struct node *node);
 /* An enabled node with an empty address vector. */
 struct node *node_open(void);
 /* An enabled node that knows, and is known to, itself and all that joined before it. */
@@ -64,6 +78,9 @@ fi_addr_t node_insert(struct node *node, const struct name *name);
 /* Returns what braid printed. Fails if any traffic took a link other than the one under test. */
 const char *node_close(struct node *node);
 
+/* Its two halves, for a test with objects of its own to close in between. */
+const char *node_close_endpoint(struct node *node);
+void node_close_rest(struct node *node);
 /* Closes the nodes that are open. Fails unless the link under test carried something. */
 void close_all(void);
 

@@ -47,7 +47,12 @@ void poll_node(struct node *node)
 
 		/* An error entry starts with the fields of a tagged one. */
 		memcpy(&entry, &entries[i], sizeof(entries[i]));
-		complete(&entry, "");
+		if (!entry.op_context && entry.flags & FI_REMOTE_WRITE) {
+			node->notice = entries[i];
+			node->notice_count++;
+		} else {
+			complete(&entry, "");
+		}
 	}
 }
 
@@ -78,6 +83,17 @@ void await_on(struct node *node, const struct operation *operation)
 		poll_node(node);
 		pause_until(deadline);
 	}
+}
+
+ssize_t read_some(struct fid_cq *cq, void *entries, size_t count, fi_addr_t *sources)
+{
+	double deadline = seconds_now() + HANG_LIMIT_S;
+	ssize_t result;
+
+	while ((result = sources ? fi_cq_readfrom(cq, entries, count, sources)
+				 : fi_cq_read(cq, entries, count)) == -FI_EAGAIN)
+		keep_waiting(deadline);
+	return result;
 }
 
 void poll_for(double seconds)
@@ -184,7 +200,7 @@ void operation_free(struct operation *operation)
 	free(operation);
 }
 
-static void await_outcome(const struct operation *operation, int error)
+void await_outcome(const struct operation *operation, int error)
 {
 	await(operation);
 	if (operation->entry.err != error)

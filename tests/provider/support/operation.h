@@ -53,12 +53,21 @@ struct operation {
 		tap_check_equal(__FILE__, __LINE__, #call, posted, 0); \
 	} while (0)
 
+/* Drives all nodes until the condition holds. */
+#define AWAIT(condition) \
+	for (double give_up = seconds_now() + HANG_LIMIT_S; !(condition);) \
+	keep_waiting(give_up)
+
 void poll_node(struct node *node);
 /* Polls every node once. Fails the test after the deadline. */
 void keep_waiting(double deadline);
 void await(const struct operation *operation);
+/* `error` is positive, or 0 for success. */
+void await_outcome(const struct operation *operation, int error);
 /* Polls no other node, as if their owners were computing. */
 void await_on(struct node *node, const struct operation *operation);
+/* Returns the first result other than -FI_EAGAIN. `sources` may be NULL. */
+ssize_t read_some(struct fid_cq *cq, void *entries, size_t count, fi_addr_t *sources);
 /* For showing that something does not happen. */
 void poll_for(double seconds);
 

@@ -10,6 +10,9 @@
 #include <unistd.h>
 
 #define MOST_TESTS 256
+#ifndef PROVIDER_DIRECTORY
+#define PROVIDER_DIRECTORY "../../src/.libs"
+#endif
 
 const char *link_under_test;
 static int captured, real_stderr;
@@ -36,7 +39,7 @@ const char *provider_directory(void)
 	char program[PATH_MAX];
 
 	CHECK(realpath("/proc/self/exe", program));
-	snprintf(directory, sizeof(directory), "%s/../../src/.libs", dirname(program));
+	snprintf(directory, sizeof(directory), "%s/" PROVIDER_DIRECTORY, dirname(program));
 	return directory;
 }
 

@@ -5,17 +5,6 @@
 
 #define BACKLOG 1000
 
-/* Returns the first result other than -FI_EAGAIN. */
-static ssize_t read_some(struct fid_cq *cq, void *entries, size_t count)
-{
-	double deadline = seconds_now() + HANG_LIMIT_S;
-	ssize_t result;
-
-	while ((result = fi_cq_read(cq, entries, count)) == -FI_EAGAIN)
-		keep_waiting(deadline);
-	return result;
-}
-
 /* Each format is the start of the next, so the fields that a short one lacks stay blank. */
 static void check_format(enum fi_cq_format format, size_t entry_size)
 {
@@ -33,7 +22,7 @@ static void check_format(enum fi_cq_format format, size_t entry_size)
 		receives[i] = receive_start(receiver, (struct message){9, i, 5 + i, .data = 3 + i});
 		send_finish(send_with(sender, receives[i]->message, FI_DELIVERY_COMPLETE));
 	}
-	CHECK_EQ(read_some(receiver->cq, room.data, 3), 2);
+	CHECK_EQ(read_some(receiver->cq, room.data, 3, NULL), 2);
 	for (unsigned i = 0; i < 2; i++) {
 		struct fi_cq_tagged_entry entry;
 
@@ -114,7 +103,7 @@ static void an_error_entry_is_filled_completely(void)
 	struct operation *receive = receive_prepare((struct message){10, 0, 6, .data = 2}, 4);
 	receive_post(receiver, receive, FI_ADDR_UNSPEC, 0, 0);
 	send_finish(send_start(sender, receive->message));
-	CHECK_EQ(read_some(receiver->cq, &entry, 1), -FI_EAVAIL);
+	CHECK_EQ(read_some(receiver->cq, &entry, 1, NULL), -FI_EAVAIL);
 
 	memset(&room, 0xff, sizeof(room));
 	room.entry.err_data = details.data;
@@ -214,7 +203,7 @@ static void sends_and_receives_in_separate_queues(void)
 
 	struct operation *receive = receive_start(node, (struct message){.size = LARGE_SIZE});
 	send_finish(send_start(node, receive->message));
-	CHECK_EQ(read_some(receives, &entry, 1), 1);
+	CHECK_EQ(read_some(receives, &entry, 1, NULL), 1);
 	CHECK(entry.op_context == receive && !receive->is_complete);
 	check_bytes(receive, LARGE_SIZE);
 }

@@ -6,7 +6,8 @@
 
 extern const struct tap_test call_tests[], size_tests[], matching_tests[], peek_tests[],
 	completion_queue_tests[], completion_level_tests[], close_tests[], liveness_tests[],
-	thread_tests[];
+	thread_tests[], rma_tests[], protection_tests[], atomic_tests[], contention_tests[],
+	counter_tests[], multi_receive_tests[], source_tests[], door_tests[], wait_tests[];
 
 int main(int argc, char **argv)
 {
@@ -20,6 +21,15 @@ int main(int argc, char **argv)
 		close_tests,
 		liveness_tests,
 		thread_tests,
+		rma_tests,
+		protection_tests,
+		atomic_tests,
+		contention_tests,
+		counter_tests,
+		multi_receive_tests,
+		source_tests,
+		door_tests,
+		wait_tests,
 	};
 	const char *dash = strrchr(program_invocation_short_name, '-');
 

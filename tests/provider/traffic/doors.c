@@ -1,0 +1,173 @@
+/* Peers named by host and port. The ports are on loopback; data takes the link under test. */
+#include <arpa/inet.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tests/provider/support/operation.h"
+
+#define LOOPBACK "127.0.0.1"
+
+static char port[8];
+
+/* Until it is closed, the socket keeps the port from everyone else. */
+static int reserve_port(void)
+{
+	struct sockaddr_in6 address = {.sin6_family = AF_INET6};
+	socklen_t size = sizeof(address);
+	int file = socket(AF_INET6, SOCK_DGRAM, 0);
+
+	CHECK_EQ(bind(file, (struct sockaddr *)&address, size), 0);
+	CHECK_EQ(getsockname(file, (struct sockaddr *)&address, &size), 0);
+	snprintf(port, sizeof(port), "%u", ntohs(address.sin6_port));
+	return file;
+}
+
+static struct node *open_at(const char *host, const char *service, uint64_t flags)
+{
+	node_options.host = host;
+	node_options.port = service;
+	node_options.lookup_flags = flags;
+	return node_open();
+}
+
+static fi_addr_t insert_by_port(struct node *node, const char *host)
+{
+	fi_addr_t address;
+
+	CHECK_EQ(fi_av_insertsvc(node->av, host, port, &address, 0, NULL), 1);
+	return address;
+}
+
+static void pass(struct node *from, fi_addr_t target, struct node *to, fi_addr_t source)
+{
+	struct message message = {MEDIUM_SIZE, .to = target};
+	struct operation *receive = receive_prepare(message, message.size);
+
+	receive_post(to, receive, source, 0, 0);
+	send_finish(send_start(from, message));
+	receive_finish(receive);
+}
+
+/* The server's name comes from fi_getinfo, and the client's from fi_getname. */
+static void check_address_format(uint32_t format, const char *host, uint32_t answered)
+{
+	struct name found = {0};
+	size_t size = sizeof(found);
+	fi_addr_t server;
+
+	close(reserve_port());
+	node_options.address_format = format;
+	open_at(host, port, FI_SOURCE);
+	open_at(host, port, 0);
+	CHECK_EQ(sender->info->addr_format, answered);
+	CHECK_EQ(fi_av_insert(sender->av, sender->info->dest_addr, 1, &server, 0, NULL), 1);
+	pass(sender, server, receiver, FI_ADDR_UNSPEC);
+	fi_addr_t client = node_insert(receiver, &sender->name);
+
+	pass(receiver, client, sender, server);
+	pass(sender, server, receiver, client);
+	CHECK_EQ(fi_av_lookup(sender->av, server, &found, &size), 0);
+	CHECK_EQ(size, sender->info->dest_addrlen);
+	CHECK(!memcmp(&found, sender->info->dest_addr, size));
+	CHECK(format == FI_FORMAT_UNSPEC || !memcmp(&found, &receiver->name, size));
+	close_all();
+	forget_closed();
+}
+
+static void each_address_format(void)
+{
+	check_address_format(FI_FORMAT_UNSPEC, LOOPBACK, FI_FORMAT_UNSPEC);
+	check_address_format(FI_SOCKADDR_IN, LOOPBACK, FI_SOCKADDR_IN);
+	check_address_format(FI_SOCKADDR_IN6, "::1", FI_SOCKADDR_IN6);
+	check_address_format(FI_SOCKADDR, LOOPBACK, FI_SOCKADDR_IN);
+	check_address_format(FI_SOCKADDR, "::1", FI_SOCKADDR_IN6);
+	check_address_format(FI_ADDR_STR, LOOPBACK, FI_ADDR_STR);
+	check_address_format(FI_ADDR_STR, "::1", FI_ADDR_STR);
+}
+
+static void a_client_may_start_before_its_server(void)
+{
+	int reservation = reserve_port();
+	struct node *client = node_open();
+	struct message message = {SMALL_SIZE, .to = insert_by_port(client, LOOPBACK)};
+	struct operation *send = send_with(client, message, FI_DELIVERY_COMPLETE);
+
+	poll_for(0.2);
+	close(reservation);
+	poll_for(0.1);
+	CHECK(!send->is_complete);
+	receive_finish(receive_start(open_at(LOOPBACK, port, FI_SOURCE), message));
+	send_finish(send);
+	close_all();
+}
+
+/* The two names are used before either side can know that they are one peer. */
+static void one_peer_under_two_names(void)
+{
+	struct operation *sends[2], *receives[2];
+
+	close(reserve_port());
+	open_at(LOOPBACK, port, FI_SOURCE);
+	open_at(NULL, NULL, 0);
+	fi_addr_t names[] = {node_insert(sender, &receiver->name),
+			     insert_by_port(sender, LOOPBACK)};
+	fi_addr_t back = node_insert(receiver, &sender->name);
+
+	for (unsigned i = 0; i < 2; i++) {
+		receives[i] =
+			receive_prepare((struct message){SMALL_SIZE, i, .to = back}, SMALL_SIZE);
+		receive_post(sender, receives[i], names[!i], 0, 0);
+		sends[i] = send_start(sender, (struct message){MEDIUM_SIZE, i, i, .to = names[i]});
+	}
+	for (unsigned i = 0; i < 2; i++) {
+		receive_finish(receive_start(receiver, sends[i]->message));
+		send_finish(sends[i]);
+	}
+	for (unsigned i = 0; i < 2; i++) {
+		send_finish(send_start(receiver, receives[i]->message));
+		receive_finish(receives[i]);
+	}
+	close_all();
+}
+
+static void a_port_leads_to_its_newest_owner(void)
+{
+	close(reserve_port());
+	struct node *old = open_at(LOOPBACK, port, FI_SOURCE), *client = open_at(NULL, NULL, 0);
+	fi_addr_t address = insert_by_port(client, LOOPBACK);
+
+	pass(client, address, old, FI_ADDR_UNSPEC);
+	node_close(old);
+	CHECK_EQ(fi_av_remove(client->av, &address, 1, 0), 0);
+	struct node *new = open_at(LOOPBACK, port, FI_SOURCE);
+
+	pass(client, insert_by_port(client, LOOPBACK), new, FI_ADDR_UNSPEC);
+	close_all();
+}
+
+static void a_port_in_use_is_an_error(void)
+{
+	int reservation = reserve_port();
+
+	node_options =
+		(struct node_options){.host = LOOPBACK, .port = port, .lookup_flags = FI_SOURCE};
+	struct node *node = node_create();
+
+	CHECK_EQ(fi_ep_bind(node->ep, &node->av->fid, 0), 0);
+	CHECK_EQ(fi_ep_bind(node->ep, &node->cq->fid, FI_TRANSMIT | FI_RECV), 0);
+	capture_begin();
+	int error = fi_enable(node->ep);
+
+	CHECK_CONTAINS(capture_end(), port);
+	CHECK_EQ(error, -FI_EADDRINUSE);
+	close(reservation);
+	node_enable(node);
+	node_close(node);
+}
+
+const struct tap_test door_tests[] = {
+	TAP_TEST(each_address_format),	     TAP_TEST(a_client_may_start_before_its_server),
+	TAP_TEST(one_peer_under_two_names),  TAP_TEST(a_port_leads_to_its_newest_owner),
+	TAP_TEST(a_port_in_use_is_an_error), {0},
+};
