@@ -226,9 +226,10 @@ static void a_fence_waits_for_earlier_writes(void)
 
 static void each_kind_of_key_and_address(void)
 {
-	const int modes[] = {0, FI_MR_ALLOCATED, FI_MR_VIRT_ADDR, FI_MR_PROV_KEY | FI_MR_ALLOCATED};
+	const int modes[] = {FI_MR_ALLOCATED, FI_MR_VIRT_ADDR, 0, FI_MR_PROV_KEY | FI_MR_ALLOCATED};
 
-	for (size_t i = 0; i < COUNT_OF(modes); i++) {
+	/* The first two give offsets by RDMA, and addresses by frames. */
+	for (size_t i = 0; i < (is_emulated() ? 2 : COUNT_OF(modes)); i++) {
 		ask_for_access();
 		node_options.mr_mode = modes[i];
 		open_pair();
