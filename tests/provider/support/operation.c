@@ -259,6 +259,18 @@ void warm_up(struct node *one, struct node *other)
 	}
 }
 
+void warm_up_towards(struct node *from, fi_addr_t target, struct node *to)
+{
+	struct message message = {.tag = SETTLE_TAG, .to = target};
+
+	for (unsigned round = 0; round < warm_up_rounds(); round++) {
+		struct operation *receive = receive_start(to, message);
+
+		send_finish(send_with(from, message, FI_DELIVERY_COMPLETE));
+		receive_finish(receive);
+	}
+}
+
 void open_pair(void)
 {
 	node_join();

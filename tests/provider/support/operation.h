@@ -102,6 +102,8 @@ void settle(struct node *from, struct node *to);
 /* Round trips that a pair needs before it moves to RC, and none on other links. */
 unsigned warm_up_rounds(void);
 void warm_up(struct node *one, struct node *other);
+/* The same for nodes that have not joined. `target` is how the first knows the second. */
+void warm_up_towards(struct node *from, fi_addr_t target, struct node *to);
 /* Joins `receiver` and `sender`. */
 void open_pair(void);
 

@@ -67,6 +67,7 @@ static void check_address_format(uint32_t format, const char *host, uint32_t ans
 
 	pass(receiver, client, sender, server);
 	pass(sender, server, receiver, client);
+	warm_up_towards(sender, server, receiver);
 	CHECK_EQ(fi_av_lookup(sender->av, server, &found, &size), 0);
 	CHECK_EQ(size, sender->info->dest_addrlen);
 	CHECK(!memcmp(&found, sender->info->dest_addr, size));
@@ -100,8 +101,11 @@ static void a_client_may_start_before_its_server(void)
 	close(reservation);
 	poll_for(0.1);
 	CHECK(!send->is_complete);
-	receive_finish(receive_start(open_at(LOOPBACK, port, FI_SOURCE), message));
+	struct node *server = open_at(LOOPBACK, port, FI_SOURCE);
+
+	receive_finish(receive_start(server, message));
 	send_finish(send);
+	warm_up_towards(client, message.to, server);
 	close_all();
 }
 
@@ -131,6 +135,7 @@ static void one_peer_under_two_names(void)
 		send_finish(send_start(receiver, receives[i]->message));
 		receive_finish(receives[i]);
 	}
+	warm_up_towards(sender, names[1], receiver);
 	close_all();
 }
 
@@ -145,7 +150,9 @@ static void a_port_leads_to_its_newest_owner(void)
 	CHECK_EQ(fi_av_remove(client->av, &address, 1, 0), 0);
 	struct node *new = open_at(LOOPBACK, port, FI_SOURCE);
 
-	pass(client, insert_by_port(client, LOOPBACK), new, FI_ADDR_UNSPEC);
+	address = insert_by_port(client, LOOPBACK);
+	pass(client, address, new, FI_ADDR_UNSPEC);
+	warm_up_towards(client, address, new);
 	close_all();
 }
 

@@ -43,8 +43,10 @@ static void completions_name_their_source(void)
 static void the_source_follows_inserts_and_removals(void)
 {
 	node_options.with_caps = FI_SOURCE;
-	node_open()->keeps_completions = true;
-	node_insert(node_open(), &receiver->name);
+	node_open();
+	node_open();
+	warm_up_towards(sender, node_insert(sender, &receiver->name), receiver);
+	receiver->keeps_completions = true;
 	CHECK_EQ(source_of_message(sender, 1), FI_ADDR_NOTAVAIL);
 	fi_addr_t first = node_insert(receiver, &sender->name),
 		  second = node_insert(receiver, &sender->name);
