@@ -21,29 +21,43 @@ sim_sources = \
 	tests/sim/model/network.h \
 	tests/sim/model/notices.c \
 	tests/sim/model/notices.h \
+	tests/sim/model/outage.c \
+	tests/sim/model/outage.h \
 	tests/sim/model/pmix.c \
+	tests/sim/model/resolver.c \
 	tests/sim/model/sockets.c \
 	tests/sim/model/sockets.h \
+	tests/sim/model/ticker.c \
+	tests/sim/model/ticker.h \
 	tests/sim/verbs/completion.c \
 	tests/sim/verbs/control.h \
 	tests/sim/verbs/device.c \
 	tests/sim/verbs/memory.c \
 	tests/sim/verbs/objects.h \
 	tests/sim/verbs/path.c \
+	tests/sim/verbs/placement.c \
+	tests/sim/verbs/port.c \
 	tests/sim/verbs/qp.c \
 	tests/sim/verbs/rc.c \
 	tests/sim/verbs/receive.c \
 	tests/sim/verbs/send.c \
 	tests/sim/verbs/ud.c \
+	tests/sim/driver/access.c \
 	tests/sim/driver/audit.c \
 	tests/sim/driver/buffer.c \
 	tests/sim/driver/buffer.h \
 	tests/sim/driver/completion.c \
+	tests/sim/driver/counters.c \
+	tests/sim/driver/effect.c \
 	tests/sim/driver/endpoint.c \
 	tests/sim/driver/job.c \
 	tests/sim/driver/job.h \
+	tests/sim/driver/multi.c \
 	tests/sim/driver/operation.c \
 	tests/sim/driver/operation.h \
+	tests/sim/driver/region.c \
+	tests/sim/driver/region.h \
+	tests/sim/driver/waiting.c \
 	tests/sim/rules/addressing.c \
 	tests/sim/rules/behaviour.c \
 	tests/sim/rules/connections.c \
@@ -51,17 +65,24 @@ sim_sources = \
 	tests/sim/rules/rig.c \
 	tests/sim/rules/rig.h \
 	tests/sim/rules/teardown.c \
+	tests/sim/rules/writes.c \
+	tests/sim/scenarios/accesses.c \
 	tests/sim/scenarios/bootstrap.c \
 	tests/sim/scenarios/connections.c \
 	tests/sim/scenarios/departures.c \
+	tests/sim/scenarios/doors.c \
 	tests/sim/scenarios/load.c \
+	tests/sim/scenarios/multi.c \
 	tests/sim/scenarios/progress.c \
 	tests/sim/scenarios/rails.c \
 	tests/sim/scenarios/stage.c \
 	tests/sim/scenarios/stage.h \
 	tests/sim/scenarios/strangers.c \
+	tests/sim/scenarios/waits.c \
+	tests/sim/random/accesses.c \
 	tests/sim/random/cluster.c \
 	tests/sim/random/faults.c \
+	tests/sim/random/jobs.c \
 	tests/sim/random/random.h \
 	tests/sim/random/rounds.c \
 	tests/sim/random/workload.c \
@@ -74,7 +95,8 @@ sim_wrapped = \
 	-Wl,--wrap=getsockname,--wrap=getsockopt,--wrap=setsockopt \
 	-Wl,--wrap=sendto,--wrap=sendmmsg,--wrap=recvmmsg \
 	-Wl,--wrap=getifaddrs,--wrap=freeifaddrs,--wrap=if_indextoname \
-	-Wl,--wrap=mmap,--wrap=munmap,--wrap=process_vm_readv \
+	-Wl,--wrap=getaddrinfo,--wrap=freeaddrinfo \
+	-Wl,--wrap=mmap,--wrap=munmap,--wrap=process_vm_readv,--wrap=eventfd_write \
 	-Wl,--wrap=hwloc_topology_init,--wrap=braid_notice
 
 # Without libibverbs, a verbs call that the model lacks is a link error.

@@ -19,6 +19,8 @@
 #define STACK_GUARD_SIZE (64 * SIM_KIB)
 #define SHORTEST_GAP_NS 150
 #define LONGEST_GAP_NS (2 * BRAID_MS)
+/* Past every deadline, and short of overflowing the clock. */
+#define LONGEST_SLEEP_NS (UINT64_MAX / 4)
 /* braid reads the clock once in 16 polls, so its timers run at most an eighth late. */
 #define IDLE_TIME_PER_GAP 128
 
@@ -90,7 +92,7 @@ static void check_nothing_is_held(const struct sim_process *process)
 {
 	static const char *const names[SIM_RESOURCE_COUNT] = {
 		[SIM_TICKER] = "ticker",
-		[SIM_FETCH] = "PMIx fetch",
+		[SIM_PMIX_FETCH] = "PMIx fetch",
 		[SIM_SOCKET] = "UDP socket",
 		[SIM_INTERFACE_LIST] = "interface list",
 		[SIM_DEVICE_LIST] = "device list",
@@ -202,6 +204,23 @@ void sim_stir(struct sim_process *process)
 		sim_schedule(&process->resume, soon_ns);
 }
 
+void sim_await_waking(uint64_t limit_ns)
+{
+	struct sim_process *process = sim_self();
+
+	process->counters[SIM_SLEEPS]++;
+	process->awaits_waking = true;
+	sim_sleep(limit_ns < LONGEST_SLEEP_NS ? limit_ns : LONGEST_SLEEP_NS);
+	process->awaits_waking = false;
+}
+
+void sim_wake(struct sim_process *process, uint64_t delay_ns)
+{
+	if (process->awaits_waking && process->resume.position &&
+	    process->resume.due_ns > sim_now() + delay_ns)
+		sim_schedule(&process->resume, sim_now() + delay_ns);
+}
+
 void sim_stop(struct sim_process *process, uint64_t duration_ns)
 {
 	SIM_TRACE("rank %ld stops for %ld ns", process->rank, duration_ns);
@@ -232,16 +251,17 @@ uint64_t sim_total(enum sim_counter counter)
 const char *sim_counter_name(enum sim_counter counter)
 {
 #define COUNTER_NAME(name) #name,
-	static const char *const names[] = {SIM_EACH_COUNTER(COUNTER_NAME)};
+	static const char *const names[] = {SIM_EACH_COUNTER(COUNTER_NAME)
+						    SIM_EACH_RAIL_COUNTER(COUNTER_NAME)};
 
 	return names[counter];
 }
 
-void sim_print_totals(void)
+void sim_print_totals(const uint64_t totals[SIM_COUNTER_COUNT])
 {
 	printf("# totals:");
 	for (int i = 0; i < SIM_COUNTER_COUNT; i++)
-		if (sim_total(i))
-			printf(" %s=%" PRIu64, sim_counter_name(i), sim_total(i));
+		if (totals[i])
+			printf(" %s=%" PRIu64, sim_counter_name(i), totals[i]);
 	printf("\n");
 }

@@ -8,7 +8,7 @@
 /* Things a process must give back before it exits. */
 enum sim_resource {
 	SIM_TICKER,
-	SIM_FETCH,
+	SIM_PMIX_FETCH,
 	SIM_SOCKET,
 	SIM_INTERFACE_LIST,
 	SIM_DEVICE_LIST,
@@ -27,7 +27,7 @@ struct sim_process {
 
 	struct sim_coroutine *coroutine;
 	struct sim_event resume;
-	bool polling, exited, killed;
+	bool polling, awaits_waking, exited, killed;
 	uint64_t stopped_until_ns, last_activity_ns;
 
 	bool fork_protected;
@@ -60,6 +60,9 @@ void sim_sleep(uint64_t duration_ns);
 /* The time between two polls. It grows while nothing happens, and sim_stir cuts it short. */
 void sim_poll_gap(void);
 void sim_stir(struct sim_process *process);
+/* A sleep that only sim_wake cuts short. */
+void sim_await_waking(uint64_t limit_ns);
+void sim_wake(struct sim_process *process, uint64_t delay_ns);
 
 /* As SIGSTOP and a later SIGCONT: the ticker stops too, while the NIC carries on. */
 void sim_stop(struct sim_process *process, uint64_t duration_ns);
@@ -68,6 +71,6 @@ void sim_kill(struct sim_process *process);
 
 uint64_t sim_total(enum sim_counter counter);
 const char *sim_counter_name(enum sim_counter counter);
-void sim_print_totals(void);
+void sim_print_totals(const uint64_t totals[SIM_COUNTER_COUNT]);
 
 #endif

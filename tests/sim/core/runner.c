@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "tests/sim/core/sanitizer.h"
@@ -18,10 +19,11 @@
 /* Only a loop that never gives way to the virtual clock gets here. */
 #define CPU_LIMIT_S 60
 #define SANITIZED_SLOWDOWN 5
+#define SEEDS_PER_REPORT 5000
 
 static struct tap_test tests[MOST_TESTS];
 static size_t test_count;
-static uint64_t first_seed = 1, chosen_seed_count;
+static uint64_t first_seed = 1, chosen_seed_count, most_failures = UINT64_MAX;
 static bool stays_in_process;
 
 void sim_register(const char *name, void (*test)(void))
@@ -39,8 +41,10 @@ static _Noreturn void simulate_here(void (*simulation)(void), uint64_t seed,
 	for (int i = 0; i < SIM_COUNTER_COUNT; i++)
 		outcome->totals[i] = sim_total(i);
 	if (sim_tracing)
-		sim_print_totals();
-	exit(0);
+		sim_print_totals(outcome->totals);
+	/* LeakSanitizer reports from an exit handler; the others only cost time. */
+	fflush(stdout);
+	(SIM_SANITIZED ? exit : _exit)(0);
 }
 
 bool sim_simulate(void (*simulation)(void), uint64_t seed, struct sim_outcome *outcome)
@@ -67,37 +71,57 @@ bool sim_simulate(void (*simulation)(void), uint64_t seed, struct sim_outcome *o
 	return !status;
 }
 
+static void report(const char *name, uint64_t done, uint64_t failures, time_t start)
+{
+	printf("# %s: seeds %" PRIu64 " to %" PRIu64 " took %.0f s, and %" PRIu64 " failed\n", name,
+	       first_seed, first_seed + done - 1, difftime(time(NULL), start), failures);
+}
+
 const uint64_t *sim_repeat(const char *name, void (*simulation)(void), unsigned seed_count)
 {
 	static uint64_t totals[SIM_COUNTER_COUNT];
 	uint64_t count = SIM_SANITIZED ? 1 + seed_count / SANITIZED_SLOWDOWN : seed_count;
-	uint64_t failures = 0;
+	uint64_t failures = 0, done = 0;
+	time_t start = time(NULL);
 
 	if (chosen_seed_count)
 		count = chosen_seed_count;
 	/* A soak may take any time; each simulation has a limit of its own. */
 	alarm(0);
-	for (uint64_t seed = first_seed; seed - first_seed < count; seed++) {
+	while (done < count && failures < (chosen_seed_count ? most_failures : 1)) {
+		uint64_t seed = first_seed + done++;
 		struct sim_outcome outcome;
 
 		if (!sim_simulate(simulation, seed, &outcome)) {
 			printf("# replay: %s --seed %" PRIu64 " --trace %s\n",
 			       program_invocation_name, seed, name);
 			failures++;
-			if (!chosen_seed_count)
-				break;
 		}
 		for (int i = 0; i < SIM_COUNTER_COUNT; i++)
 			totals[i] += outcome.totals[i];
+		if (done % SEEDS_PER_REPORT == 0 && done < count)
+			report(name, done, failures, start);
+	}
+	if (chosen_seed_count > 1) {
+		report(name, done, failures, start);
+		sim_print_totals(totals);
 	}
 	CHECK_EQ(failures, 0);
 	return chosen_seed_count || SIM_SANITIZED ? NULL : totals;
 }
 
+void sim_require_counts(const uint64_t *totals, enum sim_counter first, enum sim_counter end)
+{
+	for (enum sim_counter counter = first; totals && counter < end; counter++)
+		if (!totals[counter])
+			tap_fail(__FILE__, __LINE__, "no job counted %s",
+				 sim_counter_name(counter));
+}
+
 static _Noreturn void refuse_usage(void)
 {
 	fprintf(stderr,
-		"usage: %s [--list] [--seed FIRST] [--soak COUNT] [--trace] [--no-fork] [TEST...]\n",
+		"usage: %s [--list] [--seed FIRST] [--soak COUNT] [--give-up FAILURES] [--trace] [--no-fork] [TEST...]\n",
 		program_invocation_name);
 	exit(2);
 }
@@ -115,9 +139,13 @@ static uint64_t parse_number(const char *text)
 static void parse_options(int argc, char **argv)
 {
 	static const struct option options[] = {
-		{"list", no_argument, NULL, 'l'},	{"seed", required_argument, NULL, 's'},
-		{"soak", required_argument, NULL, 'c'}, {"trace", no_argument, NULL, 't'},
-		{"no-fork", no_argument, NULL, 'n'},	{0},
+		{"list", no_argument, NULL, 'l'},
+		{"seed", required_argument, NULL, 's'},
+		{"soak", required_argument, NULL, 'c'},
+		{"trace", no_argument, NULL, 't'},
+		{"no-fork", no_argument, NULL, 'n'},
+		{"give-up", required_argument, NULL, 'g'},
+		{0},
 	};
 
 	for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
@@ -132,6 +160,11 @@ static void parse_options(int argc, char **argv)
 			break;
 		case 'c':
 			chosen_seed_count = parse_number(optarg);
+			break;
+		case 'g':
+			most_failures = parse_number(optarg);
+			if (!most_failures)
+				refuse_usage();
 			break;
 		case 't':
 			sim_tracing = true;

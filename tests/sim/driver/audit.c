@@ -83,6 +83,22 @@ static struct sim_operation *identify(const struct sim_operation *receive)
 		 receive->result.tag);
 }
 
+/* A host and port may still be unresolved when a message from there matches a wildcard. */
+static void audit_source(const struct sim_operation *receive, int sender)
+{
+	const struct sim_rank *rank = receive->owner;
+	bool is_known = rank->inserted_at[sender] && rank->inserted_at[sender] < receive->number &&
+			(rank->naming != SIM_BY_DOOR || receive->request.peer == sender);
+
+	if (!rank->reports_sources || receive->result.err)
+		return;
+	SIM_REQUIRE(receive->source == rank->addresses[sender] ||
+			    (!is_known && receive->source == FI_ADDR_NOTAVAIL),
+		    "%s names source %#" PRIx64 ", not rank %d", sim_describe(receive).text,
+		    receive->source, sender);
+	rank->process->counters[SIM_KNOWN_SOURCES] += is_known;
+}
+
 static void audit_receive(const struct sim_operation *receive)
 {
 	int error = receive->result.err;
@@ -99,6 +115,7 @@ static void audit_receive(const struct sim_operation *receive)
 	}
 
 	const struct sim_operation *send = identify(receive);
+	audit_source(receive, send->owner->process->rank);
 	if ((receive->request.flags & (FI_PEEK | FI_CLAIM | FI_DISCARD)) == FI_PEEK)
 		return;
 	sim_queue_remove(&untaken[send->owner->process->rank], send);
@@ -115,16 +132,19 @@ static void audit_receives(int rank)
 		sim_queue_clear(&untaken[source]);
 		for (size_t i = 0; (operation = sim_queue_at(&sim_ranks[source].operations, i));
 		     i++)
-			if (operation->is_send && operation->request.peer == rank)
+			if (operation->kind == SIM_IS_SEND && operation->request.peer == rank)
 				sim_queue_push(&untaken[source], operation);
 	}
 	for (size_t i = 0; (operation = sim_queue_at(&sim_ranks[rank].operations, i)); i++) {
-		if (operation->is_send)
+		if (operation->kind != SIM_IS_RECEIVE)
 			continue;
 		/* In a job that hung, nobody knows what an unfinished receive has taken. */
 		if (!operation->completed_at)
 			return;
-		audit_receive(operation);
+		if (!(operation->request.flags & FI_MULTI_RECV))
+			audit_receive(operation);
+		for (size_t j = 0; j < operation->parts.count; j++)
+			audit_receive(sim_queue_at(&operation->parts, j));
 	}
 }
 
@@ -133,7 +153,8 @@ static void audit_buffers(int rank)
 	struct sim_operation *operation;
 
 	for (size_t i = 0; (operation = sim_queue_at(&sim_ranks[rank].operations, i)); i++)
-		SIM_REQUIRE(!operation->completed_at || sim_buffer_destroy(&operation->buffer),
+		SIM_REQUIRE(!operation->completed_at || (sim_buffer_destroy(&operation->buffer) &&
+							 sim_buffer_destroy(&operation->operands)),
 			    "%s wrote outside its buffer, or after it completed",
 			    sim_describe(operation).text);
 }
@@ -144,5 +165,8 @@ void sim_audit(void)
 		if (!sim_faults.garbling)
 			audit_receives(rank);
 		audit_buffers(rank);
+		for (size_t i = 0; i < sim_ranks[rank].regions.count; i++)
+			sim_region_audit(sim_queue_at(&sim_ranks[rank].regions, i));
 	}
+	sim_counters_audit();
 }

@@ -54,14 +54,21 @@ bool sim_buffer_destroy(struct sim_buffer *buffer)
 	return is_untouched;
 }
 
+void sim_fill_pattern(uint8_t *bytes, uint64_t number, size_t size)
+{
+	uint64_t word = sim_mix(number);
+
+	for (; size >= sizeof(word); size -= sizeof(word), word += 0x9e3779b97f4a7c15)
+		bytes = mempcpy(bytes, &word, sizeof(word));
+	memcpy(bytes, &word, size);
+}
+
 uint8_t *sim_message_bytes(uint64_t number, size_t size)
 {
-	size_t count = size / sizeof(uint64_t) + 1;
-	uint64_t *words = sim_allocate(count * sizeof(*words)), start = sim_mix(number);
+	uint8_t *bytes = sim_allocate(size);
 
-	for (size_t i = 0; i < count; i++)
-		words[i] = start + i * 0x9e3779b97f4a7c15;
-	return (uint8_t *)words;
+	sim_fill_pattern(bytes, number, size);
+	return bytes;
 }
 
 bool sim_is_filled_with(const uint8_t *bytes, size_t size, uint8_t value)

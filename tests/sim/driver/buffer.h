@@ -27,6 +27,7 @@ bool sim_buffer_destroy(struct sim_buffer *buffer);
 
 /* The first bytes of the message with this number. The caller frees them. */
 uint8_t *sim_message_bytes(uint64_t number, size_t size);
+void sim_fill_pattern(uint8_t *bytes, uint64_t number, size_t size);
 bool sim_is_filled_with(const uint8_t *bytes, size_t size, uint8_t value);
 
 #endif

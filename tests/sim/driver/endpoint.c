@@ -7,6 +7,9 @@
 #include "tests/sim/driver/operation.h"
 
 #define API_VERSION FI_VERSION(1, 17)
+#define ORDERS \
+	(FI_ORDER_SAS | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | \
+	 FI_ORDER_ATOMIC_WAW)
 
 struct fi_provider *fi_prov_ini(void);
 
@@ -20,6 +23,7 @@ static void open_domain(struct sim_rank *me)
 {
 	static struct fi_provider *provider;
 	struct fi_info *hints = fi_allocinfo();
+	char port[8];
 
 	if (!provider)
 		provider = fi_prov_ini();
@@ -30,12 +34,18 @@ static void open_domain(struct sim_rank *me)
 	apply_setting("FI_BRAID_STATS", "1");
 
 	SIM_REQUIRE(hints, "out of memory");
-	hints->caps = FI_MSG | FI_TAGGED | FI_DIRECTED_RECV;
+	hints->caps = FI_MSG | FI_TAGGED | FI_DIRECTED_RECV | FI_MULTI_RECV | FI_RMA | FI_ATOMIC |
+		      FI_FENCE | (me->reports_sources ? FI_SOURCE : 0) |
+		      (me->counter_count > SIM_TALLY_REMOTE_WRITE ? FI_RMA_EVENT : 0);
+	hints->addr_format = me->address_format;
+	hints->domain_attr->mr_mode = me->mr_mode;
 	hints->mode = FI_CONTEXT | FI_CONTEXT2;
 	hints->ep_attr->type = FI_EP_RDM;
-	hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
+	hints->tx_attr->msg_order = hints->rx_attr->msg_order = ORDERS;
 	hints->domain_attr->threading = sim_one_in(4) ? FI_THREAD_SAFE : FI_THREAD_DOMAIN;
-	SIM_MUST(provider->getinfo(API_VERSION, NULL, NULL, 0, hints, &me->info));
+	snprintf(port, sizeof(port), "%u", me->door_port);
+	SIM_MUST(provider->getinfo(API_VERSION, me->door_node, me->door_port ? port : NULL,
+				   me->door_port ? FI_SOURCE : 0, hints, &me->info));
 	fi_freeinfo(hints);
 
 	/* libfabric's core would fill in these versions. */
@@ -45,11 +55,20 @@ static void open_domain(struct sim_rank *me)
 	SIM_MUST(fi_domain(me->fabric, me->info, &me->domain, NULL));
 }
 
+void sim_set_multi_receive_min(size_t size)
+{
+	SIM_MUST(fi_setopt(&sim_me()->ep->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &size,
+			   sizeof(size)));
+}
+
 void sim_open(void)
 {
 	struct sim_rank *me = sim_me();
 	struct fi_av_attr av_attributes = {.type = sim_one_in(2) ? FI_AV_TABLE : FI_AV_MAP};
-	struct fi_cq_attr cq_attributes = {.format = FI_CQ_FORMAT_TAGGED, .size = SIM_PICK(0, 4)};
+	struct fi_cq_attr cq_attributes = {.format = FI_CQ_FORMAT_TAGGED,
+					   .size = SIM_PICK(0, 4),
+					   .wait_obj = me->waiting == SIM_POLLS ? FI_WAIT_NONE
+										: FI_WAIT_FD};
 
 	SIM_TRACE("opens an endpoint", 0);
 	open_domain(me);
@@ -58,7 +77,9 @@ void sim_open(void)
 	SIM_MUST(fi_endpoint(me->domain, me->info, &me->ep, NULL));
 	SIM_MUST(fi_ep_bind(me->ep, &me->av->fid, 0));
 	SIM_MUST(fi_ep_bind(me->ep, &me->cq->fid, FI_TRANSMIT | FI_RECV));
+	sim_counters_open();
 	SIM_MUST(fi_enable(me->ep));
+	sim_set_multi_receive_min(1);
 	me->name_size = sizeof(me->name);
 	SIM_MUST(fi_getname(&me->ep->fid, me->name, &me->name_size));
 
@@ -69,18 +90,26 @@ void sim_open(void)
 					    NULL);
 
 		SIM_REQUIRE(count == sim_job_size, "fi_av_insertsym returned %d", count);
+		for (int rank = 0; rank < sim_job_size; rank++)
+			me->inserted_at[rank] = sim_next_position();
 	}
 }
 
 uint64_t sim_close(void)
 {
 	struct sim_rank *me = sim_me();
-	uint64_t start_ns = sim_now();
+	uint64_t start_ns = sim_now(), position = sim_next_position();
 
+	if (me->unannounced.count)
+		sim_drain_completions();
+	sim_effect_check_announced(position);
 	SIM_TRACE("closes its endpoint", 0);
 	SIM_MUST(fi_close(&me->ep->fid));
 	me->ep = NULL;
 	sim_abandon_pending();
+	for (size_t i = 0; i < me->regions.count; i++)
+		sim_close_region(sim_queue_at(&me->regions, i));
+	sim_counters_close();
 	SIM_MUST(fi_close(&me->cq->fid));
 	SIM_MUST(fi_close(&me->av->fid));
 	SIM_MUST(fi_close(&me->domain->fid));
@@ -101,6 +130,18 @@ fi_addr_t sim_insert_rank(int rank)
 	return address;
 }
 
+static fi_addr_t insert_door(const struct sim_rank *peer)
+{
+	fi_addr_t address = FI_ADDR_NOTAVAIL;
+	char port[8];
+
+	snprintf(port, sizeof(port), "%u", peer->door_port);
+	SIM_MUST(fi_av_insertsvc(sim_me()->av,
+				 peer->door_alias ? peer->door_alias : peer->process->host->name,
+				 port, &address, 0, NULL));
+	return address;
+}
+
 fi_addr_t sim_address_of(int rank)
 {
 	struct sim_rank *me = sim_me();
@@ -114,9 +155,12 @@ fi_addr_t sim_address_of(int rank)
 			sim_poll();
 		SIM_MUST(fi_av_insert(me->av, sim_ranks[rank].name, 1, &me->addresses[rank], 0,
 				      NULL));
+	} else if (me->naming == SIM_BY_DOOR) {
+		me->addresses[rank] = insert_door(&sim_ranks[rank]);
 	} else {
 		me->addresses[rank] = sim_insert_rank(rank);
 	}
+	me->inserted_at[rank] = sim_next_position();
 	SIM_REQUIRE(me->addresses[rank] != FI_ADDR_NOTAVAIL, "rank %d has no address", rank);
 	return me->addresses[rank];
 }

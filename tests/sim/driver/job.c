@@ -38,6 +38,7 @@ struct sim_rank *sim_add_rank(struct sim_host *host)
 	SIM_REQUIRE(sim_job_size < SIM_MOST_RANKS, "too many ranks");
 
 	struct sim_rank *rank = &sim_ranks[sim_job_size++];
+	rank->mr_mode = SIM_RDMA_MODES;
 	rank->process = sim_spawn(host, run_rank, rank);
 	return rank;
 }

@@ -17,6 +17,29 @@ enum sim_naming {
 	SIM_BY_NAME,	   /* fi_av_insert, when a peer is first needed */
 	SIM_BY_RANK,	   /* fi_av_insertsvc, when a peer is first needed */
 	SIM_BY_RANK_TABLE, /* fi_av_insertsym, for the whole job at once */
+	SIM_BY_DOOR,	   /* fi_av_insertsvc with a host and a port, when a peer is first needed */
+};
+
+enum sim_waiting {
+	SIM_POLLS,
+	SIM_BLOCKS,		/* in fi_cq_sread */
+	SIM_WATCHES_DESCRIPTOR, /* after fi_trywait */
+};
+
+/* What an endpoint's counters count. */
+enum sim_tally {
+	SIM_TALLY_SEND,
+	SIM_TALLY_RECEIVE,
+	SIM_TALLY_WRITE,
+	SIM_TALLY_READ,
+	/* Counting these two keeps peers from using RDMA. */
+	SIM_TALLY_REMOTE_WRITE,
+	SIM_TALLY_REMOTE_READ,
+	SIM_TALLY_COUNT
+};
+
+struct sim_count {
+	uint64_t successes, failures;
 };
 
 struct sim_rank {
@@ -24,6 +47,15 @@ struct sim_rank {
 	/* FI_BRAID_*, read when the endpoint opens. NULL leaves the default. */
 	const char *links, *rails, *rc_max, *timeout;
 	enum sim_naming naming;
+	enum sim_waiting waiting;
+	/* Where the endpoint listens: a port, or 0 for nowhere, of a node or of every address. */
+	uint16_t door_port;
+	const char *door_node;
+	const char *door_alias; /* what peers call the host, if not by its name */
+	uint32_t address_format;
+	int mr_mode;
+	bool reports_sources;
+	unsigned counter_count; /* the first tallies */
 	unsigned barriers_entered;
 
 	struct fi_info *info;
@@ -35,9 +67,15 @@ struct sim_rank {
 	char name[SIM_NAME_SIZE];
 	size_t name_size; /* 0 until the first endpoint is enabled */
 	fi_addr_t addresses[SIM_MOST_RANKS];
+	uint64_t inserted_at[SIM_MOST_RANKS];
+	struct fid_cntr *counters[SIM_TALLY_COUNT];
+	struct sim_count counted[SIM_TALLY_COUNT], due[SIM_TALLY_COUNT];
+	struct sim_queue regions;
+	struct sim_queue unannounced; /* peers' accesses whose CQ data has yet to be read here */
 
 	struct sim_queue operations; /* all that it ever started, in order */
 	size_t pending;
+	bool has_abandoned_operations;
 	/* Errors with no context, which report the loss of sends that had already completed. */
 	unsigned orphan_errors;
 	bool tolerates_orphan_errors;
@@ -69,6 +107,8 @@ void sim_kill_rank(int rank);
 
 /* endpoint.c; these act for the calling rank. */
 void sim_open(void);
+/* It is 1 at first. */
+void sim_set_multi_receive_min(size_t size);
 /* Returns the time that closing the endpoint took. */
 uint64_t sim_close(void);
 /* Waits for the peer's name, if that is how this rank finds its peers. */

@@ -1,4 +1,4 @@
-/* Starts operations, through whichever call of the API fits the request. */
+/* Starts operations; for a message, through whichever call of the API fits the request. */
 #include "tests/sim/driver/operation.h"
 
 #include <rdma/fi_tagged.h>
@@ -21,15 +21,20 @@ uint64_t sim_data_of(const struct sim_operation *send)
 
 struct sim_description sim_describe(const struct sim_operation *operation)
 {
+	static const char *const kinds[] = {"send", "receive", "write", "read", "atomic", "fetch"};
 	const struct sim_request *request = &operation->request;
+	bool is_access = sim_is_access(operation);
 	struct sim_description description;
 
 	snprintf(description.text, sizeof(description.text),
 		 "%s %" PRIu64 " of rank %d (peer %d, %zu bytes, %s %#" PRIx64 ", flags %#" PRIx64
 		 "%s)",
-		 operation->is_send ? "send" : "receive", operation->number,
-		 operation->owner->process->rank, request->peer, request->size,
-		 request->is_untagged ? "untagged" : "tag", request->tag, request->flags,
+		 kinds[operation->kind], operation->number, operation->owner->process->rank,
+		 request->peer, request->size,
+		 is_access		? "offset"
+		 : request->is_untagged ? "untagged"
+					: "tag",
+		 is_access ? request->offset : request->tag, request->flags,
 		 request->is_inject ? ", inject" : "");
 	return description;
 }
@@ -54,8 +59,9 @@ static ssize_t call_with_descriptor(struct sim_operation *operation, fi_addr_t p
 				       .data = plain.data};
 
 	if (request->is_untagged)
-		return (operation->is_send ? fi_sendmsg : fi_recvmsg)(ep, &plain, flags);
-	return (operation->is_send ? fi_tsendmsg : fi_trecvmsg)(ep, &tagged, flags);
+		return (operation->kind == SIM_IS_SEND ? fi_sendmsg : fi_recvmsg)(ep, &plain,
+										  flags);
+	return (operation->kind == SIM_IS_SEND ? fi_tsendmsg : fi_trecvmsg)(ep, &tagged, flags);
 }
 
 static ssize_t call_inject(const struct sim_operation *send, fi_addr_t peer)
@@ -116,27 +122,19 @@ static ssize_t call_receive(struct sim_operation *receive, fi_addr_t peer)
 	return fi_trecv(ep, iov->iov_base, iov->iov_len, NULL, peer, tag, ignore, receive);
 }
 
-static void submit(struct sim_operation *operation)
+void sim_submit(struct sim_operation *operation, ssize_t (*call)(struct sim_operation *, fi_addr_t))
 {
 	const struct sim_request *request = &operation->request;
 	fi_addr_t peer = sim_address_of(request->peer);
 	ssize_t result;
 
-	sim_buffer_create(&operation->buffer, request->size,
-			  request->segments ? request->segments : 1);
-	if (operation->is_send) {
-		uint8_t *bytes = sim_message_bytes(operation->number, request->size);
-
-		sim_buffer_scatter(&operation->buffer, bytes);
-		free(bytes);
-	}
-	SIM_TRACE(operation->is_send ? "starts send %ld: %ld bytes to rank %ld, flags %#lx"
-				     : "starts receive %ld: %ld bytes from rank %ld, flags %#lx",
-		  operation->number, request->size, request->peer, request->flags);
+	SIM_TRACE("starts operation %ld: %ld bytes, rank %ld, flags %#lx", operation->number,
+		  request->size, request->peer, request->flags);
+	if (sim_tracing)
+		sim_remark("it is %s", sim_describe(operation).text);
 	operation->owner->pending++;
 	operation->started_ns = sim_now();
-	while ((result = (operation->is_send ? call_send : call_receive)(operation, peer)) ==
-	       -FI_EAGAIN)
+	while ((result = call(operation, peer)) == -FI_EAGAIN)
 		sim_poll();
 	SIM_REQUIRE(!result || -result == request->tolerated_error, "%s was refused: %s",
 		    sim_describe(operation).text, fi_strerror((int)-result));
@@ -149,16 +147,31 @@ static void submit(struct sim_operation *operation)
 	sim_sleep(CALL_NS);
 }
 
-static struct sim_operation *start(struct sim_request request, bool is_send)
+struct sim_operation *sim_record(enum sim_kind kind, struct sim_request request)
 {
 	struct sim_operation *operation = sim_allocate(sizeof(*operation));
 
-	*operation = (struct sim_operation){.owner = sim_me(),
-					    .request = request,
-					    .is_send = is_send,
-					    .number = sim_next_position()};
+	/* This may wait, and an operation's number must not be older than its start. */
+	sim_address_of(request.peer);
+	*operation = (struct sim_operation){
+		.owner = sim_me(), .request = request, .kind = kind, .number = sim_next_position()};
 	sim_queue_push(&operation->owner->operations, operation);
-	submit(operation);
+	return operation;
+}
+
+static struct sim_operation *submit_message(struct sim_operation *operation)
+{
+	const struct sim_request *request = &operation->request;
+
+	sim_buffer_create(&operation->buffer, request->size,
+			  request->segments ? request->segments : 1);
+	if (operation->kind == SIM_IS_SEND) {
+		uint8_t *bytes = sim_message_bytes(operation->number, request->size);
+
+		sim_buffer_scatter(&operation->buffer, bytes);
+		free(bytes);
+	}
+	sim_submit(operation, operation->kind == SIM_IS_SEND ? call_send : call_receive);
 	return operation;
 }
 
@@ -166,13 +179,13 @@ struct sim_operation *sim_start_send(struct sim_request request)
 {
 	sim_self()->counters[SIM_MESSAGES]++;
 	sim_self()->counters[SIM_MESSAGE_BYTES] += request.size;
-	return start(request, true);
+	return submit_message(sim_record(SIM_IS_SEND, request));
 }
 
 struct sim_operation *sim_start_receive(struct sim_request request)
 {
 	sim_self()->counters[SIM_DISCARDS] += !!(request.flags & FI_DISCARD);
-	return start(request, false);
+	return submit_message(sim_record(SIM_IS_RECEIVE, request));
 }
 
 /* The claim reuses the peek's context, as the API demands, and its place in the matching order. */
@@ -183,7 +196,7 @@ void sim_claim(struct sim_operation *peek, uint64_t flags)
 		    sim_describe(peek).text);
 	peek->request.flags = FI_CLAIM | flags;
 	peek->completed_at = 0;
-	submit(peek);
+	submit_message(peek);
 }
 
 void sim_cancel_receive(struct sim_operation *receive)

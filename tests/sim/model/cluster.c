@@ -12,6 +12,9 @@ static struct sim_nic *add_nic(struct sim_host *host, int plane, int subnet, uin
 
 	*nic = (struct sim_nic){
 		.host = host, .plane = plane, .subnet = subnet, .bytes_per_us = bytes_per_us};
+	for (size_t i = 0; i < host->nics.count; i++)
+		nic->ordinal +=
+			((const struct sim_nic *)sim_queue_at(&host->nics, i))->plane == plane;
 	sim_queue_push(&host->nics, nic);
 	return nic;
 }
@@ -53,15 +56,16 @@ struct sim_host *sim_add_host(void)
 	return host;
 }
 
-/* 10.<plane, subnet>.<host>/16 or fd00:0:<plane>:<subnet>::<host>/64. */
+/* 10.<plane, subnet>.<ordinal>.<host>/16 or fd00:0:<plane>:<subnet>::<ordinal, host>/64. */
 static struct in6_addr routable_address(const struct sim_nic *nic, int family)
 {
 	int number = nic->host->index + 1;
 
 	if (family == AF_INET)
-		return mapped_ipv4(10, nic->plane << 4 | nic->subnet, number >> 8, number);
+		return mapped_ipv4(10, nic->plane << 4 | nic->subnet, nic->ordinal, number);
 	return (struct in6_addr){
-		.s6_addr = {0xfd, [5] = nic->plane, [7] = nic->subnet, [14] = number >> 8, number}};
+		.s6_addr = {0xfd, [5] = nic->plane, [7] = nic->subnet, [14] = nic->ordinal,
+			    number}};
 }
 
 static union ibv_gid link_local_gid(const struct sim_nic *nic)
@@ -69,7 +73,7 @@ static union ibv_gid link_local_gid(const struct sim_nic *nic)
 	int number = nic->host->index + 1;
 
 	return (union ibv_gid){
-		.raw = {0xfe, 0x80, [8] = 2, [13] = nic->plane, number >> 8, number}};
+		.raw = {0xfe, 0x80, [8] = 2, [13] = nic->plane, nic->ordinal, number}};
 }
 
 struct sim_interface *sim_add_ethernet(struct sim_host *host, int plane, int subnet, int family)
@@ -125,6 +129,7 @@ static struct sim_device *add_device(struct sim_nic *nic, uint8_t link_layer, en
 	device->limits.node_guid = link_local_gid(nic).global.interface_id;
 	snprintf(device->verbs.name, sizeof(device->verbs.name), "sim%zu",
 		 nic->host->devices.count);
+	nic->device = device;
 	sim_queue_push(&nic->host->devices, device);
 	return device;
 }
@@ -135,7 +140,7 @@ struct sim_device *sim_add_infiniband(struct sim_host *host, int plane)
 	struct sim_device *device = add_device(nic, IBV_LINK_LAYER_INFINIBAND, IBV_MTU_4096);
 
 	/* Each plane has its own subnet manager, so LIDs repeat between planes. */
-	device->port.lid = host->index + 2;
+	device->port.lid = (nic->ordinal << 8) + host->index + 2;
 	device->port.sm_lid = 1;
 	device->gids[0] =
 		(struct ibv_gid_entry){.gid = link_local_gid(nic), .gid_type = IBV_GID_TYPE_IB};

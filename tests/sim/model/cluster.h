@@ -17,7 +17,13 @@
 struct sim_nic {
 	struct sim_host *host;
 	int plane, subnet;
+	int ordinal;		   /* among the host's NICs in that plane */
+	struct sim_device *device; /* NULL for plain Ethernet */
+	struct sim_outage *outage;
 	bool down;
+	bool loses_sent, loses_received; /* with no sign at either end */
+	bool is_paused;
+	struct sim_queue held; /* by the switch, during a pause */
 	uint64_t bytes_per_us;
 	size_t switch_queue_bytes; /* towards this NIC; 0 never drops */
 	uint64_t egress_free_ns, ingress_free_ns;
@@ -30,7 +36,6 @@ struct sim_interface {
 	bool loopback;
 	struct in6_addr address; /* IPv4 is held mapped */
 	struct sim_nic *nic;
-	struct sim_queue sockets;
 };
 
 /* An RDMA device with one port. */
@@ -39,14 +44,16 @@ struct sim_device {
 	struct sim_nic *nic;
 	struct ibv_device_attr limits;
 	struct ibv_port_attr port;
-	struct ibv_gid_entry gids[SIM_GID_SLOTS]; /* a zero GID is an empty slot */
+	struct ibv_gid_entry gids[SIM_GID_SLOTS];	    /* a zero GID is an empty slot */
+	struct ibv_gid_entry withdrawn_gids[SIM_GID_SLOTS]; /* which peers may still name */
+	unsigned gid_changes;
 	uint16_t pkeys[SIM_PKEY_SLOTS];
 	uint32_t max_inline;
 	unsigned max_rc_qps;
 	/* As rxe: no LAST_WQE_REACHED, and completions outlive their queue pair. */
 	bool soft;
 	bool reuses_qp_numbers;
-	/* Creating a path fails when nobody holds the destination GID. */
+	/* Creating a path fails when nobody that is plugged in holds the destination GID. */
 	bool resolves_neighbours;
 
 	uint32_t last_qp_number;
@@ -64,7 +71,7 @@ struct sim_host {
 	int socket_buffer_limit;
 	long lockable_bytes; /* by each process; 0 for no limit */
 	uint16_t last_port;
-	struct sim_queue nics, interfaces, devices;
+	struct sim_queue nics, interfaces, devices, sockets;
 };
 
 extern struct sim_queue sim_hosts;

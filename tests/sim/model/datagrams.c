@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "tests/sim/model/sockets.h"
+#include "tests/sim/model/ticker.h"
 
 #define LARGEST_PAYLOAD 65507
 #define MOST_SEGMENTS 64
@@ -21,11 +22,8 @@ struct datagram {
 static void deliver(struct sim_packet *packet)
 {
 	struct datagram *datagram = SIM_CONTAINER(packet, struct datagram, packet);
-	struct sim_socket *udp;
+	struct sim_socket *udp = sim_socket_at(datagram->destination, datagram->destination_port);
 
-	for (size_t i = 0; (udp = sim_queue_at(&datagram->destination->sockets, i)); i++)
-		if (udp->port == datagram->destination_port)
-			break;
 	if (!udp || udp->owner->killed) {
 		free(datagram);
 	} else if (udp->queued_bytes >= (size_t)udp->receive_buffer) {
@@ -38,20 +36,8 @@ static void deliver(struct sim_packet *packet)
 		udp->queued_bytes += packet->size + BUFFER_OVERHEAD;
 		sim_queue_push(&udp->datagrams, datagram);
 		sim_stir(udp->owner);
+		sim_note_readable(udp->descriptor);
 	}
-}
-
-static const struct sim_interface *route(const struct sim_interface *source,
-					 const struct in6_addr *address)
-{
-	const struct sim_interface *found = sim_interface_find(source->nic->host, address);
-	const struct sim_host *host;
-
-	if (found || source->loopback)
-		return found;
-	for (size_t i = 0; !found && (host = sim_queue_at(&sim_hosts, i)); i++)
-		found = sim_interface_find(host, address);
-	return found && found->nic->plane == source->nic->plane ? found : NULL;
 }
 
 static void check_fits(const struct sim_socket *udp, const struct sim_interface *interface,
@@ -63,10 +49,11 @@ static void check_fits(const struct sim_socket *udp, const struct sim_interface 
 		    size, interface->mtu);
 }
 
-static void transmit(struct sim_socket *udp, const struct sim_interface *destination, uint16_t port,
-		     const char *payload, size_t size)
+static void transmit(struct sim_socket *udp, const struct sim_interface *source,
+		     const struct sim_interface *destination, uint16_t port, const char *payload,
+		     size_t size)
 {
-	check_fits(udp, udp->interface, size);
+	check_fits(udp, source, size);
 	udp->owner->counters[SIM_UDP_DATAGRAMS]++;
 	udp->owner->counters[SIM_UDP_BYTES] += size;
 	if (!destination) {
@@ -80,12 +67,12 @@ static void transmit(struct sim_socket *udp, const struct sim_interface *destina
 		.packet = {.footprint = sizeof(*datagram) + size,
 			   .carrier = SIM_UDP,
 			   .sender = udp->owner,
-			   .from = udp->interface->nic,
+			   .from = source->nic,
 			   .to = destination->nic,
 			   .size = size,
 			   .payload_offset = offsetof(struct datagram, payload),
 			   .arrive = deliver},
-		.source = udp->interface,
+		.source = source,
 		.destination = destination,
 		.source_port = udp->port,
 		.destination_port = port,
@@ -125,10 +112,8 @@ static size_t segment_size(const struct msghdr *message)
 	return size;
 }
 
-static int refusal(const struct sim_socket *udp)
+static int refusal(const struct sim_socket *udp, const struct sim_nic *nic)
 {
-	const struct sim_nic *nic = udp->interface->nic;
-
 	if (sim_chance(sim_faults.socket_refusal))
 		return sim_one_in(2) ? EAGAIN : ENOBUFS;
 	if (nic->egress_free_ns > sim_now() + udp->send_buffer * BRAID_US / nic->bytes_per_us)
@@ -150,7 +135,12 @@ static ssize_t send_message(struct sim_socket *udp, const struct msghdr *message
 	SIM_REQUIRE(!segment || !udp->owner->host->predates_gso,
 		    "this kernel would ignore UDP_SEGMENT and send one large datagram");
 
-	int error = refusal(udp);
+	const struct sim_interface *source =
+		udp->interface ? udp->interface : sim_interface_towards(udp->owner->host, &address);
+	if (!source || (source->nic->down && sim_one_in(2)))
+		return sim_errno(ENETUNREACH);
+
+	int error = refusal(udp, source->nic);
 	if (error) {
 		udp->owner->counters[SIM_SOCKET_REFUSALS]++;
 		return sim_errno(error);
@@ -161,13 +151,14 @@ static ssize_t send_message(struct sim_socket *udp, const struct msghdr *message
 	}
 	SIM_TRACE("udp: sends %ld bytes to port %ld, segment %ld", size, port, segment);
 	udp->owner->counters[SIM_GSO_SENDS] += segment && size > segment;
+	udp->owner->counters[SIM_WILDCARD_SENDS] += !udp->interface;
 	sim_stir(udp->owner);
 
-	const struct sim_interface *destination = route(udp->interface, &address);
+	const struct sim_interface *destination = sim_interface_reached(source, &address);
 	do {
 		size_t part = segment && segment < size - sent ? segment : size - sent;
 
-		transmit(udp, destination, port, payload + sent, part);
+		transmit(udp, source, destination, port, payload + sent, part);
 		sent += part;
 	} while (sent < size);
 	return size;
@@ -177,7 +168,7 @@ static struct sim_socket *bound_socket(int descriptor)
 {
 	struct sim_socket *udp = sim_socket_find(descriptor);
 
-	SIM_REQUIRE(udp && udp->interface, "descriptor %d is not a bound UDP socket", descriptor);
+	SIM_REQUIRE(udp && udp->port, "descriptor %d is not a bound UDP socket", descriptor);
 	return udp;
 }
 

@@ -1,20 +1,12 @@
-/* base/host.h on the virtual clock. A ticker is an event, so it runs between a process's calls. */
+/* base/host.h on the virtual clock. ticker.c has the rest of it. */
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "tests/sim/core/process.h"
 #include "tests/sim/model/cluster.h"
+#include "tests/sim/model/ticker.h"
 
 #define WRAP_DISTANCE 100
 #define YIELD_NS 300
-#define LONGEST_WAKE_UP_NS (60 * BRAID_US)
-
-struct braid_ticker {
-	struct sim_event event;
-	struct sim_process *process;
-	braid_tick_fn *tick;
-	void *argument;
-};
 
 uint64_t braid_host_now_ns(void)
 {
@@ -51,7 +43,7 @@ void braid_host_yield(void)
 
 void braid_host_nap(uint64_t duration_ns)
 {
-	sim_sleep(duration_ns + sim_below(LONGEST_WAKE_UP_NS));
+	sim_sleep(duration_ns + sim_wake_up_ns());
 }
 
 bool braid_host_can_fence_threads(void)
@@ -66,53 +58,12 @@ void braid_host_fence_threads(void)
 
 void braid_host_await_change(atomic_uint *word, unsigned seen, uint64_t limit_ns)
 {
-	for (uint64_t start_ns = sim_now(); *word == seen && sim_now() - start_ns < limit_ns;)
-		sim_sleep(LONGEST_WAKE_UP_NS);
+	if (*word == seen)
+		sim_await_waking(limit_ns);
 }
 
 void braid_host_announce_change(atomic_uint *word)
 {
 	(void)word;
-}
-
-static void run_tick(struct sim_event *event)
-{
-	struct braid_ticker *ticker = SIM_CONTAINER(event, struct braid_ticker, event);
-	struct sim_process *process = ticker->process;
-
-	if (process->killed)
-		return;
-	if (sim_now() < process->stopped_until_ns) {
-		/* Either thread may be the first to run afterwards. */
-		sim_schedule(event, process->stopped_until_ns + sim_below(2));
-		return;
-	}
-	sim_act_as(process);
-	struct braid_nap nap = {0};
-	ticker->tick(ticker->argument, &nap);
-	sim_act_as(NULL);
-	sim_schedule(event, sim_now() + nap.duration_ns + 1 + sim_below(LONGEST_WAKE_UP_NS));
-}
-
-struct braid_ticker *braid_host_start_ticker(braid_tick_fn *tick, void *argument)
-{
-	struct braid_ticker *ticker = sim_allocate(sizeof(*ticker));
-
-	*ticker = (struct braid_ticker){{.fire = run_tick}, sim_self(), tick, argument};
-	ticker->process->held[SIM_TICKER]++;
-	sim_schedule(&ticker->event, sim_now() + sim_below(LONGEST_WAKE_UP_NS));
-	return ticker;
-}
-
-void braid_host_rouse_ticker(struct braid_ticker *ticker)
-{
-	sim_cancel(&ticker->event);
-	sim_schedule(&ticker->event, sim_now() + 1 + sim_below(LONGEST_WAKE_UP_NS));
-}
-
-void braid_host_stop_ticker(struct braid_ticker *ticker)
-{
-	ticker->process->held[SIM_TICKER]--;
-	sim_cancel(&ticker->event);
-	free(ticker);
+	sim_wake(sim_self(), sim_wake_up_ns());
 }

@@ -63,6 +63,43 @@ struct sim_interface *sim_interface_find(const struct sim_host *host,
 	return NULL;
 }
 
+struct in6_addr sim_wildcard_address(int family)
+{
+	return family == AF_INET ? (struct in6_addr){.s6_addr = {[10] = 0xff, 0xff}} : in6addr_any;
+}
+
+int sim_family_of(const struct in6_addr *address)
+{
+	return IN6_IS_ADDR_V4MAPPED(address) ? AF_INET : AF_INET6;
+}
+
+const struct sim_interface *sim_interface_reached(const struct sim_interface *source,
+						  const struct in6_addr *address)
+{
+	const struct sim_interface *found = sim_interface_find(source->nic->host, address);
+	const struct sim_host *host;
+
+	if (found || source->loopback)
+		return found;
+	for (size_t i = 0; !found && (host = sim_queue_at(&sim_hosts, i)); i++)
+		found = sim_interface_find(host, address);
+	return found && found->nic->plane == source->nic->plane ? found : NULL;
+}
+
+const struct sim_interface *sim_interface_towards(const struct sim_host *host,
+						  const struct in6_addr *address)
+{
+	const struct sim_interface *interface = sim_interface_find(host, address);
+
+	if (interface)
+		return interface;
+	for (size_t i = 0; (interface = sim_queue_at(&host->interfaces, i)); i++)
+		if (sim_family_of(&interface->address) == sim_family_of(address) &&
+		    sim_interface_reached(interface, address))
+			break;
+	return interface;
+}
+
 static void describe(struct listed_interface *listed, struct sim_interface *interface)
 {
 	struct in6_addr mask = {0};

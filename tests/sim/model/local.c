@@ -3,25 +3,29 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "tests/sim/model/sockets.h"
+#include "tests/sim/model/ticker.h"
 
 struct listener {
 	int descriptor;
 	const struct sim_process *owner;
+	struct sockaddr_storage name;
+	socklen_t length;
 };
 
 static struct sim_queue listeners;
 
-void sim_local_remember(int descriptor)
+void sim_local_remember(int descriptor, const struct sockaddr_storage *name, socklen_t length)
 {
 	struct listener *listener = sim_allocate(sizeof(*listener));
 
-	*listener = (struct listener){descriptor, sim_self()};
+	*listener = (struct listener){descriptor, sim_self(), *name, length};
 	sim_queue_push(&listeners, listener);
 }
 
@@ -63,16 +67,15 @@ socklen_t sim_local_rename(struct sockaddr_storage *renamed, const struct sockad
 	return length + prefix;
 }
 
-SIM_WRAP(int, connect, int descriptor, const struct sockaddr *address, socklen_t length)
+void sim_local_note_caller(const struct sockaddr_storage *name, socklen_t length)
 {
-	struct sockaddr_storage renamed;
+	const struct listener *listener;
 
-	length = sim_local_rename(&renamed, address, length);
-	if (real_connect(descriptor, (struct sockaddr *)&renamed, length))
-		return -1;
 	SIM_TRACE("connects to a process on its host", 0);
 	sim_self()->counters[SIM_SHM_CONNECTS]++;
-	return 0;
+	for (size_t i = 0; (listener = sim_queue_at(&listeners, i)); i++)
+		if (listener->length == length && !memcmp(&listener->name, name, length))
+			sim_note_readable(listener->descriptor);
 }
 
 SIM_WRAP(ssize_t, process_vm_readv, pid_t pid, const struct iovec *local, unsigned long local_count,
@@ -90,6 +93,14 @@ SIM_WRAP(ssize_t, process_vm_readv, pid_t pid, const struct iovec *local, unsign
 	if (size > 0)
 		self->counters[SIM_CMA_BYTES] += size;
 	return size;
+}
+
+/* The descriptor may be one that the application sleeps on; it looks again when it is woken. */
+SIM_WRAP(int, eventfd_write, int descriptor, eventfd_t value)
+{
+	if (sim_is_acting())
+		sim_wake(sim_self(), sim_wake_up_ns());
+	return real_eventfd_write(descriptor, value);
 }
 
 SIM_WRAP(void *, mmap, void *address, size_t size, int protection, int flags, int file,

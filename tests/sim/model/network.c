@@ -37,7 +37,8 @@ static bool is_cut(const struct sim_packet *packet)
 		if (cut->from == packet->from->host && cut->to == packet->to->host &&
 		    sim_now() < cut->until_ns)
 			return true;
-	return packet->from->down || packet->to->down;
+	return packet->from->down || packet->to->down || packet->from->loses_sent ||
+	       packet->to->loses_received;
 }
 
 /* Occupies one direction of a NIC's cable, and returns when the packet is through. */
@@ -70,6 +71,10 @@ static void cross_switch(struct sim_packet *packet)
 	struct sim_nic *to = packet->to;
 	uint64_t longest_wait_ns = to->switch_queue_bytes * BRAID_US / to->bytes_per_us;
 
+	if (to->is_paused) {
+		sim_queue_push(&to->held, packet);
+		return;
+	}
 	if (to->switch_queue_bytes && to->ingress_free_ns > sim_now() + longest_wait_ns) {
 		drop(packet, SIM_SWITCH_DROPS, "full switch: %ld bytes, rank %ld to host %ld");
 		return;
@@ -83,6 +88,24 @@ static void cross_switch(struct sim_packet *packet)
 	}
 	packet->event.fire = arrive;
 	sim_schedule(&packet->event, arrival_ns);
+}
+
+void sim_network_pause(struct sim_nic *nic, bool is_paused)
+{
+	nic->is_paused = is_paused;
+	while (!is_paused && nic->held.count)
+		cross_switch(sim_queue_take(&nic->held, 0));
+}
+
+static struct sim_packet *copy_of(const struct sim_packet *packet)
+{
+	return memcpy(sim_allocate(packet->footprint), packet, packet->footprint);
+}
+
+bool sim_network_hold(const struct sim_packet *packet)
+{
+	sim_queue_push(&packet->to->held, copy_of(packet));
+	return true;
 }
 
 static void garble(struct sim_packet *packet)
@@ -101,6 +124,8 @@ static void depart(struct sim_event *event)
 {
 	struct sim_packet *packet = packet_of(event);
 
+	if (sim_faults.watch)
+		sim_faults.watch(packet);
 	if (is_cut(packet)) {
 		drop(packet, SIM_PACKETS_CUT, "cut off: %ld bytes, rank %ld to host %ld");
 		return;
@@ -113,7 +138,7 @@ static void depart(struct sim_event *event)
 		garble(packet);
 	if (sim_chance(sim_faults.duplication)) {
 		packet->sender->counters[SIM_PACKETS_DUPLICATED]++;
-		cross_switch(memcpy(sim_allocate(packet->footprint), packet, packet->footprint));
+		cross_switch(copy_of(packet));
 	}
 	cross_switch(packet);
 }

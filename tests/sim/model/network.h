@@ -34,6 +34,8 @@ struct sim_faults {
 	/* Damage that checksums miss. braid has none of its own, so messages are not audited. */
 	unsigned garbling;
 	uint64_t longest_delay_ns;
+	/* Told of every packet as it leaves its NIC, before its fate is decided. */
+	void (*watch)(struct sim_packet *packet);
 	/* Asked about every packet, for tests that lose or alter one in particular. */
 	bool (*drops)(struct sim_packet *packet);
 
@@ -50,5 +52,9 @@ extern uint64_t sim_latency_ns;
 uint64_t sim_network_send(struct sim_packet *packet);
 /* Loses everything that one host sends to another for a while. */
 void sim_network_cut(const struct sim_host *from, const struct sim_host *to, uint64_t duration_ns);
+/* While it is paused, the switch keeps what is bound for the NIC, and then hands over all of it. */
+void sim_network_pause(struct sim_nic *nic, bool is_paused);
+/* For `drops`: keeps a copy of the packet until the next end of a pause. Returns true. */
+bool sim_network_hold(const struct sim_packet *packet);
 
 #endif

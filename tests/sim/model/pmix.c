@@ -98,7 +98,7 @@ struct braid_pmix_fetch *braid_pmix_start_fetch(uint32_t rank, uint32_t index, b
 	else if (!missed_before)
 		add(rank, index, 0)->missed_by = self;
 	SIM_TRACE("fetches the record of rank %ld: found %ld", rank, fetch->found != NULL);
-	self->held[SIM_FETCH]++;
+	self->held[SIM_PMIX_FETCH]++;
 	self->counters[SIM_PMIX_FETCHES]++;
 	self->counters[SIM_PMIX_MISSES] += !fetch->found;
 	return fetch;
@@ -117,6 +117,6 @@ ssize_t braid_pmix_fetch_result(struct braid_pmix_fetch *fetch, void *record, si
 
 void braid_pmix_end_fetch(struct braid_pmix_fetch *fetch)
 {
-	fetch->process->held[SIM_FETCH]--;
+	fetch->process->held[SIM_PMIX_FETCH]--;
 	free(fetch);
 }

@@ -36,13 +36,14 @@ SIM_WRAP(int, socket, int family, int type, int protocol)
 
 	struct sim_socket *udp = sim_allocate(sizeof(*udp));
 	*udp = (struct sim_socket){.owner = sim_self(),
+				   .descriptor = FIRST_DESCRIPTOR + sockets.count,
 				   .family = family,
 				   .is_nonblocking = type & SOCK_NONBLOCK,
 				   .receive_buffer = DEFAULT_BUFFER,
 				   .send_buffer = DEFAULT_BUFFER};
 	udp->owner->held[SIM_SOCKET]++;
 	sim_queue_push(&sockets, udp);
-	return FIRST_DESCRIPTOR + sockets.count - 1;
+	return udp->descriptor;
 }
 
 SIM_WRAP(int, close, int descriptor)
@@ -53,31 +54,48 @@ SIM_WRAP(int, close, int descriptor)
 		sim_local_forget(descriptor);
 		return real_close(descriptor);
 	}
-	if (udp->interface)
-		sim_queue_remove(&udp->interface->sockets, udp);
+	sim_queue_remove(&udp->owner->host->sockets, udp);
 	sim_queue_free(&udp->datagrams);
 	udp->owner->held[SIM_SOCKET]--;
 	udp->owner = NULL;
 	return 0;
 }
 
-static bool port_is_taken(const struct sim_interface *interface, uint16_t port)
+/* A NULL interface, here as in a socket, stands for all of the family's. */
+static struct sim_socket *find_bound(const struct sim_host *host, int family,
+				     const struct sim_interface *interface, uint16_t port)
 {
-	const struct sim_socket *udp;
+	struct sim_socket *udp;
 
-	for (size_t i = 0; (udp = sim_queue_at(&interface->sockets, i)); i++)
-		if (udp->port == port)
-			return true;
-	return false;
+	for (size_t i = 0; (udp = sim_queue_at(&host->sockets, i)); i++)
+		if (udp->port == port && udp->family == family &&
+		    (!interface || !udp->interface || udp->interface == interface))
+			return udp;
+	return NULL;
 }
 
-static uint16_t choose_port(struct sim_host *host, const struct sim_interface *interface)
+struct sim_socket *sim_socket_at(const struct sim_interface *interface, uint16_t port)
 {
-	uint16_t port = host->reuses_ports || !host->last_port ? FIRST_PORT : host->last_port + 1;
+	return find_bound(interface->nic->host, sim_family_of(&interface->address), interface,
+			  port);
+}
 
-	while (port_is_taken(interface, port))
-		port++;
-	return host->last_port = port;
+static int take_port(struct sim_socket *udp, const struct sim_interface *interface, uint16_t port)
+{
+	struct sim_host *host = udp->owner->host;
+
+	if (find_bound(host, udp->family, interface, port))
+		return sim_errno(EADDRINUSE);
+	if (!port) {
+		port = host->reuses_ports || !host->last_port ? FIRST_PORT : host->last_port + 1;
+		while (find_bound(host, udp->family, interface, port))
+			port++;
+		host->last_port = port;
+	}
+	udp->interface = interface;
+	udp->port = port;
+	sim_queue_push(&host->sockets, udp);
+	return 0;
 }
 
 SIM_WRAP(int, bind, int descriptor, const struct sockaddr *encoded, socklen_t length)
@@ -89,21 +107,40 @@ SIM_WRAP(int, bind, int descriptor, const struct sockaddr *encoded, socklen_t le
 
 	if (!udp) {
 		length = sim_local_rename(&renamed, encoded, length);
-		sim_local_remember(descriptor);
+		sim_local_remember(descriptor, &renamed, length);
 		return real_bind(descriptor, (struct sockaddr *)&renamed, length);
 	}
-	if (udp->interface || !sim_address_decode(encoded, length, udp->family, &address, &port))
+	if (udp->port || !sim_address_decode(encoded, length, udp->family, &address, &port))
 		return sim_errno(EINVAL);
 
-	struct sim_interface *interface = sim_interface_find(udp->owner->host, &address);
-	if (!interface)
+	const struct sim_interface *interface = sim_interface_find(udp->owner->host, &address);
+	struct in6_addr wildcard = sim_wildcard_address(udp->family);
+	if (!interface && !IN6_ARE_ADDR_EQUAL(&address, &wildcard))
 		return sim_errno(EADDRNOTAVAIL);
-	if (port_is_taken(interface, port))
-		return sim_errno(EADDRINUSE);
-	udp->interface = interface;
-	udp->port = port ? port : choose_port(udp->owner->host, interface);
-	sim_queue_push(&interface->sockets, udp);
-	return 0;
+	return take_port(udp, interface, port);
+}
+
+/* A UDP socket connects only to learn which source address the routes choose. */
+SIM_WRAP(int, connect, int descriptor, const struct sockaddr *encoded, socklen_t length)
+{
+	struct sim_socket *udp = sim_socket_find(descriptor);
+	struct sockaddr_storage renamed;
+	struct in6_addr address;
+	uint16_t port;
+
+	if (!udp) {
+		length = sim_local_rename(&renamed, encoded, length);
+		if (real_connect(descriptor, (struct sockaddr *)&renamed, length))
+			return -1;
+		sim_local_note_caller(&renamed, length);
+		return 0;
+	}
+	SIM_REQUIRE(!udp->port, "connecting a bound socket is not modelled");
+	if (!sim_address_decode(encoded, length, udp->family, &address, &port))
+		return sim_errno(EINVAL);
+
+	const struct sim_interface *source = sim_interface_towards(udp->owner->host, &address);
+	return source ? take_port(udp, source, 0) : sim_errno(ENETUNREACH);
 }
 
 SIM_WRAP(int, getsockname, int descriptor, struct sockaddr *name, socklen_t *length)
@@ -113,9 +150,11 @@ SIM_WRAP(int, getsockname, int descriptor, struct sockaddr *name, socklen_t *len
 
 	if (!udp)
 		return real_getsockname(descriptor, name, length);
-	SIM_REQUIRE(udp->interface, "asked the name of an unbound socket");
+	SIM_REQUIRE(udp->port, "asked the name of an unbound socket");
 
-	socklen_t needed = sim_address_encode(&encoded, &udp->interface->address, udp->port);
+	struct in6_addr address =
+		udp->interface ? udp->interface->address : sim_wildcard_address(udp->family);
+	socklen_t needed = sim_address_encode(&encoded, &address, udp->port);
 	memcpy(name, &encoded, needed < *length ? needed : *length);
 	*length = needed;
 	return 0;

@@ -17,6 +17,7 @@ uint64_t sim_end_faults(void);
 struct sim_transfer {
 	int sender, receiver;
 	struct sim_request send, receive;
+	bool is_merged;	      /* into the multi-receive of an earlier transfer */
 	size_t receive_order; /* the transfer whose receive is posted at this position */
 };
 
@@ -28,8 +29,37 @@ struct sim_round {
 	bool is_lockstep;   /* each operation is awaited before the next starts */
 };
 
-/* If one rank is to depart (or else -1), no receive is from any source, and its peers expect
- * errors. */
-void sim_choose_rounds(struct sim_queue *rounds, int departing_rank);
+/* What the ranks of a random job do. */
+struct sim_plan {
+	size_t budget; /* bytes in a round, roughly */
+	size_t most_rounds, most_transfers;
+	/* If one is to depart (or else -1), no receive is from any source, and errors are expected.
+	 */
+	int departing_rank;
+	uint64_t steps_until_departure;
+	unsigned accesses_per_mille; /* after each send or receive */
+	unsigned awaited_bursts;     /* of accesses, after each round */
+	bool closes_together;
+	/* Ranks compute only briefly, and most rounds end in a wait so that connections have time
+	 * to open. */
+	bool is_brisk;
+	void (*once_all_are_open)(void);
+	void (*before_closing)(void); /* in each rank, once all have finished; may be NULL */
+	struct sim_queue rounds;
+};
+
+extern struct sim_plan sim_plan;
+
+void sim_choose_rounds(void);
+/* The body of each rank. */
+void sim_play(void);
+size_t sim_choose_size(size_t largest);
+/* How a rank registers memory, waits and counts. */
+void sim_choose_habits(struct sim_rank *rank);
+
+/* For the calling rank: opens the regions that peers access, and starts some accesses of its own.
+ */
+void sim_open_random_regions(void);
+void sim_start_random_accesses(void);
 
 #endif

@@ -2,6 +2,7 @@
 #include "tests/sim/random/random.h"
 
 #define INJECT_SIZE (8 * SIM_KIB)
+#define MOST_MERGED 8
 #define LOW_TAG_BITS 0xffffU
 /* Fewer bytes than this cannot tell the audit which sender a wildcard took. */
 #define TELLING_SIZE 4
@@ -44,7 +45,7 @@ static void choose_ends(const struct style *style, struct sim_transfer *transfer
 }
 
 /* Limits lie at powers of two or a header's length below them. */
-static size_t choose_size(size_t largest)
+size_t sim_choose_size(size_t largest)
 {
 	size_t size = sim_one_in(2) ? sim_spread(0, largest) : sim_below(largest + 1);
 
@@ -57,7 +58,7 @@ static size_t choose_size(size_t largest)
 
 static void choose_send(const struct style *style, struct sim_request *send)
 {
-	send->size = choose_size(style->largest);
+	send->size = sim_choose_size(style->largest);
 	send->has_data =
 		sim_one_in(3) || (style->matching == WILDCARD && send->size < TELLING_SIZE);
 	send->is_inject = send->size <= INJECT_SIZE && sim_one_in(3);
@@ -124,10 +125,34 @@ static void choose_transfer(const struct style *style, struct sim_round *round, 
 	choose_receive(style, send->size, receive);
 }
 
-static struct sim_round *choose_round(size_t budget, int departing_rank)
+/* Makes a receive exactly fit the next few messages between its two ranks. */
+static void merge_receives(struct sim_round *round, struct sim_transfer *first)
 {
+	unsigned left = sim_below(MOST_MERGED);
+
+	if (first->is_merged || !first->send.size)
+		return;
+	first->receive.flags = FI_MULTI_RECV;
+	first->receive.segments = 0;
+	first->receive.size = first->send.size;
+	for (struct sim_transfer *next = first + 1; left && next < round->transfers + round->count;
+	     next++) {
+		if (next->sender != first->sender || next->receiver != first->receiver)
+			continue;
+		/* A full buffer would not wait for an empty message. */
+		if (!next->send.size)
+			break;
+		next->is_merged = true;
+		first->receive.size += next->send.size;
+		left--;
+	}
+}
+
+static struct sim_round *choose_round(void)
+{
+	size_t budget = sim_plan.budget;
 	struct sim_round *round = sim_allocate(sizeof(*round));
-	struct style style = {.departing_rank = departing_rank};
+	struct style style = {.departing_rank = sim_plan.departing_rank};
 
 	style.pattern = sim_below(PATTERN_COUNT);
 	style.matching = sim_below(MATCHING_COUNT);
@@ -136,10 +161,14 @@ static struct sim_round *choose_round(size_t budget, int departing_rank)
 	style.tag = sim_random() & ~(uint64_t)LOW_TAG_BITS;
 	style.largest =
 		SIM_PICK(64, 2 * SIM_KIB, 10 * SIM_KIB, 70 * SIM_KIB, 300 * SIM_KIB, budget);
+	if (style.largest > budget)
+		style.largest = budget;
 	style.is_untagged = style.matching != BY_TAG && sim_one_in(3);
 	style.is_plain = sim_one_in(4);
 
 	round->count = SIM_PICK(3, 40, 40, 150, 600);
+	if (round->count > sim_plan.most_transfers)
+		round->count = sim_plan.most_transfers;
 	if (round->count > budget / style.largest)
 		round->count = budget / style.largest + 1;
 	round->transfers = sim_allocate(round->count * sizeof(*round->transfers));
@@ -147,13 +176,15 @@ static struct sim_round *choose_round(size_t budget, int departing_rank)
 	round->is_lockstep = style.matching == IN_ORDER && round->count < 100 && sim_one_in(2);
 	for (size_t i = 0; i < round->count; i++)
 		choose_transfer(&style, round, i);
+	for (size_t i = 0; i < round->count; i++)
+		if (style.is_untagged && style.matching == IN_ORDER && !round->is_lockstep &&
+		    sim_one_in(3))
+			merge_receives(round, &round->transfers[i]);
 	return round;
 }
 
-void sim_choose_rounds(struct sim_queue *rounds, int departing_rank)
+void sim_choose_rounds(void)
 {
-	size_t budget = SIM_PICK(400 * SIM_KIB, 400 * SIM_KIB, SIM_MIB, 3 * SIM_MIB);
-
-	for (size_t left = 2 + sim_below(8); left; left--)
-		sim_queue_push(rounds, choose_round(budget, departing_rank));
+	for (size_t left = 2 + sim_below(sim_plan.most_rounds - 1); left; left--)
+		sim_queue_push(&sim_plan.rounds, choose_round());
 }

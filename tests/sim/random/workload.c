@@ -1,38 +1,25 @@
 /*
- * Random jobs. A rank waits only for what its peers can finish without anything more from it than
- * polling, so a job that does not end is braid's fault.
+ * Plays the plan of a random job. A rank waits only for what its peers can finish without anything
+ * more from it than polling, so a job that does not end is braid's fault.
  */
-#include "tests/sim/core/runner.h"
 #include "tests/sim/random/random.h"
-#include "tests/support/tap.h"
 
-#define SEED_COUNT 300
-#define REPEATED_SEED_COUNT 8
 #define LONGEST_COMPUTATION_NS (300 * BRAID_MS)
 #define MOST_COMPUTATIONS 6
-/* Generous, yet below FI_BRAID_TIMEOUT, which no fault here lasts long enough to reach. */
-#define RECOVERY_NS (100 * BRAID_SECOND)
 #define LONGEST_CLOSE_NS (25 * BRAID_SECOND)
 #define MOST_PEEKS 4
+#define MOST_BURSTS 40
 
-#define DEPARTURE_SEED_COUNT 60
-#define DEPARTURE_TIMEOUT "30"
-/* A rank may begin to wait for the one that is gone only when another has stopped waiting. */
-#define DISCOVERY_NS (35 * BRAID_SECOND)
+struct sim_plan sim_plan = {.departing_rank = -1};
 
-static struct sim_queue rounds;
 static int ranks_open;
-static bool closes_together;
-static unsigned computations[SIM_MOST_RANKS];
-
-static int departing_rank = -1;
-static uint64_t steps_until_departure;
+static unsigned computations[SIM_MOST_RANKS], bursts[SIM_MOST_RANKS];
 
 static void kill_departing_rank(struct sim_event *event)
 {
 	(void)event;
-	if (!sim_is_gone(sim_ranks[departing_rank].process))
-		sim_kill_rank(departing_rank);
+	if (!sim_is_gone(sim_ranks[sim_plan.departing_rank].process))
+		sim_kill_rank(sim_plan.departing_rank);
 }
 
 /* Dies a moment later, or closes at once with whatever is under way. */
@@ -40,7 +27,7 @@ static void depart_if_due(void)
 {
 	static struct sim_event death = {.fire = kill_departing_rank};
 
-	if (sim_my_rank() != departing_rank || steps_until_departure--)
+	if (sim_my_rank() != sim_plan.departing_rank || sim_plan.steps_until_departure--)
 		return;
 	if (sim_one_in(2)) {
 		sim_schedule(&death, sim_now() + sim_spread(0, BRAID_MS));
@@ -51,18 +38,23 @@ static void depart_if_due(void)
 }
 
 /* Receives from a peer that closed in good order stay posted until they are cancelled. */
-static void await_all(void)
+static void outlast_departing_rank(void)
 {
 	struct sim_operation *operation;
 
-	while (sim_me()->pending &&
-	       (departing_rank < 0 || !sim_ranks[departing_rank].process->exited))
+	while (sim_me()->pending && !sim_ranks[sim_plan.departing_rank].process->exited)
 		sim_poll();
 	for (size_t i = 0;
 	     sim_me()->pending && (operation = sim_queue_at(&sim_me()->operations, i)); i++)
-		if (!operation->completed_at && !operation->is_send &&
-		    operation->request.peer == departing_rank)
+		if (!operation->completed_at && operation->kind == SIM_IS_RECEIVE &&
+		    operation->request.peer == sim_plan.departing_rank)
 			sim_cancel_receive(operation);
+}
+
+static void await_all(void)
+{
+	if (sim_plan.departing_rank >= 0)
+		outlast_departing_rank();
 	sim_await_all();
 }
 
@@ -71,7 +63,8 @@ static void dawdle(unsigned per_mille)
 	if (!sim_chance(per_mille))
 		return;
 	if (sim_one_in(8) && computations[sim_my_rank()]++ < MOST_COMPUTATIONS)
-		sim_sleep(sim_spread(BRAID_MS, LONGEST_COMPUTATION_NS));
+		sim_sleep(sim_spread(BRAID_MS,
+				     sim_plan.is_brisk ? 2 * BRAID_MS : LONGEST_COMPUTATION_NS));
 	else if (sim_one_in(2))
 		sim_sleep(sim_spread(0, 100 * BRAID_US));
 	else
@@ -111,8 +104,18 @@ static bool race_cancellation(struct sim_request request)
 	return sim_await(operation) != FI_ECANCELED;
 }
 
+static void access_at_times(void)
+{
+	if (sim_chance(sim_plan.accesses_per_mille) && bursts[sim_my_rank()]++ < MOST_BURSTS)
+		sim_start_random_accesses();
+}
+
 static void receive(struct sim_request request)
 {
+	if (request.flags & FI_MULTI_RECV) {
+		sim_start_receive(request);
+		return;
+	}
 	if (request.flags && peek(request))
 		return;
 	request.flags = sim_one_in(8) ? FI_COMPLETION : 0;
@@ -129,6 +132,7 @@ static void play_in_lockstep(const struct sim_round *round)
 			sim_start_send(transfer->send);
 		if (transfer->receiver == sim_my_rank())
 			receive(transfer->receive);
+		access_at_times();
 		depart_if_due();
 		await_all();
 	}
@@ -150,10 +154,12 @@ static void play_interleaved(const struct sim_round *round)
 		} else {
 			size_t index = round->transfers[received++].receive_order;
 
-			if (round->transfers[index].receiver != sim_my_rank())
+			if (round->transfers[index].receiver != sim_my_rank() ||
+			    round->transfers[index].is_merged)
 				continue;
 			receive(round->transfers[index].receive);
 		}
+		access_at_times();
 		dawdle(idleness);
 		depart_if_due();
 	}
@@ -170,86 +176,46 @@ static void check_nothing_is_left(void)
 
 static void finish(void)
 {
+	sim_fence_injects();
 	await_all();
-	if (closes_together) {
+	if (sim_plan.closes_together) {
 		sim_barrier();
+		if (sim_plan.before_closing)
+			sim_plan.before_closing();
 	} else {
 		/* The last ack cannot be made certain, so leaving alone is safe only in calm. */
 		uint64_t calm_ns = sim_end_faults();
 
 		sim_poll_for(calm_ns > sim_now() ? calm_ns - sim_now() : 0);
 	}
-	if (departing_rank < 0)
+	if (sim_plan.departing_rank < 0)
 		check_nothing_is_left();
 
 	uint64_t took_ns = sim_close();
 	SIM_REQUIRE(took_ns < LONGEST_CLOSE_NS, "closing took %" PRIu64 " ns", took_ns);
 }
 
-static void play(void)
+void sim_play(void)
 {
 	const struct sim_round *round;
 
 	dawdle(500);
 	sim_open();
+	if (sim_plan.accesses_per_mille)
+		sim_open_random_regions();
 	if (++ranks_open == sim_job_size)
-		sim_start_refusals();
-	for (size_t i = 0; (round = sim_queue_at(&rounds, i)); i++) {
+		sim_plan.once_all_are_open();
+	for (size_t i = 0; (round = sim_queue_at(&sim_plan.rounds, i)); i++) {
 		dawdle(300);
 		(round->is_lockstep ? play_in_lockstep : play_interleaved)(round);
-		if (round->needs_barrier || sim_one_in(2))
+		if (round->needs_barrier || !sim_one_in(sim_plan.is_brisk ? 8 : 2))
 			await_all();
 		if (round->needs_barrier)
 			sim_barrier();
+		for (uint64_t left = sim_below(sim_plan.awaited_bursts + 1); left; left--) {
+			sim_start_random_accesses();
+			await_all();
+		}
 	}
 	finish();
 }
-
-static void random_job(void)
-{
-	sim_choose_cluster();
-	sim_choose_rounds(&rounds, departing_rank);
-	closes_together = sim_one_in(2);
-	sim_run_job(play, sim_choose_faults() + RECOVERY_NS);
-}
-
-/* A fault that never strikes, or a path that is never taken, would make a pass worthless. */
-static void random_jobs(void)
-{
-	const uint64_t *totals = sim_repeat("random_jobs", random_job, SEED_COUNT);
-
-	for (int i = 0; totals && i < SIM_COUNTER_COUNT; i++)
-		if (!totals[i])
-			tap_fail(__FILE__, __LINE__, "no job counted %s", sim_counter_name(i));
-}
-SIM_REGISTER(random_jobs, random_jobs)
-
-SIM_TEST(random_jobs_lose_a_rank, DEPARTURE_SEED_COUNT)
-{
-	sim_choose_cluster();
-	departing_rank = sim_below(sim_job_size);
-	steps_until_departure = sim_spread(0, 400);
-	for (int i = 0; i < sim_job_size; i++) {
-		sim_ranks[i].timeout = DEPARTURE_TIMEOUT;
-		sim_ranks[i].tolerates_orphan_errors = true;
-	}
-	sim_choose_rounds(&rounds, departing_rank);
-	closes_together = true;
-	sim_run_job(play, sim_choose_faults() + RECOVERY_NS + sim_job_size * DISCOVERY_NS);
-}
-
-static void same_seed_gives_same_trace(void)
-{
-	uint64_t previous_hash = 0;
-
-	for (uint64_t seed = 1; seed <= REPEATED_SEED_COUNT; seed++) {
-		struct sim_outcome first, second;
-
-		CHECK(sim_simulate(random_job, seed, &first));
-		CHECK(sim_simulate(random_job, seed, &second));
-		CHECK_EQ(second.trace_hash, first.trace_hash);
-		CHECK(first.trace_hash != previous_hash);
-		previous_hash = first.trace_hash;
-	}
-}
-SIM_REGISTER(same_seed_gives_same_trace, same_seed_gives_same_trace)

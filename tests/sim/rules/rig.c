@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #define QKEY 0x1234
+#define REMOTE_ACCESS (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)
 #define FIRST_PSN 0xfffffe
 #define ROUTABLE_V2_SLOT 3
 
@@ -20,13 +21,13 @@ static void open_end(struct rig_end *end, const struct sim_device *peer)
 	end->pd = ibv_alloc_pd(end->context);
 	end->cq = ibv_create_cq(end->context, RIG_DEPTH + 1, NULL, NULL, 0);
 	end->mr = ibv_reg_mr(end->pd, end->buffer, sizeof(end->buffer),
-			     IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ);
+			     IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS);
 	end->attributes = (struct ibv_qp_attr){
 		.path_mtu = IBV_MTU_1024,
 		.qkey = QKEY,
 		.rq_psn = FIRST_PSN,
 		.sq_psn = FIRST_PSN,
-		.qp_access_flags = IBV_ACCESS_REMOTE_READ,
+		.qp_access_flags = REMOTE_ACCESS,
 		.ah_attr = {.grh = {.dgid = peer->gids[slot].gid,
 				    .sgid_index = slot,
 				    .hop_limit = 64},
@@ -129,6 +130,18 @@ void rig_post(enum ibv_wr_opcode opcode, uint32_t size)
 void rig_settle(void)
 {
 	sim_sleep(100 * BRAID_MS);
+}
+
+struct ibv_wc rig_await_completion(const struct rig_end *end)
+{
+	uint64_t deadline_ns = sim_now() + BRAID_SECOND;
+	struct ibv_wc completion;
+
+	while (!ibv_poll_cq(end->cq, 1, &completion)) {
+		SIM_REQUIRE(sim_now() < deadline_ns, "no completion came");
+		sim_poll_gap();
+	}
+	return completion;
 }
 
 void rig_transfer(enum ibv_wr_opcode opcode, uint32_t size)

@@ -47,6 +47,7 @@ void rig_post(enum ibv_wr_opcode opcode, uint32_t size);
 /* Posts a receive and a request, and waits until the network is quiet. */
 void rig_transfer(enum ibv_wr_opcode opcode, uint32_t size);
 void rig_settle(void);
+struct ibv_wc rig_await_completion(const struct rig_end *end);
 int rig_move(struct rig_end *end, enum ibv_qp_state state, int mask);
 
 /* Never returns. `phrase` is NULL if the steps are legal. */

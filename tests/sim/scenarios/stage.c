@@ -17,6 +17,24 @@ void stage_ranks(enum stage_link link, int count)
 	}
 }
 
+void stage_rails(enum stage_link link, int count, uint64_t bytes_per_us)
+{
+	sim_launcher.has_pmix = true;
+	for (int rank = 0; rank < 2; rank++) {
+		struct sim_host *host = sim_add_host();
+
+		sim_add_rank(host)->links = link == STAGE_UD ? "ud" : NULL;
+		for (int rail = 0; rail < count; rail++) {
+			if (link == STAGE_UDP)
+				sim_add_ethernet(host, 1 + rail, 0, AF_INET)->mtu = 9000;
+			else
+				sim_add_roce(host, 1 + rail, 0, AF_INET)->port.active_mtu =
+					IBV_MTU_4096;
+			stage_nic(rank, rail)->bytes_per_us = bytes_per_us;
+		}
+	}
+}
+
 enum stage_link stage_network_link(void)
 {
 	return sim_below(STAGE_SHM);
@@ -43,6 +61,16 @@ struct sim_device *stage_device(int rank, int index)
 	return sim_queue_at(&stage_host(rank)->devices, index);
 }
 
+struct sim_nic *stage_nic(int rank, int index)
+{
+	return sim_queue_at(&stage_host(rank)->nics, 1 + index);
+}
+
+uint64_t stage_rail_bytes(int index)
+{
+	return stage_nic(0, index)->bytes_sent + stage_nic(1, index)->bytes_sent;
+}
+
 void stage_ping_pong(int count, size_t size)
 {
 	const struct sim_request request = {
@@ -58,4 +86,18 @@ void stage_warm_up(void)
 	stage_ping_pong(100, 8);
 	sim_poll_for(20 * BRAID_MS);
 	stage_ping_pong(2, 8);
+}
+
+struct sim_region *stage_open_target(size_t size)
+{
+	if (sim_my_rank() == 1)
+		sim_open_region(size, SIM_ALL_RIGHTS, STAGE_KEY);
+	stage_warm_up();
+
+	struct sim_region *region = sim_region_of(1, 0);
+	if (sim_my_rank() == 0)
+		CHECK(!sim_await(SIM_WRITE(.region = region, .size = 8)));
+	sim_poll_for(BRAID_MS);
+	sim_barrier();
+	return region;
 }

@@ -9,6 +9,8 @@
 #include "tests/sim/verbs/control.h"
 #include "tests/support/tap.h"
 
+#define STAGE_KEY 0x5eed
+
 enum stage_link {
 	STAGE_UDP,
 	STAGE_UD,
@@ -18,6 +20,9 @@ enum stage_link {
 
 /* Ranks that can use no faster link than this; except for shm, each on a host of its own. */
 void stage_ranks(enum stage_link link, int count);
+/* Two ranks under PMIx, whose hosts are joined by `count` separate planes of RoCE, or of Ethernet.
+ */
+void stage_rails(enum stage_link link, int count, uint64_t bytes_per_us);
 /* A link that can lose packets, or any link, as the seed has it. */
 enum stage_link stage_network_link(void);
 enum stage_link stage_any_link(void);
@@ -25,10 +30,19 @@ void stage_set_timeout(const char *timeout);
 
 struct sim_host *stage_host(int rank);
 struct sim_device *stage_device(int rank, int index);
+/* Counts from the first after the loopback. */
+struct sim_nic *stage_nic(int rank, int index);
+/* Sent by the NICs of ranks 0 and 1 that have this index. */
+uint64_t stage_rail_bytes(int index);
 
 /* Between ranks 0 and 1, which both call it. */
 void stage_ping_pong(int count, size_t size);
 /* Plays ping-pong for long enough that RC, where allowed, is in use. */
 void stage_warm_up(void);
+/*
+ * Rank 1 opens a region and both warm up. Rank 0 then accesses it once, so that it holds the RDMA
+ * keys where there are any. Both get the region.
+ */
+struct sim_region *stage_open_target(size_t size);
 
 #endif

@@ -4,12 +4,15 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "tests/sim/model/ticker.h"
 #include "tests/sim/verbs/objects.h"
 
 /* A channel serves one queue. Its descriptor is real, and counts that queue's events. */
 struct sim_channel {
 	struct ibv_comp_channel verbs;
 	struct sim_cq *cq;
+	unsigned events;
+	bool known_nonblocking;
 };
 
 struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
@@ -40,12 +43,19 @@ int sim_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 
 int ibv_get_cq_event(struct ibv_comp_channel *verbs, struct ibv_cq **notified, void **context)
 {
-	struct sim_cq *cq = ((struct sim_channel *)verbs)->cq;
+	struct sim_channel *channel = (struct sim_channel *)verbs;
+	struct sim_cq *cq = channel->cq;
 	eventfd_t one;
 
-	SIM_REQUIRE(fcntl(verbs->fd, F_GETFL) & O_NONBLOCK, "ibv_get_cq_event could block");
-	if (eventfd_read(verbs->fd, &one))
+	SIM_REQUIRE(channel->known_nonblocking || fcntl(verbs->fd, F_GETFL) & O_NONBLOCK,
+		    "ibv_get_cq_event could block");
+	channel->known_nonblocking = true;
+	if (!channel->events) {
+		errno = EAGAIN;
 		return -1;
+	}
+	eventfd_read(verbs->fd, &one);
+	channel->events--;
 	cq->unacked_events++;
 	*notified = &cq->verbs;
 	*context = cq->verbs.cq_context;
@@ -115,8 +125,11 @@ void sim_complete(struct sim_qp *qp, struct sim_completion completion)
 	if (queued->verbs.status != IBV_WC_SUCCESS)
 		spoil(&queued->verbs);
 	sim_queue_push(&cq->completions, queued);
-	if (cq->is_armed)
+	if (cq->is_armed) {
 		eventfd_write(cq->verbs.channel->fd, 1);
+		((struct sim_channel *)cq->verbs.channel)->events++;
+		sim_note_readable(cq->verbs.channel->fd);
+	}
 	cq->is_armed = false;
 	sim_stir(qp->context->owner);
 }

@@ -4,9 +4,33 @@
 
 #include "tests/sim/model/network.h"
 
+enum sim_wire_kind {
+	/* Requests. */
+	SIM_WIRE_SEND,
+	SIM_WIRE_WRITE,
+	SIM_WIRE_READ,
+	/* Replies. */
+	SIM_WIRE_READ_RESPONSE,
+	SIM_WIRE_ACK,
+	SIM_WIRE_GAP,
+	SIM_WIRE_NOT_READY,
+	SIM_WIRE_NO_ACCESS,
+};
+
+/* Any datagram is a send. */
+enum sim_wire_kind sim_wire_kind_of(const struct sim_packet *packet);
+
 /* Takes the cable out or puts it back, with the events that go with it. */
 void sim_verbs_set_port(struct sim_device *device, bool up);
+/* A RoCE port loses its routable GIDs, and gets them back in other slots. Old paths then go
+ * nowhere. */
+void sim_verbs_withdraw_gids(struct sim_device *device);
+void sim_verbs_restore_gids(struct sim_device *device);
+/* Puts all of the device's connected RC queue pairs into error. False if it has none. */
+bool sim_verbs_break_connections(const struct sim_device *device);
 /* Puts one of the process's connected RC queue pairs into error. False if it has none. */
 bool sim_verbs_break_connection(const struct sim_process *process);
+/* The application may close the region at this address, so a stale key for it is no one's fault. */
+void sim_verbs_allow_revocation(void *memory);
 
 #endif

@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "tests/sim/model/ticker.h"
 #include "tests/sim/verbs/objects.h"
 
 #undef ibv_query_port
@@ -109,6 +110,21 @@ int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __b
 	return 0;
 }
 
+static void update_descriptor(struct sim_context *context)
+{
+	eventfd_t count;
+
+	if (context->is_readable == (context->events.count > 0))
+		return;
+	context->is_readable = !context->is_readable;
+	if (context->is_readable) {
+		eventfd_write(context->verbs.async_fd, 1);
+		sim_note_readable(context->verbs.async_fd);
+	} else {
+		eventfd_read(context->verbs.async_fd, &count);
+	}
+}
+
 void sim_event_raise(struct sim_context *context, enum ibv_event_type type, struct sim_qp *qp)
 {
 	struct ibv_async_event *event = sim_allocate(sizeof(*event));
@@ -120,12 +136,14 @@ void sim_event_raise(struct sim_context *context, enum ibv_event_type type, stru
 	else
 		event->element.port_num = 1;
 	sim_queue_push(&context->events, event);
+	update_descriptor(context);
 	sim_stir(context->owner);
 }
 
 static struct sim_qp *qp_of(const struct ibv_async_event *event)
 {
-	if (event->event_type == IBV_EVENT_PORT_ERR || event->event_type == IBV_EVENT_PORT_ACTIVE)
+	if (event->event_type == IBV_EVENT_PORT_ERR || event->event_type == IBV_EVENT_PORT_ACTIVE ||
+	    event->event_type == IBV_EVENT_GID_CHANGE)
 		return NULL;
 	return (struct sim_qp *)event->element.qp;
 }
@@ -138,6 +156,7 @@ void sim_event_forget(struct sim_qp *qp)
 	for (size_t i = events->count; i-- > 0;)
 		if (qp_of(sim_queue_at(events, i)) == qp)
 			free(sim_queue_take(events, i));
+	update_descriptor(qp->context);
 }
 
 /* An acknowledgement names no context, so port events are matched to theirs in order. */
@@ -158,6 +177,7 @@ int ibv_get_async_event(struct ibv_context *verbs, struct ibv_async_event *event
 	}
 	*event = *oldest;
 	free(oldest);
+	update_descriptor(context);
 	context->unacked_events++;
 
 	struct sim_qp *qp = qp_of(event);
@@ -180,14 +200,4 @@ void ibv_ack_async_event(struct ibv_async_event *event)
 	context->unacked_events--;
 	if (qp)
 		qp->unacked_events--;
-}
-
-void sim_verbs_set_port(struct sim_device *device, bool up)
-{
-	struct sim_context *context;
-
-	device->nic->down = !up;
-	device->port.state = up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
-	for (size_t i = 0; (context = sim_queue_at(&device->contexts, i)); i++)
-		sim_event_raise(context, up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR, NULL);
 }

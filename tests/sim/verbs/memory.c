@@ -9,6 +9,8 @@
 
 #define SCRIBBLED_BYTES 64
 
+static struct sim_queue revocable;
+
 enum ibv_fork_status ibv_is_fork_initialized(void)
 {
 	if (!sim_self()->host->needs_fork_protection)
@@ -41,6 +43,7 @@ int ibv_dealloc_pd(struct ibv_pd *verbs)
 	sim_context_of(verbs->context)->children--;
 	sim_queue_free(&pd->mrs);
 	sim_queue_free(&pd->ahs);
+	sim_queue_free(&pd->revoked);
 	free(pd);
 	return 0;
 }
@@ -79,6 +82,7 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 				    .lkey = last_key,
 				    .rkey = last_key + 1};
 	sim_self()->held[SIM_LOCKED_BYTES] += length;
+	sim_self()->counters[SIM_MRS_CREATED]++;
 	mr->iova = iova;
 	mr->access = access;
 	sim_queue_push(&((struct sim_pd *)pd)->mrs, mr);
@@ -90,13 +94,30 @@ struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int acce
 	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, access);
 }
 
+void sim_verbs_allow_revocation(void *memory)
+{
+	sim_queue_push(&revocable, memory);
+}
+
+static bool is_revocable(const struct ibv_mr *mr)
+{
+	for (size_t i = 0; i < revocable.count; i++)
+		if (sim_queue_at(&revocable, i) == mr->addr)
+			return true;
+	return false;
+}
+
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
 	SIM_REQUIRE(!((struct sim_mr *)mr)->requests,
 		    "deregistered memory that a posted request still uses");
 	sim_self()->held[SIM_LOCKED_BYTES] -= mr->length;
 	sim_queue_remove(&((struct sim_pd *)mr->pd)->mrs, mr);
-	free(mr);
+	sim_write_place_through(mr);
+	if (is_revocable(mr))
+		sim_queue_push(&((struct sim_pd *)mr->pd)->revoked, mr);
+	else
+		free(mr);
 	return 0;
 }
 
@@ -119,9 +140,15 @@ static char *translate(const struct sim_mr *mr, uint64_t address, size_t size, u
 	return (char *)mr->verbs.addr + (address - mr->iova);
 }
 
-const char *sim_memory_for_read(struct ibv_pd *pd, uint32_t rkey, uint64_t address, size_t size)
+char *sim_memory_for_peer(struct ibv_pd *pd, uint32_t rkey, uint64_t address, size_t size,
+			  unsigned access)
 {
-	return translate(find_region(pd, rkey, true), address, size, IBV_ACCESS_REMOTE_READ);
+	const struct ibv_mr *gone;
+
+	for (size_t i = 0; (gone = sim_queue_at(&((struct sim_pd *)pd)->revoked, i)); i++)
+		if (gone->rkey == rkey)
+			return NULL;
+	return translate(find_region(pd, rkey, true), address, size, access);
 }
 
 /* Memory that the NIC will write holds garbage, and is off limits until the request finishes. */
@@ -142,6 +169,9 @@ void sim_scatter_acquire(struct sim_scatter *scatter, struct ibv_pd *pd, const s
 		scatter->size += piece->size;
 		if (!written)
 			continue;
+		/* Reads that only flush writes may share one word. */
+		if (piece->size <= sizeof(uint64_t))
+			SIM_PERMIT(piece->memory, piece->size);
 		memset(piece->memory, 0xa7,
 		       piece->size < SCRIBBLED_BYTES ? piece->size : SCRIBBLED_BYTES);
 		SIM_FORBID(piece->memory, piece->size);

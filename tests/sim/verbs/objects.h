@@ -21,7 +21,7 @@ struct sim_context {
 	struct sim_device *device;
 	struct sim_process *owner;
 	int children; /* protection domains and completion queues */
-	bool known_nonblocking;
+	bool known_nonblocking, is_readable;
 	struct sim_queue events;
 	int unacked_events;
 };
@@ -30,6 +30,7 @@ struct sim_pd {
 	struct ibv_pd verbs;
 	int queues; /* queue pairs and shared receive queues */
 	struct sim_queue mrs, ahs;
+	struct sim_queue revoked; /* regions that are gone, and whose keys peers may rightly hold */
 };
 
 struct sim_mr {
@@ -54,6 +55,9 @@ struct sim_scatter {
 struct sim_path {
 	struct ibv_ah_attr attributes;
 	struct sim_device *destination; /* NULL if packets go nowhere */
+	/* The source's GID slot when the path was made, and how often the table had changed. */
+	struct ibv_gid_entry source_gid;
+	unsigned gid_changes;
 };
 
 struct sim_ah {
@@ -126,15 +130,10 @@ struct sim_qp {
 	bool gap_reported;
 	unsigned retries, rnr_retries;
 	struct sim_event retry_timer;
-};
 
-enum sim_wire_kind {
-	SIM_WIRE_SEND,
-	SIM_WIRE_READ,
-	SIM_WIRE_READ_RESPONSE,
-	SIM_WIRE_ACK,
-	SIM_WIRE_GAP,
-	SIM_WIRE_NOT_READY,
+	struct sim_queue
+		unplaced; /* writes that were acknowledged, and are not yet all in memory */
+	struct sim_event placer;
 };
 
 struct sim_wire {
@@ -146,7 +145,7 @@ struct sim_wire {
 	bool has_grh;
 	uint16_t pkey;
 	uint32_t psn, key; /* the Q_Key, the rkey, or the code of the RNR timer */
-	uint64_t read_address;
+	uint64_t address;
 	size_t read_size;
 	char payload[];
 };
@@ -174,7 +173,18 @@ void sim_scatter_release(struct sim_scatter *scatter);
 void sim_scatter_read(const struct sim_scatter *scatter, char *bytes);
 void sim_scatter_write(const struct sim_scatter *scatter, size_t offset, const char *bytes,
 		       size_t size);
-const char *sim_memory_for_read(struct ibv_pd *pd, uint32_t rkey, uint64_t address, size_t size);
+/* NULL if the key was revoked. */
+char *sim_memory_for_peer(struct ibv_pd *pd, uint32_t rkey, uint64_t address, size_t size,
+			  unsigned access);
+
+/* placement.c */
+void sim_write_accept(struct sim_qp *qp, char *memory, const struct sim_wire *wire);
+void sim_write_place_piece(struct sim_event *event);
+void sim_write_place_all(struct sim_qp *qp);
+/* Finishes the writes that came through a key which is about to go. */
+void sim_write_place_through(const struct ibv_mr *mr);
+/* For a queue pair that stops: some of what it had accepted lands now, and the rest never. */
+void sim_write_abandon(struct sim_qp *qp);
 
 /* path.c */
 /* 0 or an errno. */

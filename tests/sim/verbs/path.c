@@ -21,11 +21,16 @@ static bool is_link_local(const union ibv_gid *gid)
 	return gid->raw[0] == 0xfe && gid->raw[1] == 0x80;
 }
 
+static bool is_gid(const struct ibv_gid_entry *entry, const union ibv_gid *gid, uint32_t type)
+{
+	return entry->gid_type == type && !memcmp(entry->gid.raw, gid->raw, sizeof(gid->raw));
+}
+
 static bool holds_gid(const struct sim_device *device, const union ibv_gid *gid, uint32_t type)
 {
 	for (int slot = 0; slot < SIM_GID_SLOTS; slot++)
-		if (device->gids[slot].gid_type == type &&
-		    !memcmp(&device->gids[slot].gid, gid, sizeof(*gid)))
+		if (is_gid(&device->gids[slot], gid, type) ||
+		    is_gid(&device->withdrawn_gids[slot], gid, type))
 			return true;
 	return false;
 }
@@ -76,14 +81,20 @@ int sim_path_resolve(struct sim_path *path, struct sim_device *source,
 	SIM_REQUIRE(is_roce(source) || attributes->dlid, "an InfiniBand path needs a LID");
 	SIM_REQUIRE(attributes->is_global || !(source->port.flags & IBV_QPF_GRH_REQUIRED),
 		    "this port requires a GRH");
-	SIM_REQUIRE(!attributes->is_global ||
-			    (grh->sgid_index < SIM_GID_SLOTS &&
-			     !sim_gid_is_empty(&source->gids[grh->sgid_index].gid)),
-		    "a path names empty GID slot %d", grh->sgid_index);
+	SIM_REQUIRE(grh->sgid_index < SIM_GID_SLOTS, "a path names empty GID slot %d",
+		    grh->sgid_index);
+	if (attributes->is_global && sim_gid_is_empty(&source->gids[grh->sgid_index].gid)) {
+		/* No program can help racing with a change of the table. */
+		SIM_REQUIRE(source->gid_changes, "a path names empty GID slot %d", grh->sgid_index);
+		return ENODATA;
+	}
 	if (is_roce(source) && is_ipv4(&source->gids[grh->sgid_index].gid) != is_ipv4(&grh->dgid))
 		return EINVAL;
-	*path = (struct sim_path){*attributes, find_destination(source, attributes)};
-	return !path->destination && is_roce(source) && source->resolves_neighbours ? ETIMEDOUT : 0;
+	*path = (struct sim_path){*attributes, find_destination(source, attributes),
+				  source->gids[grh->sgid_index], source->gid_changes};
+
+	bool is_answered = path->destination && !path->destination->nic->down && !source->nic->down;
+	return !is_answered && is_roce(source) && source->resolves_neighbours ? ETIMEDOUT : 0;
 }
 
 /* On RoCE each handle costs a call into the kernel, and perhaps a neighbour's resolution. */
@@ -92,10 +103,13 @@ static void check_is_new(const struct sim_pd *pd, const struct ibv_global_route 
 	const struct sim_ah *other;
 
 	for (size_t i = 0; (other = sim_queue_at(&pd->ahs, i)); i++)
-		SIM_REQUIRE(other->path.attributes.grh.sgid_index != grh->sgid_index ||
-				    memcmp(&other->path.attributes.grh.dgid, &grh->dgid,
-					   sizeof(grh->dgid)) != 0,
-			    "a second address handle for one RoCE port; share the first");
+		SIM_REQUIRE(
+			other->path.gid_changes !=
+					sim_context_of(pd->verbs.context)->device->gid_changes ||
+				other->path.attributes.grh.sgid_index != grh->sgid_index ||
+				memcmp(&other->path.attributes.grh.dgid, &grh->dgid,
+				       sizeof(grh->dgid)) != 0,
+			"a second address handle for one RoCE port; share the first");
 }
 
 struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
@@ -158,6 +172,12 @@ static void arrive(struct sim_packet *packet)
 	free(wire);
 }
 
+enum sim_wire_kind sim_wire_kind_of(const struct sim_packet *packet)
+{
+	return packet->carrier == SIM_RC ? SIM_CONTAINER(packet, struct sim_wire, packet)->kind
+					 : SIM_WIRE_SEND;
+}
+
 struct sim_wire *sim_wire_create(struct sim_qp *qp, enum sim_wire_kind kind, size_t size)
 {
 	struct sim_wire *wire = sim_allocate(sizeof(*wire) + size);
@@ -179,6 +199,13 @@ struct sim_wire *sim_wire_create(struct sim_qp *qp, enum sim_wire_kind kind, siz
 	return wire;
 }
 
+static bool has_lost_its_gid(const struct sim_path *path, const struct sim_device *source)
+{
+	return path->attributes.is_global &&
+	       !is_gid(&source->gids[path->attributes.grh.sgid_index], &path->source_gid.gid,
+		       path->source_gid.gid_type);
+}
+
 uint64_t sim_wire_send(struct sim_wire *wire, const struct sim_path *path, uint32_t destination_qp)
 {
 	wire->has_grh = path->attributes.is_global;
@@ -186,7 +213,7 @@ uint64_t sim_wire_send(struct sim_wire *wire, const struct sim_path *path, uint3
 		wire->packet.sender->counters[SIM_GRH_SENDS]++;
 		wire->source->sends_by_gid[path->attributes.grh.sgid_index]++;
 	}
-	if (!path->destination) {
+	if (!path->destination || has_lost_its_gid(path, wire->source)) {
 		wire->packet.sender->counters[SIM_UNROUTABLE]++;
 		free(wire);
 		return sim_now();

@@ -123,6 +123,7 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
 		.last_receive.fire = reach_last_receive,
 		.transmitter.fire = sim_send_transmit,
 		.retry_timer.fire = sim_rc_time_out,
+		.placer.fire = sim_write_place_piece,
 	};
 	((struct sim_pd *)pd)->queues++;
 	((struct sim_cq *)wanted->send_cq)->users++;
@@ -141,6 +142,7 @@ int ibv_destroy_qp(struct ibv_qp *verbs)
 	SIM_TRACE("destroys QP %ld", verbs->qp_num);
 	SIM_REQUIRE(!qp->unacked_events, "an unacked event would block ibv_destroy_qp");
 	sim_event_forget(qp);
+	sim_write_abandon(qp);
 	sim_cancel(&qp->transmitter);
 	sim_cancel(&qp->retry_timer);
 	sim_cancel(&qp->last_receive);
@@ -169,6 +171,7 @@ void sim_qp_fail(struct sim_qp *qp, enum ibv_wc_status status)
 		  qp->context->owner->rank, status);
 	qp->context->owner->counters[SIM_RC_ERRORS] += status != IBV_WC_WR_FLUSH_ERR;
 	qp->verbs.state = IBV_QPS_ERR;
+	sim_write_abandon(qp);
 	sim_cancel(&qp->transmitter);
 	sim_cancel(&qp->retry_timer);
 	for (; qp->sends.count; status = IBV_WC_WR_FLUSH_ERR)
@@ -179,6 +182,31 @@ void sim_qp_fail(struct sim_qp *qp, enum ibv_wc_status status)
 		sim_schedule(&qp->last_receive, sim_now() + sim_spread(BRAID_US, LONGEST_DRAIN_NS));
 }
 
+static bool is_connected(const struct sim_qp *qp)
+{
+	return qp->verbs.qp_type == IBV_QPT_RC && qp->verbs.state == IBV_QPS_RTS;
+}
+
+static void break_connection(struct sim_qp *qp)
+{
+	sim_event_raise(qp->context, IBV_EVENT_QP_FATAL, qp);
+	sim_qp_fail(qp, IBV_WC_FATAL_ERR);
+}
+
+bool sim_verbs_break_connections(const struct sim_device *device)
+{
+	bool has_broken = false;
+	struct sim_qp *qp;
+
+	for (size_t i = 0; (qp = sim_queue_at(&device->qps, i)); i++) {
+		if (is_connected(qp)) {
+			break_connection(qp);
+			has_broken = true;
+		}
+	}
+	return has_broken;
+}
+
 bool sim_verbs_break_connection(const struct sim_process *process)
 {
 	const struct sim_device *device;
@@ -187,14 +215,11 @@ bool sim_verbs_break_connection(const struct sim_process *process)
 
 	for (size_t i = 0; (device = sim_queue_at(&process->host->devices, i)); i++)
 		for (size_t j = 0; (qp = sim_queue_at(&device->qps, j)); j++)
-			if (qp->context->owner == process && qp->verbs.qp_type == IBV_QPT_RC &&
-			    qp->verbs.state == IBV_QPS_RTS && sim_one_in(++seen))
+			if (qp->context->owner == process && is_connected(qp) && sim_one_in(++seen))
 				chosen = qp;
-	if (!chosen)
-		return false;
-	sim_event_raise(chosen->context, IBV_EVENT_QP_FATAL, chosen);
-	sim_qp_fail(chosen, IBV_WC_FATAL_ERR);
-	return true;
+	if (chosen)
+		break_connection(chosen);
+	return chosen;
 }
 
 static void check_transition(const struct ibv_qp *qp, enum ibv_qp_state to, int mask)

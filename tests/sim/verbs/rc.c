@@ -50,16 +50,18 @@ uint64_t sim_rc_transmit(struct sim_qp *qp, struct sim_send *send)
 	struct sim_wire *wire;
 
 	if (!is_read(send)) {
-		wire = sim_wire_create(qp, SIM_WIRE_SEND, send->scatter.size);
+		wire = sim_wire_create(
+			qp, send->request.opcode == IBV_WR_SEND ? SIM_WIRE_SEND : SIM_WIRE_WRITE,
+			send->scatter.size);
 		sim_scatter_read(&send->scatter, wire->payload);
 	} else if (reads_in_flight(qp) < qp->attributes.max_rd_atomic) {
 		wire = sim_wire_create(qp, SIM_WIRE_READ, 0);
-		wire->key = send->request.wr.rdma.rkey;
-		wire->read_address = send->request.wr.rdma.remote_addr;
 		wire->read_size = send->scatter.size;
 	} else {
 		return 0;
 	}
+	wire->key = send->request.wr.rdma.rkey;
+	wire->address = send->request.wr.rdma.remote_addr;
 	qp->transmitted++;
 	if (!qp->retry_timer.position)
 		restart_timer(qp);
@@ -122,7 +124,7 @@ static void succeed(struct sim_qp *qp)
 	sim_send_wake(qp);
 }
 
-/* Every reply acknowledges the sends before its PSN. A read needs its own response. */
+/* Every reply acknowledges what came before its PSN. A read needs its own response. */
 static void take_reply(struct sim_qp *qp, const struct sim_wire *wire)
 {
 	struct sim_send *oldest;
@@ -136,6 +138,8 @@ static void take_reply(struct sim_qp *qp, const struct sim_wire *wire)
 		return;
 	if (wire->kind == SIM_WIRE_GAP) {
 		retry(qp);
+	} else if (wire->kind == SIM_WIRE_NO_ACCESS && wire->psn == psn_of(qp, oldest)) {
+		sim_qp_fail(qp, IBV_WC_REM_ACCESS_ERR);
 	} else if (wire->kind == SIM_WIRE_NOT_READY) {
 		wait_for_buffer(qp, wire->key);
 	} else if (wire->kind == SIM_WIRE_READ_RESPONSE && wire->psn == psn_of(qp, oldest) &&
@@ -174,6 +178,34 @@ static void check_agreement(const struct sim_qp *qp, const struct sim_qp *partne
 		    "the requester's read depth exceeds the responder's");
 }
 
+/* NULL for a stale key, which is the end of both queue pairs. */
+static char *reach(struct sim_qp *qp, const struct sim_wire *wire, size_t size, unsigned access)
+{
+	char *memory = sim_memory_for_peer(qp->verbs.pd, wire->key, wire->address, size, access);
+
+	if (memory)
+		return memory;
+	wire->packet.sender->counters[SIM_STALE_KEYS]++;
+	send_to_peer(qp, sim_wire_create(qp, SIM_WIRE_NO_ACCESS, 0), wire->psn);
+	sim_event_raise(qp->context, IBV_EVENT_QP_ACCESS_ERR, qp);
+	sim_qp_fail(qp, IBV_WC_WR_FLUSH_ERR);
+	return NULL;
+}
+
+/* Unlike a read, it is carried out whatever has become of the queue pair that sent it. */
+static bool take_write(struct sim_qp *qp, const struct sim_wire *wire)
+{
+	SIM_REQUIRE(qp->attributes.qp_access_flags & IBV_ACCESS_REMOTE_WRITE,
+		    "a write reached a queue pair that allows none");
+	if (!wire->packet.size)
+		return true;
+
+	char *memory = reach(qp, wire, wire->packet.size, IBV_ACCESS_REMOTE_WRITE);
+	if (memory)
+		sim_write_accept(qp, memory, wire);
+	return memory;
+}
+
 /* A read that nobody awaits may name memory that is rightly gone, so it is not carried out. */
 static void serve_read(struct sim_qp *qp, const struct sim_qp *partner, const struct sim_wire *wire)
 {
@@ -184,12 +216,14 @@ static void serve_read(struct sim_qp *qp, const struct sim_qp *partner, const st
 	SIM_REQUIRE(qp->attributes.qp_access_flags & IBV_ACCESS_REMOTE_READ,
 		    "a read reached a queue pair that allows none");
 
+	const char *memory =
+		wire->read_size ? reach(qp, wire, wire->read_size, IBV_ACCESS_REMOTE_READ) : "";
+	if (!memory)
+		return;
+
 	struct sim_wire *response = sim_wire_create(qp, SIM_WIRE_READ_RESPONSE, wire->read_size);
-	if (wire->read_size)
-		memcpy(response->payload,
-		       sim_memory_for_read(qp->verbs.pd, wire->key, wire->read_address,
-					   wire->read_size),
-		       wire->read_size);
+	sim_write_place_all(qp);
+	memcpy(response->payload, memory, wire->read_size);
 	send_to_peer(qp, response, wire->psn);
 }
 
@@ -212,6 +246,8 @@ static void take_request(struct sim_qp *qp, const struct sim_wire *wire)
 			reply(qp, SIM_WIRE_NOT_READY);
 			return;
 		}
+		if (wire->kind == SIM_WIRE_WRITE && !take_write(qp, wire))
+			return;
 		qp->expected_psn = (qp->expected_psn + 1) & SIM_PSN_MASK;
 	}
 	if (wire->kind == SIM_WIRE_READ)
@@ -225,7 +261,7 @@ void sim_rc_arrive(struct sim_qp *qp, const struct sim_wire *wire)
 {
 	if (wire->source != qp->path.destination)
 		return;
-	if (wire->kind == SIM_WIRE_SEND || wire->kind == SIM_WIRE_READ) {
+	if (wire->kind <= SIM_WIRE_READ) {
 		SIM_TRACE("rc: request %ld of %ld bytes from rank %ld reaches rank %ld", wire->psn,
 			  wire->packet.size, wire->packet.sender->rank, qp->context->owner->rank);
 		take_request(qp, wire);

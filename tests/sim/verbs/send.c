@@ -13,12 +13,13 @@
 static void check_request(const struct sim_qp *qp, const struct ibv_send_wr *request)
 {
 	bool is_read = request->opcode == IBV_WR_RDMA_READ;
+	bool is_rdma = is_read || request->opcode == IBV_WR_RDMA_WRITE;
 
 	SIM_REQUIRE(qp->verbs.state == IBV_QPS_RTS || qp->verbs.state == IBV_QPS_ERR,
 		    "posted a send in state %d", qp->verbs.state);
 	SIM_REQUIRE(qp->posted - qp->slots_freed < qp->capacity.max_send_wr,
 		    "a send queue overflowed: only a polled completion frees slots");
-	SIM_REQUIRE(request->opcode == IBV_WR_SEND || (is_read && qp->verbs.qp_type == IBV_QPT_RC),
+	SIM_REQUIRE(request->opcode == IBV_WR_SEND || (is_rdma && qp->verbs.qp_type == IBV_QPT_RC),
 		    "opcode %d is not modelled on this queue pair", request->opcode);
 	SIM_REQUIRE((uint32_t)request->num_sge <= qp->capacity.max_send_sge,
 		    "a send has too many scatter entries");
@@ -80,12 +81,14 @@ static struct sim_send *record(struct sim_qp *qp, const struct ibv_send_wr *requ
 static void count(const struct sim_qp *qp, const struct sim_send *send)
 {
 	uint64_t *counters = qp->context->owner->counters;
-	bool is_ud = qp->verbs.qp_type == IBV_QPT_UD;
+	bool is_ud = qp->verbs.qp_type == IBV_QPT_UD,
+	     is_read = send->request.opcode == IBV_WR_RDMA_READ;
 
-	if (send->request.opcode == IBV_WR_RDMA_READ) {
-		SIM_TRACE("rc: QP %ld posts a read of %ld bytes", qp->verbs.qp_num,
-			  send->scatter.size);
-		counters[SIM_RC_READS]++;
+	if (send->request.opcode != IBV_WR_SEND) {
+		SIM_TRACE(is_read ? "rc: QP %ld posts a read of %ld bytes"
+				  : "rc: QP %ld posts a write of %ld bytes",
+			  qp->verbs.qp_num, send->scatter.size);
+		counters[is_read ? SIM_RC_READS : SIM_RC_WRITES]++;
 		return;
 	}
 	SIM_TRACE(is_ud ? "ud: QP %ld posts %ld bytes" : "rc: QP %ld posts a send of %ld bytes",
@@ -149,10 +152,13 @@ void sim_send_finish_oldest(struct sim_qp *qp, enum ibv_wc_status status)
 {
 	struct sim_send *send = sim_queue_take(&qp->sends, 0);
 	bool is_read = send->request.opcode == IBV_WR_RDMA_READ;
+	bool is_write = send->request.opcode == IBV_WR_RDMA_WRITE;
 	struct sim_completion completion = {
 		.verbs = {.wr_id = send->request.wr_id,
 			  .status = status,
-			  .opcode = is_read ? IBV_WC_RDMA_READ : IBV_WC_SEND,
+			  .opcode = is_read    ? IBV_WC_RDMA_READ
+				    : is_write ? IBV_WC_RDMA_WRITE
+					       : IBV_WC_SEND,
 			  .byte_len = is_read ? send->scatter.size : 0},
 		.send_slots_freed = send->number + 1,
 	};

@@ -1,0 +1,11 @@
+/* How the other models end the nap of a background thread. */
+#ifndef BRAID_SIM_TICKER_H
+#define BRAID_SIM_TICKER_H
+
+#include <stdint.h>
+
+/* The time that the kernel takes to run a thread that has become ready. */
+uint64_t sim_wake_up_ns(void);
+void sim_note_readable(int descriptor);
+
+#endif

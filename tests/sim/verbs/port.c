@@ -1,0 +1,47 @@
+/* What befalls a port: its cable comes and goes, and its GIDs move. */
+#include "tests/sim/verbs/objects.h"
+
+static void announce(const struct sim_device *device, enum ibv_event_type type)
+{
+	struct sim_context *context;
+
+	for (size_t i = 0; (context = sim_queue_at(&device->contexts, i)); i++)
+		sim_event_raise(context, type, NULL);
+}
+
+void sim_verbs_set_port(struct sim_device *device, bool up)
+{
+	device->nic->down = !up;
+	device->port.state = up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
+	announce(device, up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
+}
+
+void sim_verbs_withdraw_gids(struct sim_device *device)
+{
+	SIM_REQUIRE(device->port.link_layer == IBV_LINK_LAYER_ETHERNET, "only RoCE GIDs move");
+	for (int slot = 0; slot < SIM_GID_SLOTS; slot++) {
+		if (sim_gid_is_empty(&device->gids[slot].gid) ||
+		    device->gids[slot].gid.raw[0] == 0xfe)
+			continue;
+		device->withdrawn_gids[slot] = device->gids[slot];
+		device->gids[slot] = (struct ibv_gid_entry){0};
+	}
+	device->gid_changes++;
+	announce(device, IBV_EVENT_GID_CHANGE);
+}
+
+void sim_verbs_restore_gids(struct sim_device *device)
+{
+	for (int slot = 0; slot < SIM_GID_SLOTS; slot++) {
+		int other = slot;
+
+		if (sim_gid_is_empty(&device->withdrawn_gids[slot].gid))
+			continue;
+		while (other == slot || !sim_gid_is_empty(&device->gids[other].gid))
+			other = sim_below(SIM_GID_SLOTS);
+		device->gids[other] = device->withdrawn_gids[slot];
+		device->withdrawn_gids[slot] = (struct ibv_gid_entry){0};
+	}
+	device->gid_changes++;
+	announce(device, IBV_EVENT_GID_CHANGE);
+}
