@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2034,SC2154
 # Starts a job under any MPI runtime, with its own launcher or with srun.
 
 runtimes=(openmpi4 openmpi4-rdma openmpi5 mpich intel)
@@ -42,8 +42,9 @@ take_labels() {
 
 # launch RANKS COMMAND...: like mpi_run, on braid, with $settings.
 launch() {
-	local ranks=$1 variables variable line place=(env "TMPDIR=$scratch") status=0
+	local ranks=$1 variables variable line status=0
 	local directory=${job_directory:-$scratch} prefix=$cache/$runtime
+	local place=(env -C "$directory" "TMPDIR=$scratch")
 	read -ra variables < <(runtime_variables)
 	variables+=(FI_PROVIDER=braid FI_BRAID_STATS=1 "FI_PROVIDER_PATH=$FI_PROVIDER_PATH")
 	for variable in "${settings[@]}"; do
@@ -69,12 +70,11 @@ launch() {
 		;;
 	*)
 		line=("$prefix/bin/mpiexec" -prepend-rank -wdir "$directory")
+		[[ $runtime != intel ]] ||
+			variables+=("I_MPI_ROOT=$prefix" "LD_LIBRARY_PATH=$prefix/lib" "PATH=$prefix/bin:$PATH")
 		if $lab_is_up; then
 			line+=(-launcher rsh -launcher-exec /run/bin/remote-shell -iface eth0
 				-hosts "n1:$(((ranks + 1) / 2)),n2:$((ranks / 2))")
-		elif [[ $runtime == intel ]]; then
-			variables+=("I_MPI_ROOT=$prefix" "LD_LIBRARY_PATH=$prefix/lib" "PATH=$prefix/bin:$PATH")
-			line+=(-launcher fork -hosts localhost)
 		else
 			line+=(-launcher fork -hosts localhost)
 		fi

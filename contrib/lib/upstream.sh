@@ -27,6 +27,7 @@ parse_arguments() {
 	[[ $directory ]] || bad_usage "expected the directory of the suite"
 	[[ " ${runtimes[*]} " == *" $runtime "* ]] || bad_usage "the runtimes are ${runtimes[*]}"
 	[[ $link =~ ^(shm|udp|lab)$ ]] || bad_usage "--link takes shm, udp or lab"
+	[[ $link:$runtime != lab:@(openmpi5|intel) ]] || bad_usage "the lab does not run $runtime"
 }
 
 # Takes the script's arguments, with which it may start again in a private network.
@@ -36,7 +37,7 @@ prepare_jobs() {
 		install_runtimes "$runtime"
 		is_installed "$runtime" || die "installing $runtime needs micromamba"
 		configure_braid
-		make_braid
+		make_braid all
 	fi
 	[[ $link == lab ]] || enter_private_network "$@"
 	make_scratch
