@@ -12,17 +12,19 @@ portable_sources = \
 	src/base/settings.h src/base/waiter.c src/base/waiter.h \
 	src/rail/discovery.h src/rail/events.c src/rail/interface.c src/rail/locality.c \
 	src/rail/port.c src/rail/rail.c src/rail/rail.h \
-	src/memory/region.c src/memory/region.h \
+	src/memory/cache.c src/memory/cache.h src/memory/region.c src/memory/region.h \
+	src/memory/watch.h \
 	src/link/link.h src/link/queues.c src/link/queues.h src/link/rc.c src/link/rc.h \
 	src/link/rc_transfer.c src/link/shm.c src/link/shm.h src/link/shm_layout.h \
 	src/link/shm_pull.c src/link/shm_ring.c src/link/shm_socket.c src/link/shm_socket.h \
 	src/link/socket.c src/link/socket.h src/link/source.c src/link/source.h src/link/ud.c \
 	src/link/udp.c \
 	src/channel/channel.c src/channel/channel.h src/channel/directory.c src/channel/door.c \
-	src/channel/farewell.c src/channel/hub.c src/channel/inbound.c src/channel/loss.c \
-	src/channel/outbound.c src/channel/path.c src/channel/progress.c src/channel/promotion.c \
-	src/channel/record.c src/channel/record.h src/channel/remote.h src/channel/reorder.c \
-	src/channel/stripe.c src/channel/timer.c src/channel/transfer.c src/channel/wire.h \
+	src/channel/farewell.c src/channel/hub.c src/channel/inbound.c src/channel/lane.c \
+	src/channel/loss.c src/channel/outage.c src/channel/outbound.c src/channel/path.c \
+	src/channel/progress.c src/channel/promotion.c src/channel/record.c src/channel/record.h \
+	src/channel/remote.h src/channel/reorder.c src/channel/search.c src/channel/stripe.c \
+	src/channel/timer.c src/channel/transfer.c src/channel/wire.h \
 	src/ops/access.c src/ops/area.h src/ops/arithmetic.c src/ops/arithmetic.h \
 	src/ops/arrival.c src/ops/completions.c src/ops/completions.h src/ops/counter.h \
 	src/ops/delivery.c src/ops/engine.c src/ops/engine.h src/ops/frames.h src/ops/keys.c \
@@ -31,13 +33,13 @@ portable_sources = \
 	src/fabric/address.c src/fabric/address.h src/fabric/atomic.c src/fabric/av.c \
 	src/fabric/av.h src/fabric/av_insert.c src/fabric/cntr.c src/fabric/cq.c \
 	src/fabric/domain.c src/fabric/endpoint.c src/fabric/eq.c src/fabric/info.c \
-	src/fabric/message.c src/fabric/mr.c src/fabric/objects.h src/fabric/places.c \
-	src/fabric/places.h src/fabric/poll.c src/fabric/progress.c src/fabric/progress.h \
-	src/fabric/provider.c src/fabric/rma.c src/fabric/unsupported.c src/fabric/unsupported.h \
-	src/fabric/wait.c src/fabric/wait.h \
+	src/fabric/message.c src/fabric/mr.c src/fabric/nic.c src/fabric/nic.h \
+	src/fabric/objects.h src/fabric/places.c src/fabric/places.h src/fabric/poll.c \
+	src/fabric/progress.c src/fabric/progress.h src/fabric/provider.c src/fabric/rma.c \
+	src/fabric/unsupported.c src/fabric/unsupported.h src/fabric/wait.c src/fabric/wait.h \
 	pmix/client.h
 
-host_sources = src/base/host.c pmix/client.c
+host_sources = src/base/host.c src/memory/watch.c pmix/client.c
 
 # libpmix is not linked; pmix/client.c says why. PMIx may call back after libfabric has unloaded
 # its providers, so the library stays mapped.

@@ -12,6 +12,7 @@
 struct braid_buffer {
 	size_t length;
 	unsigned count;
+	const void *descriptor; /* a hint, which may be anything: the pool that it lies in */
 	struct iovec segments[BRAID_IOV_LIMIT];
 };
 
@@ -31,6 +32,7 @@ static inline void braid_buffer_init(struct braid_buffer *buffer, const struct i
 {
 	buffer->length = 0;
 	buffer->count = count;
+	buffer->descriptor = NULL;
 	for (size_t i = 0; i < count; i++) {
 		buffer->segments[i].iov_base = segments[i].iov_base;
 		buffer->segments[i].iov_len = segments[i].iov_len;

@@ -38,6 +38,13 @@ static inline uint64_t braid_round_up(uint64_t value, uint64_t unit)
 	return (value + unit - 1) / unit * unit;
 }
 
+/* Whether `length` bytes at `address` lie within the `size` bytes at `base`. */
+static inline bool braid_range_is_within(uint64_t address, uint64_t length, uint64_t base,
+					 uint64_t size)
+{
+	return address >= base && length <= size && address - base <= size - length;
+}
+
 /* FNV-1a. Pass BRAID_HASH_START, or an earlier result to extend it. */
 #define BRAID_HASH_START 0xcbf29ce484222325ULL
 static inline uint64_t braid_hash(uint64_t hash, const void *data, size_t size)

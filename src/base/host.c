@@ -69,6 +69,21 @@ void braid_host_name(char *name, size_t size)
 	(void)gethostname(name, size - 1);
 }
 
+unsigned braid_host_local_rank(void)
+{
+	/* mpirun and Hydra inside an allocation pass on the SLURM_LOCALID of their own daemon. */
+	static const char *const names[] = {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",
+					    "SLURM_LOCALID", "PMIX_RANK"};
+
+	for (size_t i = 0; i < BRAID_COUNT(names); i++) {
+		const char *value = getenv(names[i]);
+
+		if (value)
+			return strtoul(value, NULL, 10);
+	}
+	return getpid();
+}
+
 void braid_host_yield(void)
 {
 	sched_yield();
@@ -105,6 +120,21 @@ void braid_host_announce_change(atomic_uint *word)
 	syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
+bool braid_host_start_thread(pthread_t *thread, const char *name, void *(*run)(void *),
+			     void *argument)
+{
+	sigset_t all, saved;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &saved);
+
+	bool has_started = !pthread_create(thread, NULL, run, argument);
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	if (has_started)
+		pthread_setname_np(*thread, name);
+	return has_started;
+}
+
 static void take_nap(const struct braid_ticker *ticker, const struct braid_nap *nap)
 {
 	struct pollfd files[1 + BRAID_NAP_FILES_MAX];
@@ -124,7 +154,6 @@ static void *run_ticker(void *argument)
 	struct braid_ticker *ticker = argument;
 	struct braid_nap nap;
 
-	pthread_setname_np(pthread_self(), "braid");
 	while (!atomic_load(&ticker->is_stopping)) {
 		nap.duration_ns = nap.file_count = 0;
 		ticker->tick(ticker->argument, &nap);
@@ -143,21 +172,14 @@ static void free_ticker(struct braid_ticker *ticker)
 struct braid_ticker *braid_host_start_ticker(braid_tick_fn *tick, void *argument)
 {
 	struct braid_ticker *ticker = calloc(1, sizeof(*ticker));
-	sigset_t all, saved;
 
 	if (!ticker)
 		return NULL;
 	ticker->tick = tick;
 	ticker->argument = argument;
 	ticker->alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-
-	/* The application's signals must keep going to the application's threads. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &saved);
-	bool has_failed =
-		ticker->alarm < 0 || pthread_create(&ticker->thread, NULL, run_ticker, ticker);
-	pthread_sigmask(SIG_SETMASK, &saved, NULL);
-	if (has_failed) {
+	if (ticker->alarm < 0 ||
+	    !braid_host_start_thread(&ticker->thread, "braid", run_ticker, ticker)) {
 		free_ticker(ticker);
 		return NULL;
 	}

@@ -5,6 +5,7 @@
 #ifndef BRAID_BASE_HOST_H
 #define BRAID_BASE_HOST_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -21,6 +22,8 @@ int braid_host_random(uint64_t *value);
 /* Equal in processes that share a kernel and a network namespace. */
 uint64_t braid_host_node_hash(void);
 void braid_host_name(char *name, size_t size);
+/* This process's number among its job's on this node, or else one that neighbours seldom share. */
+unsigned braid_host_local_rank(void);
 
 void braid_host_yield(void);
 void braid_host_nap(uint64_t duration_ns);
@@ -46,6 +49,10 @@ static inline void braid_nap_watch(struct braid_nap *nap, int file)
 	if (file >= 0 && nap->file_count < BRAID_NAP_FILES_MAX)
 		nap->files[nap->file_count++] = file;
 }
+
+/* The thread takes none of the application's signals. */
+bool braid_host_start_thread(pthread_t *thread, const char *name, void *(*run)(void *),
+			     void *argument);
 
 /* A thread that calls `tick` with an empty nap, takes the nap that it describes, and repeats. */
 typedef void braid_tick_fn(void *argument, struct braid_nap *nap);

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -167,6 +168,111 @@ static bool parse_stats(char *text, struct braid_settings *settings)
 	return true;
 }
 
+/* Decimal, or hexadecimal after 0x. A leading 0 does not mean octal. */
+static bool parse_whole(const char *text, uint64_t limit, uint64_t *value)
+{
+	bool is_hex = !strncasecmp(text, "0x", 2);
+	const char *digits = text + (is_hex ? 2 : *text == '+');
+	size_t length = strspn(digits, is_hex ? "0123456789abcdefABCDEF" : "0123456789");
+
+	*value = strtoull(digits, NULL, is_hex ? 16 : 10);
+	return length && !digits[length] && *value <= limit;
+}
+
+/* Tools print partition keys in hexadecimal, often bare, so "8001" cannot be taken as decimal. */
+static bool parse_pkey(char *text, struct braid_settings *settings)
+{
+	char hex[16];
+	uint64_t pkey;
+
+	if (!strcasecmp(text, "auto"))
+		return true;
+	snprintf(hex, sizeof(hex), "0x%s", text);
+	if (strlen(text) > 6 ||
+	    !parse_whole(strlen(text) == 4 && !strpbrk(text, "xX") ? hex : text, UINT16_MAX, &pkey))
+		return false;
+	settings->pkey = pkey & 0x7fff;
+	return settings->pkey;
+}
+
+static bool parse_service_level(char *text, struct braid_settings *settings)
+{
+	uint64_t level;
+
+	if (!parse_whole(text, 15, &level))
+		return false;
+	settings->service_level = level;
+	return true;
+}
+
+static bool parse_traffic_class(char *text, struct braid_settings *settings)
+{
+	bool is_dscp = !strncasecmp(text, "dscp", 4);
+	uint64_t value;
+
+	if (!parse_whole(is_dscp ? text + 4 + strspn(text + 4, " =:") : text,
+			 is_dscp ? 63 : UINT8_MAX, &value))
+		return false;
+	settings->traffic_class = is_dscp ? value << 2 : value;
+	return true;
+}
+
+static bool parse_gid(char *text, struct braid_settings *settings)
+{
+	static const struct word roce_versions[] = {
+		{"v1", 1}, {"rocev1", 1}, {"v2", 2}, {"rocev2", 2}, {0}};
+	static const struct word ip_versions[] = {{"ipv4", 4}, {"ipv6", 6}, {0}};
+	struct braid_gid_choice *choice = &settings->gid;
+	struct braid_rail_pattern pattern;
+	uint64_t value;
+
+	if (!strcasecmp(text, "auto"))
+		return true;
+	for (char *item; (item = strtok_r(text, SEPARATORS, &text));) {
+		if (!choice->has_index && parse_whole(item, UINT8_MAX, &value)) {
+			choice->has_index = true;
+			choice->index = value;
+		} else if (!choice->roce_version && find_word(roce_versions, item, &value)) {
+			choice->roce_version = value;
+		} else if (!choice->ip_version && find_word(ip_versions, item, &value)) {
+			choice->ip_version = value;
+		} else if (!choice->subnet_bits && parse_rail(item, &pattern) &&
+			   pattern.is_subnet) {
+			choice->subnet = pattern.subnet;
+			choice->subnet_bits = pattern.subnet_bits;
+		} else {
+			return false;
+		}
+	}
+	return true;
+}
+
+static bool parse_cache_size(char *text, struct braid_settings *settings)
+{
+	static const struct word units[] = {
+		{"", 1},
+		{"b", 1},
+		{"k", 1ULL << 10},
+		{"kb", 1ULL << 10},
+		{"kib", 1ULL << 10},
+		{"m", 1ULL << 20},
+		{"mb", 1ULL << 20},
+		{"mib", 1ULL << 20},
+		{"g", 1ULL << 30},
+		{"gb", 1ULL << 30},
+		{"gib", 1ULL << 30},
+		{0},
+	};
+	double bytes;
+
+	if (!strcasecmp(text, "off"))
+		return true;
+	if (!parse_quantity(text, units, &bytes) || bytes > (double)(1ULL << 50))
+		return false;
+	settings->cache_bytes = (uint64_t)bytes;
+	return true;
+}
+
 static const struct setting table[] = {
 	{"LINKS", "all", "Links that may carry traffic", "a list from shm, ud, rc and udp, or all",
 	 parse_links},
@@ -177,6 +283,16 @@ static const struct setting table[] = {
 	 parse_rc_max},
 	{"TIMEOUT", "300", "Time with no path to a peer before its operations fail",
 	 "seconds, or a number with ms, s, min or h, from 0.1 s to a year", parse_timeout},
+	{"PKEY", "auto", "The InfiniBand partition of all traffic",
+	 "auto, or a partition key such as 0x8001", parse_pkey},
+	{"SERVICE_LEVEL", "0", "The service level of all RDMA traffic",
+	 "a whole number from 0 to 15", parse_service_level},
+	{"TRAFFIC_CLASS", "0", "The IP or GRH traffic class of all traffic",
+	 "a whole number from 0 to 255, or dscp and one from 0 to 63", parse_traffic_class},
+	{"GID", "auto", "Which of a port's GIDs to use",
+	 "auto, or a list of any of: v1 or v2, ipv4 or ipv6, a subnet, an index", parse_gid},
+	{"CACHE_SIZE", "1G", "Memory that stays registered for later transfers",
+	 "bytes, with K, M or G, or 0 to cache nothing", parse_cache_size},
 	{"STATS", "0", "Print each link's counters on stderr when an endpoint closes",
 	 "1, 0, yes, no, true, false, on or off", parse_stats},
 };

@@ -22,10 +22,22 @@ struct braid_rail_pattern {
 	unsigned subnet_bits;
 };
 
+/* FI_BRAID_GID. All zeroes allows any. */
+struct braid_gid_choice {
+	bool has_index;
+	uint8_t index, roce_version, ip_version;
+	struct braid_ip subnet;
+	unsigned subnet_bits;
+};
+
 struct braid_settings {
 	unsigned links;
 	unsigned rc_max;
 	uint64_t timeout_ns;
+	uint64_t cache_bytes;
+	uint16_t pkey; /* without the membership bit; 0 to choose */
+	uint8_t service_level, traffic_class;
+	struct braid_gid_choice gid;
 	bool prints_stats;
 	bool rails_are_excluded;
 	unsigned rail_count;

@@ -32,6 +32,7 @@ struct braid_remote *braid_channel_remote(struct braid_channel *channel)
 	braid_list_init(&remote->ready_link);
 	braid_list_init(&remote->transfers);
 	braid_outbound_init(remote);
+	braid_lanes_init(remote);
 	return remote;
 }
 
@@ -98,6 +99,15 @@ static int connect_by_shm(struct braid_channel *channel)
 	return error;
 }
 
+/* One that has worked may come back, so a peer that only it can reach is worth waiting for. */
+static bool has_lost_rail(const struct braid_hub *hub)
+{
+	for (unsigned i = 0; i < hub->rails->count; i++)
+		if (hub->by_rail[i] && !hub->by_rail[i]->rail->is_up)
+			return true;
+	return false;
+}
+
 static int connect_by_network(struct braid_channel *channel, int shm_error, bool is_first_try)
 {
 	struct braid_remote *remote = braid_channel_remote(channel);
@@ -106,13 +116,14 @@ static int connect_by_network(struct braid_channel *channel, int shm_error, bool
 	if (!remote)
 		return -FI_EAGAIN;
 	start_fetch(channel, !is_first_try);
-	if (!braid_path_choose(remote)) {
+	if (!braid_lanes_begin(remote)) {
 		if (shm_error)
 			braid_channel_fail(
 				channel,
 				"cannot be reached by shared memory (%s), and has no rail in common with %s",
 				fi_strerror(-shm_error), channel->hub->self.host);
-		else if (record->is_whole || !braid_hub_has_in_job(channel->hub, record))
+		else if ((record->is_whole || !braid_hub_has_in_job(channel->hub, record)) &&
+			 !has_lost_rail(channel->hub))
 			braid_channel_fail(channel, "has no link or rail in common with %s",
 					   channel->hub->self.host);
 		return -FI_EAGAIN;
@@ -121,7 +132,7 @@ static int connect_by_network(struct braid_channel *channel, int shm_error, bool
 		braid_notice("%s cannot share memory with a peer (%s): using the network",
 			     channel->hub->self.host, fi_strerror(-shm_error));
 	if (!remote->is_known)
-		braid_path_greet(remote);
+		braid_search_greet(remote);
 	channel->network_outlet = remote;
 	return 0;
 }
@@ -189,7 +200,7 @@ bool braid_channel_tick(struct braid_channel *channel)
 	is_running |= braid_inbound_tick(remote);
 	if (channel->hub->is_leaving)
 		return braid_farewell_tick(remote) || is_running;
-	braid_path_tick(remote);
+	is_running |= braid_search_tick(remote);
 	braid_promotion_tick(remote);
 	return braid_timer_tick(remote) || is_running;
 }
@@ -207,7 +218,7 @@ void braid_channel_schedule_visit(struct braid_channel *channel)
 void braid_channel_visit(struct braid_channel *channel)
 {
 	if (channel->remote)
-		channel->remote->rc.heat /= 2;
+		channel->remote->heat /= 2;
 	if (braid_channel_has_ended(channel) || !channel->hub->upcalls.awaits(channel))
 		return;
 	if (channel->shm) {
@@ -271,7 +282,7 @@ void braid_channel_finish(struct braid_channel *channel)
 		channel->shm = NULL;
 	}
 	if (remote) {
-		braid_promotion_drop(remote);
+		braid_each_lane(lane, remote) braid_promotion_drop(lane);
 		braid_stripe_abandon(remote);
 		has_lost_frames |= braid_outbound_discard(remote);
 		braid_reorder_discard(&remote->in);
@@ -290,6 +301,7 @@ void braid_channel_destroy(struct braid_channel *channel)
 		braid_stripe_abandon(channel->remote);
 		braid_outbound_discard(channel->remote);
 		braid_reorder_discard(&channel->remote->in);
+		braid_lanes_destroy(channel->remote);
 	}
 	free(channel->remote);
 	free(channel->record);

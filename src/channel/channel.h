@@ -11,7 +11,7 @@
 #include "base/pool.h"
 #include "channel/record.h"
 #include "link/shm.h"
-#include "memory/region.h"
+#include "memory/cache.h"
 
 /* Every link takes a frame of this size. */
 #define BRAID_FRAME_MIN 480
@@ -79,6 +79,16 @@ struct braid_hub_upcalls {
 	void (*ended)(struct braid_channel *channel, bool has_lost_frames);
 	/* Instead of `ended`: the channel, which has carried nothing, gives way to its twin. */
 	void (*merged)(struct braid_channel *channel);
+	/* Whether messages from the peer still await their receives. */
+	bool (*has_unread)(struct braid_channel *channel);
+};
+
+/* What the user has been told of a rail. */
+struct braid_rail_log {
+	uint64_t paid_until_ns; /* each line moves it on */
+	uint64_t mourned_at_ns; /* when it last lost a peer, if it has regained none since */
+	unsigned revision;
+	bool was_up;
 };
 
 enum braid_door_socket {
@@ -86,6 +96,13 @@ enum braid_door_socket {
 	BRAID_DOOR_CALLER_V4,
 	BRAID_DOOR_CALLER_V6,
 	BRAID_DOOR_SOCKETS
+};
+
+/* What the hubs of a domain share. */
+struct braid_site {
+	struct braid_settings settings;
+	struct braid_rails rails;
+	struct braid_cache cache;
 };
 
 struct braid_hub {
@@ -106,12 +123,14 @@ struct braid_hub {
 	unsigned next_cold;
 
 	const struct braid_settings *settings;
-	const struct braid_rails *rails;
+	struct braid_rails *rails;
+	struct braid_cache *cache;
 	unsigned carrier_count;
 	struct braid_carrier *carriers[BRAID_RAIL_MAX + BRAID_NIC_MAX];
 	struct braid_carrier *by_rail[BRAID_RAIL_MAX];
 	struct braid_rc *rc_by_nic[BRAID_NIC_MAX];
 	bool nic_lacks_rc[BRAID_NIC_MAX];
+	struct braid_rail_log rail_logs[BRAID_RAIL_MAX];
 	char rejections[BRAID_TEXT_SIZE]; /* why RDMA ports are unusable */
 	bool has_explained_udp, has_explained_version;
 	bool is_leaving;
@@ -123,9 +142,8 @@ struct braid_hub {
 	uint8_t introduction[BRAID_RECORD_SIZE_MAX];
 };
 
-/* Opens the links, and `door` if there is one. `settings` and `rails` must outlive the hub. */
-int braid_hub_open(struct braid_hub *hub, const struct braid_settings *settings,
-		   const struct braid_rails *rails, const struct braid_door *door,
+/* Opens the links, and `door` if there is one. `site` must outlive the hub. */
+int braid_hub_open(struct braid_hub *hub, struct braid_site *site, const struct braid_door *door,
 		   const struct braid_hub_upcalls *upcalls);
 /* Returns the number of events. */
 unsigned braid_hub_poll(struct braid_hub *hub);
@@ -198,9 +216,9 @@ struct braid_pinning *braid_channel_expose(struct braid_channel *channel,
 					   struct braid_source *source);
 /* A bit for each of our rails that has an open connection to the peer. */
 unsigned braid_channel_rdma_rails(const struct braid_channel *channel);
-/* Says how the peer can reach a region on those rails. False if it cannot. */
-bool braid_channel_expose_region(struct braid_channel *channel, struct braid_region *region,
-				 struct braid_source *source);
+/* Says how the peer can reach a pool on those rails. False if it cannot. */
+bool braid_channel_expose_pool(struct braid_channel *channel, struct braid_entry *pool,
+			       struct braid_source *source);
 /* Calls `transfer->finish` once, at once or from a later poll. */
 void braid_channel_transfer(struct braid_channel *channel, struct braid_transfer *transfer);
 

@@ -43,12 +43,13 @@ static int list_door(struct braid_channel *channel)
 	return braid_map_put(by_door, key, channel);
 }
 
-/* Replaces a rank or a door by an address, or any of those by a whole record. */
+/* Replaces a rank or a door by an address, or any of those by a newer whole record. */
 static int learn(struct braid_channel *channel, const struct braid_record *record)
 {
-	const struct braid_record *known = channel->record;
+	struct braid_record *known = channel->record;
 
-	if (known->is_whole || !record->id || (known->id && !record->is_whole))
+	if (!record->id || (known->id && !record->is_whole) ||
+	    (known->is_whole && (int8_t)(record->revision - known->revision) <= 0))
 		return 0;
 
 	struct braid_record *copy = braid_record_copy(record);
@@ -56,15 +57,15 @@ static int learn(struct braid_channel *channel, const struct braid_record *recor
 		free(copy);
 		return -FI_ENOMEM;
 	}
-	free(channel->record);
 	channel->record = copy;
 	channel->retry_at_ns = 0;
 	/* Unlisted, the door is asked when it is next named. */
 	(void)list_door(channel);
 	if (record->is_whole)
 		braid_channel_stop_fetching(channel);
-	if (channel->remote)
-		braid_path_review(channel->remote);
+	if (channel->remote && !braid_channel_has_ended(channel))
+		braid_lanes_take_record(channel->remote, known);
+	free(known);
 	return 0;
 }
 
@@ -101,7 +102,7 @@ static struct braid_channel *channel_to_door(struct braid_hub *hub,
 {
 	struct braid_channel *channel = look_up(&hub->by_door, braid_door_key(&record->door));
 
-	if (channel && !braid_channel_has_ended(channel))
+	if (channel && (!braid_channel_has_ended(channel) || hub->upcalls.has_unread(channel)))
 		return channel;
 	channel = create(hub, record, false);
 	/* Asking now lets a receive that names the door match before we have sent anything. */
@@ -159,13 +160,16 @@ struct braid_channel *braid_channel_to(struct braid_hub *hub, const struct braid
 
 static void give_way(struct braid_channel *channel, struct braid_channel *twin)
 {
-	if (braid_channel_has_ended(twin)) {
+	if (twin->state == BRAID_CHANNEL_FAILED) {
 		braid_channel_fail(channel, "is gone: %s", braid_channel_epitaph(twin));
 		return;
 	}
 	channel->twin = twin;
 	channel->state = BRAID_CHANNEL_CLOSED;
 	channel->hub->upcalls.merged(channel);
+	/* Ending it again fails the sends that it has just been given. */
+	if (braid_channel_has_ended(twin))
+		braid_list_enlist(&twin->hub->ending, &twin->ending_link);
 }
 
 void braid_channel_take_record(struct braid_channel *channel, const void *bytes, size_t size)

@@ -34,7 +34,26 @@ void braid_hub_add_carrier(struct braid_hub *hub, struct braid_carrier *carrier)
 	braid_hub_share_windows(hub);
 }
 
-static void open_rail(struct braid_hub *hub, const struct braid_rail *rail)
+static void encode_record(struct braid_hub *hub)
+{
+	hub->introduction_size = braid_record_encode(&hub->self, hub->introduction);
+	hub->shm.introduction = (struct iovec){hub->introduction, hub->introduction_size};
+}
+
+/* PMIx keeps the first record. Peers learn of a later one from hellos. */
+void braid_hub_note_locator(struct braid_hub *hub, const struct braid_locator *locator)
+{
+	struct braid_record *self = &hub->self;
+	const struct braid_locator *known = braid_record_locator(self, locator->rail);
+
+	if (known && braid_locators_are_equal(known, locator))
+		return;
+	self->locators[known ? known - self->locators : self->locator_count++] = *locator;
+	self->revision++;
+	encode_record(hub);
+}
+
+void braid_hub_open_rail(struct braid_hub *hub, const struct braid_rail *rail)
 {
 	struct braid_carrier *carrier;
 	int error = rail->nic ? braid_ud_open(rail, &carrier) : braid_udp_open(rail, &carrier);
@@ -52,7 +71,7 @@ static void open_rail(struct braid_hub *hub, const struct braid_rail *rail)
 	}
 	braid_hub_add_carrier(hub, carrier);
 	hub->by_rail[rail->locator.rail] = carrier;
-	hub->self.locators[hub->self.locator_count++] = carrier->locator;
+	braid_hub_note_locator(hub, &carrier->locator);
 }
 
 static int choose_identity(struct braid_record *self)
@@ -94,22 +113,23 @@ static void publish(struct braid_hub *hub)
 			self->index = index;
 		}
 	}
-	hub->introduction_size = braid_record_encode(self, hub->introduction);
-	hub->shm.introduction = (struct iovec){hub->introduction, hub->introduction_size};
+	encode_record(hub);
 	if (self->job && braid_pmix_put(self->index, hub->introduction, hub->introduction_size))
 		braid_notice("PMIx refused the record of rank %u: peers cannot find it by rank",
 			     self->rank);
 }
 
-int braid_hub_open(struct braid_hub *hub, const struct braid_settings *settings,
-		   const struct braid_rails *rails, const struct braid_door *door,
+int braid_hub_open(struct braid_hub *hub, struct braid_site *site, const struct braid_door *door,
 		   const struct braid_hub_upcalls *upcalls)
 {
 	struct braid_shm_upcalls shm_upcalls = braid_channel_shm_upcalls;
+	const struct braid_settings *settings = &site->settings;
+	struct braid_rails *rails = &site->rails;
 
 	*hub = (struct braid_hub){.upcalls = *upcalls,
 				  .settings = settings,
 				  .rails = rails,
+				  .cache = &site->cache,
 				  .polls_until_clock = 1,
 				  .now_ns = BRAID_SECOND, /* 0 means "never" in timers */
 				  .host_now_ns = braid_host_now_ns(),
@@ -134,8 +154,15 @@ int braid_hub_open(struct braid_hub *hub, const struct braid_settings *settings,
 		braid_door_close(hub);
 		return error;
 	}
-	for (unsigned i = 0; i < rails->count; i++)
-		open_rail(hub, &rails->rails[i]);
+	braid_rails_tend(rails, hub->host_now_ns);
+	for (unsigned i = 0; i < rails->count; i++) {
+		const struct braid_rail *rail = &rails->rails[i];
+
+		hub->rail_logs[i] =
+			(struct braid_rail_log){.revision = rail->revision, .was_up = rail->is_up};
+		if (rail->is_up)
+			braid_hub_open_rail(hub, rail);
+	}
 	if (settings->links & BRAID_LINK_SHM)
 		share_memory(hub);
 	if (!hub->carrier_count && !hub->self.shares_memory) {
@@ -151,12 +178,13 @@ int braid_hub_open(struct braid_hub *hub, const struct braid_settings *settings,
 }
 
 static void print_stats(const struct braid_hub *hub, const char *link, const char *rail,
-			const struct braid_link_stats *stats)
+			const struct braid_link_stats *stats, uint64_t registrations)
 {
 	char line[BRAID_TEXT_SIZE] = "";
 
 	if (!hub->settings->prints_stats ||
-	    !(stats->messages || stats->read_bytes || stats->written_bytes || stats->dropped))
+	    !(stats->messages || stats->read_bytes || stats->written_bytes || stats->dropped ||
+	      registrations))
 		return;
 	if (hub->self.job)
 		braid_append(line, sizeof(line), " rank=%u", hub->self.rank);
@@ -164,23 +192,26 @@ static void print_stats(const struct braid_hub *hub, const char *link, const cha
 	if (rail)
 		braid_append(line, sizeof(line), " rail=%s", rail);
 	braid_notice("stats host=%s%s messages=%" PRIu64 " bytes=%" PRIu64 " resends=%" PRIu64
-		     " read_bytes=%" PRIu64 " dropped=%" PRIu64 " written_bytes=%" PRIu64,
+		     " read_bytes=%" PRIu64 " dropped=%" PRIu64 " written_bytes=%" PRIu64
+		     " registrations=%" PRIu64,
 		     hub->self.host, line, stats->messages,
 		     stats->bytes + stats->read_bytes + stats->written_bytes, stats->resends,
-		     stats->read_bytes, stats->dropped, stats->written_bytes);
+		     stats->read_bytes, stats->dropped, stats->written_bytes, registrations);
 }
 
 void braid_hub_close(struct braid_hub *hub)
 {
-	print_stats(hub, "self", NULL, &hub->shm.self_stats);
-	print_stats(hub, "shm", NULL, &hub->shm.stats);
+	print_stats(hub, "self", NULL, &hub->shm.self_stats, 0);
+	print_stats(hub, "shm", NULL, &hub->shm.stats, 0);
 	braid_shm_close(&hub->shm);
 	braid_door_close(hub);
 	/* Before the channels go: closing an RC carrier finishes their transfers. */
 	for (unsigned i = 0; i < hub->carrier_count; i++) {
 		struct braid_carrier *carrier = hub->carriers[i];
 
-		print_stats(hub, carrier->ops->link, carrier->name, &carrier->stats);
+		print_stats(hub, carrier->ops->link, carrier->name, &carrier->stats,
+			    braid_carrier_is_rc(carrier) ? carrier->rail->nic->registration_count
+							 : 0);
 		carrier->ops->close(carrier);
 	}
 	braid_list_each_safe (struct braid_channel, channel, &hub->channels, link)

@@ -14,13 +14,18 @@ static void ack_after_this_poll(struct braid_remote *remote)
 void braid_remote_send_ack(struct braid_remote *remote)
 {
 	struct braid_inbound *in = &remote->in;
-	uint8_t bitmap[BRAID_WINDOW_MAX / 8];
+	struct {
+		struct braid_echoes echoes;
+		uint8_t bitmap[BRAID_WINDOW_MAX / 8];
+	} body;
 
+	body.echoes = in->echoes;
 	in->owed_count = 0;
 	in->wants_ack_now = in->has_owed_for_a_tick = false;
-	braid_remote_signal(remote, braid_remote_return_route(remote),
-			    (struct braid_header){.kind = BRAID_PACKET_ACK, .serial = in->echo},
-			    (struct iovec){bitmap, braid_reorder_list(in, bitmap)});
+	braid_remote_signal(
+		remote, braid_remote_return_route(remote),
+		(struct braid_header){.kind = BRAID_PACKET_ACK},
+		(struct iovec){&body, sizeof(body.echoes) + braid_reorder_list(in, body.bitmap)});
 }
 
 /* An ack waits at least one whole tick for a reply to ride on. */
@@ -122,7 +127,7 @@ static __attribute__((noinline)) bool take_unusual(struct braid_hub *hub,
 	remote->is_known = true;
 	if (header->kind == BRAID_PACKET_HELLO || header->kind == BRAID_PACKET_HELLO_REPLY) {
 		braid_remote_take_ack(remote, header);
-		braid_path_take_hello(remote, carrier, header);
+		braid_search_take_hello(remote, carrier, header);
 		if (!braid_channel_has_ended(remote->channel))
 			return true;
 	}
@@ -135,12 +140,20 @@ static __attribute__((noinline)) bool take_unusual(struct braid_hub *hub,
 
 	bool is_current = braid_remote_take_ack(remote, header);
 	if (header->kind == BRAID_PACKET_ACK) {
+		struct braid_lane *lane =
+			braid_lane_find(remote, carrier->locator.rail, header->rail);
+
 		if (is_current)
-			braid_remote_take_report(remote, header, body, size);
+			braid_remote_take_report(remote, body, size);
+		/* An answer to its probe that comes back by a lane shows that it works both ways.
+		 */
+		if (lane && braid_lane_is_live(lane) &&
+		    lane->flow.probe_serial == lane->flow.serial && !lane->flow.is_probing)
+			lane->health.has_progressed = true;
 		return true;
 	}
 	if (!is_rc)
-		remote->in.echo = header->serial;
+		remote->in.echoes.serials[header->flags >> BRAID_LANE_SHIFT] = header->serial;
 	if (header->kind == BRAID_PACKET_PROBE)
 		ack_after_this_poll(remote);
 	else
@@ -159,9 +172,9 @@ BRAID_INLINE bool take_usual(struct braid_hub *hub, struct braid_carrier *carrie
 		return false;
 	if (!braid_carrier_is_rc(carrier)) {
 		if (carrier != remote->return_path.route.carrier ||
-		    header->rail != remote->return_path.peer_rail)
+		    header->rail != remote->return_path.pair.peer_rail)
 			return false;
-		remote->in.echo = header->serial;
+		remote->in.echoes.serials[header->flags >> BRAID_LANE_SHIFT] = header->serial;
 	}
 	braid_remote_take_ack(remote, header);
 	take_sequenced(remote, carrier, header, body, size);

@@ -1,53 +1,82 @@
 /*
  * Reads acks: releases frames, finds lost ones and sizes the congestion window.
  *
- * A frame is lost only when the peer has seen a later datagram. Time alone never causes a resend,
- * so a slow peer costs nothing but probes.
+ * A frame is lost only when the peer has seen a later datagram of the same lane. Time alone never
+ * causes a resend, so a slow peer costs nothing but probes.
  */
 #include "channel/remote.h"
 
+#define FIRST_CONGESTION_WINDOW 16
 #define CONGESTION_WINDOW_MIN 4
 /* Datagrams that may overtake a frame before it counts as lost. */
 #define REORDER_TOLERANCE 3
 
-static void set_state(struct braid_outbound *out, struct braid_frame *frame,
+/* Serials go on, since the peer still echoes the last one of this lane's number. */
+void braid_flow_restart(struct braid_flow *flow)
+{
+	*flow = (struct braid_flow){.serial = flow->serial,
+				    .recovery_serial = flow->serial,
+				    .congestion_window = FIRST_CONGESTION_WINDOW,
+				    .slow_start_limit = BRAID_WINDOW_MAX};
+}
+
+static void set_state(struct braid_remote *remote, struct braid_frame *frame,
 		      enum braid_frame_state state)
 {
-	out->datagram_count -= frame->state == BRAID_FRAME_ON_DATAGRAM;
-	out->lost_count += (state == BRAID_FRAME_LOST) - (frame->state == BRAID_FRAME_LOST);
+	struct braid_flow *flow = &remote->lanes[frame->lane]->flow;
+
+	flow->datagram_count -= frame->state == BRAID_FRAME_ON_DATAGRAM;
+	flow->rc_count -= frame->state == BRAID_FRAME_ON_RC;
+	remote->out.lost_count += (state == BRAID_FRAME_LOST) - (frame->state == BRAID_FRAME_LOST);
 	frame->state = state;
 }
 
-static void grow_window(struct braid_outbound *out, uint32_t acked_count)
+static void grow_window(struct braid_flow *flow, bool has_more)
 {
 	/* A window that was not full has proved nothing. */
-	if (!out->was_limited)
+	if (!flow->was_limited)
 		return;
-	if (out->congestion_window < out->slow_start_limit) {
-		out->congestion_window += acked_count;
-	} else if ((out->growth_credit += acked_count) >= out->congestion_window) {
-		out->growth_credit = 0;
-		out->congestion_window++;
+	if (flow->congestion_window < flow->slow_start_limit ||
+	    ++flow->growth_credit >= flow->congestion_window) {
+		flow->growth_credit = 0;
+		flow->congestion_window += flow->congestion_window < BRAID_WINDOW_MAX;
 	}
-	out->congestion_window = braid_min(out->congestion_window, BRAID_WINDOW_MAX);
-	out->was_limited = out->datagram_count || out->unsent;
+	flow->was_limited = flow->datagram_count || has_more;
 }
 
-static void shrink_window(struct braid_outbound *out, uint32_t lost_serial)
+static void shrink_window(struct braid_flow *flow, uint32_t lost_serial)
 {
-	if (!braid_is_before(out->recovery_serial, lost_serial) &&
-	    !braid_is_before(out->serial, out->recovery_serial))
+	if (!braid_is_before(flow->recovery_serial, lost_serial) &&
+	    !braid_is_before(flow->serial, flow->recovery_serial))
 		return;
-	out->recovery_serial = out->serial;
-	out->congestion_window = braid_max(out->congestion_window / 2, CONGESTION_WINDOW_MIN);
-	out->slow_start_limit = out->congestion_window;
-	out->growth_credit = 0;
+	flow->recovery_serial = flow->serial;
+	flow->congestion_window = braid_max(flow->congestion_window / 2, CONGESTION_WINDOW_MIN);
+	flow->slow_start_limit = flow->congestion_window;
+	flow->growth_credit = 0;
+}
+
+/* Behind a gap, a frame shows a loss and must not grow its window, unless the gap is another
+ * lane's. */
+BRAID_INLINE void note_received(struct braid_remote *remote, struct braid_frame *frame,
+				bool may_grow)
+{
+	struct braid_lane *lane = remote->lanes[frame->lane];
+	enum braid_frame_state state = frame->state;
+
+	set_state(remote, frame, BRAID_FRAME_HELD);
+	lane->health.has_progressed |=
+		state == BRAID_FRAME_ON_DATAGRAM || state == BRAID_FRAME_ON_RC;
+	if (state != BRAID_FRAME_ON_DATAGRAM)
+		return;
+	lane->pace.fresh_bytes += frame->body_size + frame->lent.iov_len;
+	if (may_grow)
+		grow_window(&lane->flow, remote->out.unsent);
 }
 
 bool braid_remote_take_ack(struct braid_remote *remote, const struct braid_header *header)
 {
 	struct braid_outbound *out = &remote->out;
-	uint32_t count = header->ack - out->acked, datagram_count = out->datagram_count;
+	uint32_t count = header->ack - out->acked;
 
 	if (unlikely(count > out->sent - out->acked))
 		return false;
@@ -56,54 +85,79 @@ bool braid_remote_take_ack(struct braid_remote *remote, const struct braid_heade
 		for (out->acked = header->ack; count; count--) {
 			struct braid_frame *frame = out->oldest;
 
-			set_state(out, frame, BRAID_FRAME_HELD);
+			note_received(remote, frame, true);
 			out->oldest = frame->next;
 			braid_frame_free(remote->hub, frame);
 		}
 		remote->timer.has_progressed = true;
-		grow_window(out, datagram_count - out->datagram_count);
+		if (remote->stripes_frames)
+			braid_stripe_note_acks(remote);
 	}
 	if (out->unsent || out->lost_count)
 		braid_remote_make_ready(remote);
 	return true;
 }
 
-void braid_remote_take_report(struct braid_remote *remote, const struct braid_header *header,
-			      const char *bitmap, size_t size)
+/* The serial of each lane's last datagram that would have arrived by now. */
+static bool find_horizons(struct braid_remote *remote, const struct braid_echoes *echoes,
+			  uint32_t horizons[BRAID_LANE_MAX])
 {
-	struct braid_outbound *out = &remote->out;
-	uint32_t echo = braid_remote_widen_echo(remote, header->serial);
-	/* A probe follows a silence, by which time nothing before it is merely late. */
-	bool answers_probe =
-		remote->timer.is_probing && !braid_is_before(echo, remote->timer.probe_serial);
+	bool answers_probe = false;
+
+	braid_each_lane(lane, remote)
+	{
+		struct braid_flow *flow = &lane->flow;
+		uint32_t echo = braid_widen_echo(flow, echoes->serials[lane->index]);
+
+		horizons[lane->index] = echo - REORDER_TOLERANCE;
+		/* A probe follows a silence, by which time nothing before it is merely late. */
+		if (!flow->is_probing || braid_is_before(echo, flow->probe_serial))
+			continue;
+		if (braid_is_before(horizons[lane->index], flow->probe_serial))
+			horizons[lane->index] = flow->probe_serial;
+		flow->is_probing = false;
+		answers_probe = true;
+	}
+	return answers_probe;
+}
+
+void braid_remote_take_report(struct braid_remote *remote, const char *body, size_t size)
+{
+	const char *bitmap = body + sizeof(struct braid_echoes);
+	uint32_t horizons[BRAID_LANE_MAX] = {0};
+	struct braid_echoes echoes;
 	size_t at = 0;
 
-	braid_timer_note_answer(remote, echo);
-	if (!size && !answers_probe)
+	if (size < sizeof(echoes))
 		return;
-	remote->timer.is_probing &= !answers_probe;
-	for (struct braid_frame *frame = out->oldest; frame != out->unsent;
+	memcpy(&echoes, body, sizeof(echoes));
+	size -= sizeof(echoes);
+	braid_timer_take_echoes(remote, &echoes);
+	if (!find_horizons(remote, &echoes, horizons) && !size)
+		return;
+	for (struct braid_frame *frame = remote->out.oldest; frame != remote->out.unsent;
 	     frame = frame->next, at++) {
 		if (at / 8 < size && bitmap[at / 8] >> at % 8 & 1) {
 			remote->timer.has_progressed |= frame->state != BRAID_FRAME_HELD;
-			set_state(out, frame, BRAID_FRAME_HELD);
+			note_received(remote, frame, frame->lane != remote->out.oldest->lane);
 		} else if (frame->state == BRAID_FRAME_ON_DATAGRAM &&
-			   (!braid_is_before(echo, frame->serial + REORDER_TOLERANCE) ||
-			    (answers_probe &&
-			     braid_is_before(frame->serial, remote->timer.probe_serial)))) {
-			set_state(out, frame, BRAID_FRAME_LOST);
-			shrink_window(out, frame->serial);
+			   !braid_is_before(horizons[frame->lane], frame->serial)) {
+			set_state(remote, frame, BRAID_FRAME_LOST);
+			shrink_window(&remote->lanes[frame->lane]->flow, frame->serial);
 		}
 	}
+	if (remote->stripes_frames)
+		braid_stripe_note_acks(remote);
 	braid_remote_make_ready(remote);
 }
 
-void braid_remote_declare_lost(struct braid_remote *remote, enum braid_frame_state state)
+void braid_lane_declare_lost(struct braid_lane *lane, enum braid_frame_state state)
 {
-	struct braid_outbound *out = &remote->out;
+	struct braid_remote *remote = lane->remote;
 
-	for (struct braid_frame *frame = out->oldest; frame != out->unsent; frame = frame->next)
-		if (frame->state == state)
-			set_state(out, frame, BRAID_FRAME_LOST);
+	for (struct braid_frame *frame = remote->out.oldest; frame != remote->out.unsent;
+	     frame = frame->next)
+		if (frame->state == state && frame->lane == lane->index)
+			set_state(remote, frame, BRAID_FRAME_LOST);
 	braid_remote_make_ready(remote);
 }

@@ -2,7 +2,6 @@
 #include "channel/remote.h"
 
 #define FIRST_PEER_WINDOW 8
-#define FIRST_CONGESTION_WINDOW 16
 /* Frames that may wait for a window. Beyond that the layer above keeps its data where it is. */
 #define UNSENT_MAX BRAID_BATCH_MAX
 #define POOL_KEEP_BYTES BRAID_MIB
@@ -20,12 +19,8 @@ void braid_outbound_init(struct braid_remote *remote)
 {
 	uint32_t first = (uint32_t)remote->hub->self.id;
 
-	remote->out = (struct braid_outbound){.acked = first,
-					      .sent = first,
-					      .queued = first,
-					      .peer_window = FIRST_PEER_WINDOW,
-					      .congestion_window = FIRST_CONGESTION_WINDOW,
-					      .slow_start_limit = BRAID_WINDOW_MAX};
+	remote->out = (struct braid_outbound){
+		.acked = first, .sent = first, .queued = first, .peer_window = FIRST_PEER_WINDOW};
 }
 
 BRAID_INLINE struct braid_frame *new_frame(struct braid_remote *remote, size_t body_size)
@@ -67,16 +62,23 @@ BRAID_INLINE void queue(struct braid_remote *remote, struct braid_frame *frame, 
 		out->unsent = frame;
 }
 
-static struct braid_route *current_route(struct braid_remote *remote)
+static struct braid_route *route_of(struct braid_lane *lane)
 {
-	if (remote->rc.is_open && likely(!braid_rc_is_starved(remote->rc.connection)))
-		return &remote->rc.connection->route;
-	return &remote->path.route;
+	if (lane->rc.is_open && likely(!braid_rc_is_starved(lane->rc.connection)))
+		return &lane->rc.connection->route;
+	return &lane->path.route;
 }
 
 static size_t frame_max(struct braid_remote *remote)
 {
-	return braid_max(current_route(remote)->mtu, BRAID_MTU_MIN) - sizeof(struct braid_header);
+	uint32_t mtu = route_of(remote->primary)->mtu;
+
+	if (unlikely(remote->stripes_frames))
+		braid_each_lane(lane, remote) if (braid_lane_is_live(lane) &&
+						  braid_pairs_are_alike(lane->path.pair,
+									remote->primary->path.pair))
+			mtu = braid_min(mtu, lane->path.route.mtu);
+	return braid_max(mtu, BRAID_MTU_MIN) - sizeof(struct braid_header);
 }
 
 static bool has_room(const struct braid_remote *remote)
@@ -142,7 +144,8 @@ bool braid_outbound_discard(struct braid_remote *remote)
 	}
 	out->unsent = NULL;
 	out->sent = out->queued = out->acked;
-	out->datagram_count = out->lost_count = 0;
+	out->lost_count = 0;
+	braid_each_lane(lane, remote) braid_flow_restart(&lane->flow);
 	return has_lost_frames;
 }
 
@@ -174,10 +177,10 @@ static size_t payload_size(const struct braid_frame *frame)
 	return frame->body_size + frame->lent.iov_len;
 }
 
-BRAID_INLINE void note_sent(struct braid_remote *remote, struct braid_frame *frame,
+BRAID_INLINE void note_sent(struct braid_lane *lane, struct braid_frame *frame,
 			    struct braid_carrier *carrier, bool is_rc)
 {
-	struct braid_outbound *out = &remote->out;
+	struct braid_outbound *out = &lane->remote->out;
 
 	if (unlikely(frame->state == BRAID_FRAME_LOST)) {
 		out->lost_count--;
@@ -188,61 +191,69 @@ BRAID_INLINE void note_sent(struct braid_remote *remote, struct braid_frame *fra
 		carrier->stats.messages++;
 		carrier->stats.bytes += payload_size(frame);
 	}
-	frame->pieces_sent_size = 0;
+	frame->pieces_sent = 0;
 	frame->state = is_rc ? BRAID_FRAME_ON_RC : BRAID_FRAME_ON_DATAGRAM;
-	if (!is_rc) {
-		frame->serial = ++out->serial;
-		out->datagram_count++;
-		remote->rc.heat += 1 + payload_size(frame) / BRAID_KIB;
+	frame->lane = lane->index;
+	if (is_rc) {
+		lane->flow.rc_count++;
+	} else {
+		frame->serial = ++lane->flow.serial;
+		lane->flow.datagram_count++;
+		lane->remote->heat += 1 + payload_size(frame) / BRAID_KIB;
 	}
 }
 
 /* For a frame that was cut for a larger link. False if the carrier filled up; it goes on later. */
-static BRAID_SLOW bool send_in_pieces(struct braid_remote *remote, struct braid_route *route,
-				      struct braid_frame *frame)
+static BRAID_SLOW bool send_in_pieces(struct braid_lane *lane, struct braid_frame *frame)
 {
+	struct braid_route *route = &lane->path.route;
 	struct {
 		struct braid_header header;
 		struct braid_piece piece;
 	} head = {frame->header,
 		  {.frame_size = payload_size(frame), .frame_kind = frame->header.kind}};
 	size_t step = (route->mtu - sizeof(head)) / BRAID_PIECE_UNIT * BRAID_PIECE_UNIT;
+	size_t count = braid_round_up(head.piece.frame_size, step) / step;
+	/* A short queue drops the end of every burst, so each resend starts at another piece. */
+	size_t first = braid_hash(BRAID_HASH_START, &frame->serial, sizeof(frame->serial)) % count;
 	char whole[BRAID_FRAME_MAX];
 
 	memcpy(whole, frame->body, frame->body_size);
 	braid_copy(whole + frame->body_size, frame->lent.iov_base, frame->lent.iov_len);
-	stamp(remote, route, &head.header);
+	stamp(lane->remote, route, &head.header);
 	head.header.kind = BRAID_PACKET_PIECE;
-	while (frame->pieces_sent_size < head.piece.frame_size) {
-		size_t offset = frame->pieces_sent_size, left = head.piece.frame_size - offset;
-		struct braid_packet packet = {{&head, sizeof(head)},
-					      {whole + offset, braid_min(step, left)}};
+	for (; frame->pieces_sent < count; frame->pieces_sent++) {
+		size_t offset = (first + frame->pieces_sent) % count * step;
+		bool is_last = frame->pieces_sent + 1U == count;
+		struct braid_packet packet = {
+			{&head, sizeof(head)},
+			{whole + offset, braid_min(step, head.piece.frame_size - offset)}};
 
-		/* Only the last piece bears the frame's serial, so no echo calls it lost too soon.
-		 */
-		head.header.serial = remote->out.serial + (left <= step);
-		head.header.flags = left <= step ? BRAID_ACK_NOW : 0;
+		/* Only the last one bears the serial, so no echo calls the frame lost too soon. */
+		head.header.serial = lane->flow.serial + is_last;
+		head.header.flags = lane->index << BRAID_LANE_SHIFT | (is_last ? BRAID_ACK_NOW : 0);
 		head.piece.offset = offset;
 		if (!route->carrier->ops->send(route, &packet, 1))
 			return false;
-		frame->pieces_sent_size += packet.tail.iov_len;
 	}
-	note_sent(remote, frame, route->carrier, false);
+	note_sent(lane, frame, route->carrier, false);
 	return true;
 }
 
 /* Lists frames that may go now, lost ones first. `fills_window` if no more may follow them. */
-BRAID_INLINE unsigned gather(struct braid_remote *remote, bool is_rc,
+BRAID_INLINE unsigned gather(struct braid_lane *lane, bool is_rc, unsigned limit,
 			     struct braid_frame *frames[BRAID_BATCH_MAX], bool *fills_window)
 {
-	struct braid_outbound *out = &remote->out;
+	struct braid_outbound *out = &lane->remote->out;
+	struct braid_flow *flow = &lane->flow;
 	uint32_t room = is_rc ? UINT32_MAX
-			      : out->congestion_window -
-					braid_min(out->datagram_count, out->congestion_window);
+			      : flow->congestion_window -
+					braid_min(flow->datagram_count, flow->congestion_window);
 	uint32_t new_room = out->peer_window - braid_min(out->sent - out->acked, out->peer_window);
-	unsigned limit = braid_min(room, BRAID_BATCH_MAX), count = 0;
 	struct braid_frame *frame;
+	unsigned count = 0;
 
+	limit = braid_min(limit, room);
 	for (frame = out->oldest; frame && count < braid_min(limit, out->lost_count);
 	     frame = frame->next)
 		if (frame->state == BRAID_FRAME_LOST)
@@ -251,15 +262,16 @@ BRAID_INLINE unsigned gather(struct braid_remote *remote, bool is_rc,
 		frames[count++] = frame;
 		new_room--;
 	}
-	out->was_limited |= count == room;
+	flow->was_limited |= count == room;
 	*fills_window = count == room || !new_room;
 	return count;
 }
 
 /* False if the carrier is full. */
-BRAID_INLINE bool send_frames(struct braid_remote *remote, struct braid_route *route, bool is_rc,
+BRAID_INLINE bool send_frames(struct braid_lane *lane, struct braid_route *route, bool is_rc,
 			      struct braid_frame **frames, unsigned count, bool wants_ack)
 {
+	struct braid_remote *remote = lane->remote;
 	struct braid_packet packets[BRAID_BATCH_MAX];
 	unsigned whole = 0;
 
@@ -269,22 +281,22 @@ BRAID_INLINE bool send_frames(struct braid_remote *remote, struct braid_route *r
 		if (unlikely(sizeof(frame->header) + payload_size(frame) > route->mtu))
 			break;
 		stamp(remote, route, &frame->header);
-		frame->header.flags = 0;
-		frame->header.serial = remote->out.serial + 1 + whole;
+		frame->header.flags = lane->index << BRAID_LANE_SHIFT;
+		frame->header.serial = lane->flow.serial + 1 + whole;
 		packets[whole] = (struct braid_packet){
 			{&frame->header, sizeof(frame->header) + frame->body_size}, frame->lent};
 	}
 	if (unlikely(!whole))
-		return send_in_pieces(remote, route, frames[0]);
+		return send_in_pieces(lane, frames[0]);
 	if (wants_ack) {
-		frames[whole - 1]->header.flags = BRAID_ACK_NOW;
+		frames[whole - 1]->header.flags |= BRAID_ACK_NOW;
 		if (!is_rc)
-			braid_timer_time(remote, remote->out.serial + whole);
+			braid_timer_time(lane, lane->flow.serial + whole);
 	}
 
 	unsigned taken = route->carrier->ops->send(route, packets, whole);
 	for (unsigned i = 0; i < braid_min(taken, whole); i++)
-		note_sent(remote, frames[i], route->carrier, is_rc);
+		note_sent(lane, frames[i], route->carrier, is_rc);
 	if (likely(taken)) {
 		remote->in.owed_count = 0;
 		remote->in.has_owed_for_a_tick = false;
@@ -297,15 +309,22 @@ void braid_remote_transmit(struct braid_remote *remote)
 	struct braid_frame *frames[BRAID_BATCH_MAX];
 
 	while (remote->out.unsent || remote->out.lost_count) {
-		struct braid_route *route = current_route(remote);
-		bool is_rc = route != &remote->path.route, fills_window;
-		unsigned count = gather(remote, is_rc, frames, &fills_window);
+		unsigned limit = BRAID_BATCH_MAX;
+		struct braid_lane *lane = unlikely(remote->stripes_frames)
+						  ? braid_stripe_frames(remote, &limit)
+						  : remote->primary;
 
-		/* An ack brings us back, or the timer finds a path. */
-		if (!count || unlikely(!route->carrier))
+		/* An ack brings us back, or the search finds a lane. */
+		if (unlikely(!lane || !braid_lane_is_live(lane)))
+			return;
+
+		struct braid_route *route = route_of(lane);
+		bool is_rc = route != &lane->path.route, fills_window;
+		unsigned count = gather(lane, is_rc, limit, frames, &fills_window);
+		if (!count)
 			return;
 		braid_hub_use(remote->hub, route->carrier);
-		if (!send_frames(remote, route, is_rc, frames, count,
+		if (!send_frames(lane, route, is_rc, frames, count,
 				 fills_window || remote->out.lost_count)) {
 			braid_remote_make_ready(remote);
 			return;

@@ -38,6 +38,8 @@ static void start_epoch(struct braid_hub *hub)
 {
 	hub->epoch_at_ns = hub->now_ns + EPOCH_NS;
 	hub->epoch++;
+	braid_outage_tend(hub);
+	braid_cache_tend(hub->cache);
 	hub->last_sender_count = hub->sender_count;
 	hub->sender_count = 0;
 	braid_hub_share_windows(hub);

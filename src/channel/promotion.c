@@ -1,5 +1,5 @@
 /*
- * Moves a busy peer from UD to an RC connection, and back if that fails. The handshake travels as
+ * Moves a busy lane from UD to an RC connection, and back if that fails. The handshake travels as
  * sequenced frames, so it needs no timer and data keeps flowing. docs/wire.md has its table.
  */
 #include "base/log.h"
@@ -10,56 +10,59 @@
 #define COOL_DOWN_NS (250 * BRAID_MS)
 #define FAILURES_MAX 8
 
-static bool tell(struct braid_remote *remote, enum braid_control_kind kind, uint32_t peer_attempt)
+static bool tell(struct braid_remote *remote, struct braid_control control)
 {
-	const struct braid_rc_connection *connection = remote->rc.connection;
-	struct braid_control control = {.kind = kind, .receiver_attempt = peer_attempt};
-
-	if (connection) {
-		control.sender_attempt = remote->rc.attempt;
-		control.sender_rail = connection->rail->locator.rail;
-		control.receiver_rail = remote->rc.peer_rail;
-		control.offer = connection->offer;
-	}
 	return !braid_channel_has_ended(remote->channel) && !remote->hub->is_leaving &&
 	       braid_remote_queue_control(remote, &control);
 }
 
-static void cool_down(struct braid_remote *remote)
+static bool tell_of(struct braid_lane *lane, enum braid_control_kind kind)
 {
-	struct braid_promotion *rc = &remote->rc;
+	return tell(lane->remote, (struct braid_control){.kind = kind,
+							 .sender_rail = lane->path.pair.rail,
+							 .receiver_rail = lane->path.pair.peer_rail,
+							 .sender_attempt = lane->rc.attempt,
+							 .receiver_attempt = lane->rc.peer_attempt,
+							 .offer = lane->rc.connection->offer});
+}
 
-	rc->cool_until_ns = remote->hub->now_ns + (COOL_DOWN_NS << rc->failures);
+static void cool_down(struct braid_lane *lane)
+{
+	struct braid_promotion *rc = &lane->rc;
+
+	rc->cool_until_ns = lane->remote->hub->now_ns + (COOL_DOWN_NS << rc->failures);
 	rc->failures += rc->failures < FAILURES_MAX;
 }
 
-static void retire(struct braid_remote *remote)
+static void retire(struct braid_lane *lane)
 {
-	struct braid_promotion *rc = &remote->rc;
+	struct braid_remote *remote = lane->remote;
+	struct braid_promotion *rc = &lane->rc;
 
 	/* This is the write fence: the peer stops its queue pair before it reads any later frame.
 	 */
-	if (!tell(remote, BRAID_CONTROL_CLOSE, rc->peer_attempt) && !remote->hub->is_leaving)
+	if (!tell_of(lane, BRAID_CONTROL_CLOSE) && !remote->hub->is_leaving)
 		braid_channel_fail(remote->channel, "was given up: this process is out of memory");
-	braid_rc_retire(rc->connection, remote->hub->now_ns);
+	braid_rc_retire(rc->connection);
 	rc->connection = NULL;
 	rc->peer_attempt = 0;
 	rc->is_open = false;
-	braid_remote_declare_lost(remote, BRAID_FRAME_ON_RC);
+	braid_lane_declare_lost(lane, BRAID_FRAME_ON_RC);
+	braid_lanes_review(remote);
 }
 
-void braid_promotion_drop(struct braid_remote *remote)
+void braid_promotion_drop(struct braid_lane *lane)
 {
-	if (!remote->rc.connection)
+	if (!lane->rc.connection)
 		return;
-	retire(remote);
-	cool_down(remote);
-	braid_timer_restart(remote);
+	retire(lane);
+	cool_down(lane);
+	braid_timer_restart(lane->remote);
 }
 
-static void take_breakage(void *remote)
+static void take_breakage(void *lane)
 {
-	braid_promotion_drop(remote);
+	braid_promotion_drop(lane);
 }
 
 /* Opened when first needed, so that a job which stays on UD pins no memory for it. */
@@ -82,117 +85,143 @@ static struct braid_rc *carrier_for(struct braid_hub *hub, const struct braid_ra
 }
 
 /* Queue pairs that are being connected or retired count too. */
-static bool is_within_budget(const struct braid_hub *hub)
+static size_t connection_count(const struct braid_hub *hub)
 {
 	size_t count = 0;
 
 	for (unsigned i = 0; i < hub->rails->nic_count; i++)
 		count += hub->rc_by_nic[i] ? hub->rc_by_nic[i]->by_serial.count : 0;
-	return hub->settings->links & BRAID_LINK_RC && count < hub->settings->rc_max;
+	return count;
 }
 
-static bool create(struct braid_remote *remote, const struct braid_rail *rail, unsigned peer_rail)
+static bool create(struct braid_lane *lane)
 {
-	struct braid_rc *carrier =
-		is_within_budget(remote->hub) ? carrier_for(remote->hub, rail) : NULL;
+	struct braid_hub *hub = lane->remote->hub;
+	const struct braid_rail *rail = &hub->rails->rails[lane->path.pair.rail];
+	bool is_allowed = hub->settings->links & BRAID_LINK_RC &&
+			  connection_count(hub) < hub->settings->rc_max;
+	struct braid_rc *carrier = is_allowed ? carrier_for(hub, rail) : NULL;
 	uint64_t first_psn;
 
 	if (!carrier || braid_host_random(&first_psn))
 		return false;
-	remote->rc.connection = braid_rc_create(carrier, rail, first_psn, remote);
-	remote->rc.peer_rail = peer_rail;
-	remote->rc.attempt++;
-	return remote->rc.connection;
+	lane->rc.connection = braid_rc_create(carrier, rail, first_psn, lane);
+	lane->rc.attempt = ++lane->remote->attempt_count;
+	return lane->rc.connection;
+}
+
+/* A peer's further connections leave a quarter of the budget for other peers' first ones. */
+static bool deserves_connection(const struct braid_lane *lane)
+{
+	const struct braid_remote *remote = lane->remote;
+	unsigned budget = remote->hub->settings->rc_max;
+
+	if (lane == remote->primary)
+		return remote->heat >= HEAT_TO_PROMOTE;
+	return remote->primary->rc.is_open &&
+	       (remote->moves_bulk || lane->health.was_primary ||
+		braid_pair_cost(remote, lane->path.pair) <
+			braid_pair_cost(remote, remote->primary->path.pair)) &&
+	       connection_count(remote->hub) < budget - budget / 4;
 }
 
 void braid_promotion_tick(struct braid_remote *remote)
 {
-	struct braid_promotion *rc = &remote->rc;
-	const struct braid_carrier *carrier = remote->path.route.carrier;
-
-	if (rc->heat < HEAT_TO_PROMOTE || rc->connection || !carrier || !carrier->rail->nic ||
-	    !remote->is_known || remote->hub->now_ns < rc->cool_until_ns)
-		return;
-	rc->heat = 0;
-	if (!create(remote, carrier->rail, remote->path.peer_rail))
-		cool_down(remote);
-	else if (!tell(remote, BRAID_CONTROL_OFFER, 0))
-		braid_promotion_drop(remote);
+	braid_each_lane(lane, remote)
+	{
+		if (lane->rc.connection || !braid_lane_is_live(lane) ||
+		    !braid_pair_is_rdma(lane->path.pair) || !remote->is_known ||
+		    remote->hub->now_ns < lane->rc.cool_until_ns || !deserves_connection(lane))
+			continue;
+		remote->heat = 0;
+		if (!create(lane))
+			cool_down(lane);
+		else if (!tell_of(lane, BRAID_CONTROL_OFFER))
+			braid_promotion_drop(lane);
+	}
 }
 
-static bool connect_to(struct braid_remote *remote, const struct braid_control *offer)
+/* Connects, and tells the peer. False if the connection had to be dropped. */
+static bool accept_offer(struct braid_lane *lane, const struct braid_control *offer,
+			 enum braid_control_kind answer)
 {
 	const struct braid_locator *locator =
-		braid_record_locator(remote->channel->record, offer->sender_rail);
+		braid_record_locator(lane->remote->channel->record, offer->sender_rail);
 
-	remote->rc.peer_attempt = offer->sender_attempt;
-	return locator && !braid_rc_connect(remote->rc.connection, locator, &offer->offer);
+	lane->rc.peer_attempt = offer->sender_attempt;
+	if (locator && !braid_rc_connect(lane->rc.connection, locator, &offer->offer) &&
+	    tell_of(lane, answer))
+		return true;
+	braid_promotion_drop(lane);
+	return false;
 }
 
-static void answer(struct braid_remote *remote, const struct braid_control *offer)
+static void open_connection(struct braid_lane *lane)
 {
-	const struct braid_carrier *carrier = offer->receiver_rail < BRAID_RAIL_MAX
-						      ? remote->hub->by_rail[offer->receiver_rail]
-						      : NULL;
+	lane->rc.is_open = true;
+	lane->remote->timer.stuck_since_ns = 0;
+	lane->pace = (struct braid_pace){0};
+	braid_hub_use(lane->remote->hub, lane->rc.connection->route.carrier);
+	braid_lanes_review(lane->remote);
+}
+
+/* An offer may be older than a failure that we have seen, so it revives no lane. */
+static void answer(struct braid_remote *remote, struct braid_lane *lane,
+		   const struct braid_control *offer)
+{
+	struct braid_pair pair =
+		braid_pair_assess(remote, offer->receiver_rail, offer->sender_rail);
 
 	/* Its hello was lost, and its address left this rail out. Next time we shall know it. */
 	if (!remote->channel->record->is_whole)
-		braid_path_greet(remote);
-	if (!carrier || !carrier->rail->nic || !create(remote, carrier->rail, offer->sender_rail))
-		tell(remote, BRAID_CONTROL_CLOSE, offer->sender_attempt);
-	else if (!connect_to(remote, offer) ||
-		 !tell(remote, BRAID_CONTROL_OFFER, offer->sender_attempt))
-		braid_promotion_drop(remote);
+		braid_search_greet(remote);
+	if (braid_pair_is_rdma(pair) && (!lane || !lane->health.is_proven))
+		lane = braid_lane_open(remote, pair);
+	if (lane && braid_lane_is_live(lane) && braid_pair_is_rdma(pair) && create(lane))
+		accept_offer(lane, offer, BRAID_CONTROL_OFFER);
+	else
+		tell(remote, (struct braid_control){.kind = BRAID_CONTROL_CLOSE,
+						    .sender_rail = offer->receiver_rail,
+						    .receiver_rail = offer->sender_rail,
+						    .receiver_attempt = offer->sender_attempt});
 }
 
-static void open_connection(struct braid_remote *remote)
+static void take_offer(struct braid_remote *remote, struct braid_lane *lane,
+		       const struct braid_control *offer)
 {
-	remote->rc.is_open = true;
-	remote->rc.stuck_since_ns = 0;
-	braid_hub_use(remote->hub, remote->rc.connection->route.carrier);
-	braid_remote_make_ready(remote);
-}
-
-static void take_offer(struct braid_remote *remote, const struct braid_control *offer)
-{
-	struct braid_promotion *rc = &remote->rc;
-	bool is_offering = rc->connection && !rc->peer_attempt;
-	bool has_same_rails = is_offering && offer->sender_rail == rc->peer_rail &&
-			      offer->receiver_rail == rc->connection->rail->locator.rail;
+	bool is_offering = lane && lane->rc.connection && !lane->rc.peer_attempt;
 	bool is_answer = offer->receiver_attempt != 0;
 
-	if (has_same_rails && (!is_answer || offer->receiver_attempt == rc->attempt)) {
-		if (!connect_to(remote, offer) ||
-		    !tell(remote, BRAID_CONTROL_READY, rc->peer_attempt))
-			braid_promotion_drop(remote);
-		else if (is_answer)
-			open_connection(remote);
+	if (is_offering && (!is_answer || offer->receiver_attempt == lane->rc.attempt)) {
+		if (accept_offer(lane, offer, BRAID_CONTROL_READY) && is_answer)
+			open_connection(lane);
 		return;
 	}
-	/* An answer to an attempt that we gave up, or a crossed offer that ours outranks. */
-	if (is_answer || (is_offering && remote->hub->self.id < remote->channel->record->id))
+	if (is_answer) /* to an attempt that we gave up */
 		return;
-	if (rc->connection)
-		retire(remote);
-	answer(remote, offer);
+	if (lane && lane->rc.connection)
+		retire(lane);
+	answer(remote, lane, offer);
 }
 
 void braid_promotion_take_control(struct braid_remote *remote, const char *frame, size_t size)
 {
-	struct braid_promotion *rc = &remote->rc;
 	struct braid_control control;
 
 	if (size != sizeof(control) || braid_channel_has_ended(remote->channel))
 		return;
 	memcpy(&control, frame, size);
 
-	bool names_ours = rc->connection && control.receiver_attempt == rc->attempt;
-	bool names_theirs = rc->peer_attempt && control.sender_attempt == rc->peer_attempt;
+	struct braid_lane *lane =
+		braid_lane_find(remote, control.receiver_rail, control.sender_rail);
+	const struct braid_promotion *rc = lane && lane->rc.connection ? &lane->rc : NULL;
+	bool names_ours = rc && control.receiver_attempt == rc->attempt;
+	bool names_theirs = rc && rc->peer_attempt && control.sender_attempt == rc->peer_attempt;
 
 	if (control.kind == BRAID_CONTROL_OFFER && control.sender_attempt)
-		take_offer(remote, &control);
+		take_offer(remote, lane, &control);
 	else if (control.kind == BRAID_CONTROL_READY && names_ours && names_theirs)
-		open_connection(remote);
+		open_connection(lane);
 	else if (control.kind == BRAID_CONTROL_CLOSE && (names_ours || names_theirs))
-		braid_promotion_drop(remote);
+		braid_promotion_drop(lane);
 }

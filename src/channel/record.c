@@ -80,6 +80,7 @@ static void code_record(struct cursor *cursor, struct braid_record *record)
 		code_locator(cursor, &record->locators[i]);
 	if (!record->is_whole)
 		return;
+	field(cursor, &record->revision, 1);
 	field(cursor, &host_length, 1);
 	cursor->has_overrun |= host_length >= BRAID_HOST_SIZE;
 	if (!cursor->has_overrun)

@@ -9,7 +9,7 @@
 
 #define BRAID_ADDRESS_SIZE 64
 #define BRAID_HOST_SIZE 48
-#define BRAID_RECORD_SIZE_MAX (28 + 18 + 24 * BRAID_RAIL_MAX + BRAID_HOST_SIZE)
+#define BRAID_RECORD_SIZE_MAX (29 + 18 + 24 * BRAID_RAIL_MAX + BRAID_HOST_SIZE)
 
 struct braid_address {
 	uint8_t bytes[BRAID_ADDRESS_SIZE];
@@ -24,6 +24,7 @@ struct braid_record {
 	bool shares_memory;
 	bool is_whole; /* a record, not an address */
 	bool has_door;
+	uint8_t revision; /* of a whole record: goes up when a locator is added or changed */
 	uint8_t locator_count;
 	struct braid_door door;
 	char host[BRAID_HOST_SIZE];

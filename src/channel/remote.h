@@ -3,6 +3,9 @@
  *
  * A frame is kept until the peer's software acks it, even on RC. Promotion and failover are
  * therefore the same act: what is unacked goes out again by the current route.
+ *
+ * A lane is a pair of rails, ours and the peer's, with its own congestion window and connection.
+ * The primary lane carries all small frames; bulk data is spread over every lane of its kind.
  */
 #ifndef BRAID_CHANNEL_REMOTE_H
 #define BRAID_CHANNEL_REMOTE_H
@@ -24,8 +27,8 @@ struct braid_frame {
 	struct iovec lent;
 	uint32_t serial; /* of its last datagram */
 	uint16_t body_size;
-	uint16_t pieces_sent_size;
-	uint8_t state, pool;
+	uint16_t pieces_sent;
+	uint8_t state, pool, lane;
 	struct braid_header header;
 	char body[];
 };
@@ -34,13 +37,8 @@ struct braid_outbound {
 	struct braid_frame *oldest, *unsent, *newest, *reserved;
 	/* acked <= sent <= queued: the first sequence number that is not. */
 	uint32_t acked, sent, queued;
-	uint32_t serial;
-	uint32_t datagram_count, lost_count; /* frames in those two states */
+	uint32_t lost_count;
 	uint32_t peer_window;
-
-	uint32_t congestion_window, slow_start_limit, growth_credit;
-	uint32_t recovery_serial; /* losses up to here belong to an episode already answered */
-	bool was_limited;
 };
 
 struct braid_inbound {
@@ -50,60 +48,147 @@ struct braid_inbound {
 	uint32_t held_count;
 	struct braid_held **held;      /* by sequence number, modulo the window */
 	struct braid_carrier *carrier; /* of the last frame */
-	uint16_t echo;
+	struct braid_echoes echoes;
 	bool wants_ack_now, has_owed_for_a_tick;
 };
 
 struct braid_timer {
 	uint64_t deadline_ns; /* 0: not running */
-	uint64_t progressed_at_ns, answered_at_ns;
-	uint64_t timed_at_ns; /* on the host's clock; 0 if no round trip is being timed */
-	uint32_t timed_serial, probe_serial;
+	uint64_t progressed_at_ns;
+	uint64_t stuck_since_ns; /* the first answer that brought no progress, or 0 */
+	uint64_t timed_at_ns;	 /* on the host's clock; 0 if no round trip is being timed */
+	uint32_t timed_serial;
 	uint32_t round_trip_ns, deviation_ns;
-	uint8_t backoff;
-	bool has_progressed, wants_answer, is_probing;
+	uint8_t timed_lane, backoff;
+	bool has_progressed, wants_answer;
 };
 
-/* A datagram route, and the peer's rail at its far end. */
+/* Best first. */
+enum braid_grade {
+	BRAID_RDMA_NEAR,
+	BRAID_RDMA_ROUTED,
+	BRAID_LOOPBACK,
+	BRAID_UDP_NEAR,
+	BRAID_UDP_ROUTED,
+	BRAID_UNUSABLE
+};
+
+/* One of our rails and one of the peer's. */
+struct braid_pair {
+	uint8_t rail, peer_rail, grade;
+};
+
 struct braid_path {
 	struct braid_route route; /* with no carrier if there is none */
-	uint8_t peer_rail;
+	struct braid_pair pair;
 };
 
-struct braid_search {
-	uint64_t upgrade_at_ns;
-	uint32_t round_serial; /* of the first hello in the last round */
-	uint16_t next_candidate;
-	uint16_t rails_tried;
-	uint8_t upgrade_backoff;
-	uint8_t strikes; /* rounds in a row that only another path answered */
-	bool has_struck, has_better, has_heard_near;
+/* The frames on a lane. */
+struct braid_flow {
+	uint32_t serial, probe_serial;
+	uint32_t datagram_count, rc_count;
+	uint32_t congestion_window, slow_start_limit, growth_credit;
+	uint32_t recovery_serial; /* losses up to here belong to an episode already answered */
+	bool was_limited, is_probing;
+};
+
+/* The speed of a lane: what it has moved lately, and how long it was busy with that. */
+struct braid_pace {
+	uint64_t bytes, busy_ns;
+	uint64_t since_ns;    /* on the host's clock: the end of the time that is counted */
+	uint64_t fresh_bytes; /* acked since then */
+};
+
+struct braid_health {
+	uint64_t quiet_since_ns, changed_at_ns;
+	uint16_t answered_round;
+	uint8_t strikes; /* rounds in a row that only other pairs answered */
+	uint8_t answers; /* rounds in a row that it has answered while dead */
+	uint8_t deaths;	 /* of late */
+	bool has_progressed, was_heard_in_round;
+	bool is_proven;	 /* it has worked, and was not just a guess */
+	bool is_mourned; /* its death was printed */
+	bool was_primary;
 };
 
 struct braid_promotion {
 	struct braid_rc_connection *connection;
-	uint64_t cool_until_ns, stuck_since_ns;
-	uint32_t heat;
+	uint64_t cool_until_ns;
 	uint32_t attempt, peer_attempt;
-	uint8_t peer_rail;
 	uint8_t failures;
 	bool is_open; /* both ends are connected */
+};
+
+/* It is live while its path has a carrier. A dead one may be given to another pair. */
+struct braid_lane {
+	struct braid_path path;
+	struct braid_flow flow;
+	uint8_t index;
+	struct braid_promotion rc;
+	struct braid_remote *remote;
+	struct braid_health health;
+	struct braid_pace pace;
+};
+
+/* Rounds of hellos, which test lanes and look for more. */
+struct braid_search {
+	uint64_t round_at_ns;
+	uint64_t greeted_at_ns; /* on the host's clock; 0 unless the last round is being timed */
+	uint16_t round, next_candidate;
+	uint16_t rails_tried;
+	uint8_t backoff;
+	struct braid_pair best_heard; /* since the silence began, among pairs with no live lane */
+	bool is_urgent;		      /* a lane with work has fallen silent */
+	bool was_answered;	      /* in this round */
+	bool has_wanted;	      /* a pair that we lack would be of use */
+	bool has_heard_near;
 };
 
 struct braid_remote {
 	struct braid_channel *channel;
 	struct braid_hub *hub;
+	struct braid_lane *primary; /* never NULL, and dead only if all are */
 	struct braid_list ready_link;
 	struct braid_outbound out;
 	struct braid_inbound in;
-	struct braid_path path, return_path;
-	struct braid_promotion rc;
+	struct braid_path return_path;
 	struct braid_timer timer;
 	struct braid_search search;
 	struct braid_list transfers; /* with chunks yet to start */
-	bool is_known;		     /* to the peer */
+	uint32_t heat;		     /* recent datagram traffic */
+	uint32_t attempt_count;
+	uint16_t rdma_rails; /* a bit for each of our rails with an open connection */
+	bool is_known;	     /* to the peer */
+	bool moves_bulk;
+	bool stripes_frames;
 	uint8_t farewells_left;
+	uint8_t lane_count;
+	struct braid_lane *lanes[BRAID_LANE_MAX];
+	struct braid_lane first_lane;
 };
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): `lane` is declared. */
+#define braid_each_lane(lane, remote) \
+	for (struct braid_lane *lane = (remote)->lanes[0]; lane; \
+	     lane = lane->index + 1 < (remote)->lane_count ? (remote)->lanes[lane->index + 1] \
+							   : NULL)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static inline bool braid_lane_is_live(const struct braid_lane *lane)
+{
+	return lane->path.route.carrier;
+}
+
+static inline bool braid_pair_is_rdma(struct braid_pair pair)
+{
+	return pair.grade <= BRAID_RDMA_ROUTED;
+}
+
+/* Whether bulk data may use both at once. */
+static inline bool braid_pairs_are_alike(struct braid_pair a, struct braid_pair b)
+{
+	return a.grade == b.grade || (braid_pair_is_rdma(a) && braid_pair_is_rdma(b));
+}
 
 static inline void braid_channel_activate(struct braid_channel *channel)
 {
@@ -127,9 +212,9 @@ static inline bool braid_carrier_is_rc(const struct braid_carrier *carrier)
 }
 
 /* Serials cross the wire cut to 16 bits. */
-static inline uint32_t braid_remote_widen_echo(const struct braid_remote *remote, uint16_t echo)
+static inline uint32_t braid_widen_echo(const struct braid_flow *flow, uint16_t echo)
 {
-	return remote->out.serial - (uint16_t)(remote->out.serial - echo);
+	return flow->serial - (uint16_t)(flow->serial - echo);
 }
 
 static inline bool braid_is_before(uint32_t a, uint32_t b)
@@ -140,6 +225,16 @@ static inline bool braid_is_before(uint32_t a, uint32_t b)
 /* hub.c */
 void braid_hub_add_carrier(struct braid_hub *hub, struct braid_carrier *carrier);
 void braid_hub_share_windows(struct braid_hub *hub);
+
+/* Encodes the record again, if a carrier has brought a new locator. */
+void braid_hub_note_locator(struct braid_hub *hub, const struct braid_locator *locator);
+void braid_hub_open_rail(struct braid_hub *hub, const struct braid_rail *rail);
+
+/* outage.c */
+/* Follows rails that have gone down, come up or changed. */
+void braid_outage_tend(struct braid_hub *hub);
+/* Prints that a lane has died or is live again, unless that would flood the log. */
+bool braid_outage_report_lane(const struct braid_lane *lane);
 
 /* channel.c */
 void braid_channel_connect(struct braid_channel *channel);
@@ -171,6 +266,11 @@ void braid_door_close(struct braid_hub *hub);
 /* stripe.c */
 void braid_stripe_open_pool(struct braid_hub *hub);
 void braid_stripe_start(struct braid_remote *remote, struct braid_transfer *transfer);
+/* The lane for the next frames, of which it may take `*limit`. NULL to wait for an ack. */
+struct braid_lane *braid_stripe_frames(struct braid_remote *remote, unsigned *limit);
+void braid_stripe_note_acks(struct braid_remote *remote);
+/* Asks for more lanes if a buffer of this size is worth spreading. */
+void braid_stripe_note_size(struct braid_remote *remote, size_t size);
 void braid_stripe_advance(struct braid_remote *remote);
 /* Fails what has yet to start. */
 void braid_stripe_abandon(struct braid_remote *remote);
@@ -191,9 +291,9 @@ void braid_remote_signal(struct braid_remote *remote, struct braid_route *route,
 /* loss.c */
 /* False if the ack is out of date. */
 bool braid_remote_take_ack(struct braid_remote *remote, const struct braid_header *header);
-void braid_remote_take_report(struct braid_remote *remote, const struct braid_header *header,
-			      const char *bitmap, size_t size);
-void braid_remote_declare_lost(struct braid_remote *remote, enum braid_frame_state state);
+void braid_remote_take_report(struct braid_remote *remote, const char *body, size_t size);
+void braid_lane_declare_lost(struct braid_lane *lane, enum braid_frame_state state);
+void braid_flow_restart(struct braid_flow *flow);
 
 /* inbound.c */
 braid_receive_fn braid_hub_receive;
@@ -222,11 +322,12 @@ struct braid_held {
 /* timer.c */
 bool braid_timer_tick(struct braid_remote *remote);
 /* Times the round trip of the datagram with this serial, unless one is being timed. */
-void braid_timer_time(struct braid_remote *remote, uint32_t serial);
-void braid_timer_note_answer(struct braid_remote *remote, uint32_t echo);
+void braid_timer_time(struct braid_lane *lane, uint32_t serial);
+void braid_timer_take_echoes(struct braid_remote *remote, const struct braid_echoes *echoes);
+void braid_timer_take_sample(struct braid_timer *timer, uint64_t sample_ns);
+void braid_timer_note_answer(struct braid_remote *remote);
 uint64_t braid_timer_delay_ns(const struct braid_remote *remote);
 void braid_timer_restart(struct braid_remote *remote);
-void braid_timer_hasten_search(struct braid_remote *remote);
 
 /* farewell.c */
 bool braid_farewell_tick(struct braid_remote *remote);
@@ -234,25 +335,52 @@ void braid_remote_send_fin(struct braid_remote *remote, enum braid_packet_kind k
 void braid_remote_take_fin(struct braid_remote *remote, const struct braid_header *header);
 
 /* path.c */
-/* Takes the best path that can be had, if there is none yet. False if no rails match at all. */
-bool braid_path_choose(struct braid_remote *remote);
-void braid_path_review(struct braid_remote *remote);
+#define BRAID_PAIR_MAX (BRAID_RAIL_MAX * BRAID_RAIL_MAX)
+struct braid_pair braid_pair_assess(const struct braid_remote *remote, unsigned rail,
+				    unsigned peer_rail);
+/* Lower is better: the grade, and then the nearness of our rail. */
+unsigned braid_pair_cost(const struct braid_remote *remote, struct braid_pair pair);
+/* Every pair that might work, best first. */
+unsigned braid_pairs_list(const struct braid_remote *remote,
+			  struct braid_pair pairs[BRAID_PAIR_MAX]);
+bool braid_path_aim(struct braid_remote *remote, struct braid_pair pair, struct braid_path *path);
 void braid_path_note_arrival(struct braid_remote *remote, struct braid_carrier *carrier,
 			     unsigned peer_rail);
-void braid_path_greet(struct braid_remote *remote);
-void braid_path_search(struct braid_remote *remote);
-void braid_path_tick(struct braid_remote *remote);
-void braid_path_take_hello(struct braid_remote *remote, struct braid_carrier *carrier,
-			   const struct braid_header *header);
 
 static inline struct braid_route *braid_remote_return_route(struct braid_remote *remote)
 {
-	return remote->return_path.route.carrier ? &remote->return_path.route : &remote->path.route;
+	return remote->return_path.route.carrier ? &remote->return_path.route
+						 : &remote->primary->path.route;
 }
+
+/* lane.c */
+void braid_lanes_init(struct braid_remote *remote);
+void braid_lanes_destroy(struct braid_remote *remote);
+/* Guesses the first lane, if there has been none. False if no rails match at all. */
+bool braid_lanes_begin(struct braid_remote *remote);
+/* Chooses the primary lane, after any change to the lanes or their connections. */
+void braid_lanes_review(struct braid_remote *remote);
+/* The peer's record has changed; `old` is the one before. */
+void braid_lanes_take_record(struct braid_remote *remote, const struct braid_record *old);
+struct braid_lane *braid_lane_find(const struct braid_remote *remote, unsigned rail,
+				   unsigned peer_rail);
+/* Makes or revives the pair's lane. NULL if it cannot be addressed, or there is no room. */
+struct braid_lane *braid_lane_open(struct braid_remote *remote, struct braid_pair pair);
+void braid_lane_kill(struct braid_lane *lane);
+
+/* search.c */
+/* Introduces us on the primary lane. */
+void braid_search_greet(struct braid_remote *remote);
+/* Notes whether any pair is wanted, and starts looking for it soon. */
+void braid_search_review(struct braid_remote *remote);
+/* Returns whether it needs more ticks. */
+bool braid_search_tick(struct braid_remote *remote);
+void braid_search_take_hello(struct braid_remote *remote, struct braid_carrier *carrier,
+			     const struct braid_header *header);
 
 /* promotion.c */
 void braid_promotion_tick(struct braid_remote *remote);
 void braid_promotion_take_control(struct braid_remote *remote, const char *frame, size_t size);
-void braid_promotion_drop(struct braid_remote *remote);
+void braid_promotion_drop(struct braid_lane *lane);
 
 #endif

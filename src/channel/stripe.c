@@ -1,13 +1,133 @@
-/* Cuts transfers into chunks of RDMA, and gives them to a peer's connection as it has room. */
+/*
+ * Spreads bulk data over a peer's lanes: transfers as chunks of RDMA, and streams as runs of
+ * frames. Each piece goes to the lane that would finish it first, by the speed that the lane has
+ * shown.
+ */
+#include <math.h>
+
 #include "channel/remote.h"
 
+#define BULK_SIZE (64 * BRAID_KIB)
+#define CHUNK_SIZE_MIN (32 * BRAID_KIB)
 #define CHUNK_SIZE_MAX BRAID_MIB
-#define BYTES_UNDER_WAY_MAX (4 * BRAID_MIB)
+/* Pieces take about equal time on every lane, so that a slow one is never far behind. */
+#define CHUNK_NS (2.0 * BRAID_MS)
+#define FRAME_RUN_NS (200.0 * BRAID_US)
+#define CHUNKS_UNDER_WAY 4
+#define PACE_MEMORY_NS (200 * BRAID_MS)
+#define UNKNOWN_BYTES_PER_NS (BULK_SIZE / CHUNK_NS)
 
 struct chunk {
 	struct braid_rdma rdma;
 	struct braid_transfer *transfer;
+	struct braid_lane *lane;
+	size_t offset;
 };
+
+static double bytes_per_ns(const struct braid_lane *lane)
+{
+	const struct braid_pace *pace = &lane->pace;
+
+	return pace->busy_ns && pace->bytes ? (double)pace->bytes / (double)pace->busy_ns
+					    : UNKNOWN_BYTES_PER_NS;
+}
+
+static void note_moved(struct braid_pace *pace, uint64_t bytes, uint64_t now_ns)
+{
+	if (pace->busy_ns > PACE_MEMORY_NS) {
+		pace->bytes /= 2;
+		pace->busy_ns /= 2;
+	}
+	pace->bytes += bytes;
+	pace->busy_ns += pace->since_ns ? now_ns - pace->since_ns : 0;
+	pace->since_ns = now_ns;
+}
+
+/* A lane that seemed too slow to use must be tried again, at a cost of a few percent at most. */
+static bool is_due_for_trial(const struct braid_lane *lane, size_t load, double duration_ns)
+{
+	uint64_t idle_ns = lane->remote->hub->host_now_ns - lane->pace.since_ns;
+
+	return !load && (int64_t)idle_ns > (int64_t)PACE_MEMORY_NS &&
+	       (!lane->pace.since_ns || (double)idle_ns > 32 * duration_ns);
+}
+
+void braid_stripe_note_size(struct braid_remote *remote, size_t size)
+{
+	if (remote->moves_bulk || size < BULK_SIZE)
+		return;
+	remote->moves_bulk = true;
+	braid_search_review(remote);
+}
+
+void braid_stripe_note_acks(struct braid_remote *remote)
+{
+	uint64_t now_ns = braid_host_now_ns();
+
+	braid_each_lane(lane, remote)
+	{
+		if (lane->pace.fresh_bytes)
+			note_moved(&lane->pace, lane->pace.fresh_bytes, now_ns);
+		lane->pace.fresh_bytes = 0;
+	}
+}
+
+static unsigned frames_per_run(const struct braid_lane *lane)
+{
+	return braid_min(1 + (uint64_t)(bytes_per_ns(lane) * FRAME_RUN_NS / lane->path.route.mtu),
+			 BRAID_BATCH_MAX);
+}
+
+static double frames_delay_ns(const struct braid_lane *lane)
+{
+	double delay_ns = (double)(lane->flow.datagram_count + frames_per_run(lane)) *
+			  lane->path.route.mtu / bytes_per_ns(lane);
+
+	return is_due_for_trial(lane, lane->flow.datagram_count, delay_ns) ? 0 : delay_ns;
+}
+
+/* Frames are delivered in order, so a lane that lagged far behind would hold up the others. */
+static struct braid_lane *lane_for_frames(struct braid_remote *remote)
+{
+	struct braid_lane *quickest = NULL, *chosen = NULL;
+
+	braid_each_lane(lane, remote)
+	{
+		if (!braid_lane_is_live(lane) ||
+		    !braid_pairs_are_alike(lane->path.pair, remote->primary->path.pair))
+			continue;
+		if (!quickest || frames_delay_ns(lane) < frames_delay_ns(quickest))
+			quickest = lane;
+		if (lane->flow.datagram_count >= lane->flow.congestion_window)
+			lane->flow.was_limited = true;
+		else if (!chosen || frames_delay_ns(lane) < frames_delay_ns(chosen))
+			chosen = lane;
+	}
+	return chosen && frames_delay_ns(chosen) <= 2 * frames_delay_ns(quickest) ? chosen : NULL;
+}
+
+struct braid_lane *braid_stripe_frames(struct braid_remote *remote, unsigned *limit)
+{
+	const struct braid_frame *frame = remote->out.unsent;
+	bool is_bulk = !remote->out.lost_count && frame->lent.iov_len;
+	struct braid_lane *lane =
+		is_bulk || remote->out.lost_count ? lane_for_frames(remote) : remote->primary;
+	unsigned count = 0;
+
+	if (!lane)
+		return NULL;
+	if (remote->out.lost_count)
+		count = remote->out.lost_count;
+	else
+		for (; frame && (frame->lent.iov_len != 0) == is_bulk && count < *limit;
+		     frame = frame->next)
+			count++;
+	*limit =
+		braid_min(count, is_bulk || remote->out.lost_count ? frames_per_run(lane) : *limit);
+	if (!lane->flow.datagram_count)
+		lane->pace.since_ns = braid_host_now_ns();
+	return lane;
+}
 
 void braid_stripe_open_pool(struct braid_hub *hub)
 {
@@ -29,71 +149,170 @@ static void fail(struct braid_transfer *transfer)
 	braid_list_remove(&transfer->link);
 }
 
+/*
+ * A read whose rail has died goes on from there by the others. A write must wait for the fence,
+ * and a failure on a live rail may be a bad key; both fall back to frames.
+ */
 static void finish_chunk(struct braid_rdma *rdma, bool has_succeeded)
 {
-	struct braid_transfer *transfer = container_of(rdma, struct chunk, rdma)->transfer;
+	struct chunk chunk = *container_of(rdma, struct chunk, rdma);
+	struct braid_transfer *transfer = chunk.transfer;
 	struct braid_remote *remote = transfer->owner;
 
 	braid_pool_put(&remote->hub->chunk_pool, rdma);
 	transfer->chunk_count--;
-	if (!has_succeeded)
+	if (has_succeeded) {
+		chunk.lane->health.has_progressed = true;
+		if (chunk.rdma.registration)
+			note_moved(&chunk.lane->pace, chunk.rdma.local.iov_len,
+				   braid_host_now_ns());
+	} else if (transfer->is_write || transfer->has_failed || braid_lane_is_live(chunk.lane) ||
+		   braid_channel_has_ended(remote->channel)) {
 		fail(transfer);
+	} else {
+		transfer->started = braid_min(transfer->started, chunk.offset);
+		braid_list_enlist(&remote->transfers, &transfer->link);
+	}
 	finish_if_settled(transfer);
 	if (!braid_list_is_empty(&remote->transfers))
 		braid_remote_make_ready(remote);
 }
 
-/* Describes the next bytes that are contiguous on both sides. False if they cannot be reached. */
-static bool cut(const struct braid_transfer *transfer, const struct braid_promotion *rc,
-		struct braid_rdma *rdma)
+static bool can_carry(const struct braid_lane *lane, const struct braid_transfer *transfer)
 {
-	const uint32_t *keys = braid_source_keys(&transfer->remote, rc->peer_rail);
-	const struct braid_span *span = transfer->remote.spans;
-	const struct braid_rail *rail = rc->connection->rail;
-	size_t in_span = transfer->started;
+	return lane->rc.is_open && braid_source_keys(&transfer->remote, lane->path.pair.peer_rail);
+}
 
-	if (!keys)
-		return false;
+static size_t full_chunk_size(const struct braid_lane *lane)
+{
+	size_t size = (size_t)(bytes_per_ns(lane) * CHUNK_NS);
+
+	return braid_min(braid_max(size, CHUNK_SIZE_MIN),
+			 braid_min(CHUNK_SIZE_MAX, lane->rc.connection->rail->transfer_max));
+}
+
+static bool has_room(const struct braid_lane *lane)
+{
+	return lane->rc.connection->rdma_bytes < CHUNKS_UNDER_WAY * full_chunk_size(lane);
+}
+
+/* Enough of it to keep any lane busy. */
+static size_t bytes_waiting(const struct braid_remote *remote)
+{
+	size_t bytes = 0, count = 0;
+
+	braid_list_each (struct braid_transfer, transfer, &remote->transfers, link) {
+		bytes += transfer->length - transfer->started;
+		if (++count == 16)
+			break;
+	}
+	return bytes;
+}
+
+/* A lane takes no chunk that would end later than another lane could do all the work alone. */
+static struct braid_lane *lane_for_chunk(const struct braid_transfer *transfer, size_t *size)
+{
+	struct braid_remote *remote = transfer->owner;
+	double waiting = (double)bytes_waiting(remote), total_speed = 0, end_ns = INFINITY;
+	struct braid_lane *chosen = NULL;
+
+	braid_each_lane(lane, remote)
+	{
+		if (!can_carry(lane, transfer))
+			continue;
+
+		double alone_ns =
+			((double)lane->rc.connection->rdma_bytes + waiting) / bytes_per_ns(lane);
+		total_speed += bytes_per_ns(lane);
+		end_ns = alone_ns < end_ns ? alone_ns : end_ns;
+	}
+	braid_each_lane(lane, remote)
+	{
+		if (!can_carry(lane, transfer) || !has_room(lane))
+			continue;
+
+		size_t load = lane->rc.connection->rdma_bytes;
+		size_t share =
+			1 + (size_t)((double)transfer->length * bytes_per_ns(lane) / total_speed);
+		size_t its_size = braid_min(
+			braid_min(braid_max(share, CHUNK_SIZE_MIN), full_chunk_size(lane)),
+			transfer->length - transfer->started);
+		double its_end_ns = (double)(load + its_size) / bytes_per_ns(lane);
+
+		if (is_due_for_trial(lane, load, its_end_ns))
+			its_end_ns = 0;
+		if (its_end_ns <= end_ns) {
+			end_ns = its_end_ns;
+			chosen = lane;
+			*size = its_size;
+		}
+	}
+	return chosen;
+}
+
+/* Describes the next bytes that are contiguous on both sides. False if they cannot be reached. */
+static bool cut(struct chunk *chunk, size_t size)
+{
+	const struct braid_transfer *transfer = chunk->transfer;
+	const struct braid_rc_connection *connection = chunk->lane->rc.connection;
+	const uint32_t *keys =
+		braid_source_keys(&transfer->remote, chunk->lane->path.pair.peer_rail);
+	const struct braid_span *span = transfer->remote.spans;
+	size_t in_span = chunk->offset;
+
 	for (; in_span >= span->length; span++, keys++)
 		in_span -= span->length;
-
-	size_t limit =
-		braid_min(braid_min(span->length - in_span, transfer->length - transfer->started),
-			  braid_min(CHUNK_SIZE_MAX, rail->transfer_max));
-	*rdma = (struct braid_rdma){
-		.local = braid_buffer_run(transfer->local, transfer->started, limit),
+	chunk->rdma = (struct braid_rdma){
+		.local = braid_buffer_run(transfer->local, chunk->offset,
+					  braid_min(span->length - in_span, size)),
 		.address = span->address + in_span,
 		.key = *keys,
 		.is_write = transfer->is_write,
 		.finish = finish_chunk};
 	if (!transfer->pinning)
-		return !braid_rc_is_starved(rc->connection);
-	rdma->registration = braid_pinning_on(transfer->pinning, transfer->started, rail->nic);
-	return rdma->registration;
+		return !braid_rc_is_starved(connection);
+	chunk->rdma.registration =
+		braid_pinning_on(transfer->pinning, chunk->offset, connection->rail->nic);
+	return chunk->rdma.registration;
+}
+
+static bool can_be_carried(const struct braid_transfer *transfer)
+{
+	braid_each_lane(lane, transfer->owner) if (can_carry(lane, transfer)) return true;
+	return false;
 }
 
 /* False if the transfer must wait for room. */
 static bool start_chunk(struct braid_remote *remote, struct braid_transfer *transfer)
 {
-	struct braid_promotion *rc = &remote->rc;
+	struct braid_lane *lane = remote->primary;
+	size_t size = transfer->length - transfer->started;
+	bool is_possible = can_be_carried(transfer);
 
-	if (rc->is_open && rc->connection->rdma_bytes >= BYTES_UNDER_WAY_MAX)
+	if (is_possible && (transfer->length >= BULK_SIZE || !can_carry(lane, transfer)))
+		lane = lane_for_chunk(transfer, &size);
+	if (is_possible && (!lane || !has_room(lane)))
 		return false;
 
-	struct chunk *chunk = braid_pool_get(&remote->hub->chunk_pool);
-	if (!chunk || !rc->is_open || !cut(transfer, rc, &chunk->rdma)) {
+	struct chunk *chunk = is_possible ? braid_pool_get(&remote->hub->chunk_pool) : NULL;
+	if (chunk)
+		*chunk = (struct chunk){
+			.transfer = transfer, .lane = lane, .offset = transfer->started};
+	if (!chunk || !cut(chunk, braid_min(size, full_chunk_size(lane)))) {
 		free(chunk);
 		fail(transfer);
 		finish_if_settled(transfer);
 		return true;
 	}
-	if (!braid_rc_start(rc->connection, &chunk->rdma)) {
+	if (chunk->rdma.registration && !lane->rc.connection->rdma_bytes)
+		lane->pace.since_ns = braid_host_now_ns();
+	if (!braid_rc_start(lane->rc.connection, &chunk->rdma)) {
 		braid_pool_put(&remote->hub->chunk_pool, chunk);
 		braid_remote_make_ready(remote);
 		return false;
 	}
-	braid_hub_use(remote->hub, rc->connection->route.carrier);
-	chunk->transfer = transfer;
+	braid_hub_use(remote->hub, lane->rc.connection->route.carrier);
+	braid_channel_activate(remote->channel);
 	transfer->chunk_count++;
 	transfer->started += chunk->rdma.local.iov_len;
 	if (transfer->started == transfer->length)
@@ -128,11 +347,12 @@ void braid_stripe_start(struct braid_remote *remote, struct braid_transfer *tran
 	transfer->pinning = NULL;
 	/* Copying a short one costs less than registering it. */
 	if (transfer->length > BRAID_PACKET_MAX &&
-	    !(transfer->pinning = braid_pin(transfer->local, transfer->length,
+	    !(transfer->pinning = braid_pin(remote->hub->cache, transfer->local, transfer->length,
 					    transfer->is_write ? 0 : IBV_ACCESS_LOCAL_WRITE))) {
 		transfer->finish(transfer, false);
 		return;
 	}
+	braid_stripe_note_size(remote, transfer->length);
 	braid_list_append(&remote->transfers, &transfer->link);
 	braid_stripe_advance(remote);
 }

@@ -8,25 +8,25 @@
 #define TIMEOUT_MIN_NS BRAID_MS
 #define TIMEOUT_MAX_NS BRAID_SECOND
 #define BACKOFF_MAX 20
-/* Far longer than a computing peer's stand-in takes to answer. */
-#define SEARCH_AFTER_NS (100 * BRAID_MS)
-#define SEARCH_ROUND_NS (20 * BRAID_MS)
 /* A queue pair may retry for ever towards a peer that answers us but does not hear it. */
 #define RC_STUCK_NS (2 * BRAID_SECOND)
 
-void braid_timer_time(struct braid_remote *remote, uint32_t serial)
+void braid_timer_time(struct braid_lane *lane, uint32_t serial)
 {
-	if (remote->timer.timed_at_ns)
+	struct braid_timer *timer = &lane->remote->timer;
+
+	if (timer->timed_at_ns)
 		return;
-	remote->timer.timed_serial = serial;
-	remote->timer.timed_at_ns = braid_host_now_ns();
+	timer->timed_lane = lane->index;
+	timer->timed_serial = serial;
+	timer->timed_at_ns = braid_host_now_ns();
 }
 
 /*
  * A long sample is more often a busy process than a slow network, and an early timer costs only a
  * probe. So the estimate falls quickly and rises slowly.
  */
-static void take_sample(struct braid_timer *timer, uint64_t sample_ns)
+void braid_timer_take_sample(struct braid_timer *timer, uint64_t sample_ns)
 {
 	uint64_t smooth_ns = timer->round_trip_ns;
 
@@ -44,18 +44,25 @@ static void take_sample(struct braid_timer *timer, uint64_t sample_ns)
 						     : (7 * smooth_ns + sample_ns) / 8;
 }
 
-void braid_timer_note_answer(struct braid_remote *remote, uint32_t echo)
+void braid_timer_note_answer(struct braid_remote *remote)
 {
 	struct braid_timer *timer = &remote->timer;
 
-	timer->answered_at_ns = remote->hub->now_ns;
 	timer->wants_answer = false;
 	timer->has_progressed |= !remote->out.oldest;
-	remote->search.strikes = 0;
-	if (!remote->rc.stuck_since_ns)
-		remote->rc.stuck_since_ns = remote->hub->now_ns;
+	if (!timer->stuck_since_ns)
+		timer->stuck_since_ns = remote->hub->now_ns;
+}
+
+void braid_timer_take_echoes(struct braid_remote *remote, const struct braid_echoes *echoes)
+{
+	struct braid_timer *timer = &remote->timer;
+	uint32_t echo = braid_widen_echo(&remote->lanes[timer->timed_lane]->flow,
+					 echoes->serials[timer->timed_lane]);
+
+	braid_timer_note_answer(remote);
 	if (timer->timed_at_ns && !braid_is_before(echo, timer->timed_serial)) {
-		take_sample(timer, braid_host_now_ns() - timer->timed_at_ns);
+		braid_timer_take_sample(timer, braid_host_now_ns() - timer->timed_at_ns);
 		timer->timed_at_ns = 0;
 	}
 }
@@ -76,8 +83,10 @@ uint64_t braid_timer_delay_ns(const struct braid_remote *remote)
 void braid_timer_restart(struct braid_remote *remote)
 {
 	remote->timer.backoff = 0;
-	remote->timer.answered_at_ns = remote->hub->now_ns;
-	remote->timer.deadline_ns = remote->hub->now_ns + braid_timer_delay_ns(remote);
+	remote->timer.stuck_since_ns = 0;
+	/* One that is not running must start from a tick, which also starts the timeout. */
+	if (remote->timer.deadline_ns)
+		remote->timer.deadline_ns = remote->hub->now_ns + braid_timer_delay_ns(remote);
 }
 
 static void give_up(struct braid_remote *remote, bool is_silent)
@@ -96,49 +105,47 @@ static void give_up(struct braid_remote *remote, bool is_silent)
 			   hub->self.host, rails);
 }
 
-static void probe(struct braid_remote *remote)
+static void probe(struct braid_lane *lane)
 {
-	struct braid_timer *timer = &remote->timer;
+	struct braid_flow *flow = &lane->flow;
 
-	timer->probe_serial = ++remote->out.serial;
-	timer->is_probing = true;
-	timer->timed_at_ns = 0;
-	braid_timer_time(remote, timer->probe_serial);
-	braid_remote_signal(
-		remote, &remote->path.route,
-		(struct braid_header){.kind = BRAID_PACKET_PROBE, .serial = timer->probe_serial},
-		(struct iovec){0});
+	flow->probe_serial = ++flow->serial;
+	flow->is_probing = true;
+	braid_timer_time(lane, flow->serial);
+	braid_remote_signal(lane->remote, &lane->path.route,
+			    (struct braid_header){.kind = BRAID_PACKET_PROBE,
+						  .flags = lane->index << BRAID_LANE_SHIFT,
+						  .serial = flow->serial},
+			    (struct iovec){0});
 }
 
 static void expire(struct braid_remote *remote)
 {
 	struct braid_timer *timer = &remote->timer;
 	uint64_t now_ns = remote->hub->now_ns;
-	bool is_silent = timer->is_probing && now_ns - timer->answered_at_ns >= SEARCH_AFTER_NS;
 
 	if (now_ns - timer->progressed_at_ns >= remote->hub->settings->timeout_ns) {
-		give_up(remote, is_silent);
+		give_up(remote, remote->search.is_urgent);
 		return;
 	}
-	if (is_silent)
-		remote->rc.stuck_since_ns = 0;
-	if (remote->rc.stuck_since_ns && now_ns - remote->rc.stuck_since_ns >= RC_STUCK_NS)
-		braid_promotion_drop(remote);
+	if (remote->search.is_urgent)
+		timer->stuck_since_ns = 0;
 
-	braid_path_choose(remote);
-	if (is_silent)
-		braid_path_search(remote);
-	else if (!remote->is_known)
-		braid_path_greet(remote);
-	probe(remote);
+	bool is_stuck = timer->stuck_since_ns && now_ns - timer->stuck_since_ns >= RC_STUCK_NS;
+	braid_lanes_begin(remote);
+	if (!remote->is_known && !remote->search.is_urgent)
+		braid_search_greet(remote);
+	timer->timed_at_ns = 0;
+	braid_each_lane(lane, remote)
+	{
+		if (is_stuck && (lane == remote->primary || lane->flow.rc_count))
+			braid_promotion_drop(lane);
+		if (braid_lane_is_live(lane) &&
+		    (lane == remote->primary || lane->flow.datagram_count))
+			probe(lane);
+	}
 	timer->backoff += timer->backoff < BACKOFF_MAX;
 	timer->deadline_ns = now_ns + braid_timer_delay_ns(remote);
-}
-
-void braid_timer_hasten_search(struct braid_remote *remote)
-{
-	remote->timer.deadline_ns =
-		braid_min(remote->timer.deadline_ns, remote->hub->now_ns + SEARCH_ROUND_NS);
 }
 
 bool braid_timer_tick(struct braid_remote *remote)
@@ -152,8 +159,7 @@ bool braid_timer_tick(struct braid_remote *remote)
 	/* Sending reads no clock: the first tick after it starts the timer. */
 	if (timer->has_progressed || !timer->deadline_ns) {
 		timer->has_progressed = false;
-		timer->progressed_at_ns = remote->hub->now_ns;
-		remote->rc.stuck_since_ns = 0;
+		timer->progressed_at_ns = timer->deadline_ns = remote->hub->now_ns;
 		braid_timer_restart(remote);
 	} else if (remote->hub->now_ns >= timer->deadline_ns) {
 		expire(remote);

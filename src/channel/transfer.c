@@ -38,13 +38,11 @@ size_t braid_channel_lend(struct braid_channel *channel, struct iovec prefix, st
 
 unsigned braid_channel_rdma_rails(const struct braid_channel *channel)
 {
-	const struct braid_remote *remote = channel->remote;
-
-	return remote && remote->rc.is_open ? 1U << remote->rc.connection->rail->locator.rail : 0;
+	return channel->remote ? channel->remote->rdma_rails : 0;
 }
 
-/* Adds each rail on which all of the source's spans, one region each, can be registered. */
-static bool add_keys(const struct braid_channel *channel, struct braid_region *regions,
+/* Adds each rail on which all of the source's spans, one entry each, can be registered. */
+static bool add_keys(const struct braid_channel *channel, struct braid_entry **entries,
 		     struct braid_source *source)
 {
 	for (unsigned rails = braid_channel_rdma_rails(channel); rails; rails &= rails - 1) {
@@ -55,7 +53,7 @@ static bool add_keys(const struct braid_channel *channel, struct braid_region *r
 
 		*entry = (struct braid_rail_keys){.rail = rail->locator.rail};
 		while (span < source->span_count &&
-		       (registration = braid_region_on(&regions[span], rail->nic)))
+		       (registration = braid_entry_on(entries[span], rail->nic)))
 			entry->keys[span++] = registration->rkey;
 		source->rail_count += span == source->span_count;
 	}
@@ -67,6 +65,8 @@ struct braid_pinning *braid_channel_expose(struct braid_channel *channel,
 					   struct braid_source *source)
 {
 	source->span_count = 0;
+	if (channel->network_outlet)
+		braid_stripe_note_size(channel->network_outlet, buffer->length);
 	if (buffer->length < EXPOSE_SIZE_MIN ||
 	    (!channel->shm_outlet && !braid_channel_rdma_rails(channel)))
 		return NULL;
@@ -74,22 +74,23 @@ struct braid_pinning *braid_channel_expose(struct braid_channel *channel,
 	if (channel->shm_outlet)
 		return NULL;
 
-	struct braid_pinning *pinning = braid_pin(buffer, buffer->length, IBV_ACCESS_REMOTE_READ);
-	if (pinning && add_keys(channel, pinning->regions, source))
+	struct braid_pinning *pinning =
+		braid_pin(channel->hub->cache, buffer, buffer->length, IBV_ACCESS_REMOTE_READ);
+	if (pinning && add_keys(channel, pinning->entries, source))
 		return pinning;
 	braid_unpin(pinning);
 	source->span_count = 0;
 	return NULL;
 }
 
-bool braid_channel_expose_region(struct braid_channel *channel, struct braid_region *region,
-				 struct braid_source *source)
+bool braid_channel_expose_pool(struct braid_channel *channel, struct braid_entry *pool,
+			       struct braid_source *source)
 {
 	struct braid_buffer buffer;
 
-	braid_buffer_init(&buffer, &region->range, 1);
+	braid_buffer_init(&buffer, &pool->region.range, 1);
 	braid_source_from_buffer(source, &buffer);
-	return buffer.length && add_keys(channel, region, source);
+	return buffer.length && add_keys(channel, &pool, source);
 }
 
 void braid_channel_transfer(struct braid_channel *channel, struct braid_transfer *transfer)

@@ -6,6 +6,7 @@
 #define BRAID_CHANNEL_WIRE_H
 
 #include "link/rc.h"
+#include "link/source.h"
 
 #define BRAID_WIRE_VERSION 1
 /* No frame is sent further than this ahead of the cumulative ack. */
@@ -31,16 +32,25 @@ enum braid_packet_flags {
 	BRAID_GAVE_UP = 2, /* on a FIN: frames may have been lost */
 };
 
+/* The high bits of `flags` number the sender's lane, within which `serial` counts. */
+#define BRAID_LANE_SHIFT 5
+_Static_assert(BRAID_LANE_MAX == 1 << (8 - BRAID_LANE_SHIFT), "any value names a lane");
+
 struct braid_header {
 	uint8_t version; /* this and `to` keep their places in every version */
 	uint8_t kind;
 	uint8_t flags;
 	uint8_t rail;	 /* the sender's; answers go back the same way */
 	uint16_t window; /* frames that the sender will take beyond `ack` */
-	uint16_t serial; /* counts datagrams; an answer echoes the last one seen */
+	uint16_t serial; /* counts a lane's datagrams, or rounds of hellos */
 	uint64_t to, from;
 	uint32_t sequence;
 	uint32_t ack; /* the first frame not yet received */
+};
+
+/* Starts the body of an ACK: the last serial seen on each of its receiver's lanes. */
+struct braid_echoes {
+	uint16_t serials[BRAID_LANE_MAX];
 };
 
 /* Part of a frame that was cut for a link with larger packets. Its bytes follow. */

@@ -1,6 +1,7 @@
 /* The domain: the settings and rails that its endpoints share, and their lock. */
 #include "base/host.h"
 #include "base/log.h"
+#include "fabric/nic.h"
 #include "fabric/progress.h"
 #include "fabric/unsupported.h"
 
@@ -36,7 +37,8 @@ int braid_domain_release(struct braid_domain *domain, const unsigned *users)
 
 static void destroy(struct braid_domain *domain)
 {
-	braid_rails_close(&domain->rails);
+	braid_cache_close(&domain->site.cache);
+	braid_rails_close(&domain->site.rails);
 	braid_eq_release(domain->eq);
 	braid_map_destroy(&domain->areas);
 	braid_lock_destroy(&domain->lock);
@@ -100,7 +102,7 @@ int braid_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fi
 		return -FI_EINVAL;
 
 	struct braid_domain *domain = calloc(1, sizeof(*domain));
-	int error = domain ? braid_read_settings(&domain->settings) : -FI_ENOMEM;
+	int error = domain ? braid_read_settings(&domain->site.settings) : -FI_ENOMEM;
 	if (error) {
 		free(domain);
 		return error;
@@ -113,7 +115,11 @@ int braid_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fi
 	braid_list_init(&domain->endpoints);
 	braid_lock_init(&domain->lock,
 			!info->domain_attr || info->domain_attr->threading != FI_THREAD_DOMAIN);
-	braid_rails_open(&domain->rails, &domain->settings);
+	braid_rails_open(&domain->site.rails, &domain->site.settings, braid_device_of(info));
+	if (!braid_device_of(info))
+		braid_rails_warn_of_unmatched(&domain->site.rails);
+	braid_cache_open(&domain->site.cache, domain->site.settings.cache_bytes,
+			 domain->site.rails.nic_count);
 	domain->stand_in = braid_host_start_ticker(braid_stand_in, domain);
 	if (!domain->stand_in) {
 		braid_notice("cannot start a thread; check `ulimit -u` and `ulimit -n`");

@@ -117,8 +117,8 @@ static int enable(struct braid_endpoint *endpoint)
 	    !bindings.received)
 		return -FI_ENOCQ;
 
-	int error = braid_engine_open(&endpoint->engine, &domain->settings, &domain->rails,
-				      door_of(endpoint), &bindings);
+	int error =
+		braid_engine_open(&endpoint->engine, &domain->site, door_of(endpoint), &bindings);
 	if (error)
 		return error;
 	if (bindings.reports_sources && braid_av_resolve_all(endpoint)) {

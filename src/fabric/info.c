@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "channel/wire.h"
 #include "fabric/address.h"
+#include "fabric/nic.h"
 #include "fabric/objects.h"
 #include "fabric/places.h"
 
@@ -111,7 +112,7 @@ static bool serves_endpoint(const struct fi_ep_attr *ep)
 
 static bool serves_domain(const struct fi_domain_attr *domain)
 {
-	return MET(is_our_name(domain->name)) && MET(domain->threading <= FI_THREAD_ENDPOINT) &&
+	return MET(domain->threading <= FI_THREAD_ENDPOINT) &&
 	       MET(domain->av_type <= FI_AV_TABLE) &&
 	       MET(domain->cq_data_size <= sizeof(uint64_t)) &&
 	       MET(domain->mr_key_size <= sizeof(uint64_t)) && MET(domain->max_ep_tx_ctx <= 1) &&
@@ -199,6 +200,7 @@ static void follow_hints(struct fi_info *info, const struct fi_info *hints)
 static struct fi_info *make_answer(uint32_t version, const struct fi_info *hints)
 {
 	uint64_t caps = braid_caps_for(hints ? hints->caps : 0);
+	const char *device = hints ? braid_device_of(hints) : NULL;
 	struct fi_info *info = fi_allocinfo();
 
 	if (!info)
@@ -213,7 +215,7 @@ static struct fi_info *make_answer(uint32_t version, const struct fi_info *hints
 	info->domain_attr->mr_mode = mr_mode_for(version, hints, caps);
 	if (hints)
 		follow_hints(info, hints);
-	info->domain_attr->name = strdup(braid_provider.name);
+	info->domain_attr->name = strdup(device ? device : braid_provider.name);
 	info->fabric_attr->name = strdup(braid_provider.name);
 	if (info->domain_attr->name && info->fabric_attr->name)
 		return info;
@@ -235,6 +237,8 @@ int braid_getinfo(uint32_t version, const char *node, const char *service, uint6
 
 	struct fi_info *answer = make_answer(version, hints);
 	error = answer ? braid_fill_places(answer, node, service, flags, hints) : -FI_ENOMEM;
+	if (!error)
+		error = braid_fill_nic(answer, &settings);
 	if (error)
 		fi_freeinfo(answer);
 	else

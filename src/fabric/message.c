@@ -8,7 +8,9 @@
 #define REDUNDANT_FLAGS (FI_MSG | FI_TAGGED | FI_SEND | FI_RECV)
 #define INJECT_FLAGS (FI_INJECT | BRAID_UNREPORTED)
 
-#define ONE(buffer, length) .segments = &(struct iovec){(void *)(buffer), length}, .count = 1
+#define MANY(segments, count, descriptors) \
+	segments, count, braid_first_descriptor(descriptors, count)
+#define ONE(buffer, length, descriptor) &(struct iovec){(void *)(buffer), length}, 1, descriptor
 
 BRAID_INLINE struct braid_endpoint *endpoint_of(struct fid_ep *fid)
 {
@@ -65,19 +67,18 @@ BRAID_INLINE ssize_t post_receive(struct fid_ep *fid, fi_addr_t address,
 #define RX_FLAGS (endpoint_of(fid)->rx.op_flags)
 #define TAGGED_RX_FLAGS ((RX_FLAGS & ~FI_MULTI_RECV) | FI_TAGGED)
 
-static ssize_t tagged_receive(struct fid_ep *fid, void *buffer, size_t length,
-			      void *descriptor BRAID_UNUSED, fi_addr_t source, uint64_t tag,
-			      uint64_t ignore, void *context)
+static ssize_t tagged_receive(struct fid_ep *fid, void *buffer, size_t length, void *descriptor,
+			      fi_addr_t source, uint64_t tag, uint64_t ignore, void *context)
 {
-	return RECEIVE(source, ONE(buffer, length), .tag = tag, .ignore = ignore,
+	return RECEIVE(source, ONE(buffer, length, descriptor), .tag = tag, .ignore = ignore,
 		       .flags = TAGGED_RX_FLAGS, .context = context);
 }
 
 static ssize_t tagged_receive_vector(struct fid_ep *fid, const struct iovec *segments,
-				     void **descriptors BRAID_UNUSED, size_t count,
-				     fi_addr_t source, uint64_t tag, uint64_t ignore, void *context)
+				     void **descriptors, size_t count, fi_addr_t source,
+				     uint64_t tag, uint64_t ignore, void *context)
 {
-	return RECEIVE(source, segments, count, .tag = tag, .ignore = ignore,
+	return RECEIVE(source, MANY(segments, count, descriptors), .tag = tag, .ignore = ignore,
 		       .flags = TAGGED_RX_FLAGS, .context = context);
 }
 
@@ -87,25 +88,24 @@ static ssize_t tagged_receive_message(struct fid_ep *fid, const struct fi_msg_ta
 	flags &= ~REDUNDANT_FLAGS;
 	if (flags & ~(RECEIVE_FLAGS | PROBE_FLAGS) || flags & FI_MULTI_RECV)
 		return -FI_EBADFLAGS;
-	return RECEIVE(message->addr, message->msg_iov, message->iov_count, .tag = message->tag,
-		       .ignore = message->ignore, .flags = flags | FI_TAGGED,
+	return RECEIVE(message->addr, MANY(message->msg_iov, message->iov_count, message->desc),
+		       .tag = message->tag, .ignore = message->ignore, .flags = flags | FI_TAGGED,
 		       .context = message->context);
 }
 
-static ssize_t tagged_send(struct fid_ep *fid, const void *buffer, size_t length,
-			   void *descriptor BRAID_UNUSED, fi_addr_t target, uint64_t tag,
-			   void *context)
+static ssize_t tagged_send(struct fid_ep *fid, const void *buffer, size_t length, void *descriptor,
+			   fi_addr_t target, uint64_t tag, void *context)
 {
-	return SEND(target, ONE(buffer, length), .tag = tag, .flags = TX_FLAGS | FI_TAGGED,
-		    .context = context);
+	return SEND(target, ONE(buffer, length, descriptor), .tag = tag,
+		    .flags = TX_FLAGS | FI_TAGGED, .context = context);
 }
 
 static ssize_t tagged_send_vector(struct fid_ep *fid, const struct iovec *segments,
-				  void **descriptors BRAID_UNUSED, size_t count, fi_addr_t target,
-				  uint64_t tag, void *context)
+				  void **descriptors, size_t count, fi_addr_t target, uint64_t tag,
+				  void *context)
 {
-	return SEND(target, segments, count, .tag = tag, .flags = TX_FLAGS | FI_TAGGED,
-		    .context = context);
+	return SEND(target, MANY(segments, count, descriptors), .tag = tag,
+		    .flags = TX_FLAGS | FI_TAGGED, .context = context);
 }
 
 static ssize_t tagged_send_message(struct fid_ep *fid, const struct fi_msg_tagged *message,
@@ -114,28 +114,30 @@ static ssize_t tagged_send_message(struct fid_ep *fid, const struct fi_msg_tagge
 	flags &= ~REDUNDANT_FLAGS;
 	if (flags & ~SEND_FLAGS)
 		return -FI_EBADFLAGS;
-	return SEND(message->addr, message->msg_iov, message->iov_count, .tag = message->tag,
-		    .data = message->data, .flags = flags | FI_TAGGED, .context = message->context);
+	return SEND(message->addr, MANY(message->msg_iov, message->iov_count, message->desc),
+		    .tag = message->tag, .data = message->data, .flags = flags | FI_TAGGED,
+		    .context = message->context);
 }
 
 static ssize_t tagged_inject(struct fid_ep *fid, const void *buffer, size_t length,
 			     fi_addr_t target, uint64_t tag)
 {
-	return SEND(target, ONE(buffer, length), .tag = tag, .flags = INJECT_FLAGS | FI_TAGGED);
+	return SEND(target, ONE(buffer, length, NULL), .tag = tag,
+		    .flags = INJECT_FLAGS | FI_TAGGED);
 }
 
 static ssize_t tagged_send_data(struct fid_ep *fid, const void *buffer, size_t length,
-				void *descriptor BRAID_UNUSED, uint64_t data, fi_addr_t target,
-				uint64_t tag, void *context)
+				void *descriptor, uint64_t data, fi_addr_t target, uint64_t tag,
+				void *context)
 {
-	return SEND(target, ONE(buffer, length), .tag = tag, .data = data,
+	return SEND(target, ONE(buffer, length, descriptor), .tag = tag, .data = data,
 		    .flags = TX_FLAGS | FI_TAGGED | FI_REMOTE_CQ_DATA, .context = context);
 }
 
 static ssize_t tagged_inject_data(struct fid_ep *fid, const void *buffer, size_t length,
 				  uint64_t data, fi_addr_t target, uint64_t tag)
 {
-	return SEND(target, ONE(buffer, length), .tag = tag, .data = data,
+	return SEND(target, ONE(buffer, length, NULL), .tag = tag, .data = data,
 		    .flags = INJECT_FLAGS | FI_TAGGED | FI_REMOTE_CQ_DATA);
 }
 
@@ -152,17 +154,18 @@ struct fi_ops_tagged braid_tagged_ops = {
 	.injectdata = tagged_inject_data,
 };
 
-static ssize_t receive_vector(struct fid_ep *fid, const struct iovec *segments,
-			      void **descriptors BRAID_UNUSED, size_t count, fi_addr_t source,
-			      void *context)
+static ssize_t receive_vector(struct fid_ep *fid, const struct iovec *segments, void **descriptors,
+			      size_t count, fi_addr_t source, void *context)
 {
-	return RECEIVE(source, segments, count, .flags = RX_FLAGS | FI_MSG, .context = context);
+	return RECEIVE(source, MANY(segments, count, descriptors), .flags = RX_FLAGS | FI_MSG,
+		       .context = context);
 }
 
-static ssize_t receive(struct fid_ep *fid, void *buffer, size_t length,
-		       void *descriptor BRAID_UNUSED, fi_addr_t source, void *context)
+static ssize_t receive(struct fid_ep *fid, void *buffer, size_t length, void *descriptor,
+		       fi_addr_t source, void *context)
 {
-	return RECEIVE(source, ONE(buffer, length), .flags = RX_FLAGS | FI_MSG, .context = context);
+	return RECEIVE(source, ONE(buffer, length, descriptor), .flags = RX_FLAGS | FI_MSG,
+		       .context = context);
 }
 
 static ssize_t receive_message(struct fid_ep *fid, const struct fi_msg *message, uint64_t flags)
@@ -170,21 +173,22 @@ static ssize_t receive_message(struct fid_ep *fid, const struct fi_msg *message,
 	flags &= ~REDUNDANT_FLAGS;
 	if (flags & ~RECEIVE_FLAGS)
 		return -FI_EBADFLAGS;
-	return RECEIVE(message->addr, message->msg_iov, message->iov_count, .flags = flags | FI_MSG,
-		       .context = message->context);
+	return RECEIVE(message->addr, MANY(message->msg_iov, message->iov_count, message->desc),
+		       .flags = flags | FI_MSG, .context = message->context);
 }
 
-static ssize_t send_plain(struct fid_ep *fid, const void *buffer, size_t length,
-			  void *descriptor BRAID_UNUSED, fi_addr_t target, void *context)
+static ssize_t send_plain(struct fid_ep *fid, const void *buffer, size_t length, void *descriptor,
+			  fi_addr_t target, void *context)
 {
-	return SEND(target, ONE(buffer, length), .flags = TX_FLAGS | FI_MSG, .context = context);
+	return SEND(target, ONE(buffer, length, descriptor), .flags = TX_FLAGS | FI_MSG,
+		    .context = context);
 }
 
-static ssize_t send_vector(struct fid_ep *fid, const struct iovec *segments,
-			   void **descriptors BRAID_UNUSED, size_t count, fi_addr_t target,
-			   void *context)
+static ssize_t send_vector(struct fid_ep *fid, const struct iovec *segments, void **descriptors,
+			   size_t count, fi_addr_t target, void *context)
 {
-	return SEND(target, segments, count, .flags = TX_FLAGS | FI_MSG, .context = context);
+	return SEND(target, MANY(segments, count, descriptors), .flags = TX_FLAGS | FI_MSG,
+		    .context = context);
 }
 
 static ssize_t send_message(struct fid_ep *fid, const struct fi_msg *message, uint64_t flags)
@@ -192,27 +196,26 @@ static ssize_t send_message(struct fid_ep *fid, const struct fi_msg *message, ui
 	flags &= ~REDUNDANT_FLAGS;
 	if (flags & ~SEND_FLAGS)
 		return -FI_EBADFLAGS;
-	return SEND(message->addr, message->msg_iov, message->iov_count, .data = message->data,
-		    .flags = flags | FI_MSG, .context = message->context);
+	return SEND(message->addr, MANY(message->msg_iov, message->iov_count, message->desc),
+		    .data = message->data, .flags = flags | FI_MSG, .context = message->context);
 }
 
 static ssize_t inject(struct fid_ep *fid, const void *buffer, size_t length, fi_addr_t target)
 {
-	return SEND(target, ONE(buffer, length), .flags = INJECT_FLAGS | FI_MSG);
+	return SEND(target, ONE(buffer, length, NULL), .flags = INJECT_FLAGS | FI_MSG);
 }
 
-static ssize_t send_data(struct fid_ep *fid, const void *buffer, size_t length,
-			 void *descriptor BRAID_UNUSED, uint64_t data, fi_addr_t target,
-			 void *context)
+static ssize_t send_data(struct fid_ep *fid, const void *buffer, size_t length, void *descriptor,
+			 uint64_t data, fi_addr_t target, void *context)
 {
-	return SEND(target, ONE(buffer, length), .data = data,
+	return SEND(target, ONE(buffer, length, descriptor), .data = data,
 		    .flags = TX_FLAGS | FI_MSG | FI_REMOTE_CQ_DATA, .context = context);
 }
 
 static ssize_t inject_data(struct fid_ep *fid, const void *buffer, size_t length, uint64_t data,
 			   fi_addr_t target)
 {
-	return SEND(target, ONE(buffer, length), .data = data,
+	return SEND(target, ONE(buffer, length, NULL), .data = data,
 		    .flags = INJECT_FLAGS | FI_MSG | FI_REMOTE_CQ_DATA);
 }
 

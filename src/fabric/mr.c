@@ -1,6 +1,6 @@
 /*
- * Memory regions. One with remote rights is an area. Local buffers need none, but a program written
- * for other providers registers them anyway.
+ * Memory regions. Each is a pool, which NICs register when they first need it, and one with remote
+ * rights is also an area.
  */
 #include "fabric/progress.h"
 #include "fabric/unsupported.h"
@@ -15,11 +15,9 @@ struct braid_mr {
 	struct braid_cntr *cntr;
 };
 
-/* From here peers reach it only through this process's software. */
-static void stop_rdma(struct braid_mr *mr)
+static void revoke_keys(struct braid_mr *mr)
 {
 	mr->area.allows_rdma = false;
-	braid_region_release(&mr->area.region);
 	braid_list_each (struct braid_endpoint, endpoint, &mr->domain->endpoints, link)
 		braid_engine_revoke(&endpoint->engine, mr->area.key);
 }
@@ -32,9 +30,10 @@ static int close_mr(struct fid *fid)
 	braid_lock_for_control(&domain->lock);
 	if (mr->area.rights) {
 		braid_map_remove(&domain->areas, mr->area.key);
-		stop_rdma(mr);
+		revoke_keys(mr);
 		braid_domain_drain_area(domain, &mr->area);
 	}
+	braid_cache_remove_pool(mr->area.pool);
 	if (mr->cntr)
 		mr->cntr->users--;
 	domain->users--;
@@ -52,8 +51,8 @@ static int bind_cntr(struct braid_mr *mr, struct braid_cntr *cntr, uint64_t flag
 	mr->cntr = cntr;
 	cntr->users++;
 	mr->area.write_counter = &cntr->counter;
-	if (mr->area.rights)
-		stop_rdma(mr);
+	/* RDMA would go uncounted. */
+	revoke_keys(mr);
 	return 0;
 }
 
@@ -76,31 +75,37 @@ static int control(struct fid *fid BRAID_UNUSED, int command, void *argument BRA
 	return command == FI_ENABLE ? 0 : -FI_ENOSYS;
 }
 
-static int verbs_access_for(uint64_t rights)
+/* Peers read what we send, so that needs remote access too. */
+static int verbs_access_for(uint64_t access)
 {
-	return (rights & FI_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0) |
-	       (rights & FI_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE : 0);
+	return (access & (FI_REMOTE_READ | FI_SEND | FI_WRITE) ? IBV_ACCESS_REMOTE_READ : 0) |
+	       (access & (FI_REMOTE_WRITE | FI_RECV | FI_READ) ? IBV_ACCESS_LOCAL_WRITE : 0) |
+	       (access & FI_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0);
 }
 
 /* Without FI_MR_ALLOCATED the pages may change, and a NIC would keep the old ones. */
 static int open_area(struct braid_mr *mr, const struct fi_mr_attr *attributes)
 {
+	struct iovec range = attributes->iov_count ? attributes->mr_iov[0] : (struct iovec){0};
 	struct braid_domain *domain = mr->domain;
 	struct braid_area *area = &mr->area;
 
-	if (attributes->iov_count)
-		area->region.range = attributes->mr_iov[0];
 	area->key = domain->mr_mode & FI_MR_PROV_KEY ? ++domain->key_count * KEY_STEP
 						     : attributes->requested_key;
-	area->base = domain->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)area->region.range.iov_base : 0;
+	area->base = domain->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)range.iov_base : 0;
 	area->rights = attributes->access & BRAID_REMOTE_RIGHTS;
-	area->region.access = verbs_access_for(area->rights);
 	area->allows_rdma = domain->mr_mode & FI_MR_ALLOCATED;
-	if (!area->rights)
-		return 0;
-	if (braid_map_get(&domain->areas, area->key))
+	if (area->rights && braid_map_get(&domain->areas, area->key))
 		return -FI_ENOKEY;
-	return braid_map_put(&domain->areas, area->key, area);
+	area->pool = braid_cache_add_pool(&domain->site.cache, range,
+					  verbs_access_for(attributes->access), area->allows_rdma);
+	if (!area->pool)
+		return -FI_ENOMEM;
+	if (area->rights && braid_map_put(&domain->areas, area->key, area)) {
+		braid_cache_remove_pool(area->pool);
+		return -FI_ENOMEM;
+	}
+	return 0;
 }
 
 static int register_attributes(struct fid *fid, const struct fi_mr_attr *attributes, uint64_t flags,
@@ -129,8 +134,8 @@ static int register_attributes(struct fid *fid, const struct fi_mr_attr *attribu
 		free(mr);
 		return error;
 	}
-	mr->fid =
-		(struct fid_mr){{FI_CLASS_MR, attributes->context, &generic_ops}, mr, mr->area.key};
+	mr->fid = (struct fid_mr){
+		{FI_CLASS_MR, attributes->context, &generic_ops}, mr->area.pool, mr->area.key};
 	*opened = &mr->fid;
 	if (eq &&
 	    (error = braid_eq_post(eq, FI_MR_COMPLETE,

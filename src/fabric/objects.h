@@ -50,8 +50,7 @@ struct braid_domain {
 	struct braid_eq *eq;
 	bool reports_registrations;
 
-	struct braid_settings settings;
-	struct braid_rails rails;
+	struct braid_site site;
 };
 
 struct braid_av {
@@ -141,6 +140,12 @@ int braid_av_open(struct fid_domain *domain, struct fi_av_attr *attributes, stru
 int braid_av_resolve(struct braid_endpoint *endpoint, fi_addr_t address, struct braid_peer **peer);
 /* For FI_SOURCE, a peer must have its name before the application has used that. */
 int braid_av_resolve_all(struct braid_endpoint *endpoint);
+
+/* One descriptor serves every segment that lies in its pool; the others go through the cache. */
+BRAID_INLINE void *braid_first_descriptor(void **descriptors, size_t count)
+{
+	return descriptors && count ? descriptors[0] : NULL;
+}
 
 BRAID_INLINE int braid_find_peer(struct braid_endpoint *endpoint, fi_addr_t address,
 				 struct braid_peer **peer)

@@ -103,7 +103,7 @@ void braid_endpoint_drain(struct braid_endpoint *endpoint)
 {
 	struct braid_domain *domain = endpoint->domain;
 	struct braid_engine *engine = &endpoint->engine;
-	uint64_t patience_ns = braid_min(domain->settings.timeout_ns, CLOSE_PATIENCE_NS);
+	uint64_t patience_ns = braid_min(domain->site.settings.timeout_ns, CLOSE_PATIENCE_NS);
 	uint64_t least_work = UINT64_MAX, advanced_at_ns = 0, nap_ns = 0, work;
 
 	braid_lock_for_control(&domain->lock);

@@ -52,20 +52,22 @@ static ssize_t post(struct fid_ep *fid, enum braid_verb verb, const struct fi_ms
 				    .flags =
 					    verb == BRAID_READ ? flags & ~FI_REMOTE_CQ_DATA : flags,
 				    .context = message->context};
+	struct braid_buffer *local = verb == BRAID_READ ? &order.result : &order.payload;
 
 	if (message->iov_count > BRAID_IOV_LIMIT || message->rma_iov_count > BRAID_IOV_LIMIT)
 		return -FI_EINVAL;
-	braid_buffer_init(verb == BRAID_READ ? &order.result : &order.payload, message->msg_iov,
-			  message->iov_count);
+	braid_buffer_init(local, message->msg_iov, message->iov_count);
+	local->descriptor = braid_first_descriptor(message->desc, message->iov_count);
 	for (size_t i = 0; i < message->rma_iov_count; i++)
 		order.head.ranges[i] = message->rma_iov[i];
 	return braid_post_access(fid, message->addr, &order);
 }
 
 /* For the calls that name one remote range, as long as the local buffer. */
-#define POST(verb, segments, count, cq_data, its_context, flags) \
+#define POST(verb, segments, descriptors, count, cq_data, its_context, flags) \
 	post(fid, verb, \
 	     &(struct fi_msg_rma){.msg_iov = (segments), \
+				  .desc = (descriptors), \
 				  .iov_count = (count), \
 				  .addr = target, \
 				  .rma_iov = &(struct fi_rma_iov){address, SIZE_MAX, key}, \
@@ -77,18 +79,17 @@ static ssize_t post(struct fid_ep *fid, enum braid_verb verb, const struct fi_ms
 #define TX_FLAGS (container_of(fid, struct braid_endpoint, fid)->tx.op_flags)
 #define INJECT_FLAGS (FI_INJECT | BRAID_UNREPORTED)
 
-static ssize_t read_plain(struct fid_ep *fid, void *buffer, size_t length,
-			  void *descriptor BRAID_UNUSED, fi_addr_t target, uint64_t address,
-			  uint64_t key, void *context)
+static ssize_t read_plain(struct fid_ep *fid, void *buffer, size_t length, void *descriptor,
+			  fi_addr_t target, uint64_t address, uint64_t key, void *context)
 {
-	return POST(BRAID_READ, ONE, 1, 0, context, TX_FLAGS);
+	return POST(BRAID_READ, ONE, &descriptor, 1, 0, context, TX_FLAGS);
 }
 
-static ssize_t read_vector(struct fid_ep *fid, const struct iovec *segments,
-			   void **descriptors BRAID_UNUSED, size_t count, fi_addr_t target,
-			   uint64_t address, uint64_t key, void *context)
+static ssize_t read_vector(struct fid_ep *fid, const struct iovec *segments, void **descriptors,
+			   size_t count, fi_addr_t target, uint64_t address, uint64_t key,
+			   void *context)
 {
-	return POST(BRAID_READ, segments, count, 0, context, TX_FLAGS);
+	return POST(BRAID_READ, segments, descriptors, count, 0, context, TX_FLAGS);
 }
 
 static ssize_t read_message(struct fid_ep *fid, const struct fi_msg_rma *message, uint64_t flags)
@@ -96,18 +97,17 @@ static ssize_t read_message(struct fid_ep *fid, const struct fi_msg_rma *message
 	return flags & BRAID_UNREPORTED ? -FI_EBADFLAGS : post(fid, BRAID_READ, message, flags);
 }
 
-static ssize_t write_plain(struct fid_ep *fid, const void *buffer, size_t length,
-			   void *descriptor BRAID_UNUSED, fi_addr_t target, uint64_t address,
-			   uint64_t key, void *context)
+static ssize_t write_plain(struct fid_ep *fid, const void *buffer, size_t length, void *descriptor,
+			   fi_addr_t target, uint64_t address, uint64_t key, void *context)
 {
-	return POST(BRAID_WRITE, ONE, 1, 0, context, TX_FLAGS);
+	return POST(BRAID_WRITE, ONE, &descriptor, 1, 0, context, TX_FLAGS);
 }
 
-static ssize_t write_vector(struct fid_ep *fid, const struct iovec *segments,
-			    void **descriptors BRAID_UNUSED, size_t count, fi_addr_t target,
-			    uint64_t address, uint64_t key, void *context)
+static ssize_t write_vector(struct fid_ep *fid, const struct iovec *segments, void **descriptors,
+			    size_t count, fi_addr_t target, uint64_t address, uint64_t key,
+			    void *context)
 {
-	return POST(BRAID_WRITE, segments, count, 0, context, TX_FLAGS);
+	return POST(BRAID_WRITE, segments, descriptors, count, 0, context, TX_FLAGS);
 }
 
 static ssize_t write_message(struct fid_ep *fid, const struct fi_msg_rma *message, uint64_t flags)
@@ -118,20 +118,20 @@ static ssize_t write_message(struct fid_ep *fid, const struct fi_msg_rma *messag
 static ssize_t inject(struct fid_ep *fid, const void *buffer, size_t length, fi_addr_t target,
 		      uint64_t address, uint64_t key)
 {
-	return POST(BRAID_WRITE, ONE, 1, 0, NULL, INJECT_FLAGS);
+	return POST(BRAID_WRITE, ONE, NULL, 1, 0, NULL, INJECT_FLAGS);
 }
 
-static ssize_t write_data(struct fid_ep *fid, const void *buffer, size_t length,
-			  void *descriptor BRAID_UNUSED, uint64_t data, fi_addr_t target,
-			  uint64_t address, uint64_t key, void *context)
+static ssize_t write_data(struct fid_ep *fid, const void *buffer, size_t length, void *descriptor,
+			  uint64_t data, fi_addr_t target, uint64_t address, uint64_t key,
+			  void *context)
 {
-	return POST(BRAID_WRITE, ONE, 1, data, context, TX_FLAGS | FI_REMOTE_CQ_DATA);
+	return POST(BRAID_WRITE, ONE, &descriptor, 1, data, context, TX_FLAGS | FI_REMOTE_CQ_DATA);
 }
 
 static ssize_t inject_data(struct fid_ep *fid, const void *buffer, size_t length, uint64_t data,
 			   fi_addr_t target, uint64_t address, uint64_t key)
 {
-	return POST(BRAID_WRITE, ONE, 1, data, NULL, INJECT_FLAGS | FI_REMOTE_CQ_DATA);
+	return POST(BRAID_WRITE, ONE, NULL, 1, data, NULL, INJECT_FLAGS | FI_REMOTE_CQ_DATA);
 }
 
 struct fi_ops_rma braid_rma_ops = {

@@ -52,6 +52,9 @@ struct braid_carrier_ops {
 	/* A descriptor that turns readable when a poll would find something that comes from now on.
 	 */
 	int (*arm)(struct braid_carrier *carrier);
+	/* These two may be NULL. The first makes older routes invalid. */
+	void (*follow_rail)(struct braid_carrier *carrier);
+	void (*repair)(struct braid_carrier *carrier);
 	void (*close)(struct braid_carrier *carrier);
 };
 
@@ -65,6 +68,7 @@ struct braid_carrier {
 	const char *name;
 	struct braid_locator locator;
 	uint32_t capacity; /* packets that can wait for a poll */
+	bool is_broken;	   /* it moves nothing until it is repaired */
 
 	/* The owner's: set after opening. */
 	braid_receive_fn *receive;

@@ -127,7 +127,7 @@ int braid_rc_connect(struct braid_rc_connection *connection, const struct braid_
 	return error ? -FI_EIO : 0;
 }
 
-void braid_rc_retire(struct braid_rc_connection *connection, uint64_t now_ns)
+void braid_rc_retire(struct braid_rc_connection *connection)
 {
 	struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_ERR};
 
@@ -138,7 +138,6 @@ void braid_rc_retire(struct braid_rc_connection *connection, uint64_t now_ns)
 	}
 	connection->owner = NULL;
 	connection->events.has_failed = true;
-	connection->destroy_by_ns = now_ns + DRAIN_LIMIT_NS;
 	/* If this fails the device is gone, and the limit above applies. */
 	ibv_modify_qp(connection->qp, &attributes, IBV_QP_STATE);
 }
@@ -160,6 +159,10 @@ void braid_rc_tend(struct braid_rc *rc, uint64_t now_ns)
 	braid_list_init(&due);
 	braid_nic_read_events(rc->nic);
 	braid_list_each_safe (struct braid_rc_connection, connection, &rc->connections, link) {
+		/* The limit starts here: the clock may be stale when a poll retires a connection.
+		 */
+		if (!connection->owner && !connection->destroy_by_ns)
+			connection->destroy_by_ns = now_ns + DRAIN_LIMIT_NS;
 		if (connection->owner && connection->events.has_failed)
 			rc->broken(connection->owner);
 		else if (!connection->owner &&
@@ -234,8 +237,11 @@ static int open_queues(struct braid_rc *rc, uint32_t connection_max)
 
 int braid_rc_open(const struct braid_rail *rail, uint32_t connection_max, struct braid_rc **opened)
 {
-	static const struct braid_carrier_ops ops = {"rc",	    NULL,	 braid_rc_send,
-						     braid_rc_poll, arm_carrier, close_carrier};
+	static const struct braid_carrier_ops ops = {.link = "rc",
+						     .send = braid_rc_send,
+						     .poll = braid_rc_poll,
+						     .arm = arm_carrier,
+						     .close = close_carrier};
 	struct braid_rc *rc = calloc(1, sizeof(*rc));
 
 	if (!rc)

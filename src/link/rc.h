@@ -90,7 +90,7 @@ struct braid_rc_connection *braid_rc_create(struct braid_rc *rc, const struct br
 int braid_rc_connect(struct braid_rc_connection *connection, const struct braid_locator *remote,
 		     const struct braid_rc_offer *offer);
 /* Gives the connection up. Its unfinished RDMA fails later, when no read can land any more. */
-void braid_rc_retire(struct braid_rc_connection *connection, uint64_t now_ns);
+void braid_rc_retire(struct braid_rc_connection *connection);
 
 /* Whether other connections hold every bounce buffer, so that waiting would depend on them. */
 static inline bool braid_rc_is_starved(const struct braid_rc_connection *connection)

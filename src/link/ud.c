@@ -13,14 +13,18 @@
 #define RECEIVE_DEPTH 1024
 #define GRH_SIZE 40
 #define LAST_SEND_NS (50 * BRAID_US)
+/* Making a handle may block while a neighbour is sought. Retries take at most this share of time.
+ */
+#define RETRY_TIME_FACTOR 16
 /* Any value below 2^31 will do; those above are privileged. */
 #define QKEY 0x0b4a1d00
 /* LIDs and queue pair numbers repeat between planes; the key keeps a datagram to its own rail. */
 #define QKEY_OF(locator) (QKEY + (locator)->rail)
 
-/* One per remote port, shared by its processes. Kept until close, as a send may still use it. */
+/* One per remote port, shared by its processes. */
 struct handle {
-	struct ibv_ah *ah;
+	struct ibv_ah *ah; /* NULL if the last try failed */
+	uint64_t retry_at_ns;
 	struct braid_ip gid;
 	uint16_t lid;
 };
@@ -34,7 +38,10 @@ struct ud {
 	uint32_t signal_mask;
 	struct braid_slab bounce; /* a power of two of buffers */
 	struct braid_inbox inbox;
-	struct braid_map handles;
+	uint16_t pkey_index;
+	uint8_t gid_index;
+	/* Those from before the GID last moved are kept, as a send may still use them. */
+	struct braid_map handles, old_handles;
 };
 
 static struct ud *ud_of(struct braid_carrier *carrier)
@@ -42,7 +49,7 @@ static struct ud *ud_of(struct braid_carrier *carrier)
 	return container_of(carrier, struct ud, carrier);
 }
 
-static struct ibv_ah *handle_for(struct ud *ud, const struct braid_locator *remote)
+static struct handle *find_or_add(struct ud *ud, const struct braid_locator *remote)
 {
 	uint64_t key = braid_hash(BRAID_HASH_START + remote->lid, &remote->ip, sizeof(remote->ip));
 	struct handle *handle;
@@ -50,27 +57,48 @@ static struct ibv_ah *handle_for(struct ud *ud, const struct braid_locator *remo
 	for (; (handle = braid_map_get(&ud->handles, key)); key++)
 		if (handle->lid == remote->lid &&
 		    !memcmp(&handle->gid, &remote->ip, sizeof(remote->ip)))
-			return handle->ah;
-
-	const struct braid_rail *rail = ud->carrier.rail;
-	struct ibv_ah_attr path = braid_rail_path_to(rail, remote);
-	struct ibv_ah *ah = ibv_create_ah(rail->nic->protection, &path);
-	if (!ah) {
-		char local_gid[INET6_ADDRSTRLEN], remote_gid[INET6_ADDRSTRLEN];
-
-		braid_warn("%s has no address handle from GID %s to GID %s: %s\n", rail->name,
-			   braid_ip_format(&rail->locator.ip, local_gid),
-			   braid_ip_format(&remote->ip, remote_gid), strerror(errno));
-		return NULL;
-	}
+			return handle;
 	handle = malloc(sizeof(*handle));
 	if (!handle || braid_map_put(&ud->handles, key, handle)) {
 		free(handle);
-		ibv_destroy_ah(ah);
 		return NULL;
 	}
-	*handle = (struct handle){ah, remote->ip, remote->lid};
-	return ah;
+	*handle = (struct handle){.gid = remote->ip, .lid = remote->lid};
+	return handle;
+}
+
+static struct ibv_ah *handle_for(struct ud *ud, const struct braid_locator *remote)
+{
+	const struct braid_rail *rail = ud->carrier.rail;
+	struct handle *handle = find_or_add(ud, remote);
+	char local_gid[INET6_ADDRSTRLEN], remote_gid[INET6_ADDRSTRLEN];
+
+	if (!handle || handle->ah)
+		return handle ? handle->ah : NULL;
+
+	uint64_t start_ns = braid_host_now_ns();
+	struct ibv_ah_attr path = braid_rail_path_to(rail, remote);
+	if (start_ns < handle->retry_at_ns ||
+	    (handle->ah = ibv_create_ah(rail->nic->protection, &path)))
+		return handle->ah;
+	if (!handle->retry_at_ns)
+		braid_warn("%s has no address handle from GID %s to GID %s: %s\n", rail->name,
+			   braid_ip_format(&rail->locator.ip, local_gid),
+			   braid_ip_format(&remote->ip, remote_gid), strerror(errno));
+	handle->retry_at_ns = start_ns + RETRY_TIME_FACTOR * (braid_host_now_ns() - start_ns);
+	return NULL;
+}
+
+static void destroy_handles(struct braid_map *handles)
+{
+	for (size_t i = 0; i < handles->capacity; i++) {
+		struct handle *handle = handles->slots[i].value;
+
+		if (handle && handle->ah)
+			ibv_destroy_ah(handle->ah);
+		free(handle);
+	}
+	braid_map_destroy(handles);
 }
 
 static int aim(struct braid_carrier *carrier, const struct braid_locator *remote,
@@ -93,6 +121,9 @@ static unsigned send_packets(struct braid_route *route, const struct braid_packe
 	struct ibv_send_wr requests[BRAID_BATCH_MAX];
 	struct ibv_sge entries[BRAID_BATCH_MAX];
 
+	/* These are lost, as on any dead path. */
+	if (unlikely(ud->carrier.is_broken))
+		return count;
 	count = braid_min(count, ud->bounce.count - (ud->posted - ud->completed));
 	for (unsigned i = 0; i < count; i++) {
 		struct ibv_send_wr *request = &requests[i];
@@ -123,7 +154,7 @@ static BRAID_SLOW void resume_sending(struct ud *ud, enum ibv_wc_status status)
 		return;
 	braid_warn("a UD send on %s failed: %s\n", ud->carrier.name, ibv_wc_status_str(status));
 	if (ibv_modify_qp(ud->qp, &attributes, IBV_QP_STATE))
-		braid_warn("the UD queue pair on %s cannot resume\n", ud->carrier.name);
+		ud->carrier.is_broken = true;
 }
 
 static unsigned poll_queue(struct braid_carrier *carrier)
@@ -136,6 +167,7 @@ static unsigned poll_queue(struct braid_carrier *carrier)
 		const struct ibv_wc *completion = &completions[i];
 
 		if (completion->wr_id & BRAID_WORK_IS_RECEIVE) {
+			carrier->is_broken |= completion->status == IBV_WC_WR_FLUSH_ERR;
 			braid_inbox_deliver(&ud->inbox, carrier, completion, GRH_SIZE);
 			continue;
 		}
@@ -161,14 +193,8 @@ static void close_queue(struct braid_carrier *carrier)
 	if (ud->qp)
 		ibv_destroy_qp(ud->qp);
 	braid_cq_destroy(ud->cq);
-	for (size_t i = 0; i < ud->handles.capacity; i++) {
-		struct handle *handle = ud->handles.slots[i].value;
-
-		if (handle)
-			ibv_destroy_ah(handle->ah);
-		free(handle);
-	}
-	braid_map_destroy(&ud->handles);
+	destroy_handles(&ud->handles);
+	destroy_handles(&ud->old_handles);
 	braid_slab_close(&ud->bounce);
 	braid_slab_close(&ud->inbox.slab);
 	free(ud);
@@ -193,6 +219,26 @@ static int open_buffers(struct ud *ud, const struct braid_nic *nic)
 	return -FI_ENOMEM;
 }
 
+static int start_queue(struct ud *ud, const struct braid_rail *rail)
+{
+	struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_INIT,
+					 .pkey_index = rail->pkey_index,
+					 .port_num = rail->port_number,
+					 .qkey = QKEY_OF(&rail->locator)};
+
+	ud->pkey_index = rail->pkey_index;
+	if (ibv_modify_qp(ud->qp, &attributes,
+			  IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY))
+		return -FI_EIO;
+	attributes.qp_state = IBV_QPS_RTR;
+	if (ibv_modify_qp(ud->qp, &attributes, IBV_QP_STATE))
+		return -FI_EIO;
+	attributes.qp_state = IBV_QPS_RTS;
+	if (ibv_modify_qp(ud->qp, &attributes, IBV_QP_STATE | IBV_QP_SQ_PSN))
+		return -FI_EIO;
+	return braid_inbox_fill(&ud->inbox);
+}
+
 static int open_queue(struct ud *ud, const struct braid_rail *rail)
 {
 	ud->cq = braid_cq_create(rail->nic, ud->bounce.count + ud->inbox.slab.count);
@@ -210,27 +256,54 @@ static int open_queue(struct ud *ud, const struct braid_rail *rail)
 	if (!ud->qp)
 		return -FI_ENOSPC;
 	ud->inline_max = init.cap.max_inline_data;
+	return start_queue(ud, rail);
+}
 
-	struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_INIT,
-					 .pkey_index = rail->pkey_index,
-					 .port_num = rail->port_number,
-					 .qkey = QKEY_OF(&rail->locator)};
-	if (ibv_modify_qp(ud->qp, &attributes,
-			  IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY))
-		return -FI_EIO;
-	attributes.qp_state = IBV_QPS_RTR;
+/* The queue pair keeps its number through a reset, so peers need not hear of it. */
+static void repair(struct braid_carrier *carrier)
+{
+	struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_RESET};
+	struct ibv_wc stale[BRAID_POLL_BATCH];
+	struct ud *ud = ud_of(carrier);
+
 	if (ibv_modify_qp(ud->qp, &attributes, IBV_QP_STATE))
-		return -FI_EIO;
-	attributes.qp_state = IBV_QPS_RTS;
-	if (ibv_modify_qp(ud->qp, &attributes, IBV_QP_STATE | IBV_QP_SQ_PSN))
-		return -FI_EIO;
-	return braid_inbox_fill(&ud->inbox);
+		return;
+	/* Ends: a queue pair in reset adds none. */
+	while (ibv_poll_cq(ud->cq, BRAID_POLL_BATCH, stale) > 0)
+		;
+	ud->completed = ud->posted;
+	ud->inbox.spent_count = 0;
+	carrier->is_broken = start_queue(ud, carrier->rail) != 0;
+}
+
+/* The buffers keep their size, so a larger MTU is not taken up. */
+static void follow_rail(struct braid_carrier *carrier)
+{
+	struct ud *ud = ud_of(carrier);
+
+	/* Linux reuses no GID slot that a handle refers to. */
+	if (ud->gid_index != carrier->rail->gid_index) {
+		destroy_handles(&ud->old_handles);
+		ud->old_handles = ud->handles;
+		ud->handles = (struct braid_map){0};
+		ud->gid_index = carrier->rail->gid_index;
+	}
+	carrier->locator = carrier->rail->locator;
+	carrier->locator.mtu = braid_min(carrier->locator.mtu, ud->bounce.stride);
+	carrier->locator.port = ud->qp->qp_num;
+	carrier->is_broken |= ud->pkey_index != carrier->rail->pkey_index;
 }
 
 int braid_ud_open(const struct braid_rail *rail, struct braid_carrier **carrier)
 {
-	static const struct braid_carrier_ops ops = {"ud",	 aim,	    send_packets,
-						     poll_queue, arm_queue, close_queue};
+	static const struct braid_carrier_ops ops = {.link = "ud",
+						     .aim = aim,
+						     .send = send_packets,
+						     .poll = poll_queue,
+						     .arm = arm_queue,
+						     .follow_rail = follow_rail,
+						     .repair = repair,
+						     .close = close_queue};
 	struct ud *ud = calloc(1, sizeof(*ud));
 
 	if (!ud)
@@ -245,6 +318,7 @@ int braid_ud_open(const struct braid_rail *rail, struct braid_carrier **carrier)
 		close_queue(&ud->carrier);
 		return error;
 	}
+	ud->gid_index = rail->gid_index;
 	ud->signal_mask = braid_min(BRAID_SIGNAL_INTERVAL, (ud->bounce.count + 1) / 2) - 1;
 	ud->carrier.locator.port = ud->qp->qp_num;
 	ud->carrier.capacity = ud->inbox.slab.count - ud->inbox.batch;

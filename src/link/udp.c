@@ -189,6 +189,21 @@ static void close_socket(struct braid_carrier *carrier)
 	free(udp);
 }
 
+static void apply_rail(const struct udp *udp)
+{
+	const struct braid_rail *rail = udp->carrier.rail;
+	bool is_v4 = braid_ip_is_v4(&rail->locator.ip);
+	int level = is_v4 ? IPPROTO_IP : IPPROTO_IPV6, traffic_class = rail->traffic_class;
+	uint32_t interface = htonl(rail->forced_interface);
+
+	if (traffic_class && setsockopt(udp->socket, level, is_v4 ? IP_TOS : IPV6_TCLASS,
+					&traffic_class, sizeof(traffic_class)))
+		braid_notice("%s refuses FI_BRAID_TRAFFIC_CLASS: %s", rail->name, strerror(errno));
+	if (interface)
+		setsockopt(udp->socket, level, is_v4 ? IP_UNICAST_IF : IPV6_UNICAST_IF, &interface,
+			   sizeof(interface));
+}
+
 /* The kernel may grant less than we ask, or nothing; the window follows what it granted. */
 static void tune_socket(struct udp *udp)
 {
@@ -206,8 +221,12 @@ static void tune_socket(struct udp *udp)
 
 int braid_udp_open(const struct braid_rail *rail, struct braid_carrier **carrier)
 {
-	static const struct braid_carrier_ops ops = {"udp",	  aim,	      send_packets,
-						     poll_socket, arm_socket, close_socket};
+	static const struct braid_carrier_ops ops = {.link = "udp",
+						     .aim = aim,
+						     .send = send_packets,
+						     .poll = poll_socket,
+						     .arm = arm_socket,
+						     .close = close_socket};
 	struct udp *udp = malloc(sizeof(*udp) + RECEIVE_BATCH * RECEIVE_BUFFER_SIZE);
 
 	if (!udp)
@@ -225,6 +244,7 @@ int braid_udp_open(const struct braid_rail *rail, struct braid_carrier **carrier
 	}
 	udp->socket = file;
 	udp->carrier.locator.port = port;
+	apply_rail(udp);
 	tune_socket(udp);
 	for (unsigned i = 0; i < RECEIVE_BATCH; i++) {
 		udp->buffers[i] =

@@ -1,6 +1,5 @@
 #include "memory/region.h"
 
-#include <stdlib.h>
 #include <sys/mman.h>
 
 #include "base/log.h"
@@ -27,40 +26,6 @@ void braid_region_release(struct braid_region *region)
 			ibv_dereg_mr(region->registrations[i]);
 		region->registrations[i] = NULL;
 	}
-}
-
-struct braid_pinning *braid_pin(const struct braid_buffer *buffer, size_t length, int access)
-{
-	struct iovec runs[BRAID_IOV_LIMIT];
-	unsigned count = braid_buffer_runs(buffer, 0, length, runs);
-	struct braid_pinning *pinning =
-		calloc(1, sizeof(*pinning) + count * sizeof(struct braid_region));
-
-	if (!pinning)
-		return NULL;
-	pinning->count = count;
-	for (unsigned i = 0; i < count; i++) {
-		pinning->regions[i].range = runs[i];
-		pinning->regions[i].access = access;
-	}
-	return pinning;
-}
-
-struct ibv_mr *braid_pinning_on(struct braid_pinning *pinning, size_t offset,
-				const struct braid_nic *nic)
-{
-	struct braid_region *region = pinning->regions;
-
-	for (; offset >= region->range.iov_len; region++)
-		offset -= region->range.iov_len;
-	return braid_region_on(region, nic);
-}
-
-void braid_unpin(struct braid_pinning *pinning)
-{
-	for (unsigned i = 0; pinning && i < pinning->count; i++)
-		braid_region_release(&pinning->regions[i]);
-	free(pinning);
 }
 
 static bool try_slab(struct braid_slab *slab, const struct braid_nic *nic, int access)

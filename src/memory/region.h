@@ -15,20 +15,6 @@ struct braid_region {
 struct ibv_mr *braid_region_on(struct braid_region *region, const struct braid_nic *nic);
 void braid_region_release(struct braid_region *region);
 
-/* The first bytes of an application's buffer, registered for the time of one transfer. */
-struct braid_pinning {
-	unsigned count;
-	struct braid_region regions[];
-};
-
-/* One region per run of the first `length` bytes. NULL if memory is short. */
-struct braid_pinning *braid_pin(const struct braid_buffer *buffer, size_t length, int access);
-/* The registration that covers the byte at `offset`, and the rest of its run. */
-struct ibv_mr *braid_pinning_on(struct braid_pinning *pinning, size_t offset,
-				const struct braid_nic *nic);
-/* Accepts NULL. On return no NIC can reach the memory through these keys. */
-void braid_unpin(struct braid_pinning *pinning);
-
 /* Equal buffers of our own, registered with one NIC for as long as a link is open. */
 struct braid_slab {
 	struct braid_region region;

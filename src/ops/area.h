@@ -2,11 +2,11 @@
 #ifndef BRAID_OPS_AREA_H
 #define BRAID_OPS_AREA_H
 
-#include "memory/region.h"
+#include "memory/cache.h"
 #include "ops/counter.h"
 
 struct braid_area {
-	struct braid_region region;
+	struct braid_entry *pool;
 	uint64_t key;
 	uint64_t base;	 /* the address by which accesses name the first byte */
 	uint64_t rights; /* FI_REMOTE_READ and FI_REMOTE_WRITE */
@@ -15,12 +15,5 @@ struct braid_area {
 	unsigned users; /* accesses that are being served */
 	struct braid_counter *write_counter;
 };
-
-/* Whether `length` bytes at `address` lie within the `size` bytes at `base`. */
-static inline bool braid_range_is_within(uint64_t address, uint64_t length, uint64_t base,
-					 uint64_t size)
-{
-	return address >= base && length <= size && address - base <= size - length;
-}
 
 #endif

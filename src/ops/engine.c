@@ -101,6 +101,14 @@ static bool awaits_peer(struct braid_channel *channel)
 	       !braid_list_is_empty(&peer->replies);
 }
 
+static bool has_unread(struct braid_channel *channel)
+{
+	const struct braid_queues *queues = peer_of(channel)->queues;
+
+	return !braid_list_is_empty(&queues[0].unexpected) ||
+	       !braid_list_is_empty(&queues[1].unexpected);
+}
+
 /* Receives that name a peer which closed in good order stay posted, for the owner to cancel. */
 static void end_peer(struct braid_channel *channel, bool has_lost_frames)
 {
@@ -134,13 +142,12 @@ static void end_peer(struct braid_channel *channel, bool has_lost_frames)
 				       FI_EHOSTUNREACH, text);
 }
 
-int braid_engine_open(struct braid_engine *engine, const struct braid_settings *settings,
-		      const struct braid_rails *rails, const struct braid_door *door,
-		      const struct braid_bindings *bindings)
+int braid_engine_open(struct braid_engine *engine, struct braid_site *site,
+		      const struct braid_door *door, const struct braid_bindings *bindings)
 {
-	static const struct braid_hub_upcalls upcalls = {create_peer,	   destroy_peer,
-							 braid_take_frame, awaits_peer,
-							 end_peer,	   braid_merge_peer};
+	static const struct braid_hub_upcalls upcalls = {
+		create_peer, destroy_peer,     braid_take_frame, awaits_peer,
+		end_peer,    braid_merge_peer, has_unread};
 
 	*engine = (struct braid_engine){.bound = *bindings};
 	braid_list_init(&engine->borrowers);
@@ -152,7 +159,7 @@ int braid_engine_open(struct braid_engine *engine, const struct braid_settings *
 	braid_pool_init(&engine->reply_pool, sizeof(struct braid_queued_reply), POOL_KEEP_BYTES);
 	braid_pool_init(&engine->access_pool, sizeof(struct braid_access), POOL_KEEP_BYTES);
 	braid_service_open_pool(engine, POOL_KEEP_BYTES);
-	return braid_hub_open(&engine->hub, settings, rails, door, &upcalls);
+	return braid_hub_open(&engine->hub, site, door, &upcalls);
 }
 
 static __attribute__((noinline)) unsigned pump_pending(struct braid_engine *engine)

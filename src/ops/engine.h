@@ -21,6 +21,7 @@
 struct braid_operation {
 	const struct iovec *segments;
 	size_t count;
+	const void *descriptor;
 	uint64_t tag, ignore, data, flags;
 	void *context;
 };
@@ -97,9 +98,8 @@ static inline struct braid_engine *braid_engine_of(const struct braid_peer *peer
 	return container_of(peer->channel.hub, struct braid_engine, hub);
 }
 
-int braid_engine_open(struct braid_engine *engine, const struct braid_settings *settings,
-		      const struct braid_rails *rails, const struct braid_door *door,
-		      const struct braid_bindings *bindings);
+int braid_engine_open(struct braid_engine *engine, struct braid_site *site,
+		      const struct braid_door *door, const struct braid_bindings *bindings);
 /* Returns the number of events. */
 unsigned braid_engine_poll(struct braid_engine *engine);
 

@@ -47,7 +47,7 @@ size_t braid_keys_describe(struct braid_peer *peer, uint64_t key, struct braid_k
 				    .may_write = !!(area->rights & FI_REMOTE_WRITE),
 				    .key = key,
 				    .base = area->base};
-	if (!braid_channel_expose_region(&peer->channel, &area->region, &frame->source))
+	if (!braid_channel_expose_pool(&peer->channel, area->pool, &frame->source))
 		return 0;
 	return offsetof(struct braid_key, source) + braid_source_size(&frame->source);
 }

@@ -79,6 +79,7 @@ bool braid_multi_match(struct braid_receive *whole, const struct braid_label *la
 		return true;
 	}
 	braid_buffer_init(&buffer, &place, 1);
+	buffer.descriptor = whole->buffer.descriptor;
 
 	struct braid_receive *part = braid_receive_part(label->source, whole, &buffer, finish_part);
 	if (!part) {

@@ -20,6 +20,7 @@ BRAID_INLINE struct braid_receive *new_receive(struct braid_engine *engine,
 	receive->label.source = NULL;
 	braid_buffer_init(&receive->buffer, operation->segments,
 			  operation->flags & FI_DISCARD ? 0 : operation->count);
+	receive->buffer.descriptor = operation->descriptor;
 	return receive;
 }
 

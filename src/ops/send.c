@@ -203,6 +203,7 @@ ssize_t braid_send_slowly(struct braid_peer *peer, const struct braid_operation 
 	struct braid_buffer buffer;
 
 	braid_buffer_init(&buffer, operation->segments, operation->count);
+	buffer.descriptor = operation->descriptor;
 	if (operation->flags & FI_INJECT && buffer.length > BRAID_INJECT_MAX)
 		return -FI_EMSGSIZE;
 

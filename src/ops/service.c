@@ -71,19 +71,20 @@ static int reach(struct service *service, const struct braid_access_head *head)
 
 		if (!area || rights_needed(service) & ~(area->rights & bound->rights) ||
 		    !braid_range_is_within(range->addr, range->len, area->base,
-					   area->region.range.iov_len)) {
+					   area->pool->region.range.iov_len)) {
 			if (range->len)
 				return area ? FI_EACCES : FI_ENOKEY;
 			continue;
 		}
 		/* Integers, because an area may start at address 0. */
-		segments[i] = (struct iovec){(void *)((uintptr_t)area->region.range.iov_base +
+		segments[i] = (struct iovec){(void *)((uintptr_t)area->pool->region.range.iov_base +
 						      (range->addr - area->base)),
 					     range->len};
 		service->areas[i] = area;
 		area->users++;
 	}
 	braid_buffer_init(&service->memory, segments, head->range_count);
+	service->memory.descriptor = service->areas[0] ? service->areas[0]->pool : NULL;
 	return 0;
 }
 

@@ -7,8 +7,7 @@
 #include "rail/rail.h"
 
 enum braid_rail_rank {
-	BRAID_RANK_NEAR_RDMA,
-	BRAID_RANK_FAR_RDMA,
+	BRAID_RANK_RDMA,
 	BRAID_RANK_IPV4,
 	BRAID_RANK_IPV6,
 	BRAID_RANK_LOOPBACK,
@@ -17,6 +16,7 @@ enum braid_rail_rank {
 struct braid_discovery {
 	struct braid_rails *rails;
 	const struct braid_settings *settings;
+	const char *device; /* the only one to use, or NULL */
 	struct ifaddrs *interfaces;
 	bool pattern_has_matched[BRAID_RAIL_PATTERN_MAX];
 };
@@ -29,10 +29,13 @@ void braid_discovery_add(struct braid_discovery *discovery, const struct braid_r
 
 void braid_discover_ports(struct braid_discovery *discovery);
 void braid_discover_interfaces(struct braid_discovery *discovery);
+/* Both fill in the rail as it is now, and return what keeps it down, if anything. */
+const char *braid_examine_port(struct braid_discovery *discovery, struct braid_rail *rail);
+const char *braid_examine_interface(struct braid_discovery *discovery, struct braid_rail *rail);
 /* The prefix length of one of this host's addresses, or the usual one for its family. */
 unsigned braid_interface_subnet_bits(const struct ifaddrs *interfaces, const struct braid_ip *ip);
-/* Marks the rails whose NICs are not beside the CPUs that this process is bound to. */
-void braid_rank_by_locality(struct braid_rails *rails);
+/* Sets the distance of each RDMA rail from the CPUs that this process is bound to. */
+void braid_measure_distances(struct braid_rails *rails);
 void braid_nic_close(struct braid_nic *nic);
 
 #endif

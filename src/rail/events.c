@@ -21,10 +21,15 @@ void braid_nic_read_events(struct braid_nic *nic)
 			events->has_drained |= event.event_type == IBV_EVENT_QP_LAST_WQE_REACHED;
 			break;
 		case IBV_EVENT_DEVICE_FATAL:
+		case IBV_EVENT_PORT_ERR:
+		case IBV_EVENT_PORT_ACTIVE:
+		case IBV_EVENT_LID_CHANGE:
+		case IBV_EVENT_GID_CHANGE:
+		case IBV_EVENT_PKEY_CHANGE:
+			nic->has_port_news = true;
+			break;
 		case IBV_EVENT_CQ_ERR:
 		case IBV_EVENT_SRQ_ERR:
-		case IBV_EVENT_PORT_ERR:
-		case IBV_EVENT_LID_CHANGE:
 			/* The channel finds another path when this one falls silent. */
 			braid_warn("%s reports fault event %d\n", nic->name, event.event_type);
 			break;

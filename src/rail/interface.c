@@ -1,4 +1,4 @@
-/* Finds UDP rails: the first usable address of each family on each interface that is up. */
+/* Finds UDP rails: the first usable address of each family on each interface. */
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -9,6 +9,7 @@
 
 #define IPV4_UDP_HEADERS 28
 #define IPV6_UDP_HEADERS 48
+#define NOT_RUNNING "the interface is not running"
 
 static bool address_of(const struct ifaddrs *interface, struct braid_ip *ip)
 {
@@ -16,12 +17,14 @@ static bool address_of(const struct ifaddrs *interface, struct braid_ip *ip)
 }
 
 /* A link-local IPv6 address is useless without a scope, which has no meaning to a peer. */
-static bool is_usable(const struct ifaddrs *interface, struct braid_ip *ip)
+static bool has_useful_address(const struct ifaddrs *interface, struct braid_ip *ip)
 {
-	const unsigned live = IFF_UP | IFF_RUNNING;
+	return address_of(interface, ip) && (braid_ip_is_v4(ip) || !braid_ip_is_link_local(ip));
+}
 
-	return (interface->ifa_flags & live) == live && address_of(interface, ip) &&
-	       (braid_ip_is_v4(ip) || !braid_ip_is_link_local(ip));
+static bool is_running(const struct ifaddrs *interface)
+{
+	return (interface->ifa_flags & (IFF_UP | IFF_RUNNING)) == (IFF_UP | IFF_RUNNING);
 }
 
 unsigned braid_interface_subnet_bits(const struct ifaddrs *interfaces, const struct braid_ip *ip)
@@ -52,7 +55,7 @@ struct braid_ip braid_interface_main_ip(bool is_v4)
 		return best;
 	for (const struct ifaddrs *at = interfaces; at && braid_ip_is_loopback(&best);
 	     at = at->ifa_next)
-		if (is_usable(at, &ip) && braid_ip_is_v4(&ip) == is_v4)
+		if (is_running(at) && has_useful_address(at, &ip) && braid_ip_is_v4(&ip) == is_v4)
 			best = ip;
 	freeifaddrs(interfaces);
 	return best;
@@ -85,7 +88,7 @@ static void consider(struct braid_discovery *discovery, const struct ifaddrs *in
 	struct braid_rail rail = {.locator.kind = BRAID_RAIL_UDP};
 	struct braid_ip *ip = &rail.locator.ip;
 
-	if (!is_usable(interface, ip))
+	if (!has_useful_address(interface, ip))
 		return;
 	snprintf(rail.name, sizeof(rail.name), "%s", interface->ifa_name);
 	snprintf(rail.interface, sizeof(rail.interface), "%s", interface->ifa_name);
@@ -104,11 +107,38 @@ static void consider(struct braid_discovery *discovery, const struct ifaddrs *in
 	}
 	rail.locator.mtu = braid_min(mtu, UINT16_MAX);
 	rail.subnet_bits = braid_interface_subnet_bits(discovery->interfaces, ip);
+	rail.is_up = is_running(interface);
+	rail.problem = rail.is_up ? NULL : NOT_RUNNING;
 	braid_discovery_add(discovery, &rail);
+}
+
+static bool has_neighbour_on_subnet(const struct braid_rails *rails, const struct braid_rail *rail)
+{
+	for (const struct braid_rail *other = rails->rails; other < rails->rails + rails->count;
+	     other++)
+		if (other != rail && !other->nic && braid_rail_shares_subnet(rail, &other->locator))
+			return true;
+	return false;
 }
 
 void braid_discover_interfaces(struct braid_discovery *discovery)
 {
+	struct braid_rails *rails = discovery->rails;
+
 	for (const struct ifaddrs *at = discovery->interfaces; at; at = at->ifa_next)
 		consider(discovery, at);
+	for (struct braid_rail *rail = rails->rails; rail < rails->rails + rails->count; rail++)
+		if (!rail->nic && has_neighbour_on_subnet(rails, rail))
+			rail->forced_interface = if_nametoindex(rail->interface);
+}
+
+const char *braid_examine_interface(struct braid_discovery *discovery, struct braid_rail *rail)
+{
+	struct braid_ip ip;
+
+	for (const struct ifaddrs *at = discovery->interfaces; at; at = at->ifa_next)
+		if (is_running(at) && address_of(at, &ip) &&
+		    !memcmp(&ip, &rail->locator.ip, sizeof(ip)))
+			return NULL;
+	return NOT_RUNNING;
 }

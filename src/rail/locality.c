@@ -1,4 +1,4 @@
-/* Prefers the NICs that hang off the same package as the CPUs this process may run on. */
+/* Measures how far each NIC is from the CPUs that this process may run on. */
 #include <hwloc.h>
 #include <hwloc/openfabrics-verbs.h>
 #include <sched.h>
@@ -6,42 +6,70 @@
 
 #include "rail/discovery.h"
 
-static void rank(struct braid_rails *rails, hwloc_topology_t topology, hwloc_cpuset_t ours,
-		 hwloc_cpuset_t beside_nic)
+/* The CPUs beside a NIC. A topology from HWLOC_XMLFILE lists devices; on this host sysfs does. */
+static bool find_cpus(hwloc_topology_t topology, const struct braid_nic *nic, hwloc_cpuset_t cpus)
 {
-	if (hwloc_topology_load(topology) ||
-	    hwloc_get_cpubind(topology, ours, HWLOC_CPUBIND_THREAD))
-		return;
-	for (unsigned i = 0; i < rails->count; i++) {
-		struct braid_rail *rail = &rails->rails[i];
+	hwloc_obj_t device = hwloc_ibv_get_device_osdev_by_name(topology, nic->name);
 
-		if (!hwloc_ibv_get_device_cpuset(topology, rail->nic->context->device,
-						 beside_nic) &&
-		    !hwloc_bitmap_intersects(ours, beside_nic))
-			rail->rank = BRAID_RANK_FAR_RDMA;
-	}
+	if (device)
+		return !hwloc_bitmap_copy(cpus,
+					  hwloc_get_non_io_ancestor_obj(topology, device)->cpuset);
+	return !hwloc_ibv_get_device_cpuset(topology, nic->context->device, cpus);
+}
+
+/* 0 beside all of our CPUs, 1 beside some, and then one more for each level up to a common part. */
+static unsigned distance_between(hwloc_topology_t topology, hwloc_const_cpuset_t ours,
+				 hwloc_const_cpuset_t beside_nic)
+{
+	unsigned distance = 2;
+
+	if (hwloc_bitmap_intersects(ours, beside_nic))
+		return !hwloc_bitmap_isincluded(ours, beside_nic);
+	for (hwloc_obj_t part = hwloc_get_obj_covering_cpuset(topology, ours);
+	     part && !hwloc_bitmap_intersects(part->cpuset, beside_nic); part = part->parent)
+		distance++;
+	return distance;
+}
+
+static void measure(struct braid_rails *rails, hwloc_topology_t topology, hwloc_cpuset_t ours,
+		    hwloc_cpuset_t beside_nic)
+{
+	cpu_set_t cpus;
+
+	/* hwloc would report no binding at all under a topology that it has read from a file. */
+	if (sched_getaffinity(0, sizeof(cpus), &cpus) || hwloc_topology_load(topology))
+		return;
+	for (unsigned cpu = 0; cpu < CPU_SETSIZE; cpu++)
+		if (CPU_ISSET(cpu, &cpus))
+			hwloc_bitmap_set(ours, cpu);
+	for (struct braid_rail *rail = rails->rails; rail < rails->rails + rails->count; rail++)
+		if (find_cpus(topology, rail->nic, beside_nic))
+			rail->distance = distance_between(topology, ours, beside_nic);
 }
 
 static bool is_bound(void)
 {
 	cpu_set_t cpus;
 
-	return sched_getaffinity(0, sizeof(cpus), &cpus) ||
+	return !sched_getaffinity(0, sizeof(cpus), &cpus) &&
 	       CPU_COUNT(&cpus) < sysconf(_SC_NPROCESSORS_ONLN);
 }
 
-void braid_rank_by_locality(struct braid_rails *rails)
+void braid_measure_distances(struct braid_rails *rails)
 {
+	bool is_described = getenv("HWLOC_XMLFILE");
 	hwloc_topology_t topology;
 
 	/* Loading a topology is slow, so it is done only where it can change the choice. */
-	if (rails->nic_count < 2 || !is_bound() || hwloc_topology_init(&topology))
+	if (rails->nic_count < 2 || !(is_described || is_bound()) || hwloc_topology_init(&topology))
 		return;
 
 	hwloc_cpuset_t ours = hwloc_bitmap_alloc(), beside_nic = hwloc_bitmap_alloc();
-	hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
+	hwloc_topology_set_cache_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
+	if (is_described)
+		hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_ALL);
 	if (ours && beside_nic)
-		rank(rails, topology, ours, beside_nic);
+		measure(rails, topology, ours, beside_nic);
 	hwloc_bitmap_free(ours);
 	hwloc_bitmap_free(beside_nic);
 	hwloc_topology_destroy(topology);

@@ -1,4 +1,4 @@
-/* Opens verbs devices, and turns each active port into a rail by choosing its GID and P_Key. */
+/* Opens verbs devices, and turns each port into a rail by choosing its GID and P_Key. */
 #include <endian.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -35,13 +35,34 @@ static int gid_merit(const struct braid_locator *locator)
 	return 4 + braid_ip_is_v4(&locator->ip) + 2 * !braid_ip_is_link_local(&locator->ip);
 }
 
+/* 0 if FI_BRAID_GID rules it out. The GID that peers know stays, whichever slot it has moved to. */
+static int merit_for(const struct braid_rail *candidate, const struct braid_locator *former,
+		     const struct braid_settings *settings)
+{
+	const struct braid_gid_choice *choice = &settings->gid;
+	const struct braid_locator *locator = &candidate->locator;
+	bool is_roce = locator->kind != BRAID_RAIL_INFINIBAND;
+	bool is_former = locator->kind == former->kind &&
+			 !memcmp(&locator->ip, &former->ip, sizeof(former->ip));
+
+	if ((choice->has_index && candidate->gid_index != choice->index) ||
+	    braid_ip_common_bits(&choice->subnet, &locator->ip) < choice->subnet_bits ||
+	    (is_roce && choice->roce_version &&
+	     choice->roce_version != (locator->kind == BRAID_RAIL_ROCE_V2 ? 2 : 1)) ||
+	    (is_roce && choice->ip_version &&
+	     choice->ip_version != (braid_ip_is_v4(&locator->ip) ? 4 : 6)))
+		return 0;
+	return 2 * gid_merit(locator) + is_former;
+}
+
 /* Fills in the best GID that the settings allow, and returns what stood in the way, if anything. */
 static const char *choose_gid(struct braid_discovery *discovery, const struct ibv_port_attr *port,
 			      struct braid_rail *rail, bool *is_allowed)
 {
 	static const uint8_t no_guid[8];
 	struct braid_rail candidate = *rail;
-	bool has_gid = false;
+	const struct braid_locator former = rail->locator;
+	bool has_gid = false, is_named = false;
 	int best = 0;
 
 	for (int index = 0; index < port->gid_tbl_len && index < GID_INDEX_LIMIT; index++) {
@@ -65,17 +86,25 @@ static const char *choose_gid(struct braid_discovery *discovery, const struct ib
 				*is_allowed = false;
 				return NULL;
 			}
-		} else if (gid_merit(&candidate.locator) > best) {
-			best = gid_merit(&candidate.locator);
+			continue;
+		}
+		is_named = true;
+		if (merit_for(&candidate, &former, discovery->settings) > best) {
+			best = merit_for(&candidate, &former, discovery->settings);
 			*rail = candidate;
 		}
+	}
+	if (has_gid && !best && is_named) {
+		*is_allowed = true;
+		return "it has no GID that FI_BRAID_GID allows";
 	}
 	*is_allowed = has_gid ? best : braid_discovery_allows(discovery, rail, rail->nic->name);
 	return has_gid ? NULL : "it has no GID";
 }
 
 /* By value, since hosts keep one partition in different slots. Limited members cannot converse. */
-static const char *choose_pkey(const struct ibv_port_attr *port, struct braid_rail *rail)
+static const char *choose_pkey(const struct ibv_port_attr *port, unsigned wanted,
+			       struct braid_rail *rail)
 {
 	unsigned best = 0;
 
@@ -86,17 +115,34 @@ static const char *choose_pkey(const struct ibv_port_attr *port, struct braid_ra
 			continue;
 
 		unsigned pkey = be16toh(raw);
-		if ((pkey & PKEY_DEFAULT) && pkey > best) {
+		if ((pkey & PKEY_DEFAULT) && pkey > best &&
+		    (!wanted || (pkey & PKEY_DEFAULT) == wanted)) {
 			best = pkey;
 			rail->pkey_index = index;
 		}
-		if (best == (PKEY_FULL_MEMBER | PKEY_DEFAULT))
+		if (best == (PKEY_FULL_MEMBER | (wanted ? wanted : PKEY_DEFAULT)))
 			break;
 	}
-	return best ? NULL : "it is in no partition";
+	return best	? NULL
+	       : wanted ? "it is not in the partition of FI_BRAID_PKEY"
+			: "it is in no partition";
 }
 
-static const char *describe_port(const struct ibv_port_attr *port, struct braid_rail *rail)
+/* The encodings are those of the InfiniBand specification's PortInfo. */
+static uint64_t bits_per_second(const struct ibv_port_attr *port)
+{
+	static const unsigned lanes[] = {1, 4, 8, 12, 2};
+	static const unsigned megabits[] = {2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000};
+	unsigned width = __builtin_ffs(port->active_width),
+		 speed = __builtin_ffs(port->active_speed);
+
+	return width && width <= BRAID_COUNT(lanes) && speed
+		       ? 1000000ULL * lanes[width - 1] * megabits[speed - 1]
+		       : 0;
+}
+
+static const char *describe_port(const struct ibv_port_attr *port, unsigned pkey,
+				 struct braid_rail *rail)
 {
 	bool is_infiniband = port->link_layer != IBV_LINK_LAYER_ETHERNET;
 
@@ -110,10 +156,36 @@ static const char *describe_port(const struct ibv_port_attr *port, struct braid_
 	rail->locator.lid = is_infiniband ? port->lid : 0;
 	rail->locator.needs_grh = !is_infiniband || (port->flags & IBV_QPF_GRH_REQUIRED);
 	rail->transfer_max = port->max_msg_sz;
-	return choose_pkey(port, rail);
+	rail->bits_per_second = bits_per_second(port);
+	return choose_pkey(port, pkey, rail);
 }
 
-static void consider_port(struct braid_discovery *discovery, struct braid_nic *nic, uint8_t number)
+static const char *examine(struct braid_discovery *discovery, const struct ibv_port_attr *port,
+			   struct braid_rail *rail, bool *is_allowed)
+{
+	const char *gid_problem = choose_gid(discovery, port, rail, is_allowed);
+	const char *problem = describe_port(port, discovery->settings->pkey, rail);
+
+	rail->subnet_bits = braid_interface_subnet_bits(discovery->interfaces, &rail->locator.ip);
+	if (!*is_allowed)
+		return "FI_BRAID_RAILS allows none of its addresses";
+	return problem ? problem : gid_problem;
+}
+
+const char *braid_examine_port(struct braid_discovery *discovery, struct braid_rail *rail)
+{
+	struct ibv_port_attr port;
+	bool is_allowed;
+
+	if (ibv_query_port(rail->nic->context, rail->port_number, &port))
+		return "the port cannot be queried";
+	/* Reading the GID table takes a system call for each slot. */
+	return port.state == IBV_PORT_ACTIVE ? examine(discovery, &port, rail, &is_allowed)
+					     : "the port is not active";
+}
+
+static void consider_port(struct braid_discovery *discovery, struct braid_nic *nic, uint8_t number,
+			  bool keeps_dead)
 {
 	struct braid_rail rail = {.nic = nic, .port_number = number};
 	struct ibv_port_attr port;
@@ -127,17 +199,15 @@ static void consider_port(struct braid_discovery *discovery, struct braid_nic *n
 		return;
 	}
 
-	const char *gid_problem = choose_gid(discovery, &port, &rail, &is_allowed);
+	const char *problem = examine(discovery, &port, &rail, &is_allowed);
 	if (!is_allowed)
 		return;
-
-	const char *problem = describe_port(&port, &rail);
-	if (problem || gid_problem) {
-		reject(discovery->rails, rail.name, problem ? problem : gid_problem);
-		return;
-	}
-	rail.subnet_bits = braid_interface_subnet_bits(discovery->interfaces, &rail.locator.ip);
-	braid_discovery_add(discovery, &rail);
+	if (problem)
+		reject(discovery->rails, rail.name, problem);
+	rail.problem = problem;
+	rail.is_up = !problem;
+	if (rail.is_up || keeps_dead)
+		braid_discovery_add(discovery, &rail);
 }
 
 void braid_nic_close(struct braid_nic *nic)
@@ -164,11 +234,12 @@ static const char *open_nic(struct braid_nic *nic, struct ibv_device *device)
 	return nic->protection ? NULL : "it gave no protection domain";
 }
 
-static void consider_device(struct braid_discovery *discovery, struct ibv_device *device)
+static void consider_device(struct braid_discovery *discovery, struct ibv_device *device,
+			    bool keeps_dead)
 {
 	struct braid_rails *rails = discovery->rails;
 	struct braid_nic *nic = &rails->nics[rails->nic_count];
-	unsigned rails_before = rails->count;
+	bool is_used = false;
 
 	nic->index = rails->nic_count;
 	nic->name = ibv_get_device_name(device);
@@ -178,8 +249,10 @@ static void consider_device(struct braid_discovery *discovery, struct ibv_device
 	    braid_discovery_allows(discovery, &(struct braid_rail){.port_number = 1}, nic->name))
 		reject(rails, nic->name, problem);
 	for (unsigned number = 1; !problem && number <= nic->limits.phys_port_cnt; number++)
-		consider_port(discovery, nic, number);
-	if (rails->count > rails_before)
+		consider_port(discovery, nic, number, keeps_dead);
+	for (unsigned i = 0; i < rails->count; i++)
+		is_used |= rails->rails[i].nic == nic;
+	if (is_used)
 		rails->nic_count++;
 	else
 		braid_nic_close(nic);
@@ -196,8 +269,13 @@ void braid_discover_ports(struct braid_discovery *discovery)
 	if (count && ibv_is_fork_initialized() == IBV_FORK_DISABLED && ibv_fork_init())
 		braid_warn("memory was registered before braid started: fork() is not safe\n");
 	for (int i = 0; i < count; i++) {
+		if (discovery->device &&
+		    strcmp(discovery->device, ibv_get_device_name(devices[i])) != 0)
+			continue;
+		/* A dead port may come up later, but must not take the place of a live one. */
 		if (discovery->rails->nic_count < BRAID_NIC_MAX)
-			consider_device(discovery, devices[i]);
+			consider_device(discovery, devices[i],
+					count <= BRAID_NIC_MAX || discovery->device);
 		else
 			braid_warn("more than %d devices: leaving out %s\n", BRAID_NIC_MAX,
 				   ibv_get_device_name(devices[i]));

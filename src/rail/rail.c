@@ -2,10 +2,13 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/host.h"
 #include "base/log.h"
 #include "rail/discovery.h"
 
 #define ROUTED_HOP_LIMIT 64
+/* For rails that are down, in case no event tells of their return. */
+#define REVIEW_INTERVAL_NS BRAID_SECOND
 
 static bool matches(const struct braid_rail_pattern *pattern, const struct braid_rail *rail,
 		    const char *device)
@@ -33,6 +36,11 @@ bool braid_discovery_allows(struct braid_discovery *discovery, const struct brai
 	return !settings->rail_count || is_listed != settings->rails_are_excluded;
 }
 
+static unsigned order_of(const struct braid_rail *rail)
+{
+	return (!rail->is_up << 8 | rail->rank) * BRAID_DISTANCES + rail->distance;
+}
+
 /* Insertion keeps rails of one rank in the order they were found. */
 static void sort(struct braid_rails *rails)
 {
@@ -40,7 +48,7 @@ static void sort(struct braid_rails *rails)
 		struct braid_rail rail = rails->rails[i];
 		unsigned at = i;
 
-		for (; at && rails->rails[at - 1].rank > rail.rank; at--)
+		for (; at && order_of(&rails->rails[at - 1]) > order_of(&rail); at--)
 			rails->rails[at] = rails->rails[at - 1];
 		rails->rails[at] = rail;
 	}
@@ -51,10 +59,11 @@ void braid_discovery_add(struct braid_discovery *discovery, const struct braid_r
 	struct braid_rails *rails = discovery->rails;
 
 	if (rails->count == BRAID_RAIL_MAX) {
-		bool is_better = rail->rank < rails->rails[rails->count - 1].rank;
+		bool is_better = order_of(rail) < order_of(&rails->rails[rails->count - 1]);
 
-		braid_warn("more than %d rails: leaving out %s\n", BRAID_RAIL_MAX,
-			   is_better ? rails->rails[rails->count - 1].name : rail->name);
+		if (rail->is_up && (!is_better || rails->rails[rails->count - 1].is_up))
+			braid_warn("more than %d rails: leaving out %s\n", BRAID_RAIL_MAX,
+				   is_better ? rails->rails[rails->count - 1].name : rail->name);
 		if (!is_better)
 			return;
 		rails->count--;
@@ -63,44 +72,128 @@ void braid_discovery_add(struct braid_discovery *discovery, const struct braid_r
 	sort(rails);
 }
 
-void braid_rails_open(struct braid_rails *rails, const struct braid_settings *settings)
+static void list_interfaces(struct braid_discovery *discovery)
 {
-	struct braid_discovery discovery = {.rails = rails, .settings = settings};
+	if (!getifaddrs(&discovery->interfaces))
+		return;
+	braid_warn("cannot list IP interfaces: %s\n", strerror(errno));
+	discovery->interfaces = NULL;
+}
+
+/* Ranks on a node start at different ones of their nearest rails. */
+static void spread(struct braid_rails *rails, unsigned local_rank)
+{
+	unsigned count = 0;
+
+	while (count < rails->count && order_of(&rails->rails[count]) == order_of(rails->rails))
+		count++;
+	for (unsigned turns = count ? local_rank % count : 0; turns; turns--) {
+		struct braid_rail first = rails->rails[0];
+
+		memmove(rails->rails, rails->rails + 1, (count - 1) * sizeof(first));
+		rails->rails[count - 1] = first;
+	}
+}
+
+void braid_rails_open(struct braid_rails *rails, const struct braid_settings *settings,
+		      const char *device)
+{
+	struct braid_discovery discovery = {.rails = rails, .settings = settings, .device = device};
 	char text[INET6_ADDRSTRLEN];
 
 	memset(rails, 0, sizeof(*rails));
+	rails->settings = settings;
 	if (!(settings->links & (BRAID_LINK_UD | BRAID_LINK_UDP)))
 		return;
-	if (getifaddrs(&discovery.interfaces)) {
-		braid_warn("cannot list IP interfaces: %s\n", strerror(errno));
-		discovery.interfaces = NULL;
-	}
+	list_interfaces(&discovery);
 	if (settings->links & BRAID_LINK_UD)
 		braid_discover_ports(&discovery);
-	braid_rank_by_locality(rails);
+	braid_measure_distances(rails);
 	sort(rails);
+	spread(rails, braid_host_local_rank());
 	if (settings->links & BRAID_LINK_UDP)
 		braid_discover_interfaces(&discovery);
 	if (discovery.interfaces)
 		freeifaddrs(discovery.interfaces);
 
 	for (unsigned i = 0; i < settings->rail_count; i++)
-		if (!discovery.pattern_has_matched[i] && !settings->rails_are_excluded)
-			braid_notice("FI_BRAID_RAILS names %s, which matches no rail of this host",
-				     settings->rails[i].text);
+		rails->unmatched_patterns |= (uint32_t)!discovery.pattern_has_matched[i] << i;
 	for (unsigned i = 0; i < rails->count; i++) {
 		struct braid_rail *rail = &rails->rails[i];
 
 		rail->locator.rail = i;
-		braid_info("rail %s: %s, MTU %u\n", rail->name,
-			   braid_ip_format(&rail->locator.ip, text), rail->locator.mtu);
+		rail->service_level = settings->service_level;
+		rail->traffic_class = settings->traffic_class;
+		if (rail->is_up)
+			braid_info("rail %s: %s, MTU %u, distance %u\n", rail->name,
+				   braid_ip_format(&rail->locator.ip, text), rail->locator.mtu,
+				   rail->distance);
 	}
+}
+
+void braid_rails_warn_of_unmatched(const struct braid_rails *rails)
+{
+	const struct braid_settings *settings = rails->settings;
+
+	for (unsigned i = 0; i < settings->rail_count; i++)
+		if (rails->unmatched_patterns >> i & 1 && !settings->rails_are_excluded)
+			braid_notice("FI_BRAID_RAILS names %s, which matches no rail of this host",
+				     settings->rails[i].text);
+}
+
+/* A rail that is down keeps its last address, so that a flap need not change the record. */
+static void examine(struct braid_discovery *discovery, struct braid_rail *rail)
+{
+	struct braid_rail now = *rail;
+
+	rail->problem = rail->nic ? braid_examine_port(discovery, &now)
+				  : braid_examine_interface(discovery, &now);
+	if (rail->problem) {
+		rail->revision += rail->is_up;
+		rail->is_up = false;
+	} else if (!rail->is_up || !braid_locators_are_equal(&now.locator, &rail->locator) ||
+		   now.gid_index != rail->gid_index || now.pkey_index != rail->pkey_index) {
+		*rail = now;
+		rail->problem = NULL;
+		rail->is_up = true;
+		rail->revision++;
+	}
+}
+
+void braid_rails_tend(struct braid_rails *rails, uint64_t now_ns)
+{
+	struct braid_discovery discovery = {.rails = rails, .settings = rails->settings};
+	bool is_due = now_ns >= rails->review_at_ns;
+
+	if (is_due)
+		rails->review_at_ns = now_ns + REVIEW_INTERVAL_NS;
+	for (unsigned i = 0; i < rails->nic_count; i++)
+		braid_nic_read_events(&rails->nics[i]);
+	for (unsigned i = 0; i < rails->count; i++) {
+		struct braid_rail *rail = &rails->rails[i];
+
+		if (!(rail->nic && rail->nic->has_port_news) && (rail->is_up || !is_due))
+			continue;
+		if (!discovery.interfaces)
+			list_interfaces(&discovery);
+		examine(&discovery, rail);
+	}
+	for (unsigned i = 0; i < rails->nic_count; i++)
+		rails->nics[i].has_port_news = false;
+	if (discovery.interfaces)
+		freeifaddrs(discovery.interfaces);
 }
 
 void braid_rails_close(struct braid_rails *rails)
 {
 	for (unsigned i = 0; i < rails->nic_count; i++)
 		braid_nic_close(&rails->nics[i]);
+}
+
+bool braid_locators_are_equal(const struct braid_locator *a, const struct braid_locator *b)
+{
+	return !memcmp(&a->ip, &b->ip, sizeof(a->ip)) && a->port == b->port && a->mtu == b->mtu &&
+	       a->lid == b->lid && a->kind == b->kind && a->needs_grh == b->needs_grh;
 }
 
 bool braid_rail_can_address(const struct braid_rail *rail, const struct braid_locator *remote)
@@ -123,12 +216,14 @@ bool braid_rail_shares_subnet(const struct braid_rail *rail, const struct braid_
 struct ibv_ah_attr braid_rail_path_to(const struct braid_rail *rail,
 				      const struct braid_locator *remote)
 {
-	struct ibv_ah_attr path = {.dlid = remote->lid, .port_num = rail->port_number};
+	struct ibv_ah_attr path = {
+		.dlid = remote->lid, .sl = rail->service_level, .port_num = rail->port_number};
 
 	if (rail->locator.needs_grh || remote->needs_grh ||
 	    !braid_rail_shares_subnet(rail, remote)) {
 		path.is_global = 1;
 		path.grh.sgid_index = rail->gid_index;
+		path.grh.traffic_class = rail->traffic_class;
 		path.grh.hop_limit = ROUTED_HOP_LIMIT;
 		memcpy(path.grh.dgid.raw, &remote->ip, sizeof(remote->ip));
 	}

@@ -14,6 +14,7 @@
 #define BRAID_NIC_MAX 12 /* leaves room for UDP rails */
 /* Every rail carries datagrams of this size; a hello needs it. */
 #define BRAID_MTU_MIN 512
+#define BRAID_DISTANCES 256
 
 enum braid_rail_kind {
 	BRAID_RAIL_UDP,
@@ -39,6 +40,8 @@ struct braid_nic {
 	struct ibv_device_attr limits;
 	unsigned index;
 	const char *name;
+	bool has_port_news;
+	uint64_t registration_count; /* of the application's memory */
 };
 
 struct braid_rail {
@@ -46,13 +49,21 @@ struct braid_rail {
 	char interface[IF_NAMESIZE];
 	struct braid_locator locator; /* with no port */
 	unsigned subnet_bits;
-	unsigned rank; /* lower is better */
+	uint8_t rank;	  /* lower is better */
+	uint8_t distance; /* from this process's CPUs */
+	uint8_t service_level, traffic_class;
+	bool is_up;
+	const char *problem; /* while it is down */
+	unsigned revision;   /* goes up with each change */
+	/* Set if another interface is on its subnet, and routing alone would use one for both. */
+	unsigned forced_interface;
 
 	struct braid_nic *nic; /* NULL for UDP */
 	uint8_t port_number;
 	uint8_t gid_index;
 	uint16_t pkey_index;
 	uint32_t transfer_max;
+	uint64_t bits_per_second;
 };
 
 struct braid_rails {
@@ -61,15 +72,23 @@ struct braid_rails {
 	struct braid_nic nics[BRAID_NIC_MAX];
 	/* Why RDMA ports that the settings allow cannot be used; empty if there is no such port. */
 	char rejections[256];
+	const struct braid_settings *settings;
+	uint32_t unmatched_patterns; /* a bit for each item of FI_BRAID_RAILS */
+	uint64_t review_at_ns;
 };
 
-/* Finding no rail is not an error. */
-void braid_rails_open(struct braid_rails *rails, const struct braid_settings *settings);
+/* Finding no rail is not an error. `device`, if not NULL, is the only NIC to use. */
+void braid_rails_open(struct braid_rails *rails, const struct braid_settings *settings,
+		      const char *device);
+void braid_rails_warn_of_unmatched(const struct braid_rails *rails);
+/* Finds rails that have gone down, come up or changed. A system call for each NIC. */
+void braid_rails_tend(struct braid_rails *rails, uint64_t now_ns);
 void braid_rails_close(struct braid_rails *rails);
 
 /* The first address of this host that others may reach, or else its loopback address. */
 struct braid_ip braid_interface_main_ip(bool is_v4);
 
+bool braid_locators_are_equal(const struct braid_locator *a, const struct braid_locator *b);
 /* Whether the two speak the same protocol, and whether they need no router between them. */
 bool braid_rail_can_address(const struct braid_rail *rail, const struct braid_locator *remote);
 bool braid_rail_shares_subnet(const struct braid_rail *rail, const struct braid_locator *remote);

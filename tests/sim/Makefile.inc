@@ -29,6 +29,7 @@ sim_sources = \
 	tests/sim/model/sockets.h \
 	tests/sim/model/ticker.c \
 	tests/sim/model/ticker.h \
+	tests/sim/model/watch.c \
 	tests/sim/verbs/completion.c \
 	tests/sim/verbs/control.h \
 	tests/sim/verbs/device.c \

@@ -35,6 +35,11 @@ void braid_host_name(char *name, size_t size)
 	snprintf(name, size, "%s", sim_self()->host->name);
 }
 
+unsigned braid_host_local_rank(void)
+{
+	return 0;
+}
+
 void braid_host_yield(void)
 {
 	if (sim_in_coroutine())

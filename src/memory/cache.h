@@ -1,0 +1,60 @@
+/*
+ * The registrations of a domain's application memory. A buffer is served from the pool that its
+ * descriptor names, from the cache, or by a registration for one transfer. Callers hold the
+ * domain's lock.
+ */
+#ifndef BRAID_MEMORY_CACHE_H
+#define BRAID_MEMORY_CACHE_H
+
+#include "base/list.h"
+#include "base/map.h"
+#include "memory/region.h"
+
+struct braid_cache {
+	struct braid_list entries; /* most recently used first */
+	size_t bytes, count, byte_limit;
+	uint64_t cursor;	/* among the watch's changes */
+	struct braid_map pools; /* by descriptor */
+};
+
+/* A region that outlives its place in the cache, or its pool, while transfers use it. */
+struct braid_entry {
+	struct braid_list link;
+	struct braid_region region;
+	struct braid_cache *cache;
+	unsigned users;
+	bool is_stable; /* a pool whose pages the application has promised to keep */
+	bool is_closed; /* a pool that must not be registered again */
+};
+
+void braid_cache_open(struct braid_cache *cache, uint64_t byte_limit, unsigned nic_count);
+/* Lets go of memory that the application has freed. */
+void braid_cache_tend(struct braid_cache *cache);
+void braid_cache_close(struct braid_cache *cache);
+
+/* The application's own registration. The result is its descriptor; NULL if memory is short. */
+struct braid_entry *braid_cache_add_pool(struct braid_cache *cache, struct iovec range, int access,
+					 bool is_stable);
+/* On return no NIC can reach it. */
+void braid_cache_remove_pool(struct braid_entry *pool);
+
+/* NULL if the NIC refuses, even after the cache has given back what it can. */
+struct ibv_mr *braid_entry_on(struct braid_entry *entry, struct braid_nic *nic);
+
+/* The first bytes of an application's buffer, held for one transfer: an entry for each run. */
+struct braid_pinning {
+	unsigned count;
+	struct braid_entry *entries[BRAID_IOV_LIMIT];
+	size_t lengths[BRAID_IOV_LIMIT];
+};
+
+/* NULL if memory is short. */
+struct braid_pinning *braid_pin(struct braid_cache *cache, const struct braid_buffer *buffer,
+				size_t length, int access);
+/* The registration that covers the byte at `offset`, and the rest of its run. */
+struct ibv_mr *braid_pinning_on(struct braid_pinning *pinning, size_t offset,
+				struct braid_nic *nic);
+/* Accepts NULL. */
+void braid_unpin(struct braid_pinning *pinning);
+
+#endif

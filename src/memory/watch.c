@@ -1,0 +1,170 @@
+/*
+ * The watch, by userfaultfd. Ranges are registered for write protection and never protected, so the
+ * kernel reports unmaps, remaps and discards, but no faults.
+ *
+ * A thread that changes watched memory sleeps until the monitor has read the event. The monitor
+ * therefore takes no lock, allocates nothing, and runs until the process ends.
+ */
+#include "memory/watch.h"
+
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/host.h"
+#include "base/log.h"
+
+#define HISTORY 1024
+#define EVENTS (UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP)
+
+static struct {
+	atomic_int file; /* -1 if there is no watch */
+	atomic_bool is_reading;
+	_Atomic uint64_t count;
+	struct {
+		atomic_uintptr_t start, end;
+	} changes[HISTORY];
+} watch = {.file = -1};
+
+static void list_change(const struct uffd_msg *event)
+{
+	bool is_remap = event->event == UFFD_EVENT_REMAP;
+	uint64_t count = watch.count;
+
+	watch.changes[count % HISTORY].start =
+		is_remap ? event->arg.remap.from : event->arg.remove.start;
+	watch.changes[count % HISTORY].end =
+		is_remap ? event->arg.remap.from + event->arg.remap.len : event->arg.remove.end;
+	watch.count = count + 1;
+}
+
+static void *monitor(void *argument BRAID_UNUSED)
+{
+	struct pollfd events = {.fd = watch.file, .events = POLLIN};
+	struct uffd_msg event;
+
+	/* Ends only if the application closes our descriptor, which also ends the watching. */
+	while (poll(&events, 1, -1) < 0 || !(events.revents & ~POLLIN)) {
+		/* Reading lets the thread that made the change go on, before we have listed it. */
+		watch.is_reading = true;
+		if (read(events.fd, &event, sizeof(event)) == sizeof(event))
+			list_change(&event);
+		watch.is_reading = false;
+	}
+	watch.file = -1;
+	return NULL;
+}
+
+/* A child has no monitor, and the descriptor speaks of its parent's memory. */
+static void forget_in_child(void)
+{
+	if (watch.file >= 0)
+		close(watch.file);
+	watch.file = -1;
+	watch.is_reading = false;
+}
+
+static void start(void)
+{
+	struct uffdio_api api = {.api = UFFD_API,
+				 .features = EVENTS | UFFD_FEATURE_PAGEFAULT_FLAG_WP};
+	int file = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
+	pthread_t thread;
+
+	if (file >= 0 && !ioctl(file, UFFDIO_API, &api) &&
+	    !pthread_atfork(NULL, NULL, forget_in_child)) {
+		watch.file = file;
+		if (braid_host_start_thread(&thread, "braid-watch", monitor, NULL)) {
+			pthread_detach(thread);
+			return;
+		}
+	}
+	braid_info("registrations are not cached: userfaultfd is not usable (%s)\n",
+		   strerror(errno));
+	watch.file = -1;
+	if (file >= 0)
+		close(file);
+}
+
+/*
+ * Widens a range to whole mappings. Watching part of one would split it, and mremap refuses a split
+ * mapping. False unless all are private, anonymous and writable: a file can shrink with no event.
+ */
+static bool widen(struct braid_change *range)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	uintptr_t covered = range->start, start, end;
+	size_t capacity = 0;
+	char *line = NULL;
+
+	while (maps && covered < range->end && getline(&line, &capacity, maps) > 0) {
+		char *rest;
+
+		start = strtoull(line, &rest, 16);
+		end = strtoull(rest + 1, &rest, 16);
+		if (end <= covered)
+			continue;
+		if (start > covered || strncmp(rest, " rw", 3) != 0 ||
+		    !strstr(rest, "p 00000000 00:00 0 "))
+			break;
+		range->start = braid_min(range->start, start);
+		covered = end;
+	}
+	free(line);
+	if (maps)
+		fclose(maps);
+
+	bool is_covered = covered >= range->end;
+	range->end = covered;
+	return is_covered;
+}
+
+bool braid_watch_range(struct iovec range)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	struct braid_change whole = {(uintptr_t)range.iov_base,
+				     (uintptr_t)range.iov_base + range.iov_len};
+
+	pthread_once(&once, start);
+	if (watch.file < 0 || !widen(&whole))
+		return false;
+
+	struct uffdio_register request = {
+		{whole.start, whole.end - whole.start}, UFFDIO_REGISTER_MODE_WP, 0};
+	return !ioctl(watch.file, UFFDIO_REGISTER, &request);
+}
+
+/* Another thread can map an address anew before its unmap is read. The kernel then refuses this. */
+bool braid_watch_is_current(const void *address)
+{
+	uintptr_t page_size = getpagesize();
+	struct uffdio_writeprotect request = {{(uintptr_t)address & ~(page_size - 1), page_size},
+					      UFFDIO_WRITEPROTECT_MODE_DONTWAKE};
+
+	return !ioctl(watch.file, UFFDIO_WRITEPROTECT, &request);
+}
+
+bool braid_watch_next_change(uint64_t *cursor, struct braid_change *change)
+{
+	/* Ends: the monitor's read does not block. */
+	while (watch.is_reading)
+		braid_host_yield();
+	if (*cursor == watch.count)
+		return false;
+	*change = (struct braid_change){watch.changes[*cursor % HISTORY].start,
+					watch.changes[*cursor % HISTORY].end};
+
+	uint64_t count = watch.count;
+	if (count - (*cursor)++ >= HISTORY) {
+		*change = (struct braid_change){0, UINTPTR_MAX};
+		*cursor = count;
+	}
+	return true;
+}

@@ -1,0 +1,24 @@
+/*
+ * Tells when the pages behind an address may have been replaced, by any thread and any means. One
+ * watch serves the whole process. The simulator links its own version of this interface.
+ */
+#ifndef BRAID_MEMORY_WATCH_H
+#define BRAID_MEMORY_WATCH_H
+
+#include <sys/uio.h>
+
+#include "base/common.h"
+
+struct braid_change {
+	uintptr_t start, end;
+};
+
+/* False if changes to this range could go unseen. */
+bool braid_watch_range(struct iovec range);
+/* False if the address is not watched, or a change somewhere has yet to be listed. A system call.
+ */
+bool braid_watch_is_current(const void *address);
+/* The next change since `cursor`, which starts at 0. One that fell behind gets all of memory. */
+bool braid_watch_next_change(uint64_t *cursor, struct braid_change *change);
+
+#endif
