@@ -164,6 +164,8 @@ void braid_hub_close(struct braid_hub *hub);
 
 /* Finds or makes the channel, and connects to nobody. NULL if memory is short. */
 struct braid_channel *braid_channel_to(struct braid_hub *hub, const struct braid_record *record);
+/* The door is asked again when it is next named, in case its port has a new owner. */
+void braid_hub_forget_door(struct braid_hub *hub, const struct braid_door *door);
 /* The `ended` upcall follows, from a poll. The text goes after the peer's name. */
 void braid_channel_fail(struct braid_channel *channel, const char *format, ...) BRAID_PRINTF(2);
 const char *braid_channel_epitaph(const struct braid_channel *channel);

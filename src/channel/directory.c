@@ -43,6 +43,14 @@ static int list_door(struct braid_channel *channel)
 	return braid_map_put(by_door, key, channel);
 }
 
+void braid_hub_forget_door(struct braid_hub *hub, const struct braid_door *door)
+{
+	const struct braid_channel *channel = look_up(&hub->by_door, braid_door_key(door));
+
+	if (channel && channel->record->id)
+		braid_map_remove(&hub->by_door, braid_door_key(door));
+}
+
 /* Replaces a rank or a door by an address, or any of those by a newer whole record. */
 static int learn(struct braid_channel *channel, const struct braid_record *record)
 {

@@ -19,6 +19,12 @@ static bool has_entry(const struct braid_av *av, fi_addr_t index)
 	return index < av->count && av->addresses[index].bytes[0];
 }
 
+static bool read_entry(const struct braid_av *av, fi_addr_t index, struct braid_record *record)
+{
+	return has_entry(av, index) &&
+	       !braid_record_decode(record, &av->addresses[index], BRAID_ADDRESS_SIZE);
+}
+
 static int make_room(struct braid_av *av)
 {
 	size_t capacity = braid_max(2 * av->capacity, 64);
@@ -33,11 +39,18 @@ static int make_room(struct braid_av *av)
 
 static void erase(struct braid_av *av, fi_addr_t index)
 {
+	struct braid_record record;
+	bool has_door = read_entry(av, index, &record) && record.has_door;
+
 	av->addresses[index] = (struct braid_address){0};
 	av->lowest_gap = braid_min(av->lowest_gap, index);
-	braid_list_each (struct braid_endpoint, endpoint, &av->domain->endpoints, link)
-		if (endpoint->av == av)
-			braid_engine_forget_name(&endpoint->engine, index);
+	braid_list_each (struct braid_endpoint, endpoint, &av->domain->endpoints, link) {
+		if (endpoint->av != av)
+			continue;
+		braid_engine_forget_name(&endpoint->engine, index);
+		if (has_door)
+			braid_hub_forget_door(&endpoint->engine.hub, &record.door);
+	}
 }
 
 int braid_av_store(struct braid_av *av, const struct braid_address *address, fi_addr_t *index)
@@ -77,12 +90,6 @@ static int remove_entries(struct fid_av *fid, fi_addr_t *indices, size_t count, 
 	}
 	braid_lock_stand_down(&av->domain->lock);
 	return error;
-}
-
-static bool read_entry(const struct braid_av *av, fi_addr_t index, struct braid_record *record)
-{
-	return has_entry(av, index) &&
-	       !braid_record_decode(record, &av->addresses[index], BRAID_ADDRESS_SIZE);
 }
 
 static int look_up(struct fid_av *fid, fi_addr_t index, void *address, size_t *size)

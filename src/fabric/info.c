@@ -164,6 +164,9 @@ static int mr_mode_for(uint32_t version, const struct fi_info *hints, uint64_t c
 	/* MPICH and Intel MPI first ask with version 0.0, which is not an old one. */
 	if (version && FI_VERSION_LT(version, FI_VERSION(1, 5)))
 		return FI_MR_BASIC;
+	/* fabtests offers every mode with FI_RMA_EVENT, and then uses its own keys and offsets. */
+	if (caps & FI_RMA_EVENT)
+		offered &= FI_MR_ALLOCATED;
 	return caps & BRAID_ACCESS_CAPS ? offered & BRAID_MR_MODES : 0;
 }
 
