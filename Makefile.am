@@ -61,6 +61,7 @@ check_PROGRAMS =
 check_LTLIBRARIES =
 TESTS =
 
+include tests/unit/Makefile.inc
 include tests/sim/Makefile.inc
 include tests/provider/Makefile.inc
 include mpi-tests/Makefile.inc

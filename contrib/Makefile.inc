@@ -8,6 +8,7 @@ EXTRA_DIST += \
 	contrib/lib/jobs.sh contrib/lib/runtimes.sh contrib/lib/slurm.sh contrib/lib/upstream.sh \
 	contrib/suites/runtimes contrib/suites/srun \
 	contrib/fabtests contrib/fabtests.list \
+	contrib/bench-rails contrib/lib/rails.sh contrib/suites/rails \
 	contrib/guest/boot contrib/guest/init contrib/guest/remote-shell \
 	contrib/lib/build.sh contrib/lib/common.sh contrib/lib/hpccinf.txt contrib/lib/medians.awk \
 	contrib/lib/mpi.sh contrib/lib/network.sh contrib/lib/packages.sh contrib/lib/stats.sh \

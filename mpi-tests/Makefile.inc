@@ -11,7 +11,7 @@ mpi_tests_ring_SOURCES = mpi-tests/ring.c $(mpi_tests_support) \
 mpi_tests_ring_LDADD = $(FABRIC_LIBS)
 
 if HAVE_MPI
-check_PROGRAMS += mpi-tests/verify mpi-tests/speed
+check_PROGRAMS += mpi-tests/verify mpi-tests/speed mpi-tests/endure
 endif
 
 mpi_tests_verify_SOURCES = mpi-tests/verify.c $(mpi_tests_support) \
@@ -35,6 +35,10 @@ mpi_tests_verify_SOURCES = mpi-tests/verify.c $(mpi_tests_support) \
 	mpi-tests/cases/unattended.c
 mpi_tests_verify_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 mpi_tests_verify_LDADD = $(MPI_LIBS)
+
+mpi_tests_endure_SOURCES = mpi-tests/endure.c $(mpi_tests_support)
+mpi_tests_endure_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+mpi_tests_endure_LDADD = $(MPI_LIBS)
 
 mpi_tests_speed_SOURCES = mpi-tests/speed.c
 mpi_tests_speed_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)

@@ -9,6 +9,8 @@
 
 #define IPV4_UDP_HEADERS 28
 #define IPV6_UDP_HEADERS 48
+/* IFF_LOWER_UP, which libc lacks. IFF_RUNNING follows it by up to a second. */
+#define HAS_CARRIER 0x10000
 #define NOT_RUNNING "the interface is not running"
 
 static bool address_of(const struct ifaddrs *interface, struct braid_ip *ip)
@@ -24,7 +26,7 @@ static bool has_useful_address(const struct ifaddrs *interface, struct braid_ip 
 
 static bool is_running(const struct ifaddrs *interface)
 {
-	return (interface->ifa_flags & (IFF_UP | IFF_RUNNING)) == (IFF_UP | IFF_RUNNING);
+	return interface->ifa_flags & IFF_UP && interface->ifa_flags & (IFF_RUNNING | HAS_CARRIER);
 }
 
 unsigned braid_interface_subnet_bits(const struct ifaddrs *interfaces, const struct braid_ip *ip)

@@ -36,6 +36,7 @@ provider_traffic_sources = $(provider_test_support) \
 	tests/provider/traffic/multi_receive.c \
 	tests/provider/traffic/peek.c \
 	tests/provider/traffic/protection.c \
+	tests/provider/traffic/registrations.c \
 	tests/provider/traffic/rma.c \
 	tests/provider/traffic/sizes.c \
 	tests/provider/traffic/sources.c \

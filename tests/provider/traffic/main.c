@@ -7,7 +7,8 @@
 extern const struct tap_test call_tests[], size_tests[], matching_tests[], peek_tests[],
 	completion_queue_tests[], completion_level_tests[], close_tests[], liveness_tests[],
 	thread_tests[], rma_tests[], protection_tests[], atomic_tests[], contention_tests[],
-	counter_tests[], multi_receive_tests[], source_tests[], door_tests[], wait_tests[];
+	counter_tests[], multi_receive_tests[], source_tests[], door_tests[], wait_tests[],
+	registration_tests[];
 
 int main(int argc, char **argv)
 {
@@ -30,6 +31,7 @@ int main(int argc, char **argv)
 		source_tests,
 		door_tests,
 		wait_tests,
+		registration_tests,
 	};
 	const char *dash = strrchr(program_invocation_short_name, '-');
 

@@ -1,0 +1,214 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# Cuts, repairs and shapes the two rails between hosts n1 and n2, under a running job. The hosts are
+# the lab's, or two network namespaces with the same interfaces. Rail 1 is eth1, and rail 2 eth2.
+
+has_devices=true
+
+# For a script that has entered its private network. Later jobs run on the two namespaces.
+start_namespaces() {
+	local host plane planes=(192.0.2 198.51.100 198.18.0)
+	for host in n1 n2; do
+		touch "$scratch/$host".{net,uts}
+		unshare --net="$scratch/$host.net" --uts="$scratch/$host.uts" hostname $host
+		defer umount "$scratch/$host".{net,uts}
+	done
+	cat >"$scratch/on" <<-END
+		#!/bin/sh
+		host=\$1
+		shift
+		exec nsenter --net="$scratch/\$host.net" --uts="$scratch/\$host.uts" "\$@"
+	END
+	cat >"$scratch/remote-shell" <<-END
+		#!/bin/sh
+		host=\$1
+		shift
+		exec "$scratch/on" "\$host" sh -c "\$*"
+	END
+	chmod +x "$scratch"/{on,remote-shell}
+	on() { "$scratch/on" "$@"; }
+	for plane in 0 1 2; do
+		on n1 ip link add eth$plane type veth peer name eth$plane netns "$scratch/n2.net"
+		for host in n1 n2; do
+			on $host ip address add "${planes[plane]}.${host#n}/24" dev eth$plane
+			on $host ip link set eth$plane up
+			on $host ip link set lo up
+		done
+	done
+	# Each mpirun daemon takes its namespace for a whole machine, and would bind to its first core.
+	export OMPI_MCA_plm_rsh_agent=$scratch/remote-shell OMPI_MCA_oob_tcp_if_include=eth0 \
+		OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_rtc=^hwloc TMPDIR=$scratch
+	settings+=(-x "FI_BRAID_RAILS=eth1,eth2" -x FI_BRAID_LINKS=udp)
+	job_directory=$scratch lab_is_up=true has_devices=false
+}
+
+# KiB that n2 has received on a rail. Probes add a few each second.
+rail_traffic() {
+	if $has_devices; then
+		echo $((4 * $(on n2 cat "/sys/class/infiniband/rxe$(($1 - 1))/ports/1/hw_counters/rcvd_pkts")))
+	else
+		on n2 cat /proc/net/dev | awk -v "name=eth$1:" '$1 == name { print int($2 / 1024) }'
+	fi
+}
+
+# drop_all HOST RAIL: whatever the host sends there is lost, and nothing tells it so.
+drop_all() {
+	local queue=(pfifo limit 0)
+	! $has_devices || queue=(netem loss 100%)
+	on "$1" tc qdisc replace dev "eth$2" root "${queue[@]}"
+}
+
+cut_kinds=(down silent outward inward moved)
+
+address_on() {
+	local planes=([1]=198.51.100 198.18.0)
+	echo "${planes[$1]}.1/24"
+}
+
+# cut_rail KIND RAIL, as n1 sees it
+cut_rail() {
+	case $1 in
+	down) on n1 ip link set "eth$2" down ;;
+	silent) drop_all n1 "$2" && drop_all n2 "$2" ;;
+	outward) drop_all n1 "$2" ;;
+	inward) drop_all n2 "$2" ;;
+	moved) on n1 ip address delete "$(address_on "$2")" dev "eth$2" ;;
+	esac
+}
+
+# Mends any cut, and removes any shaping. A GID that comes back takes another slot.
+repair_rail() {
+	on n1 sh -c "ip link set eth$1 up; ip address replace $(address_on "$1") dev eth$1
+		tc qdisc delete dev eth$1 root 2>/dev/null || :"
+	on n2 sh -c "tc qdisc delete dev eth$1 root 2>/dev/null || :"
+}
+
+# shape_rail RAIL MEGABITS
+shape_rail() {
+	local host
+	for host in n1 n2; do
+		on $host tc qdisc replace dev "eth$1" root tbf rate "$2mbit" burst 72k latency 300ms
+	done
+}
+
+endure_ends() {
+	touch "$job_directory/stop"
+	repair_rail 1
+	repair_rail 2
+	wait
+}
+
+# Starts mpi-tests/endure. The calling test ends it with stop_enduring.
+start_enduring() {
+	rm -f "$job_directory"/{step,stop}
+	trap endure_ends EXIT
+	runtime=openmpi4-rdma launch 2 "$build/mpi-tests/endure" &
+	endurer=$!
+	await_step "at the start"
+}
+
+step_has_passed() {
+	[[ ! -e $job_directory/step ]] || ! kill -0 $endurer 2>/dev/null
+}
+
+await_step() {
+	touch "$job_directory/step"
+	await 90 step_has_passed || fail "the job made no progress $1"
+	kill -0 $endurer 2>/dev/null || fail "the job ended $1"
+}
+
+# Bulk data, and not just probes, must cross the rail within one step.
+carries_bulk() {
+	local before
+	before=$(rail_traffic "$1")
+	await_step "while rail $1 was watched"
+	(($(rail_traffic "$1") - before > 700))
+}
+
+expect_in_use() {
+	await 60 carries_bulk "$1" || fail "rail $1 is not used $2"
+}
+
+stop_enduring() {
+	touch "$job_directory/stop"
+	wait $endurer || fail "exit status $?"
+	grep -q '^passed [0-9]* rounds' "$scratch/out" || fail "the job did not pass"
+}
+
+expect_line() {
+	grep -qE "braid: .*$1" "$scratch/err" || fail "no line says: $1"
+}
+
+rail_name() {
+	if $has_devices; then echo "rxe$(($1 - 1))"; else echo "eth$1"; fi
+}
+
+survives_each_cut() {
+	local rail kind
+	start_enduring
+	for rail in 1 2; do
+		expect_in_use $rail "at the start"
+		for kind in "${cut_kinds[@]}"; do
+			cut_rail "$kind" $rail
+			await_step "after a cut ($kind) of rail $rail"
+			repair_rail $rail
+			expect_in_use $rail "after a cut ($kind) was repaired"
+		done
+	done
+	stop_enduring
+	for rail in 1 2; do
+		expect_line "rail $(rail_name $rail) of n[12] no longer reaches rank"
+		expect_line "rail $(rail_name $rail) of n[12] reaches rank .* again"
+	done
+	$has_devices || return 0
+	expect_line "rail rxe0 of n1 is down"
+	expect_line "rail rxe0 of n1 is up"
+	expect_count "bytes put by RDMA write" "$(stats_sum written_bytes rc)" -gt 0
+}
+
+# survives_dead_start KIND RAIL
+survives_dead_start() {
+	cut_rail "$1" "$2"
+	start_enduring
+	repair_rail "$2"
+	expect_in_use "$2" "after it was repaired"
+	stop_enduring
+}
+
+falls_back_to_udp() {
+	start_enduring
+	cut_rail down 1
+	cut_rail silent 2
+	await_step "with no RDMA rail"
+	repair_rail 2
+	expect_in_use 2 "after it was repaired"
+	stop_enduring
+	expect_line "uses UDP, not RDMA"
+	expect_count "bytes over UDP" "$(stats_sum bytes udp)" -gt 1000000
+}
+
+waits_for_a_path() {
+	start_enduring
+	cut_rail silent 1
+	cut_rail silent 2
+	touch "$job_directory/step"
+	sleep 3
+	[[ -e $job_directory/step ]] || fail "the job went on with no path"
+	repair_rail 2
+	await_step "after a path returned"
+	stop_enduring
+}
+
+keeps_the_log_short() {
+	local flaps
+	start_enduring
+	for ((flaps = 0; flaps < $1; flaps++)); do
+		cut_rail down 1
+		await_step "after $flaps flaps"
+		repair_rail 1
+		expect_in_use 1 "after $flaps flaps"
+	done
+	stop_enduring
+	expect_line "it is flapping"
+	# Each of a rank's two endpoints prints ten lines, and then one a minute.
+	expect_count "lines about the rail" "$(grep -c 'braid: rail .* of n1 ' "$scratch/err")" -le 30
+}
