@@ -138,6 +138,7 @@ struct braid_hub {
 
 	struct braid_shm shm;
 	struct braid_record self;
+	uint8_t first_revision; /* of the record that was published */
 	size_t introduction_size;
 	uint8_t introduction[BRAID_RECORD_SIZE_MAX];
 };

@@ -114,6 +114,7 @@ static void publish(struct braid_hub *hub)
 		}
 	}
 	encode_record(hub);
+	hub->first_revision = self->revision;
 	if (self->job && braid_pmix_put(self->index, hub->introduction, hub->introduction_size))
 		braid_notice("PMIx refused the record of rank %u: peers cannot find it by rank",
 			     self->rank);

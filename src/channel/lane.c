@@ -19,6 +19,7 @@ void braid_lanes_init(struct braid_remote *remote)
 {
 	init_lane(remote, &remote->first_lane);
 	remote->primary = &remote->first_lane;
+	remote->search.told_revision = remote->search.round_revision = remote->hub->first_revision;
 	remote->search.best_heard = remote->first_lane.path.pair;
 }
 

@@ -137,6 +137,8 @@ struct braid_search {
 	uint16_t round, next_candidate;
 	uint16_t rails_tried;
 	uint8_t backoff;
+	uint8_t told_revision,
+		round_revision;	      /* of our record: that the peer has, and in this round */
 	struct braid_pair best_heard; /* since the silence began, among pairs with no live lane */
 	bool is_urgent;		      /* a lane with work has fallen silent */
 	bool was_answered;	      /* in this round */

@@ -76,6 +76,12 @@ static bool is_wanted(const struct braid_remote *remote, struct braid_pair pair)
 		!shares_a_rail(remote, pair));
 }
 
+/* If both ends have gained a rail, neither knows of a pair to try until it is told. */
+static bool has_news(const struct braid_remote *remote)
+{
+	return remote->search.told_revision != remote->hub->self.revision;
+}
+
 static void hasten(struct braid_remote *remote)
 {
 	struct braid_search *search = &remote->search;
@@ -89,7 +95,7 @@ void braid_search_review(struct braid_remote *remote)
 	struct braid_pair pairs[BRAID_PAIR_MAX];
 	unsigned count = braid_pairs_list(remote, pairs);
 
-	remote->search.has_wanted = false;
+	remote->search.has_wanted = has_news(remote);
 	for (unsigned i = 0; i < count; i++)
 		remote->search.has_wanted |= is_wanted(remote, pairs[i]);
 	hasten(remote);
@@ -115,6 +121,10 @@ static bool greet_all(struct braid_remote *remote)
 		struct braid_pair pair = pairs[(first + i) % count];
 		const struct braid_lane *lane = braid_lane_find(remote, pair.rail, pair.peer_rail);
 
+		if (lane == remote->primary && braid_lane_is_live(lane) && has_news(remote)) {
+			greet_pair(remote, pair);
+			continue;
+		}
 		if (!search->is_urgent && !is_wanted(remote, pair))
 			continue;
 		awaits_repair |= lane && lane->health.is_proven;
@@ -181,6 +191,7 @@ static void start_round(struct braid_remote *remote)
 	search->was_answered = false;
 	search->greeted_at_ns = 0;
 	search->round++;
+	search->round_revision = remote->hub->self.revision;
 
 	uint64_t interval_ns = ROUND_NS << search->backoff;
 	if (greet_all(remote) || search->is_urgent)
@@ -277,6 +288,10 @@ static void take_reply(struct braid_remote *remote, struct braid_pair pair, uint
 	if (search->is_urgent && round == search->round) {
 		search->was_answered = true;
 		hasten(remote);
+	}
+	if (round == search->round && search->told_revision != search->round_revision) {
+		search->told_revision = search->round_revision;
+		braid_search_review(remote);
 	}
 	if (lane && braid_lane_is_live(lane)) {
 		hear_live_lane(lane);
