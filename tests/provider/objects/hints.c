@@ -76,6 +76,14 @@ static void every_answer_has_a_source_address(void)
 	CHECK(hinted->src_addr && hinted->src_addrlen && !hinted->dest_addr);
 }
 
+/* fabtests' fi_multi_mr offers every mode, and then names memory by offset and its own keys. */
+static void rma_events_leave_keys_to_the_application(void)
+{
+	node_options.with_caps = FI_RMA | FI_RMA_EVENT;
+	node_options.mr_mode = MPI_MR_MODE;
+	CHECK_EQ(answer(API_VERSION, usual_hints())->domain_attr->mr_mode, FI_MR_ALLOCATED);
+}
+
 static void empty_hints(void)
 {
 	struct fi_info *info = answer(API_VERSION, fi_allocinfo());
@@ -221,6 +229,7 @@ static void other_names_are_refused(void)
 const struct tap_test hint_tests[] = {
 	TAP_TEST(no_hints),
 	TAP_TEST(every_answer_has_a_source_address),
+	TAP_TEST(rma_events_leave_keys_to_the_application),
 	TAP_TEST(empty_hints),
 	TAP_TEST(hints_without_attributes),
 	TAP_TEST(an_answer_serves_as_hints),
