@@ -10,6 +10,10 @@ mpi_tests_ring_SOURCES = mpi-tests/ring.c $(mpi_tests_support) \
 	mpi-tests/support/endpoint.c mpi-tests/support/endpoint.h
 mpi_tests_ring_LDADD = $(FABRIC_LIBS)
 
+check_PROGRAMS += mpi-tests/cost
+mpi_tests_cost_SOURCES = mpi-tests/cost.c
+mpi_tests_cost_LDADD = $(FABRIC_LIBS)
+
 if HAVE_MPI
 check_PROGRAMS += mpi-tests/verify mpi-tests/speed mpi-tests/endure
 endif

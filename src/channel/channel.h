@@ -63,6 +63,7 @@ struct braid_transfer {
 	size_t started;
 	unsigned chunk_count; /* under way */
 	bool has_failed;
+	struct braid_shm_pull on_node;
 
 	struct braid_source remote;
 };
@@ -109,7 +110,7 @@ struct braid_hub {
 	struct braid_list hot;	  /* carriers to poll every time */
 	struct braid_list ready;  /* remotes with something to send */
 	struct braid_list ending; /* channels */
-	unsigned polls_until_clock;
+	unsigned polls_until_clock, poll_count;
 	struct braid_hub_upcalls upcalls;
 	struct braid_map by_id, by_rank, by_door;
 	struct braid_pool frame_pools[BRAID_FRAME_POOLS], chunk_pool;
@@ -179,6 +180,7 @@ static inline bool braid_channel_has_ended(const struct braid_channel *channel)
 void *braid_channel_reserve_slowly(struct braid_channel *channel, size_t *size, size_t least);
 void braid_remote_commit(struct braid_remote *remote, size_t size);
 void braid_remote_transmit(struct braid_remote *remote);
+void braid_remote_send(struct braid_remote *remote, size_t size, bool poll_follows);
 
 /*
  * Space, 8-byte aligned, for a frame of `*size` bytes, or of fewer if it says so, but of at least
@@ -190,6 +192,11 @@ BRAID_INLINE void *braid_channel_reserve(struct braid_channel *channel, size_t *
 	if (channel->shm_outlet)
 		return braid_shm_reserve(channel->shm_outlet, size, least);
 	return braid_channel_reserve_slowly(channel, size, least);
+}
+
+BRAID_INLINE void *braid_channel_reserve_whole(struct braid_channel *channel, size_t size)
+{
+	return braid_channel_reserve(channel, &(size_t){size}, size);
 }
 
 /* Must follow each reservation. The frame may wait for a flush. */
@@ -205,6 +212,15 @@ BRAID_INLINE void braid_channel_flush(struct braid_channel *channel)
 {
 	if (channel->network_outlet)
 		braid_remote_transmit(channel->network_outlet);
+}
+
+/* Commits and flushes. In a long burst a frame may wait for others, if a poll is sure to follow. */
+BRAID_INLINE void braid_channel_send(struct braid_channel *channel, size_t size, bool poll_follows)
+{
+	if (channel->shm_outlet)
+		braid_shm_commit(channel->shm_outlet, size);
+	else
+		braid_remote_send(channel->network_outlet, size, poll_follows);
 }
 
 /*

@@ -4,6 +4,8 @@
 #define FIRST_PEER_WINDOW 8
 /* Frames that may wait for a window. Beyond that the layer above keeps its data where it is. */
 #define UNSENT_MAX BRAID_BATCH_MAX
+/* A burst of UDP sends starts with this many single datagrams, and goes on in batches as large. */
+#define BURST_BATCH 8
 #define POOL_KEEP_BYTES BRAID_MIB
 
 static const size_t body_capacities[BRAID_FRAME_POOLS] = {120, 1500, BRAID_FRAME_MAX};
@@ -330,4 +332,18 @@ void braid_remote_transmit(struct braid_remote *remote)
 			return;
 		}
 	}
+}
+
+void braid_remote_send(struct braid_remote *remote, size_t size, bool poll_follows)
+{
+	struct braid_outbound *out = &remote->out;
+
+	queue(remote, out->reserved, size);
+	out->burst_length = out->burst_poll == remote->hub->poll_count ? out->burst_length + 1 : 1;
+	out->burst_poll = remote->hub->poll_count;
+	if (out->burst_length > BURST_BATCH && out->burst_length % BURST_BATCH && poll_follows &&
+	    !braid_pair_is_rdma(remote->primary->path.pair))
+		braid_remote_make_ready(remote);
+	else
+		braid_remote_transmit(remote);
 }

@@ -123,6 +123,7 @@ unsigned braid_hub_poll(struct braid_hub *hub)
 {
 	unsigned events = braid_shm_poll(&hub->shm);
 
+	hub->poll_count++;
 	braid_list_each (struct braid_carrier, carrier, &hub->hot, hot_link)
 		events += poll_carrier(hub, carrier);
 	if (unlikely(!--hub->polls_until_clock))

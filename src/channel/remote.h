@@ -39,6 +39,7 @@ struct braid_outbound {
 	uint32_t acked, sent, queued;
 	uint32_t lost_count;
 	uint32_t peer_window;
+	uint32_t burst_length, burst_poll; /* frames sent since that poll of the hub */
 };
 
 struct braid_inbound {

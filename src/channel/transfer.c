@@ -93,17 +93,26 @@ bool braid_channel_expose_pool(struct braid_channel *channel, struct braid_entry
 	return buffer.length && add_keys(channel, &pool, source);
 }
 
+static void finish_on_node(struct braid_shm_pull *pull, bool has_succeeded)
+{
+	struct braid_transfer *transfer = container_of(pull, struct braid_transfer, on_node);
+
+	transfer->finish(transfer, has_succeeded);
+}
+
 void braid_channel_transfer(struct braid_channel *channel, struct braid_transfer *transfer)
 {
-	if (!transfer->remote.rail_count)
-		transfer->finish(transfer,
-				 channel->shm && !transfer->is_write &&
-					 braid_shm_pull(channel->shm, &transfer->remote,
-							transfer->local, transfer->length));
-	else if (channel->remote)
+	if (transfer->remote.rail_count && channel->remote) {
 		braid_stripe_start(channel->remote, transfer);
-	else
+	} else if (!transfer->remote.rail_count && channel->shm && !transfer->is_write) {
+		transfer->on_node = (struct braid_shm_pull){.source = &transfer->remote,
+							    .target = transfer->local,
+							    .length = transfer->length,
+							    .finish = finish_on_node};
+		braid_shm_pull(channel->shm, &transfer->on_node);
+	} else {
 		transfer->finish(transfer, false);
+	}
 }
 
 size_t braid_channel_undelivered(const struct braid_channel *channel)

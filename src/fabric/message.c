@@ -1,5 +1,6 @@
 /* fi_msg(3) and fi_tagged(3). Every call comes down to one send or one receive, inlined. */
 #include "fabric/objects.h"
+#include "ops/receive.h"
 
 #define SEND_FLAGS (BRAID_TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_FENCE | FI_MORE)
 #define RECEIVE_FLAGS (BRAID_RX_OP_FLAGS | FI_MORE)
@@ -11,6 +12,15 @@
 #define MANY(segments, count, descriptors) \
 	segments, count, braid_first_descriptor(descriptors, count)
 #define ONE(buffer, length, descriptor) &(struct iovec){(void *)(buffer), length}, 1, descriptor
+
+/* A copy for the slow case, so that the original never needs an address and stays in registers. */
+#define SPILLED(operation) \
+	(&(struct braid_operation){ \
+		(operation).count == 1 ? &(struct iovec){(operation).segments->iov_base, \
+							 (operation).segments->iov_len} \
+				       : (operation).segments, \
+		(operation).count, (operation).descriptor, (operation).tag, (operation).ignore, \
+		(operation).data, (operation).flags, (operation).context})
 
 BRAID_INLINE struct braid_endpoint *endpoint_of(struct fid_ep *fid)
 {
@@ -32,8 +42,8 @@ BRAID_INLINE ssize_t post_send(struct fid_ep *fid, fi_addr_t address,
 	braid_lock(&endpoint->domain->lock);
 
 	ssize_t error = braid_find_peer(endpoint, address, &peer);
-	if (likely(!error))
-		error = braid_send(peer, &operation);
+	if (likely(!error) && !braid_send_quickly(peer, &operation))
+		error = braid_send_slowly(peer, SPILLED(operation));
 	braid_unlock(&endpoint->domain->lock);
 	return error;
 }
@@ -55,8 +65,8 @@ BRAID_INLINE ssize_t post_receive(struct fid_ep *fid, fi_addr_t address,
 	if (address != FI_ADDR_UNSPEC && endpoint->caps & FI_DIRECTED_RECV &&
 	    (operation.flags & (FI_PEEK | FI_CLAIM)) != FI_CLAIM)
 		error = braid_find_peer(endpoint, address, &source);
-	if (likely(!error))
-		error = braid_receive(&endpoint->engine, source, &operation);
+	if (likely(!error) && !braid_receive_quickly(&endpoint->engine, source, &operation))
+		error = braid_receive_slowly(&endpoint->engine, source, SPILLED(operation));
 	braid_unlock(&endpoint->domain->lock);
 	return error;
 }

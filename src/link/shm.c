@@ -219,7 +219,8 @@ static void release(struct braid_shm_peer *peer, enum braid_ring_end end)
 		peer->shm->writer_count--;
 	}
 	if (peer->id != peer->shm->id) {
-		unmap(peer->reader.ring, braid_ring_mapping_size(peer->reader.size));
+		if (braid_shm_abandon_help(peer))
+			unmap(peer->reader.ring, braid_ring_mapping_size(peer->reader.size));
 		unmap(peer->segment, sizeof(*peer->segment));
 	}
 	braid_list_remove(&peer->reader.link);
@@ -295,7 +296,10 @@ static void report_departure(struct braid_shm_peer *peer)
 void braid_shm_tend(struct braid_shm *shm)
 {
 	braid_shm_choose_hot_rings(shm);
-	braid_list_each (struct braid_shm_peer, peer, &shm->peers, link)
+	braid_list_each (struct braid_shm_peer, peer, &shm->peers, link) {
+		if (peer->awaiting_help)
+			braid_shm_check_help(peer);
 		if (peer->has_vanished || peer->is_corrupt || end_of(peer) != BRAID_RING_OPEN)
 			report_departure(peer);
+	}
 }

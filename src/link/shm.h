@@ -33,6 +33,16 @@ struct braid_shm_reader {
 	struct braid_list link; /* on the hot list, or its bit's cold list */
 };
 
+/* A copy from a peer's memory. It belongs to the link until `finish` runs. */
+struct braid_shm_pull {
+	const struct braid_source *source;
+	const struct braid_buffer *target;
+	size_t length;
+	/* After a failure the target is undefined. */
+	void (*finish)(struct braid_shm_pull *pull, bool has_succeeded);
+	bool has_failed;
+};
+
 struct braid_shm_peer {
 	struct braid_shm_writer writer;
 	struct braid_shm_reader reader;
@@ -44,6 +54,8 @@ struct braid_shm_peer {
 	uint64_t id;
 	uint64_t proof_address;
 	pid_t process; /* 0 if we cannot read its memory */
+	struct braid_shm_pull *awaiting_help;
+	bool cannot_help;
 	bool has_vanished;
 	bool is_corrupt;
 	struct braid_list link;
@@ -109,9 +121,8 @@ unsigned braid_shm_poll(struct braid_shm *shm);
 /* Asks writers to call the listener, until the next tend. False if a frame is already here. */
 bool braid_shm_doze(struct braid_shm *shm);
 
-/* Copies from the peer's memory. False if that is refused; the target is then undefined. */
-bool braid_shm_pull(struct braid_shm_peer *peer, const struct braid_source *source,
-		    const struct braid_buffer *target, size_t length);
+/* Calls `pull->finish` once, at once or from a later tend. */
+void braid_shm_pull(struct braid_shm_peer *peer, struct braid_shm_pull *pull);
 
 /* Between the files of this link. */
 int braid_shm_attach(struct braid_shm *shm, const struct braid_shm_greeting *greeting,
@@ -120,6 +131,10 @@ void braid_shm_start_reading(struct braid_shm_peer *peer, struct braid_ring *rin
 bool braid_shm_has_frame(const struct braid_shm_reader *reader);
 void braid_shm_choose_hot_rings(struct braid_shm *shm);
 void *braid_shm_reserve_slowly(struct braid_shm_peer *peer, size_t *size, size_t least);
+void braid_shm_help(struct braid_shm *shm);
+void braid_shm_check_help(struct braid_shm_peer *peer);
+/* False if the peer may yet write, and the guard in its ring must stay mapped. */
+bool braid_shm_abandon_help(struct braid_shm_peer *peer);
 void braid_shm_ring_bell(struct braid_shm_peer *peer, uint64_t bell);
 uint16_t braid_shm_commit_chunk(struct braid_shm_peer *peer);
 

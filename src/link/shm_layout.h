@@ -7,12 +7,14 @@
 
 #include <stdatomic.h>
 
-#include "base/common.h"
+#include "link/source.h"
 
 #define BRAID_SHM_VERSION 1
 #define BRAID_SHM_CHUNK_SIZE (32 * BRAID_KIB + 64)
 #define BRAID_SHM_CHUNK_COUNT 64
-#define BRAID_SHM_BELL_BITS 64
+#define BRAID_SHM_BELL_BITS 63
+/* The doorbell's last bit: some ring of the owner's has a copy to share. */
+#define BRAID_SHM_HELP_BELL (1ULL << BRAID_SHM_BELL_BITS)
 #define BRAID_SHM_INTRODUCTION_MAX 512
 /* Processors fetch cache lines in pairs. */
 #define BRAID_SHM_APART _Alignas(2 * BRAID_CACHE_LINE)
@@ -47,6 +49,18 @@ struct braid_ring_cell {
 	char frame[];
 };
 
+/* A copy from the writer's memory to the reader's, in pieces that either of them may claim. */
+struct braid_shared_copy {
+	/* Unclaimed pieces: from the low half's number up to the high half's. */
+	_Atomic uint64_t claims;
+	_Atomic uint32_t helped; /* pieces that the writer has done with */
+	atomic_bool help_has_failed;
+	uint8_t guard; /* written first; the reader makes it unwritable to stop a late copy */
+	uint64_t guard_address; /* in the reader */
+	uint64_t length, piece_size;
+	struct braid_span from[BRAID_IOV_LIMIT], to[BRAID_IOV_LIMIT];
+};
+
 struct braid_ring {
 	/* Bytes that the reader has finished with, since the start. */
 	BRAID_SHM_APART _Atomic uint64_t consumed;
@@ -56,12 +70,13 @@ struct braid_ring {
 	_Atomic uint8_t writer_end;
 	/* A writer that finds this set clears it, and calls the reader's socket. */
 	atomic_bool reader_sleeps;
+	BRAID_SHM_APART struct braid_shared_copy copy;
 	/* A power of two of bytes, and then slack, so that a frame never wraps. */
 	BRAID_SHM_APART char cells[];
 };
 
 _Static_assert(sizeof(struct braid_ring_cell) == 8, "shared layout");
-_Static_assert(sizeof(struct braid_ring) == 256, "shared layout");
+_Static_assert(sizeof(struct braid_ring) == 512, "shared layout");
 _Static_assert(offsetof(struct braid_shm_segment, chunks) == 128, "shared layout");
 _Static_assert(offsetof(struct braid_shm_greeting, introduction) == 32, "shared layout");
 _Static_assert(BRAID_SHM_CHUNK_SIZE <= UINT16_MAX, "a cell holds the size");

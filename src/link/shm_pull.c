@@ -1,9 +1,20 @@
-/* Single copy between processes, by cross-memory attach. */
+/*
+ * Single copy between processes, by cross-memory attach. The receiver copies from the front, and a
+ * sender that is polling copies from the back, so that both of their cores work.
+ */
+#include <sys/mman.h>
+
+#include "base/host.h"
 #include "base/log.h"
 #include "link/shm.h"
 
 /* Well below the 2 GiB that one call can move. */
 #define READ_SIZE_MAX (256 * BRAID_MIB)
+#define SHARED_SIZE_MIN (64 * BRAID_KIB)
+#define PIECE_SIZE_MAX (512 * BRAID_KIB)
+/* Several pieces' time. A helper that takes longer has lost its processor. */
+#define HELP_PATIENCE_NS (300 * BRAID_US)
+#define BACK_STEP (1ULL << 32)
 
 /*
  * The peer's proof is read last, in the same call. It shows that the process id still means that
@@ -39,21 +50,203 @@ static void read_own(const struct braid_buffer *source, const struct braid_buffe
 		braid_buffer_write(target, offset, runs[i].iov_base, runs[i].iov_len);
 }
 
-bool braid_shm_pull(struct braid_shm_peer *peer, const struct braid_source *source,
-		    const struct braid_buffer *target, size_t length)
+static bool read_alone(struct braid_shm_peer *peer, const struct braid_shm_pull *pull,
+		       size_t offset, size_t end)
 {
-	struct braid_buffer remote;
+	struct braid_buffer source;
 
-	braid_source_to_buffer(source, &remote);
-	if (peer->id == peer->shm->id) {
-		read_own(&remote, target, length);
-	} else {
-		for (size_t offset = 0; offset < length; offset += READ_SIZE_MAX)
-			if (!peer->process ||
-			    !read_range(peer, &remote, target, offset,
-					braid_min(READ_SIZE_MAX, length - offset)))
-				return false;
-	}
-	peer->stats->read_bytes += length;
+	braid_source_to_buffer(pull->source, &source);
+	for (; offset < end; offset += READ_SIZE_MAX)
+		if (!peer->process || !read_range(peer, &source, pull->target, offset,
+						  braid_min(READ_SIZE_MAX, end - offset)))
+			return false;
 	return true;
+}
+
+/* Takes the first or the last piece that is left. False if there is none. */
+static bool claim(struct braid_shared_copy *copy, bool takes_last, size_t *offset, size_t *size)
+{
+	/* Pairs with the release in offer_copy. */
+	uint64_t claims = atomic_load_explicit(&copy->claims, memory_order_acquire);
+
+	do {
+		if ((uint32_t)claims >= claims / BACK_STEP)
+			return false;
+	} while (!atomic_compare_exchange_weak(&copy->claims, &claims,
+					       takes_last ? claims - BACK_STEP : claims + 1));
+	*offset = copy->piece_size * (takes_last ? claims / BACK_STEP - 1 : (uint32_t)claims);
+	*size = braid_min(copy->piece_size, copy->length - *offset);
+	return true;
+}
+
+static void spans_to_runs(const struct braid_span *spans, size_t offset, size_t size,
+			  struct iovec *runs, unsigned *count)
+{
+	struct braid_source source = {.span_count = BRAID_IOV_LIMIT};
+	struct braid_buffer buffer;
+
+	memcpy(source.spans, spans, sizeof(source.spans));
+	braid_source_to_buffer(&source, &buffer);
+	*count += braid_buffer_runs(&buffer, offset, size, runs + *count);
+}
+
+static bool write_piece(struct braid_shm_peer *peer, const struct braid_shared_copy *copy,
+			size_t offset, size_t size)
+{
+	struct iovec local[1 + BRAID_IOV_LIMIT] = {{&(uint8_t){0}, 1}};
+	struct iovec remote[1 + BRAID_IOV_LIMIT] = {{(void *)(uintptr_t)copy->guard_address, 1}};
+	unsigned local_count = 1, remote_count = 1;
+
+	spans_to_runs(copy->from, offset, size, local, &local_count);
+	spans_to_runs(copy->to, offset, size, remote, &remote_count);
+	return process_vm_writev(peer->process, local, local_count, remote, remote_count, 0) ==
+	       (ssize_t)(1 + size);
+}
+
+static void help(struct braid_shm_peer *peer)
+{
+	struct braid_shared_copy *copy = &peer->writer.ring->copy;
+	uint64_t claims = atomic_load_explicit(&copy->claims, memory_order_relaxed);
+	const struct braid_buffer nothing = {0};
+	size_t offset, size;
+
+	/* Only the proof shows that the process id still means this peer. */
+	if ((uint32_t)claims >= claims / BACK_STEP || !read_range(peer, &nothing, &nothing, 0, 0))
+		return;
+	while (!peer->cannot_help && claim(copy, true, &offset, &size)) {
+		peer->cannot_help = !write_piece(peer, copy, offset, size);
+		if (peer->cannot_help)
+			atomic_store(&copy->help_has_failed, true);
+		else
+			peer->stats->written_bytes += size;
+		/* Pairs with the acquire in has_been_helped. */
+		atomic_fetch_add_explicit(&copy->helped, 1, memory_order_release);
+	}
+}
+
+void braid_shm_help(struct braid_shm *shm)
+{
+	braid_list_each (struct braid_shm_peer, peer, &shm->peers, link)
+		if (peer->writer.ring && peer->process && !peer->cannot_help)
+			help(peer);
+}
+
+static size_t piece_size_of(const struct braid_shm_pull *pull)
+{
+	return braid_min(braid_round_up(pull->length / 2 + 1, BRAID_CACHE_LINE), PIECE_SIZE_MAX);
+}
+
+static uint64_t piece_count_of(const struct braid_shm_pull *pull)
+{
+	return braid_round_up(pull->length, piece_size_of(pull)) / piece_size_of(pull);
+}
+
+static void offer_copy(struct braid_shm_peer *peer, const struct braid_shm_pull *pull)
+{
+	struct braid_shared_copy *copy = &peer->reader.ring->copy;
+	struct braid_source target;
+
+	braid_source_from_buffer(&target, pull->target);
+	memset(copy->from, 0, sizeof(copy->from));
+	memcpy(copy->from, pull->source->spans, pull->source->span_count * sizeof(*copy->from));
+	memcpy(copy->to, target.spans, sizeof(copy->to));
+	copy->length = pull->length;
+	copy->piece_size = piece_size_of(pull);
+	copy->guard_address = (uintptr_t)&copy->guard;
+	atomic_store_explicit(&copy->helped, 0, memory_order_relaxed);
+	atomic_store_explicit(&copy->help_has_failed, false, memory_order_relaxed);
+	atomic_store_explicit(&copy->claims, piece_count_of(pull) * BACK_STEP,
+			      memory_order_release);
+	atomic_fetch_or_explicit(&peer->segment->doorbell, BRAID_SHM_HELP_BELL,
+				 memory_order_release);
+}
+
+/* Once no piece is left to claim. */
+static uint64_t first_helped_piece(const struct braid_shm_peer *peer)
+{
+	return atomic_load_explicit(&peer->reader.ring->copy.claims, memory_order_relaxed) /
+	       BACK_STEP;
+}
+
+static bool has_been_helped(const struct braid_shm_peer *peer)
+{
+	return first_helped_piece(peer) + atomic_load_explicit(&peer->reader.ring->copy.helped,
+							       memory_order_acquire) >=
+	       piece_count_of(peer->awaiting_help);
+}
+
+static void finish(struct braid_shm_peer *peer, struct braid_shm_pull *pull, size_t read_size)
+{
+	peer->stats->read_bytes += pull->has_failed ? 0 : read_size;
+	pull->finish(pull, !pull->has_failed);
+}
+
+void braid_shm_check_help(struct braid_shm_peer *peer)
+{
+	struct braid_shm_pull *pull = peer->awaiting_help;
+
+	if (!has_been_helped(peer))
+		return;
+
+	size_t read_size = braid_min(first_helped_piece(peer) * piece_size_of(pull), pull->length);
+	peer->awaiting_help = NULL;
+	if (atomic_load(&peer->reader.ring->copy.help_has_failed)) {
+		pull->has_failed |= !read_alone(peer, pull, read_size, pull->length);
+		read_size = pull->length;
+	}
+	finish(peer, pull, read_size);
+}
+
+/*
+ * A helper that is stopped has not begun its system call, which will now fault on the guard. One
+ * that is inside it ends within a piece's time.
+ */
+bool braid_shm_abandon_help(struct braid_shm_peer *peer)
+{
+	struct braid_shm_pull *pull = peer->awaiting_help;
+
+	if (!pull)
+		return true;
+	mprotect(peer->reader.ring, sizeof(*peer->reader.ring), PROT_READ);
+	for (int naps = 0; naps < 100 && !peer->has_vanished && !has_been_helped(peer); naps++)
+		braid_host_nap(BRAID_MS);
+
+	bool is_over = peer->has_vanished || has_been_helped(peer);
+	peer->awaiting_help = NULL;
+	pull->finish(pull, false);
+	return is_over;
+}
+
+static void pull_with_help(struct braid_shm_peer *peer, struct braid_shm_pull *pull)
+{
+	size_t offset, size;
+
+	offer_copy(peer, pull);
+	while (claim(&peer->reader.ring->copy, false, &offset, &size))
+		pull->has_failed =
+			pull->has_failed || !read_alone(peer, pull, offset, offset + size);
+	peer->awaiting_help = pull;
+	for (uint64_t start_ns = 0, now_ns = 0;
+	     !has_been_helped(peer) && now_ns - start_ns < HELP_PATIENCE_NS;) {
+		now_ns = braid_host_now_ns();
+		start_ns = start_ns ? start_ns : now_ns;
+	}
+	braid_shm_check_help(peer);
+}
+
+void braid_shm_pull(struct braid_shm_peer *peer, struct braid_shm_pull *pull)
+{
+	struct braid_buffer source;
+
+	pull->has_failed = false;
+	if (peer->id == peer->shm->id) {
+		braid_source_to_buffer(pull->source, &source);
+		read_own(&source, pull->target, pull->length);
+	} else if (pull->length >= SHARED_SIZE_MIN && peer->process && !peer->awaiting_help) {
+		pull_with_help(peer, pull);
+		return;
+	} else {
+		pull->has_failed = !read_alone(peer, pull, 0, pull->length);
+	}
+	finish(peer, pull, pull->length);
 }

@@ -174,7 +174,9 @@ static __attribute__((noinline)) void answer_doorbell(struct braid_shm *shm)
 	/* Pairs with the release in braid_shm_ring_bell. */
 	uint64_t bits = atomic_exchange_explicit(&shm->segment->doorbell, 0, memory_order_acquire);
 
-	for (; bits; bits &= bits - 1) {
+	if (bits & BRAID_SHM_HELP_BELL)
+		braid_shm_help(shm);
+	for (bits &= ~BRAID_SHM_HELP_BELL; bits; bits &= bits - 1) {
 		struct braid_list *cold = &shm->cold[__builtin_ctzll(bits)];
 
 		braid_list_each_safe (struct braid_shm_peer, peer, cold, reader.link)

@@ -24,7 +24,7 @@ union control {
 struct udp {
 	struct braid_carrier carrier;
 	int socket;
-	bool can_segment;
+	bool can_segment, was_idle;
 	struct mmsghdr arrivals[RECEIVE_BATCH];
 	struct iovec buffers[RECEIVE_BATCH];
 	union control controls[RECEIVE_BATCH];
@@ -157,7 +157,11 @@ static size_t segment_size(struct mmsghdr *arrival)
 static unsigned poll_socket(struct braid_carrier *carrier)
 {
 	struct udp *udp = udp_of(carrier);
-	int count = recvmmsg(udp->socket, udp->arrivals, RECEIVE_BATCH, 0, NULL);
+	/* Asking for more would delay a lone packet by a search for a second one. */
+	int count =
+		recvmmsg(udp->socket, udp->arrivals, udp->was_idle ? 1 : RECEIVE_BATCH, 0, NULL);
+
+	udp->was_idle = count <= 0;
 
 	for (int i = 0; i < count; i++) {
 		struct mmsghdr *arrival = &udp->arrivals[i];

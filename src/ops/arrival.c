@@ -11,38 +11,27 @@ BRAID_SLOW void braid_give_up_for_memory(struct braid_peer *peer)
 	braid_channel_fail(&peer->channel, "was given up: this process is out of memory");
 }
 
-BRAID_INLINE struct braid_receive *first_match(struct braid_list *posted, uint64_t tag,
-					       uint64_t order_limit)
-{
-	braid_list_each (struct braid_receive, receive, posted, link) {
-		if (receive->order > order_limit)
-			break;
-		if (!((receive->tag ^ tag) & ~receive->ignore))
-			return receive;
-	}
-	return NULL;
-}
-
 /* Of a receive from this peer and one from anyone, the one posted first wins. */
-BRAID_INLINE struct braid_receive *find_receive(const struct braid_label *label)
+static struct braid_receive *find_receive(const struct braid_label *label)
 {
 	struct braid_peer *peer = label->source;
-	unsigned set = label->flags & BRAID_IS_TAGGED;
-	struct braid_receive *directed =
-		first_match(&peer->queues[set].posted, label->tag, UINT64_MAX);
-	struct braid_receive *receive =
-		first_match(&braid_engine_of(peer)->queues[set].posted, label->tag,
-			    directed ? directed->order : UINT64_MAX);
 
-	return receive ? receive : directed;
+	if (label->flags & BRAID_IS_TAGGED)
+		return braid_index_take_receive(peer, label->tag);
+
+	struct braid_receive *directed =
+		braid_list_first(&peer->queues[0].posted, struct braid_receive, link);
+	struct braid_receive *any = braid_list_first(&braid_engine_of(peer)->queues[0].posted,
+						     struct braid_receive, link);
+	return !any || (directed && directed->order < any->order) ? directed : any;
 }
 
-BRAID_INLINE void match(const struct braid_label *label, const char *bytes)
+static void match(const struct braid_label *label, const char *bytes)
 {
 	struct braid_receive *receive;
 
 	while ((receive = find_receive(label))) {
-		if (likely(!(receive->flags & FI_MULTI_RECV))) {
+		if (!(receive->flags & FI_MULTI_RECV)) {
 			braid_list_remove(&receive->link);
 			braid_receive_match(receive, label, bytes);
 			return;
@@ -94,24 +83,11 @@ static bool take_heads(struct braid_label *label, const char **bytes,
 		take_part(label, bytes, head->ranges, head->range_count * sizeof(*head->ranges)));
 }
 
-static __attribute__((noinline)) void take_unusual_message(struct braid_label *label,
-							   const char *bytes)
+static void take_message(struct braid_peer *peer, const char *frame, size_t size)
 {
-	struct braid_access_head head;
-
-	if (!take_heads(label, &bytes, &head) || !has_valid_payload(label, bytes))
-		braid_reject_frame(label->source);
-	else if (label->flags & BRAID_IS_ACCESS)
-		braid_serve(label, &head, bytes);
-	else if (label->flags & BRAID_IS_RESPONSE)
-		braid_access_take_response(label, bytes);
-	else
-		match(label, bytes);
-}
-
-BRAID_INLINE void take_message(struct braid_peer *peer, const char *frame, size_t size)
-{
+	const char *bytes = frame + sizeof(struct braid_envelope);
 	struct braid_envelope envelope;
+	struct braid_access_head head;
 
 	memcpy(&envelope, frame, sizeof(envelope));
 
@@ -122,16 +98,15 @@ BRAID_INLINE void take_message(struct braid_peer *peer, const char *frame, size_
 				    .kind = envelope.kind,
 				    .flags = envelope.flags,
 				    .arrived = size - sizeof(envelope)};
-	bool is_expected = !peer->filling_receive && !peer->filling_message;
-	bool is_plain = !(envelope.flags & ~(BRAID_IS_TAGGED | BRAID_HAS_DATA));
-
-	if (likely(is_expected && is_plain && label.kind == BRAID_EAGER &&
-		   label.arrived <= label.length && label.length <= BRAID_EAGER_MAX))
-		match(&label, frame + sizeof(envelope));
-	else if (is_expected && !is_plain)
-		take_unusual_message(&label, frame + sizeof(envelope));
-	else
+	if (peer->filling_receive || peer->filling_message || !take_heads(&label, &bytes, &head) ||
+	    !has_valid_payload(&label, bytes))
 		braid_reject_frame(peer);
+	else if (label.flags & BRAID_IS_ACCESS)
+		braid_serve(&label, &head, bytes);
+	else if (label.flags & BRAID_IS_RESPONSE)
+		braid_access_take_response(&label, bytes);
+	else
+		match(&label, bytes);
 }
 
 static void take_more(struct braid_peer *peer, const char *bytes, size_t size)
@@ -150,13 +125,15 @@ static void take_more(struct braid_peer *peer, const char *bytes, size_t size)
 	}
 }
 
-static __attribute__((noinline)) void take_other(struct braid_peer *peer, const char *frame,
-						 size_t size)
+static __attribute__((noinline)) void take_any(struct braid_peer *peer, const char *frame,
+					       size_t size)
 {
 	const size_t skip = sizeof(struct braid_prefix);
 	struct braid_reply reply;
 
-	if (size > skip && frame[0] == BRAID_MORE) {
+	if (size >= sizeof(struct braid_envelope) && (uint8_t)frame[0] <= BRAID_REQUEST) {
+		take_message(peer, frame, size);
+	} else if (size > skip && frame[0] == BRAID_MORE) {
 		take_more(peer, frame + skip, size - skip);
 	} else if (size > skip && frame[0] == BRAID_DATA) {
 		braid_receive_take_data(peer, frame + skip, size - skip);
@@ -170,15 +147,52 @@ static __attribute__((noinline)) void take_other(struct braid_peer *peer, const 
 	}
 }
 
+/* The oldest tagged receive that could take a message from this peer, if that is plain to see. */
+BRAID_INLINE struct braid_receive *next_in_line(struct braid_peer *peer)
+{
+	struct braid_engine *engine = braid_engine_of(peer);
+	struct braid_list *directed = &peer->queues[1].posted, *any = &engine->queues[1].posted;
+
+	if (unlikely(engine->receive_index.table.count) ||
+	    braid_list_is_empty(directed) == braid_list_is_empty(any))
+		return NULL;
+	return braid_list_entry((braid_list_is_empty(any) ? directed : any)->next,
+				struct braid_receive, link);
+}
+
+/* The common case: a whole tagged message, which the oldest receive takes whole and reports. */
+BRAID_INLINE bool take_usual(struct braid_peer *peer, const char *frame, size_t size)
+{
+	struct braid_receive *receive = next_in_line(peer);
+	struct braid_envelope envelope;
+
+	if (!receive || size < sizeof(envelope))
+		return false;
+	memcpy(&envelope, frame, sizeof(envelope));
+	if (envelope.kind != BRAID_EAGER ||
+	    (envelope.flags | BRAID_HAS_DATA) != (BRAID_IS_TAGGED | BRAID_HAS_DATA) ||
+	    envelope.length != size - sizeof(envelope) ||
+	    !braid_tags_match(receive, envelope.tag) || !receive->buffer.count ||
+	    envelope.length > receive->buffer.segments[0].iov_len || peer->filling_receive ||
+	    peer->filling_message)
+		return false;
+	braid_list_remove(&receive->link);
+	braid_receive_complete_whole(
+		receive,
+		&(struct braid_label){.source = peer,
+				      .tag = envelope.tag,
+				      .data = envelope.data,
+				      .length = envelope.length,
+				      .flags = envelope.flags | BRAID_IS_TAGGED},
+		frame + sizeof(envelope));
+	return true;
+}
+
 void braid_take_frame(void *channel, const char *frame, size_t size)
 {
 	struct braid_peer *peer = container_of(channel, struct braid_peer, channel);
 
 	/* After a failure there may be a gap, and later frames would be out of order. */
-	if (unlikely(braid_channel_has_ended(&peer->channel)))
-		return;
-	if (likely(size >= sizeof(struct braid_envelope) && (uint8_t)frame[0] <= BRAID_REQUEST))
-		take_message(peer, frame, size);
-	else
-		take_other(peer, frame, size);
+	if (likely(!braid_channel_has_ended(&peer->channel)) && !take_usual(peer, frame, size))
+		take_any(peer, frame, size);
 }

@@ -12,28 +12,21 @@ void braid_reply_done(const struct braid_label *label, int error)
 								      .ticket = label->ticket});
 }
 
-BRAID_INLINE struct braid_completion *report_success(const struct braid_receive *receive,
-						     const struct braid_label *label)
+static struct braid_completion *report_success(const struct braid_receive *receive,
+					       const struct braid_label *label)
 {
 	struct braid_engine *engine = braid_engine_of(label->source);
-	struct braid_completions *received = engine->bound.received;
 	size_t capacity = receive->flags & FI_DISCARD ? SIZE_MAX : receive->buffer.length;
-	struct fi_cq_tagged_entry entry =
-		braid_receive_entry(receive->context, label, braid_min(label->length, capacity));
-	struct braid_completion *completion = NULL;
 
-	if (unlikely(label->ticket))
-		braid_reply_done(label, 0);
-	braid_count(braid_counter_of(engine, FI_RECV), label->length > capacity);
-	if (unlikely(label->length > capacity)) {
-		completion = braid_completions_fail(received, entry, FI_ETRUNC, NULL);
-		completion->overflow = label->length - capacity;
-	} else if (likely(receive->flags & FI_COMPLETION)) {
-		completion = braid_completions_push(received, entry);
-		completion->source = label->source->name;
-	} else {
-		braid_completions_release(received);
-	}
+	braid_reply_done(label, 0);
+	if (label->length <= capacity)
+		return braid_receive_report_whole(receive, label);
+
+	struct braid_completion *completion = braid_completions_fail(
+		engine->bound.received, braid_receive_entry(receive->context, label, capacity),
+		FI_ETRUNC, NULL);
+	completion->overflow = label->length - capacity;
+	braid_count(braid_counter_of(engine, FI_RECV), FI_ETRUNC);
 	return completion;
 }
 
@@ -67,6 +60,7 @@ void braid_receive_fail(struct braid_engine *engine, struct braid_receive *recei
 		return;
 	}
 	braid_list_remove(&receive->link);
+	braid_index_remove_receive(engine, receive);
 	if (receive->flags & BRAID_IS_PART)
 		receive->finish(receive, error, text);
 	else

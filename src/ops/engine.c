@@ -15,6 +15,7 @@ static void init_queues(struct braid_queues queues[2])
 	for (unsigned set = 0; set < 2; set++) {
 		braid_list_init(&queues[set].posted);
 		braid_list_init(&queues[set].unexpected);
+		braid_list_init(&queues[set].indexed);
 	}
 }
 
@@ -52,8 +53,12 @@ static struct braid_send *any_send(struct braid_peer *peer)
 
 static struct braid_receive *any_posted(struct braid_queues queues[2])
 {
-	return braid_list_first(&queues[braid_list_is_empty(&queues[0].posted)].posted,
-				struct braid_receive, link);
+	struct braid_list *lists[] = {&queues[0].posted, &queues[1].indexed, &queues[1].posted};
+
+	for (unsigned i = 0; i < BRAID_COUNT(lists); i++)
+		if (!braid_list_is_empty(lists[i]))
+			return braid_list_entry(lists[i]->next, struct braid_receive, link);
+	return NULL;
 }
 
 /* Not one that is pulling: that belongs to its link until the link says otherwise. */
@@ -98,7 +103,7 @@ static bool awaits_peer(struct braid_channel *channel)
 	peer->was_peeked_at = false;
 	return was_peeked_at || any_send(peer) || any_posted(peer->queues) ||
 	       peer->filling_receive || !braid_list_is_empty(&peer->granted) ||
-	       !braid_list_is_empty(&peer->replies);
+	       !braid_list_is_empty(&peer->pulling) || !braid_list_is_empty(&peer->replies);
 }
 
 static bool has_unread(struct braid_channel *channel)

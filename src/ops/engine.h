@@ -6,6 +6,7 @@
 #ifndef BRAID_OPS_ENGINE_H
 #define BRAID_OPS_ENGINE_H
 
+#include "base/table.h"
 #include "ops/area.h"
 #include "ops/completions.h"
 #include "ops/frames.h"
@@ -46,6 +47,19 @@ struct braid_bindings {
 /* Untagged and tagged messages never match each other, so each has its own. */
 struct braid_queues {
 	struct braid_list posted, unexpected;
+	struct braid_list indexed; /* receives that have left `posted` for the index */
+};
+
+struct braid_receive_index {
+	struct braid_table table;
+	unsigned mask_count;
+	uint64_t masks[8]; /* the bits that its receives ignore */
+};
+
+struct braid_message_index {
+	struct braid_table table;
+	uint64_t mask; /* the bits that the hash leaves out */
+	size_t steps_lost;
 };
 
 struct braid_peer {
@@ -82,6 +96,8 @@ struct braid_engine {
 	struct braid_bindings bound;
 	struct braid_queues queues[2]; /* receives from anyone; messages from everyone */
 	uint64_t posting_count, ticket_count;
+	struct braid_message_index message_index;
+	struct braid_receive_index receive_index;
 	struct braid_pool send_pool, receive_pool, reply_pool, access_pool, service_pool;
 	struct braid_map by_ticket;
 	struct braid_map claims; /* messages, by the claiming context */
@@ -120,9 +136,6 @@ void braid_engine_close(struct braid_engine *engine);
 
 ssize_t braid_send_slowly(struct braid_peer *peer, const struct braid_operation *operation);
 ssize_t braid_access(struct braid_peer *peer, const struct braid_order *order);
-/* `source` is NULL for any. Takes FI_PEEK, FI_CLAIM, FI_DISCARD and FI_MULTI_RECV too. */
-ssize_t braid_receive(struct braid_engine *engine, struct braid_peer *source,
-		      const struct braid_operation *operation);
 /* Does nothing to an operation that is under way, which then completes as usual. */
 void braid_cancel(struct braid_engine *engine, const void *context);
 
@@ -155,33 +168,35 @@ BRAID_INLINE struct fi_cq_tagged_entry braid_send_entry(void *context, uint64_t 
 				 : FI_SEND | (flags & (FI_MSG | FI_TAGGED))};
 }
 
-/* A message that fits one frame, and can leave now, needs no state of its own. */
-BRAID_INLINE ssize_t braid_send(struct braid_peer *peer, const struct braid_operation *operation)
+/* A message that fits one frame, and can leave now, needs no state. False for any other. */
+BRAID_INLINE bool braid_send_quickly(struct braid_peer *peer,
+				     const struct braid_operation *operation)
 {
 	struct braid_engine *engine = braid_engine_of(peer);
 	struct braid_completions *sent = engine->bound.sent;
 	bool is_reported = operation->flags & FI_COMPLETION;
 	size_t length = operation->count == 1 ? operation->segments->iov_len : SIZE_MAX;
-	size_t size = sizeof(struct braid_envelope) + length, granted = size;
+	size_t size = sizeof(struct braid_envelope) + length;
 
 	if (unlikely(length > BRAID_INJECT_MAX ||
 		     operation->flags & (BRAID_NEEDS_REPLY | FI_FENCE) || peer->outbox_count ||
 		     peer->has_paused_us || (is_reported && sent->promised == sent->capacity)))
-		return braid_send_slowly(peer, operation);
+		return false;
 
-	struct braid_envelope *frame = braid_channel_reserve(&peer->channel, &granted, size);
+	struct braid_envelope *frame = braid_channel_reserve_whole(&peer->channel, size);
 	if (unlikely(!frame))
-		return braid_send_slowly(peer, operation);
+		return false;
 	braid_address_envelope(frame, operation, length);
 	braid_copy(frame + 1, operation->segments->iov_base, length);
-	braid_channel_commit(&peer->channel, size);
-	braid_channel_flush(&peer->channel);
-	if (is_reported && braid_completions_promise(sent))
+	braid_channel_send(&peer->channel, size, is_reported);
+	if (is_reported) {
+		sent->promised++;
 		braid_completions_push(sent,
 				       braid_send_entry(operation->context,
 							operation->flags & (FI_MSG | FI_TAGGED)));
+	}
 	braid_count(braid_counter_of(engine, FI_SEND), 0);
-	return 0;
+	return true;
 }
 
 #endif

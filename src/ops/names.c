@@ -79,6 +79,7 @@ void braid_merge_peer(struct braid_channel *channel)
 	hand_over_sends(&peer->fenced, twin);
 	twin->access_count += peer->access_count;
 	peer->access_count = peer->unfenced_count = 0;
+	/* It has had no message, so none of its receives is in the index. */
 	for (unsigned set = 0; set < 2; set++)
 		while ((receive = braid_list_pop(&peer->queues[set].posted, struct braid_receive,
 						 link)))

@@ -22,7 +22,7 @@ void braid_queue_reply(struct braid_peer *peer, struct braid_reply reply)
 /* False if the channel has no room. */
 static bool send_whole(struct braid_peer *peer, const void *bytes, size_t size)
 {
-	void *frame = braid_channel_reserve(&peer->channel, &(size_t){size}, size);
+	void *frame = braid_channel_reserve_whole(&peer->channel, size);
 
 	if (!frame)
 		return false;

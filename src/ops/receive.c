@@ -1,26 +1,21 @@
 /* What the application does with receives: post, peek, claim, discard and cancel. */
-#include "ops/state.h"
+#include "ops/receive.h"
 
-BRAID_INLINE struct braid_receive *new_receive(struct braid_engine *engine,
-					       const struct braid_operation *operation)
+static struct braid_receive *new_receive(struct braid_engine *engine,
+					 const struct braid_operation *operation)
 {
 	struct braid_receive *receive = braid_pool_get(&engine->receive_pool);
 
-	if (unlikely(!receive))
+	if (!receive)
 		return NULL;
-	if (unlikely(!braid_completions_promise(engine->bound.received))) {
+	if (!braid_completions_promise(engine->bound.received)) {
 		braid_pool_put(&engine->receive_pool, receive);
 		return NULL;
 	}
 	braid_list_init(&receive->link);
-	receive->tag = operation->tag;
-	receive->ignore = operation->ignore;
-	receive->flags = operation->flags;
-	receive->context = operation->context;
-	receive->label.source = NULL;
-	braid_buffer_init(&receive->buffer, operation->segments,
-			  operation->flags & FI_DISCARD ? 0 : operation->count);
-	receive->buffer.descriptor = operation->descriptor;
+	braid_receive_describe(receive, operation);
+	if (operation->flags & FI_DISCARD)
+		braid_buffer_init(&receive->buffer, NULL, 0);
 	return receive;
 }
 
@@ -184,8 +179,8 @@ void braid_receive_post(struct braid_engine *engine, struct braid_peer *source,
 	post(engine, source, receive);
 }
 
-ssize_t braid_receive(struct braid_engine *engine, struct braid_peer *source,
-		      const struct braid_operation *operation)
+ssize_t braid_receive_slowly(struct braid_engine *engine, struct braid_peer *source,
+			     const struct braid_operation *operation)
 {
 	if (unlikely(operation->flags & (FI_PEEK | FI_CLAIM | FI_DISCARD)))
 		return probe(engine, source, operation);
@@ -202,8 +197,10 @@ ssize_t braid_receive(struct braid_engine *engine, struct braid_peer *source,
 
 static struct braid_receive *find_posted(struct braid_queues queues[2], const void *context)
 {
-	for (unsigned set = 0; set < 2; set++)
-		braid_list_each (struct braid_receive, receive, &queues[set].posted, link)
+	struct braid_list *lists[] = {&queues[0].posted, &queues[1].indexed, &queues[1].posted};
+
+	for (unsigned i = 0; i < BRAID_COUNT(lists); i++)
+		braid_list_each (struct braid_receive, receive, lists[i], link)
 			if (receive->context == context)
 				return receive;
 	return NULL;

@@ -51,6 +51,7 @@ struct braid_label {
 /* A message that no receive has taken yet. */
 struct braid_message {
 	struct braid_list source_link, link;
+	struct braid_table_node node;
 	struct braid_label label;
 	char bytes[];
 };
@@ -70,6 +71,9 @@ struct braid_receive {
 	/* With BRAID_IS_PART: something of ours, which hears of the end in the application's stead.
 	 */
 	void (*finish)(struct braid_receive *receive, int error, const char *text);
+	/* With BRAID_IS_INDEXED. */
+	struct braid_table_node node;
+	const struct braid_peer *indexed_source;
 	/* With FI_MULTI_RECV. */
 	unsigned part_count;
 	int error;
@@ -80,6 +84,9 @@ struct braid_receive {
 /* Beside FI_* flags: a receive that is part of a multi-receive or of an access, named by `context`.
  */
 #define BRAID_IS_PART (1ULL << 62)
+#define BRAID_IS_INDEXED (1ULL << 61)
+/* A search that passes this many entries of a list turns to the index. */
+#define BRAID_SHALLOW 16
 
 struct braid_queued_reply {
 	struct braid_list link;
@@ -114,6 +121,19 @@ static inline struct braid_peer *braid_peer_follow(struct braid_peer *peer)
 		       ? container_of(peer->channel.twin, struct braid_peer, channel)
 		       : peer;
 }
+
+BRAID_INLINE bool braid_tags_match(const struct braid_receive *receive, uint64_t tag)
+{
+	return !((receive->tag ^ tag) & ~receive->ignore);
+}
+
+/* index.c: both searches are for tagged traffic. */
+/* The receive that an arriving message matches, out of the index but still on its list. */
+struct braid_receive *braid_index_take_receive(struct braid_peer *source, uint64_t tag);
+void braid_index_remove_receive(struct braid_engine *engine, struct braid_receive *receive);
+struct braid_message *braid_index_find_message(struct braid_engine *engine,
+					       struct braid_peer *source,
+					       const struct braid_receive *receive);
 
 /* names.c */
 void braid_merge_peer(struct braid_channel *channel);
@@ -184,12 +204,43 @@ void braid_give_up_for_memory(struct braid_peer *peer);
 
 /* unexpected.c */
 void braid_message_keep(const struct braid_label *label, const char *bytes);
-struct braid_message *braid_message_find(struct braid_engine *engine, struct braid_peer *source,
-					 const struct braid_receive *receive);
 void braid_message_note_whole(struct braid_message *message);
 void braid_message_refuse(const struct braid_label *label);
 void braid_message_unlist(struct braid_message *message);
 void braid_message_free(struct braid_message *message);
+
+/* Walks at most `limit` messages, and counts those that it passes. */
+BRAID_INLINE struct braid_message *braid_message_search(struct braid_engine *engine,
+							struct braid_peer *source,
+							const struct braid_receive *receive,
+							size_t limit, size_t *steps)
+{
+	unsigned set = (receive->flags & FI_TAGGED) != 0;
+	struct braid_list *list = &(source ? source->queues : engine->queues)[set].unexpected;
+
+	for (struct braid_list *at = list->next; at != list && *steps < limit;
+	     at = at->next, ++*steps) {
+		struct braid_message *message =
+			source ? braid_list_entry(at, struct braid_message, source_link)
+			       : braid_list_entry(at, struct braid_message, link);
+
+		if (braid_tags_match(receive, message->label.tag))
+			return message;
+	}
+	return NULL;
+}
+
+BRAID_INLINE struct braid_message *braid_message_find(struct braid_engine *engine,
+						      struct braid_peer *source,
+						      const struct braid_receive *receive)
+{
+	size_t steps = 0;
+	struct braid_message *message =
+		braid_message_search(engine, source, receive, BRAID_SHALLOW, &steps);
+
+	return unlikely(steps == BRAID_SHALLOW) ? braid_index_find_message(engine, source, receive)
+						: message;
+}
 
 /* delivery.c */
 /* Gives a receive its message; `bytes` holds `label->arrived` of them. */
@@ -216,6 +267,38 @@ braid_receive_entry(void *context, const struct braid_label *label, size_t lengt
 		.len = length,
 		.data = label->data,
 		.tag = label->tag};
+}
+
+/* Returns the completion, if the application has asked for one. */
+BRAID_INLINE struct braid_completion *
+braid_receive_report_whole(const struct braid_receive *receive, const struct braid_label *label)
+{
+	struct braid_engine *engine = braid_engine_of(label->source);
+	struct braid_completion *completion = NULL;
+
+	if (likely(receive->flags & FI_COMPLETION)) {
+		completion = braid_completions_push(
+			engine->bound.received,
+			braid_receive_entry(receive->context, label, label->length));
+		completion->source = label->source->name;
+	} else {
+		braid_completions_release(engine->bound.received);
+	}
+	braid_count(braid_counter_of(engine, FI_RECV), 0);
+	return completion;
+}
+
+/* For an application's receive whose first segment holds the message, which wants no receipt. */
+BRAID_INLINE void braid_receive_complete_whole(struct braid_receive *receive,
+					       const struct braid_label *label, const char *bytes)
+{
+	void *place = receive->buffer.segments[0].iov_base;
+
+	braid_receive_report_whole(receive, label);
+	braid_pool_put(&braid_engine_of(label->source)->receive_pool, receive);
+	/* Last, so that a call to memcpy saves no registers. Nobody reads a completion before we
+	 * unlock. */
+	braid_copy(place, bytes, label->length);
 }
 
 #endif

@@ -48,6 +48,9 @@ void braid_message_keep(const struct braid_label *label, const char *bytes)
 	braid_copy(message->bytes, bytes, label->arrived);
 	braid_list_append(&peer->queues[set].unexpected, &message->source_link);
 	braid_list_append(&engine->queues[set].unexpected, &message->link);
+	if (unlikely(engine->message_index.table.count) && set)
+		braid_table_add(&engine->message_index.table, &message->node,
+				label->tag & ~engine->message_index.mask);
 	if (label->kind == BRAID_REQUEST)
 		return;
 	if (label->arrived == label->length)
@@ -62,31 +65,13 @@ void braid_message_keep(const struct braid_label *label, const char *bytes)
 	}
 }
 
-static bool matches(const struct braid_message *message, const struct braid_receive *receive)
-{
-	return !((message->label.tag ^ receive->tag) & ~receive->ignore);
-}
-
-struct braid_message *braid_message_find(struct braid_engine *engine, struct braid_peer *source,
-					 const struct braid_receive *receive)
-{
-	unsigned set = (receive->flags & FI_TAGGED) != 0;
-
-	if (source) {
-		braid_list_each (struct braid_message, message, &source->queues[set].unexpected,
-				 source_link)
-			if (matches(message, receive))
-				return message;
-		return NULL;
-	}
-	braid_list_each (struct braid_message, message, &engine->queues[set].unexpected, link)
-		if (matches(message, receive))
-			return message;
-	return NULL;
-}
-
 void braid_message_unlist(struct braid_message *message)
 {
+	struct braid_table *index = &braid_engine_of(message->label.source)->message_index.table;
+
+	if (index->count && message->label.flags & BRAID_IS_TAGGED &&
+	    braid_list_is_linked(&message->source_link))
+		braid_table_remove(index, &message->node);
 	braid_list_remove(&message->source_link);
 	braid_list_remove(&message->link);
 }

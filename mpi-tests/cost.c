@@ -1,0 +1,120 @@
+/*
+ * cost PROVIDER COUNT: passes 8-byte tagged messages between two endpoints of one process, for
+ * callgrind to count the instructions in `measured_send` and `measured_receive`. Each message has
+ * arrived before it is polled for, so idle polling is left out.
+ */
+#include <err.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_tagged.h>
+
+#define WARM_UP 200
+#define POLLS_MAX 100000
+#define MUST(call) ((call) < 0 ? errx(1, "%s failed", #call) : (void)0)
+
+struct side {
+	struct fid_domain *domain;
+	struct fid_av *av;
+	struct fid_cq *cq;
+	struct fid_ep *ep;
+	fi_addr_t peer;
+	struct fi_context2 send_context, receive_context;
+	uint64_t in, out;
+};
+
+static struct side sides[2];
+
+static void open_side(struct fid_fabric *fabric, struct fi_info *info, struct side *side)
+{
+	MUST(fi_domain(fabric, info, &side->domain, NULL));
+	MUST(fi_av_open(side->domain, &(struct fi_av_attr){.type = FI_AV_MAP, .count = 2},
+			&side->av, NULL));
+	MUST(fi_cq_open(side->domain, &(struct fi_cq_attr){.format = FI_CQ_FORMAT_TAGGED},
+			&side->cq, NULL));
+	MUST(fi_endpoint(side->domain, info, &side->ep, NULL));
+	MUST(fi_ep_bind(side->ep, &side->av->fid, 0));
+	MUST(fi_ep_bind(side->ep, &side->cq->fid, FI_TRANSMIT | FI_RECV));
+	MUST(fi_enable(side->ep));
+}
+
+static void open_sides(const char *provider)
+{
+	struct fi_info *hints = fi_allocinfo(), *info;
+	struct fid_fabric *fabric;
+	char name[256];
+
+	hints->caps = FI_TAGGED | FI_DIRECTED_RECV;
+	hints->mode = FI_CONTEXT | FI_CONTEXT2;
+	hints->ep_attr->type = FI_EP_RDM;
+	hints->domain_attr->threading = FI_THREAD_DOMAIN;
+	hints->fabric_attr->prov_name = strdup(provider);
+	MUST(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &info));
+	MUST(fi_fabric(info->fabric_attr, &fabric, NULL));
+	for (int i = 0; i < 2; i++)
+		open_side(fabric, info, &sides[i]);
+	for (int i = 0; i < 2; i++) {
+		MUST(fi_getname(&sides[i].ep->fid, name, &(size_t){sizeof(name)}));
+		MUST(fi_av_insert(sides[!i].av, name, 1, &sides[!i].peer, 0, NULL));
+	}
+}
+
+static ssize_t send_one(struct side *from, struct side *to)
+{
+	MUST(fi_trecv(to->ep, &to->in, 8, NULL, to->peer, 1, 0, &to->receive_context));
+	return fi_tinjectdata(from->ep, &from->out, 8, 1, from->peer, 1);
+}
+
+static ssize_t receive_one(struct side *to)
+{
+	return fi_cq_read(to->cq, &(struct fi_cq_tagged_entry){0}, 1);
+}
+
+static __attribute__((noipa)) ssize_t measured_send(struct side *from, struct side *to)
+{
+	return send_one(from, to);
+}
+
+static __attribute__((noipa)) ssize_t measured_receive(struct side *to)
+{
+	return receive_one(to);
+}
+
+static void pass(struct side *from, struct side *to, int is_measured, long pause_ns)
+{
+	ssize_t result = is_measured ? measured_send(from, to) : send_one(from, to);
+	int polls = 0;
+
+	/* Some providers refuse until their connection is up. */
+	for (; result == -FI_EAGAIN && polls < POLLS_MAX; polls++) {
+		receive_one(to);
+		receive_one(from);
+		result = fi_tinjectdata(from->ep, &from->out, 8, 1, from->peer, 1);
+	}
+	MUST(result);
+	if (pause_ns)
+		nanosleep(&(struct timespec){.tv_nsec = pause_ns}, NULL);
+	while ((is_measured ? measured_receive(to) : receive_one(to)) != 1) {
+		receive_one(from);
+		if (++polls > POLLS_MAX)
+			errx(1, "a message did not arrive");
+	}
+	if (to->in != from->out++)
+		errx(1, "a message has the wrong bytes");
+}
+
+int main(int argc, char **argv)
+{
+	if (argc < 3 || argc > 4)
+		errx(2, "usage: cost PROVIDER COUNT [PAUSE_NS]");
+	open_sides(argv[1]);
+	for (long i = -WARM_UP; i < atol(argv[2]); i++)
+		pass(&sides[i & 1], &sides[!(i & 1)], i >= 0, argc > 3 ? atol(argv[3]) : 0);
+	for (int i = 0; i < 2; i++)
+		MUST(fi_close(&sides[i].ep->fid));
+	return 0;
+}
