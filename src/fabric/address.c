@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "channel/wire.h"
 
 #define URL_START "fi_sockaddr"
 #define URL_SIZE_MAX 300
@@ -96,12 +97,28 @@ int braid_address_resolve(uint32_t format, const char *node, const char *service
 		       node, service, flags, record);
 }
 
+/*
+ * A program that names a port gets socket addresses, and its peer may not have. Their second byte
+ * is 0, the top of the family; in braid's own it is not.
+ */
+static uint32_t actual_format(uint32_t format, const uint8_t *address, size_t size)
+{
+	if (format == FI_ADDR_STR || size < 2)
+		return format;
+	if (address[1])
+		return address[0] == BRAID_WIRE_VERSION ? BRAID_NATIVE_FORMAT : format;
+	return format == BRAID_NATIVE_FORMAT && (address[0] == AF_INET || address[0] == AF_INET6)
+		       ? FI_SOCKADDR
+		       : format;
+}
+
 int braid_address_read(uint32_t format, const void *address, size_t *size,
 		       struct braid_record *record)
 {
 	size_t capacity = *size;
 	sa_family_t family = AF_UNSPEC;
 
+	format = actual_format(format, address, capacity);
 	if (format == BRAID_NATIVE_FORMAT) {
 		*size = BRAID_ADDRESS_SIZE;
 		return *size > capacity ? -FI_EINVAL : braid_record_decode(record, address, *size);

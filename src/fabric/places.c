@@ -17,9 +17,6 @@ static bool read_hint(uint32_t format, const void *address, size_t size, struct 
 {
 	if (!address)
 		return true;
-	/* Programs often give a socket address and leave the format open. */
-	if (format == BRAID_NATIVE_FORMAT && size < BRAID_ADDRESS_SIZE)
-		format = FI_SOCKADDR;
 	return place->is_known = !braid_address_read(format, address, &size, &place->record);
 }
 
@@ -83,7 +80,10 @@ int braid_fill_places(struct fi_info *answer, const char *node, const char *serv
 		return -FI_ENODATA;
 	}
 	choose_source(format, &destination, &source);
-	if (format == FI_SOCKADDR)
+	/* Programs that name a port expect to exchange socket addresses, and leave room for no
+	 * more. */
+	if (format == FI_SOCKADDR || (format == BRAID_NATIVE_FORMAT && service &&
+				      (!destination.is_known || destination.record.has_door)))
 		format = braid_ip_is_v4(&source.record.door.ip) ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
 	answer->addr_format = format;
 	return hand_over(format, &source, &answer->src_addr, &answer->src_addrlen) &&

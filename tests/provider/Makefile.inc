@@ -29,6 +29,7 @@ provider_traffic_sources = $(provider_test_support) \
 	tests/provider/traffic/completion_queue.c \
 	tests/provider/traffic/contention.c \
 	tests/provider/traffic/counters.c \
+	tests/provider/traffic/depth.c \
 	tests/provider/traffic/doors.c \
 	tests/provider/traffic/liveness.c \
 	tests/provider/traffic/main.c \

@@ -71,14 +71,14 @@ static void check_address_format(uint32_t format, const char *host, uint32_t ans
 	CHECK_EQ(fi_av_lookup(sender->av, server, &found, &size), 0);
 	CHECK_EQ(size, sender->info->dest_addrlen);
 	CHECK(!memcmp(&found, sender->info->dest_addr, size));
-	CHECK(format == FI_FORMAT_UNSPEC || !memcmp(&found, &receiver->name, size));
+	CHECK(!memcmp(&found, &receiver->name, size));
 	close_all();
 	forget_closed();
 }
 
 static void each_address_format(void)
 {
-	check_address_format(FI_FORMAT_UNSPEC, LOOPBACK, FI_FORMAT_UNSPEC);
+	check_address_format(FI_FORMAT_UNSPEC, LOOPBACK, FI_SOCKADDR_IN);
 	check_address_format(FI_ADDR_STR, "::1", FI_ADDR_STR);
 	/* A format does not depend on the link, and endpoints open slowly in the lab. */
 	if (is_emulated())
@@ -88,6 +88,22 @@ static void each_address_format(void)
 	check_address_format(FI_SOCKADDR, LOOPBACK, FI_SOCKADDR_IN);
 	check_address_format(FI_SOCKADDR, "::1", FI_SOCKADDR_IN6);
 	check_address_format(FI_ADDR_STR, LOOPBACK, FI_ADDR_STR);
+}
+
+/* Only the server has named a port, so the two have different formats. */
+static void either_kind_of_name_inserts_anywhere(void)
+{
+	close(reserve_port());
+	open_at(LOOPBACK, port, FI_SOURCE);
+	open_at(NULL, NULL, 0);
+	CHECK(sender->info->addr_format != receiver->info->addr_format);
+
+	fi_addr_t server = node_insert(sender, &receiver->name);
+	fi_addr_t client = node_insert(receiver, &sender->name);
+	pass(sender, server, receiver, client);
+	pass(receiver, client, sender, server);
+	warm_up_towards(sender, server, receiver);
+	close_all();
 }
 
 static void a_client_may_start_before_its_server(void)

@@ -8,7 +8,7 @@ extern const struct tap_test call_tests[], size_tests[], matching_tests[], peek_
 	completion_queue_tests[], completion_level_tests[], close_tests[], liveness_tests[],
 	thread_tests[], rma_tests[], protection_tests[], atomic_tests[], contention_tests[],
 	counter_tests[], multi_receive_tests[], source_tests[], door_tests[], wait_tests[],
-	registration_tests[];
+	registration_tests[], depth_tests[];
 
 int main(int argc, char **argv)
 {
@@ -32,6 +32,7 @@ int main(int argc, char **argv)
 		door_tests,
 		wait_tests,
 		registration_tests,
+		depth_tests,
 	};
 	const char *dash = strrchr(program_invocation_short_name, '-');
 
