@@ -21,19 +21,24 @@ struct letter {
 
 static struct wish wishes[DEPTH];
 static struct letter letters[DEPTH];
-static unsigned seed;
+
+static uint64_t below(unsigned limit)
+{
+	static unsigned seed;
+
+	return rand_r(&seed) % limit;
+}
 
 /* Mostly exact but for a protocol bit, as runtimes post them; and more masks than the index has. */
 static struct wish make_wish(void)
 {
-	unsigned kind = rand_r(&seed) % 8;
+	unsigned kind = below(8);
 
-	return (struct wish){.tag = rand_r(&seed) % TAGS,
+	return (struct wish){.tag = below(TAGS),
 			     .ignore = kind == 0   ? 0xff
-				       : kind == 1 ? rand_r(&seed) % 16
+				       : kind == 1 ? below(16)
 						   : 1ULL << 32,
-			     .from = rand_r(&seed) % 3 ? 1 + rand_r(&seed) % SENDERS
-						       : FI_ADDR_UNSPEC};
+			     .from = below(3) ? 1 + below(SENDERS) : FI_ADDR_UNSPEC};
 }
 
 static bool fits(const struct wish *wish, const struct letter *letter)
@@ -53,7 +58,7 @@ static void send_letter(unsigned number)
 {
 	struct letter *letter = &letters[number];
 
-	*letter = (struct letter){rand_r(&seed) % TAGS, 1 + number / 50 % SENDERS, false};
+	*letter = (struct letter){below(TAGS), 1 + number / 50 % SENDERS, false};
 	POST(fi_tinjectdata(nodes[letter->from].ep, NULL, 0, number, receiver->address,
 			    letter->tag));
 	if (number % 50 == 49)

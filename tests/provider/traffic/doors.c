@@ -193,7 +193,11 @@ static void a_port_in_use_is_an_error(void)
 }
 
 const struct tap_test door_tests[] = {
-	TAP_TEST(each_address_format),	     TAP_TEST(a_client_may_start_before_its_server),
-	TAP_TEST(one_peer_under_two_names),  TAP_TEST(a_port_leads_to_its_newest_owner),
-	TAP_TEST(a_port_in_use_is_an_error), {0},
+	TAP_TEST(each_address_format),
+	TAP_TEST(either_kind_of_name_inserts_anywhere),
+	TAP_TEST(a_client_may_start_before_its_server),
+	TAP_TEST(one_peer_under_two_names),
+	TAP_TEST(a_port_leads_to_its_newest_owner),
+	TAP_TEST(a_port_in_use_is_an_error),
+	{0},
 };
