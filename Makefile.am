@@ -22,10 +22,11 @@ portable_sources = \
 	src/link/udp.c \
 	src/channel/channel.c src/channel/channel.h src/channel/directory.c src/channel/door.c \
 	src/channel/farewell.c src/channel/hub.c src/channel/inbound.c src/channel/lane.c \
-	src/channel/loss.c src/channel/outage.c src/channel/outbound.c src/channel/path.c \
-	src/channel/progress.c src/channel/promotion.c src/channel/record.c src/channel/record.h \
-	src/channel/remote.h src/channel/reorder.c src/channel/search.c src/channel/stripe.c \
-	src/channel/timer.c src/channel/transfer.c src/channel/wire.h \
+	src/channel/loss.c src/channel/outage.c src/channel/outbound.c src/channel/pace.c \
+	src/channel/path.c src/channel/progress.c src/channel/promotion.c src/channel/record.c \
+	src/channel/record.h src/channel/remote.h src/channel/reorder.c src/channel/search.c \
+	src/channel/spread.c src/channel/stripe.c src/channel/timer.c src/channel/transfer.c \
+	src/channel/wire.h \
 	src/ops/access.c src/ops/area.h src/ops/arithmetic.c src/ops/arithmetic.h \
 	src/ops/arrival.c src/ops/completions.c src/ops/completions.h src/ops/counter.h \
 	src/ops/delivery.c src/ops/engine.c src/ops/engine.h src/ops/frames.h src/ops/index.c \

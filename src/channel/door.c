@@ -25,7 +25,7 @@ int braid_door_open(struct braid_hub *hub, const struct braid_door *door)
 
 	*own = *door;
 
-	int file = braid_socket_open(&own->ip, &own->port);
+	int file = braid_socket_open(&own->ip, &own->port, hub->settings->traffic_class);
 	if (file < 0) {
 		braid_notice("%s cannot listen on %s, UDP port %u: %s", hub->self.host,
 			     braid_ip_format(&door->ip, ip), door->port, fi_strerror(-file));
@@ -50,7 +50,8 @@ void braid_door_knock(struct braid_channel *channel)
 	socklen_t size = braid_ip_to_sockaddr(&door->ip, door->port, &address);
 
 	if (*file < 0)
-		*file = braid_socket_open(&wildcard, &(uint16_t){0});
+		*file = braid_socket_open(&wildcard, &(uint16_t){0},
+					  channel->hub->settings->traffic_class);
 	if (*file < 0 || (!channel->knock_nonce && braid_host_random(&channel->knock_nonce)))
 		return;
 

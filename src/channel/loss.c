@@ -68,7 +68,7 @@ BRAID_INLINE void note_received(struct braid_remote *remote, struct braid_frame 
 		state == BRAID_FRAME_ON_DATAGRAM || state == BRAID_FRAME_ON_RC;
 	if (state != BRAID_FRAME_ON_DATAGRAM)
 		return;
-	lane->pace.fresh_bytes += frame->body_size + frame->lent.iov_len;
+	lane->pace.fresh_bytes += frame->lent.iov_len;
 	if (may_grow)
 		grow_window(&lane->flow, remote->out.unsent);
 }
@@ -91,7 +91,7 @@ bool braid_remote_take_ack(struct braid_remote *remote, const struct braid_heade
 		}
 		remote->timer.has_progressed = true;
 		if (remote->stripes_frames)
-			braid_stripe_note_acks(remote);
+			braid_spread_note_acks(remote);
 	}
 	if (out->unsent || out->lost_count)
 		braid_remote_make_ready(remote);
@@ -147,7 +147,7 @@ void braid_remote_take_report(struct braid_remote *remote, const char *body, siz
 		}
 	}
 	if (remote->stripes_frames)
-		braid_stripe_note_acks(remote);
+		braid_spread_note_acks(remote);
 	braid_remote_make_ready(remote);
 }
 

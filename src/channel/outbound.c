@@ -313,7 +313,7 @@ void braid_remote_transmit(struct braid_remote *remote)
 	while (remote->out.unsent || remote->out.lost_count) {
 		unsigned limit = BRAID_BATCH_MAX;
 		struct braid_lane *lane = unlikely(remote->stripes_frames)
-						  ? braid_stripe_frames(remote, &limit)
+						  ? braid_spread_frames(remote, &limit)
 						  : remote->primary;
 
 		/* An ack brings us back, or the search finds a lane. */

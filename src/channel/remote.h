@@ -266,12 +266,19 @@ void braid_door_knock(struct braid_channel *channel);
 unsigned braid_door_poll(struct braid_hub *hub);
 void braid_door_close(struct braid_hub *hub);
 
+/* pace.c */
+double braid_lane_bytes_per_ns(const struct braid_lane *lane);
+void braid_pace_note_moved(struct braid_pace *pace, uint64_t bytes, uint64_t now_ns);
+bool braid_lane_is_due_for_trial(const struct braid_lane *lane, size_t load, double duration_ns);
+
+/* spread.c */
+/* The lane for the next frames, of which it may take `*limit`. NULL to wait for an ack. */
+struct braid_lane *braid_spread_frames(struct braid_remote *remote, unsigned *limit);
+void braid_spread_note_acks(struct braid_remote *remote);
+
 /* stripe.c */
 void braid_stripe_open_pool(struct braid_hub *hub);
 void braid_stripe_start(struct braid_remote *remote, struct braid_transfer *transfer);
-/* The lane for the next frames, of which it may take `*limit`. NULL to wait for an ack. */
-struct braid_lane *braid_stripe_frames(struct braid_remote *remote, unsigned *limit);
-void braid_stripe_note_acks(struct braid_remote *remote);
 /* Asks for more lanes if a buffer of this size is worth spreading. */
 void braid_stripe_note_size(struct braid_remote *remote, size_t size);
 void braid_stripe_advance(struct braid_remote *remote);

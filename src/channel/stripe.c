@@ -1,8 +1,4 @@
-/*
- * Spreads bulk data over a peer's lanes: transfers as chunks of RDMA, and streams as runs of
- * frames. Each piece goes to the lane that would finish it first, by the speed that the lane has
- * shown.
- */
+/* Cuts transfers into chunks of RDMA, and gives each to the lane that would finish it first. */
 #include <math.h>
 
 #include "channel/remote.h"
@@ -10,12 +6,10 @@
 #define BULK_SIZE (64 * BRAID_KIB)
 #define CHUNK_SIZE_MIN (32 * BRAID_KIB)
 #define CHUNK_SIZE_MAX BRAID_MIB
-/* Pieces take about equal time on every lane, so that a slow one is never far behind. */
+/* Chunks take about equal time on every lane, so that a slow one is never far behind. */
 #define CHUNK_NS (2.0 * BRAID_MS)
-#define FRAME_RUN_NS (200.0 * BRAID_US)
 #define CHUNKS_UNDER_WAY 4
-#define PACE_MEMORY_NS (200 * BRAID_MS)
-#define UNKNOWN_BYTES_PER_NS (BULK_SIZE / CHUNK_NS)
+#define STALL_NS (50 * BRAID_MS)
 
 struct chunk {
 	struct braid_rdma rdma;
@@ -24,109 +18,12 @@ struct chunk {
 	size_t offset;
 };
 
-static double bytes_per_ns(const struct braid_lane *lane)
-{
-	const struct braid_pace *pace = &lane->pace;
-
-	return pace->busy_ns && pace->bytes ? (double)pace->bytes / (double)pace->busy_ns
-					    : UNKNOWN_BYTES_PER_NS;
-}
-
-static void note_moved(struct braid_pace *pace, uint64_t bytes, uint64_t now_ns)
-{
-	if (pace->busy_ns > PACE_MEMORY_NS) {
-		pace->bytes /= 2;
-		pace->busy_ns /= 2;
-	}
-	pace->bytes += bytes;
-	pace->busy_ns += pace->since_ns ? now_ns - pace->since_ns : 0;
-	pace->since_ns = now_ns;
-}
-
-/* A lane that seemed too slow to use must be tried again, at a cost of a few percent at most. */
-static bool is_due_for_trial(const struct braid_lane *lane, size_t load, double duration_ns)
-{
-	uint64_t idle_ns = lane->remote->hub->host_now_ns - lane->pace.since_ns;
-
-	return !load && (int64_t)idle_ns > (int64_t)PACE_MEMORY_NS &&
-	       (!lane->pace.since_ns || (double)idle_ns > 32 * duration_ns);
-}
-
 void braid_stripe_note_size(struct braid_remote *remote, size_t size)
 {
 	if (remote->moves_bulk || size < BULK_SIZE)
 		return;
 	remote->moves_bulk = true;
 	braid_search_review(remote);
-}
-
-void braid_stripe_note_acks(struct braid_remote *remote)
-{
-	uint64_t now_ns = braid_host_now_ns();
-
-	braid_each_lane(lane, remote)
-	{
-		if (lane->pace.fresh_bytes)
-			note_moved(&lane->pace, lane->pace.fresh_bytes, now_ns);
-		lane->pace.fresh_bytes = 0;
-	}
-}
-
-static unsigned frames_per_run(const struct braid_lane *lane)
-{
-	return braid_min(1 + (uint64_t)(bytes_per_ns(lane) * FRAME_RUN_NS / lane->path.route.mtu),
-			 BRAID_BATCH_MAX);
-}
-
-static double frames_delay_ns(const struct braid_lane *lane)
-{
-	double delay_ns = (double)(lane->flow.datagram_count + frames_per_run(lane)) *
-			  lane->path.route.mtu / bytes_per_ns(lane);
-
-	return is_due_for_trial(lane, lane->flow.datagram_count, delay_ns) ? 0 : delay_ns;
-}
-
-/* Frames are delivered in order, so a lane that lagged far behind would hold up the others. */
-static struct braid_lane *lane_for_frames(struct braid_remote *remote)
-{
-	struct braid_lane *quickest = NULL, *chosen = NULL;
-
-	braid_each_lane(lane, remote)
-	{
-		if (!braid_lane_is_live(lane) ||
-		    !braid_pairs_are_alike(lane->path.pair, remote->primary->path.pair))
-			continue;
-		if (!quickest || frames_delay_ns(lane) < frames_delay_ns(quickest))
-			quickest = lane;
-		if (lane->flow.datagram_count >= lane->flow.congestion_window)
-			lane->flow.was_limited = true;
-		else if (!chosen || frames_delay_ns(lane) < frames_delay_ns(chosen))
-			chosen = lane;
-	}
-	return chosen && frames_delay_ns(chosen) <= 2 * frames_delay_ns(quickest) ? chosen : NULL;
-}
-
-struct braid_lane *braid_stripe_frames(struct braid_remote *remote, unsigned *limit)
-{
-	const struct braid_frame *frame = remote->out.unsent;
-	bool is_bulk = !remote->out.lost_count && frame->lent.iov_len;
-	struct braid_lane *lane =
-		is_bulk || remote->out.lost_count ? lane_for_frames(remote) : remote->primary;
-	unsigned count = 0;
-
-	if (!lane)
-		return NULL;
-	if (remote->out.lost_count)
-		count = remote->out.lost_count;
-	else
-		for (; frame && (frame->lent.iov_len != 0) == is_bulk && count < *limit;
-		     frame = frame->next)
-			count++;
-	*limit =
-		braid_min(count, is_bulk || remote->out.lost_count ? frames_per_run(lane) : *limit);
-	if (!lane->flow.datagram_count)
-		lane->pace.since_ns = braid_host_now_ns();
-	return lane;
 }
 
 void braid_stripe_open_pool(struct braid_hub *hub)
@@ -164,8 +61,8 @@ static void finish_chunk(struct braid_rdma *rdma, bool has_succeeded)
 	if (has_succeeded) {
 		chunk.lane->health.has_progressed = true;
 		if (chunk.rdma.registration)
-			note_moved(&chunk.lane->pace, chunk.rdma.local.iov_len,
-				   braid_host_now_ns());
+			braid_pace_note_moved(&chunk.lane->pace, chunk.rdma.local.iov_len,
+					      braid_host_now_ns());
 	} else if (transfer->is_write || transfer->has_failed || braid_lane_is_live(chunk.lane) ||
 		   braid_channel_has_ended(remote->channel)) {
 		fail(transfer);
@@ -185,7 +82,7 @@ static bool can_carry(const struct braid_lane *lane, const struct braid_transfer
 
 static size_t full_chunk_size(const struct braid_lane *lane)
 {
-	size_t size = (size_t)(bytes_per_ns(lane) * CHUNK_NS);
+	size_t size = (size_t)(braid_lane_bytes_per_ns(lane) * CHUNK_NS);
 
 	return braid_min(braid_max(size, CHUNK_SIZE_MIN),
 			 braid_min(CHUNK_SIZE_MAX, lane->rc.connection->rail->transfer_max));
@@ -221,9 +118,9 @@ static struct braid_lane *lane_for_chunk(const struct braid_transfer *transfer, 
 		if (!can_carry(lane, transfer))
 			continue;
 
-		double alone_ns =
-			((double)lane->rc.connection->rdma_bytes + waiting) / bytes_per_ns(lane);
-		total_speed += bytes_per_ns(lane);
+		double alone_ns = ((double)lane->rc.connection->rdma_bytes + waiting) /
+				  braid_lane_bytes_per_ns(lane);
+		total_speed += braid_lane_bytes_per_ns(lane);
 		end_ns = alone_ns < end_ns ? alone_ns : end_ns;
 	}
 	braid_each_lane(lane, remote)
@@ -232,14 +129,14 @@ static struct braid_lane *lane_for_chunk(const struct braid_transfer *transfer, 
 			continue;
 
 		size_t load = lane->rc.connection->rdma_bytes;
-		size_t share =
-			1 + (size_t)((double)transfer->length * bytes_per_ns(lane) / total_speed);
+		size_t share = 1 + (size_t)((double)transfer->length *
+					    braid_lane_bytes_per_ns(lane) / total_speed);
 		size_t its_size = braid_min(
 			braid_min(braid_max(share, CHUNK_SIZE_MIN), full_chunk_size(lane)),
 			transfer->length - transfer->started);
-		double its_end_ns = (double)(load + its_size) / bytes_per_ns(lane);
+		double its_end_ns = (double)(load + its_size) / braid_lane_bytes_per_ns(lane);
 
-		if (is_due_for_trial(lane, load, its_end_ns))
+		if (braid_lane_is_due_for_trial(lane, load, its_end_ns))
 			its_end_ns = 0;
 		if (its_end_ns <= end_ns) {
 			end_ns = its_end_ns;

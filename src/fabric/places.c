@@ -22,7 +22,7 @@ static bool read_hint(uint32_t format, const void *address, size_t size, struct 
 
 static bool is_ours(const struct braid_record *source)
 {
-	int probe = source->has_door ? braid_socket_open(&source->door.ip, &(uint16_t){0}) : -1;
+	int probe = source->has_door ? braid_socket_open(&source->door.ip, &(uint16_t){0}, 0) : -1;
 
 	if (probe >= 0)
 		close(probe);

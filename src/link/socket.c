@@ -1,7 +1,9 @@
 #include "link/socket.h"
 
-#include <errno.h>
+#include <string.h>
 #include <unistd.h>
+
+#include "base/log.h"
 
 #define DISCARD_PORT 9
 
@@ -25,12 +27,17 @@ static int open_socket(const struct braid_door *place, bool connects, struct bra
 	return file;
 }
 
-int braid_socket_open(const struct braid_ip *ip, uint16_t *port)
+int braid_socket_open(const struct braid_ip *ip, uint16_t *port, uint8_t traffic_class)
 {
 	struct braid_door door = {*ip, *port};
 	int file = open_socket(&door, false, &door);
 
 	*port = door.port;
+	if (file >= 0 && traffic_class &&
+	    setsockopt(file, braid_ip_is_v4(ip) ? IPPROTO_IP : IPPROTO_IPV6,
+		       braid_ip_is_v4(ip) ? IP_TOS : IPV6_TCLASS, &(int){traffic_class},
+		       sizeof(int)))
+		braid_notice("a socket refuses FI_BRAID_TRAFFIC_CLASS: %s", strerror(errno));
 	return file;
 }
 

@@ -193,19 +193,14 @@ static void close_socket(struct braid_carrier *carrier)
 	free(udp);
 }
 
-static void apply_rail(const struct udp *udp)
+static void force_interface(const struct udp *udp)
 {
-	const struct braid_rail *rail = udp->carrier.rail;
-	bool is_v4 = braid_ip_is_v4(&rail->locator.ip);
-	int level = is_v4 ? IPPROTO_IP : IPPROTO_IPV6, traffic_class = rail->traffic_class;
-	uint32_t interface = htonl(rail->forced_interface);
+	bool is_v4 = braid_ip_is_v4(&udp->carrier.locator.ip);
+	uint32_t interface = htonl(udp->carrier.rail->forced_interface);
 
-	if (traffic_class && setsockopt(udp->socket, level, is_v4 ? IP_TOS : IPV6_TCLASS,
-					&traffic_class, sizeof(traffic_class)))
-		braid_notice("%s refuses FI_BRAID_TRAFFIC_CLASS: %s", rail->name, strerror(errno));
 	if (interface)
-		setsockopt(udp->socket, level, is_v4 ? IP_UNICAST_IF : IPV6_UNICAST_IF, &interface,
-			   sizeof(interface));
+		setsockopt(udp->socket, is_v4 ? IPPROTO_IP : IPPROTO_IPV6,
+			   is_v4 ? IP_UNICAST_IF : IPV6_UNICAST_IF, &interface, sizeof(interface));
 }
 
 /* The kernel may grant less than we ask, or nothing; the window follows what it granted. */
@@ -241,14 +236,14 @@ int braid_udp_open(const struct braid_rail *rail, struct braid_carrier **carrier
 	udp->carrier.locator.mtu = braid_min(rail->locator.mtu, BRAID_PACKET_MAX);
 
 	uint16_t port = 0;
-	int file = braid_socket_open(&rail->locator.ip, &port);
+	int file = braid_socket_open(&rail->locator.ip, &port, rail->traffic_class);
 	if (file < 0) {
 		free(udp);
 		return file;
 	}
 	udp->socket = file;
 	udp->carrier.locator.port = port;
-	apply_rail(udp);
+	force_interface(udp);
 	tune_socket(udp);
 	for (unsigned i = 0; i < RECEIVE_BATCH; i++) {
 		udp->buffers[i] =

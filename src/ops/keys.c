@@ -78,6 +78,11 @@ void braid_keys_take(struct braid_peer *peer, const char *frame, size_t size)
 		return;
 	}
 	memcpy(&key.frame, frame, fixed_size);
+
+	/* The target may have made it just before it learnt of our newest connection. */
+	const struct held_key *former = braid_map_get(&peer->held_keys, key.frame.key);
+	if (key.frame.source.rail_count < __builtin_popcount(key.rails_asked))
+		key.rails_asked = former ? former->rails_asked : 0;
 	braid_keys_forget(peer, key.frame.key);
 
 	struct held_key *held = malloc(sizeof(*held));

@@ -1,0 +1,41 @@
+/* Measures the speed of a lane: the bytes that it has moved, over the time for which it had work.
+ */
+#include "channel/remote.h"
+
+#define PACE_MEMORY_NS (200 * BRAID_MS)
+/* Low, so that the first chunks are small. */
+#define UNKNOWN_BYTES_PER_NS 0.032
+
+double braid_lane_bytes_per_ns(const struct braid_lane *lane)
+{
+	const struct braid_pace *pace = &lane->pace;
+
+	return pace->busy_ns && pace->bytes ? (double)pace->bytes / (double)pace->busy_ns
+					    : UNKNOWN_BYTES_PER_NS;
+}
+
+void braid_pace_note_moved(struct braid_pace *pace, uint64_t bytes, uint64_t now_ns)
+{
+	/* A stall says nothing of the speed, and would outweigh all that the lane moves for long.
+	 */
+	if (pace->bytes && now_ns - pace->since_ns > STALL_NS) {
+		pace->since_ns = now_ns;
+		return;
+	}
+	if (pace->busy_ns > PACE_MEMORY_NS) {
+		pace->bytes /= 2;
+		pace->busy_ns /= 2;
+	}
+	pace->bytes += bytes;
+	pace->busy_ns += pace->since_ns ? now_ns - pace->since_ns : 0;
+	pace->since_ns = now_ns;
+}
+
+/* A lane that seemed too slow to use must be tried again, at a cost of a few percent at most. */
+bool braid_lane_is_due_for_trial(const struct braid_lane *lane, size_t load, double duration_ns)
+{
+	uint64_t idle_ns = lane->remote->hub->host_now_ns - lane->pace.since_ns;
+
+	return !load && (int64_t)idle_ns > (int64_t)PACE_MEMORY_NS &&
+	       (!lane->pace.since_ns || (double)idle_ns > 32 * duration_ns);
+}
