@@ -3,6 +3,7 @@
 #include "channel/remote.h"
 
 #define PACE_MEMORY_NS (200 * BRAID_MS)
+#define STALL_NS (50 * BRAID_MS)
 /* Low, so that the first chunks are small. */
 #define UNKNOWN_BYTES_PER_NS 0.032
 
@@ -16,9 +17,11 @@ double braid_lane_bytes_per_ns(const struct braid_lane *lane)
 
 void braid_pace_note_moved(struct braid_pace *pace, uint64_t bytes, uint64_t now_ns)
 {
-	/* A stall says nothing of the speed, and would outweigh all that the lane moves for long.
-	 */
-	if (pace->bytes && now_ns - pace->since_ns > STALL_NS) {
+	bool had_stalled = pace->has_stalled;
+
+	/* One stall says nothing of the speed, and would outweigh all else. Two are a slow lane. */
+	pace->has_stalled = pace->bytes && now_ns - pace->since_ns > STALL_NS;
+	if (pace->has_stalled && !had_stalled) {
 		pace->since_ns = now_ns;
 		return;
 	}

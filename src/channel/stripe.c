@@ -9,7 +9,6 @@
 /* Chunks take about equal time on every lane, so that a slow one is never far behind. */
 #define CHUNK_NS (2.0 * BRAID_MS)
 #define CHUNKS_UNDER_WAY 4
-#define STALL_NS (50 * BRAID_MS)
 
 struct chunk {
 	struct braid_rdma rdma;
