@@ -40,6 +40,7 @@ BRAID_INLINE ssize_t post_send(struct fid_ep *fid, fi_addr_t address,
 	if (!(operation.flags & BRAID_UNREPORTED))
 		operation.flags |= endpoint->tx.forced_flags;
 	braid_lock(&endpoint->domain->lock);
+	endpoint->domain->idle_polls = 0;
 
 	ssize_t error = braid_find_peer(endpoint, address, &peer);
 	if (likely(!error) && !braid_send_quickly(peer, &operation))

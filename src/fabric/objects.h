@@ -32,7 +32,7 @@ struct braid_domain {
 	/* Guards everything in this domain. */
 	struct braid_lock lock;
 	struct braid_list endpoints; /* enabled ones */
-	unsigned idle_polls;
+	unsigned idle_polls;	     /* in a row, with nothing sent in between */
 	atomic_uint idle_polls_per_yield;
 	/* Read by the stand-in without the lock: whether the application polls, or sleeps on us. */
 	atomic_uint poll_count, armed_count;

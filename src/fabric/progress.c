@@ -4,6 +4,8 @@
 #include "pmix/client.h"
 
 #define IDLE_POLLS_PER_YIELD 512
+/* Runtimes also poll once or twice between operations, which is not waiting. */
+#define IDLE_POLLS_PER_CROWDED_YIELD 8
 /* A yield that takes this long has let another thread run. */
 #define CROWDED_YIELD_NS (4 * BRAID_US)
 
@@ -22,10 +24,11 @@ void braid_domain_rest(struct braid_domain *domain)
 
 	uint64_t start_ns = braid_host_now_ns();
 	braid_host_yield();
-	atomic_store_explicit(
-		&domain->idle_polls_per_yield,
-		braid_host_now_ns() - start_ns < CROWDED_YIELD_NS ? IDLE_POLLS_PER_YIELD : 0,
-		memory_order_relaxed);
+	atomic_store_explicit(&domain->idle_polls_per_yield,
+			      braid_host_now_ns() - start_ns < CROWDED_YIELD_NS
+				      ? IDLE_POLLS_PER_YIELD
+				      : IDLE_POLLS_PER_CROWDED_YIELD,
+			      memory_order_relaxed);
 }
 
 /* Returns whether anything happened. */

@@ -36,6 +36,7 @@ ssize_t braid_post_access(struct fid_ep *fid, fi_addr_t target, struct braid_ord
 	if (!(order->flags & BRAID_UNREPORTED))
 		order->flags |= endpoint->tx.forced_flags;
 	braid_lock(&endpoint->domain->lock);
+	endpoint->domain->idle_polls = 0;
 
 	ssize_t error = braid_find_peer(endpoint, target, &peer);
 	if (!error)
