@@ -48,7 +48,7 @@ host_sources = src/base/host.c src/memory/watch.c pmix/client.c
 providerdir = $(libdir)/libfabric
 provider_LTLIBRARIES = src/libbraid-fi.la
 src_libbraid_fi_la_SOURCES = $(portable_sources) $(host_sources)
-src_libbraid_fi_la_CFLAGS = $(AM_CFLAGS) $(LTO_CFLAGS) $(SCALAR_CFLAGS)
+src_libbraid_fi_la_CFLAGS = $(AM_CFLAGS) $(LTO_CFLAGS) $(SCALAR_CFLAGS) $(PREFETCH_CFLAGS)
 src_libbraid_fi_la_LDFLAGS = -module -avoid-version -shared -Wl,-z,nodelete -Wl,-z,defs
 src_libbraid_fi_la_LIBADD = $(FABRIC_LIBS) $(VERBS_LIBS) $(HWLOC_LIBS)
 

@@ -36,6 +36,8 @@ BRAID_TRY_FLAGS([LTO_CFLAGS], [-flto=auto])
 dnl A wide load of fields that were just stored one by one waits for all earlier stores, and those
 dnl to shared memory are slow.
 BRAID_TRY_FLAGS([SCALAR_CFLAGS], [-fno-tree-slp-vectorize])
+dnl Without this, x86 compilers turn a prefetch for writing into one for reading.
+BRAID_TRY_FLAGS([PREFETCH_CFLAGS], [-mprfchw])
 BRAID_TRY_FLAGS([SANITIZE_CFLAGS], [-fsanitize=address,undefined -fno-sanitize-recover=all])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])

@@ -11,6 +11,9 @@
 #include "link/shm_layout.h"
 #include "link/source.h"
 
+/* Far enough not to take the line that the other side is using. */
+#define BRAID_SHM_LOOKAHEAD (2 * BRAID_CACHE_LINE)
+
 struct braid_shm_writer {
 	struct braid_ring *ring;
 	uint64_t position;
@@ -176,6 +179,9 @@ BRAID_INLINE void braid_shm_commit(struct braid_shm_peer *peer, size_t size)
 	cell->chunk = chunk;
 	/* Pairs with the acquire in braid_shm_has_frame. */
 	atomic_store_explicit(&cell->stamp, braid_ring_stamp(start), memory_order_release);
+	/* Otherwise the runtime's next atomic instruction would wait for the line to be fetched. */
+	__builtin_prefetch(braid_shm_cell(ring, writer->size, start + span + BRAID_SHM_LOOKAHEAD),
+			   1);
 	peer->stats->messages++;
 	peer->stats->bytes += size;
 

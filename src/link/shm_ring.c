@@ -100,6 +100,10 @@ static __attribute__((noinline)) unsigned read_ring(struct braid_shm_peer *peer)
 			peer->is_corrupt = true;
 			break;
 		}
+		/* Behind one frame there is seldom another, but behind two there often are. */
+		if (count)
+			__builtin_prefetch(braid_shm_cell(reader->ring, reader->size,
+							  reader->position + BRAID_SHM_LOOKAHEAD));
 		peer->shm->upcalls.deliver(
 			peer->owner, chunk ? peer->segment->chunks[chunk - 1] : cell->frame, size);
 		reader->position += braid_ring_span(chunk ? 0 : size);
