@@ -168,7 +168,9 @@ static unsigned poll_queue(struct braid_carrier *carrier)
 
 		if (completion->wr_id & BRAID_WORK_IS_RECEIVE) {
 			carrier->is_broken |= completion->status == IBV_WC_WR_FLUSH_ERR;
-			braid_inbox_deliver(&ud->inbox, carrier, completion, GRH_SIZE);
+			/* Posted again, it would come straight back. A repair posts it. */
+			if (likely(completion->status != IBV_WC_WR_FLUSH_ERR))
+				braid_inbox_deliver(&ud->inbox, carrier, completion, GRH_SIZE);
 			continue;
 		}
 		ud->completed = completion->wr_id;

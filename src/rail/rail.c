@@ -141,6 +141,13 @@ void braid_rails_warn_of_unmatched(const struct braid_rails *rails)
 				     settings->rails[i].text);
 }
 
+/* A RoCE port always has link-local GIDs, but peers on routable ones could not pair with those. */
+static bool has_lost_address(const struct braid_locator *before, const struct braid_locator *now)
+{
+	return now->kind >= BRAID_RAIL_ROCE_V1 && braid_ip_is_link_local(&now->ip) &&
+	       !braid_ip_is_link_local(&before->ip) && !braid_ip_is_wildcard(&before->ip);
+}
+
 /* A rail that is down keeps its last address, so that a flap need not change the record. */
 static void examine(struct braid_discovery *discovery, struct braid_rail *rail)
 {
@@ -148,6 +155,8 @@ static void examine(struct braid_discovery *discovery, struct braid_rail *rail)
 
 	rail->problem = rail->nic ? braid_examine_port(discovery, &now)
 				  : braid_examine_interface(discovery, &now);
+	if (!rail->problem && has_lost_address(&rail->locator, &now.locator))
+		rail->problem = "its interface has lost its IP address";
 	if (rail->problem) {
 		rail->revision += rail->is_up;
 		rail->is_up = false;
