@@ -72,20 +72,30 @@ sim_sources = \
 	tests/sim/scenarios/connections.c \
 	tests/sim/scenarios/departures.c \
 	tests/sim/scenarios/doors.c \
+	tests/sim/scenarios/failover.c \
 	tests/sim/scenarios/load.c \
+	tests/sim/scenarios/locality.c \
 	tests/sim/scenarios/multi.c \
 	tests/sim/scenarios/progress.c \
 	tests/sim/scenarios/rails.c \
+	tests/sim/scenarios/registrations.c \
+	tests/sim/scenarios/settings.c \
 	tests/sim/scenarios/stage.c \
 	tests/sim/scenarios/stage.h \
 	tests/sim/scenarios/strangers.c \
+	tests/sim/scenarios/striping.c \
 	tests/sim/scenarios/waits.c \
 	tests/sim/random/accesses.c \
 	tests/sim/random/cluster.c \
 	tests/sim/random/faults.c \
 	tests/sim/random/jobs.c \
+	tests/sim/random/rail_cluster.c \
+	tests/sim/random/rail_faults.c \
+	tests/sim/random/rail_jobs.c \
+	tests/sim/random/rails.h \
 	tests/sim/random/random.h \
 	tests/sim/random/rounds.c \
+	tests/sim/random/steps.c \
 	tests/sim/random/workload.c \
 	tests/support/tap.c tests/support/tap.h \
 	$(portable_sources)
@@ -95,10 +105,10 @@ sim_wrapped = \
 	-Wl,--wrap=socket,--wrap=bind,--wrap=connect,--wrap=close,--wrap=ioctl \
 	-Wl,--wrap=getsockname,--wrap=getsockopt,--wrap=setsockopt \
 	-Wl,--wrap=sendto,--wrap=sendmmsg,--wrap=recvmmsg \
-	-Wl,--wrap=getifaddrs,--wrap=freeifaddrs,--wrap=if_indextoname \
+	-Wl,--wrap=getifaddrs,--wrap=freeifaddrs,--wrap=if_indextoname,--wrap=if_nametoindex \
 	-Wl,--wrap=getaddrinfo,--wrap=freeaddrinfo \
 	-Wl,--wrap=mmap,--wrap=munmap,--wrap=process_vm_readv,--wrap=eventfd_write \
-	-Wl,--wrap=hwloc_topology_init,--wrap=braid_notice
+	-Wl,--wrap=hwloc_topology_init,--wrap=sched_getaffinity,--wrap=getrlimit,--wrap=braid_notice
 
 # Without libibverbs, a verbs call that the model lacks is a link error.
 sim_libraries = $(FABRIC_LIBS) $(HWLOC_LIBS)
@@ -115,3 +125,5 @@ tests_sim_sim_sanitized_SOURCES = $(sim_sources)
 tests_sim_sim_sanitized_CFLAGS = $(AM_CFLAGS) $(SANITIZE_CFLAGS)
 tests_sim_sim_sanitized_LDFLAGS = $(sim_wrapped)
 tests_sim_sim_sanitized_LDADD = $(sim_libraries)
+
+EXTRA_DIST += tests/sim/mutants

@@ -20,7 +20,8 @@ enum sim_resource {
 };
 
 struct sim_process {
-	int rank;
+	int rank, local_rank;
+	uint64_t cpus; /* a bit for each that it is bound to; 0 for all */
 	struct sim_host *host;
 	void (*body)(void *argument);
 	void *argument;

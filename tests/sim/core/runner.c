@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <getopt.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +19,8 @@
 #define MOST_TESTS 256
 /* Only a loop that never gives way to the virtual clock gets here. */
 #define CPU_LIMIT_S 60
-#define SANITIZED_SLOWDOWN 5
+#define SANITIZED_SLOWDOWN 8
+#define KEPT_BYTES (32 << 20)
 #define SEEDS_PER_REPORT 5000
 
 static struct tap_test tests[MOST_TESTS];
@@ -191,6 +193,9 @@ int main(int argc, char **argv)
 {
 	/* A crash must not take the end of the trace with it. */
 	setvbuf(stdout, NULL, _IOLBF, 0);
+	/* Touching fresh pages is most of what a job costs, so freed ones are kept. */
+	mallopt(M_MMAP_THRESHOLD, KEPT_BYTES);
+	mallopt(M_TRIM_THRESHOLD, KEPT_BYTES);
 	parse_options(argc, argv);
 	for (int i = optind; i < argc; i++)
 		find_test(argv[i]);

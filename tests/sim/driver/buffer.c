@@ -54,6 +54,18 @@ bool sim_buffer_destroy(struct sim_buffer *buffer)
 	return is_untouched;
 }
 
+bool sim_buffer_reuse(struct sim_buffer *buffer, struct sim_buffer *old)
+{
+	*buffer = *old;
+	*old = (struct sim_buffer){0};
+	SIM_PERMIT(buffer->block, buffer->block_size);
+
+	bool is_untouched = sim_is_filled_with(buffer->block, buffer->block_size, POISON);
+	for (unsigned i = 0; i < buffer->count; i++)
+		memset(buffer->segments[i].iov_base, SIM_BLANK, buffer->segments[i].iov_len);
+	return is_untouched;
+}
+
 void sim_fill_pattern(uint8_t *bytes, uint64_t number, size_t size)
 {
 	uint64_t word = sim_mix(number);

@@ -24,6 +24,8 @@ void sim_buffer_gather(const struct sim_buffer *buffer, uint8_t *bytes);
 void sim_buffer_take_back(const struct sim_buffer *buffer);
 /* Frees a buffer that was taken back. False if it has changed since, or a guard ever did. */
 bool sim_buffer_destroy(struct sim_buffer *buffer);
+/* The same check, but the memory goes to another buffer. */
+bool sim_buffer_reuse(struct sim_buffer *buffer, struct sim_buffer *old);
 
 /* The first bytes of the message with this number. The caller frees them. */
 uint8_t *sim_message_bytes(uint64_t number, size_t size);

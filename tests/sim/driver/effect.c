@@ -152,6 +152,8 @@ static void settle(struct sim_operation *access)
 		    "%s is over, but the target's memory holds other bytes",
 		    sim_describe(access).text);
 	access->settled_at = sim_next_position();
+	free(access->expected);
+	access->expected = NULL;
 	sim_queue_remove(&request->region->unsettled, access);
 	if (!is_atomic(access) && !request->region->is_closed)
 		sim_region_overwrite(request->region, request->offset, request->size);
@@ -182,6 +184,10 @@ void sim_effect_check(struct sim_operation *access)
 		SIM_REQUIRE(!memcmp(access->received, access->expected, request->size),
 			    "%s got the wrong bytes", sim_describe(access).text);
 	settle(access);
+	if (access->kind == SIM_IS_READ) {
+		free(access->received);
+		access->received = NULL;
+	}
 }
 
 void sim_effect_check_fence(const struct sim_operation *fence)

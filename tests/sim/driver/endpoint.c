@@ -3,6 +3,7 @@
 #include <rdma/providers/fi_prov.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "tests/sim/driver/operation.h"
 
@@ -31,12 +32,18 @@ static void open_domain(struct sim_rank *me)
 	apply_setting("FI_BRAID_RAILS", me->rails);
 	apply_setting("FI_BRAID_RC_MAX", me->rc_max);
 	apply_setting("FI_BRAID_TIMEOUT", me->timeout);
+	apply_setting("FI_BRAID_PKEY", me->pkey);
+	apply_setting("FI_BRAID_SERVICE_LEVEL", me->service_level);
+	apply_setting("FI_BRAID_TRAFFIC_CLASS", me->traffic_class);
+	apply_setting("FI_BRAID_GID", me->gid);
+	apply_setting("FI_BRAID_CACHE_SIZE", me->cache_size);
 	apply_setting("FI_BRAID_STATS", "1");
 
 	SIM_REQUIRE(hints, "out of memory");
 	hints->caps = FI_MSG | FI_TAGGED | FI_DIRECTED_RECV | FI_MULTI_RECV | FI_RMA | FI_ATOMIC |
 		      FI_FENCE | (me->reports_sources ? FI_SOURCE : 0) |
 		      (me->counter_count > SIM_TALLY_REMOTE_WRITE ? FI_RMA_EVENT : 0);
+	hints->domain_attr->name = me->domain_name ? strdup(me->domain_name) : NULL;
 	hints->addr_format = me->address_format;
 	hints->domain_attr->mr_mode = me->mr_mode;
 	hints->mode = FI_CONTEXT | FI_CONTEXT2;

@@ -40,6 +40,8 @@ struct sim_rank *sim_add_rank(struct sim_host *host)
 	struct sim_rank *rank = &sim_ranks[sim_job_size++];
 	rank->mr_mode = SIM_RDMA_MODES;
 	rank->process = sim_spawn(host, run_rank, rank);
+	for (const struct sim_rank *other = sim_ranks; other < rank; other++)
+		rank->process->local_rank += other->process->host == host;
 	return rank;
 }
 

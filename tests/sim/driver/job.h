@@ -46,15 +46,18 @@ struct sim_rank {
 	struct sim_process *process;
 	/* FI_BRAID_*, read when the endpoint opens. NULL leaves the default. */
 	const char *links, *rails, *rc_max, *timeout;
+	const char *pkey, *service_level, *traffic_class, *gid, *cache_size;
+	const char *domain_name;
 	enum sim_naming naming;
 	enum sim_waiting waiting;
-	/* Where the endpoint listens: a port, or 0 for nowhere, of a node or of every address. */
-	uint16_t door_port;
+	/* Where the endpoint listens: a node, or NULL for every address, and a port, or 0 for none.
+	 */
 	const char *door_node;
 	const char *door_alias; /* what peers call the host, if not by its name */
+	uint16_t door_port;
+	bool reports_sources;
 	uint32_t address_format;
 	int mr_mode;
-	bool reports_sources;
 	unsigned counter_count; /* the first tallies */
 	unsigned barriers_entered;
 
@@ -75,10 +78,10 @@ struct sim_rank {
 
 	struct sim_queue operations; /* all that it ever started, in order */
 	size_t pending;
-	bool has_abandoned_operations;
 	/* Errors with no context, which report the loss of sends that had already completed. */
 	unsigned orphan_errors;
 	bool tolerates_orphan_errors;
+	bool has_abandoned_operations;
 };
 
 extern struct sim_rank sim_ranks[SIM_MOST_RANKS];

@@ -163,8 +163,13 @@ static struct sim_operation *submit_message(struct sim_operation *operation)
 {
 	const struct sim_request *request = &operation->request;
 
-	sim_buffer_create(&operation->buffer, request->size,
-			  request->segments ? request->segments : 1);
+	if (request->reuses)
+		SIM_REQUIRE(sim_buffer_reuse(&operation->buffer, &request->reuses->buffer),
+			    "%s wrote outside its buffer, or after it completed",
+			    sim_describe(request->reuses).text);
+	else
+		sim_buffer_create(&operation->buffer, request->size,
+				  request->segments ? request->segments : 1);
 	if (operation->kind == SIM_IS_SEND) {
 		uint8_t *bytes = sim_message_bytes(operation->number, request->size);
 

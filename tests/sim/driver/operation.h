@@ -35,9 +35,10 @@ struct sim_request {
 	size_t size;
 	uint64_t tag, ignore;
 	bool is_untagged, has_data;
-	bool is_inject;	   /* by fi_inject or its kin, so with no completion */
-	unsigned segments; /* 0 for the calls that take no iovec */
-	uint64_t flags;	   /* for fi_sendmsg or its kin */
+	bool is_inject;		      /* by fi_inject or its kin, so with no completion */
+	unsigned segments;	      /* 0 for the calls that take no iovec */
+	uint64_t flags;		      /* for fi_sendmsg or its kin */
+	struct sim_operation *reuses; /* a finished message of this size, whose buffer it takes */
 	/* An outcome besides success, truncation, a requested cancellation and an empty peek. */
 	int tolerated_error;
 

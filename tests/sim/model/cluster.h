@@ -66,7 +66,8 @@ struct sim_host {
 	char name[32];
 	uint64_t clock_offset_ns;
 	bool can_fence_threads, refuses_cma, needs_fork_protection;
-	int gso_error; /* 0 where GSO works */
+	bool has_steady_memory; /* all of it can be watched, and none is remapped */
+	int gso_error;		/* 0 where GSO works */
 	bool predates_gso, refuses_gro, reuses_ports;
 	int socket_buffer_limit;
 	long lockable_bytes; /* by each process; 0 for no limit */

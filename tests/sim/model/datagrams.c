@@ -49,6 +49,20 @@ static void check_fits(const struct sim_socket *udp, const struct sim_interface 
 		    size, interface->mtu);
 }
 
+/* Routes ignore the source address, so the first interface on a subnet sends for all of them. */
+static struct sim_nic *way_out(const struct sim_socket *udp, const struct sim_interface *source)
+{
+	const struct sim_interface *other;
+
+	if (udp->forced)
+		return udp->forced->nic;
+	for (size_t i = 0; (other = sim_queue_at(&udp->owner->host->interfaces, i)); i++)
+		if (other->nic->plane == source->nic->plane &&
+		    other->nic->subnet == source->nic->subnet)
+			return other->nic;
+	return source->nic;
+}
+
 static void transmit(struct sim_socket *udp, const struct sim_interface *source,
 		     const struct sim_interface *destination, uint16_t port, const char *payload,
 		     size_t size)
@@ -67,7 +81,8 @@ static void transmit(struct sim_socket *udp, const struct sim_interface *source,
 		.packet = {.footprint = sizeof(*datagram) + size,
 			   .carrier = SIM_UDP,
 			   .sender = udp->owner,
-			   .from = source->nic,
+			   .from = way_out(udp, source),
+			   .traffic_class = udp->traffic_class,
 			   .to = destination->nic,
 			   .size = size,
 			   .payload_offset = offsetof(struct datagram, payload),
@@ -137,10 +152,10 @@ static ssize_t send_message(struct sim_socket *udp, const struct msghdr *message
 
 	const struct sim_interface *source =
 		udp->interface ? udp->interface : sim_interface_towards(udp->owner->host, &address);
-	if (!source || (source->nic->down && sim_one_in(2)))
+	if (!source || (way_out(udp, source)->down && sim_one_in(2)))
 		return sim_errno(ENETUNREACH);
 
-	int error = refusal(udp, source->nic);
+	int error = refusal(udp, way_out(udp, source));
 	if (error) {
 		udp->owner->counters[SIM_SOCKET_REFUSALS]++;
 		return sim_errno(error);

@@ -37,7 +37,7 @@ void braid_host_name(char *name, size_t size)
 
 unsigned braid_host_local_rank(void)
 {
-	return 0;
+	return sim_self()->local_rank;
 }
 
 void braid_host_yield(void)

@@ -154,17 +154,31 @@ SIM_WRAP(char *, if_indextoname, unsigned index, char *name)
 	return name;
 }
 
-static int get_mtu(struct ifreq *request)
+static const struct sim_interface *find_named(const char *name)
 {
 	const struct sim_interface *interface;
 
-	for (size_t i = 0; (interface = sim_queue_at(&sim_self()->host->interfaces, i)); i++) {
-		if (!strncmp(interface->name, request->ifr_name, IF_NAMESIZE)) {
-			request->ifr_mtu = interface->mtu;
-			return 0;
-		}
-	}
-	return sim_errno(ENODEV);
+	for (size_t i = 0; (interface = sim_queue_at(&sim_self()->host->interfaces, i)); i++)
+		if (!strncmp(interface->name, name, IF_NAMESIZE))
+			break;
+	return interface;
+}
+
+SIM_WRAP(unsigned, if_nametoindex, const char *name)
+{
+	const struct sim_interface *interface = find_named(name);
+
+	return interface ? interface->index : 0;
+}
+
+static int get_mtu(struct ifreq *request)
+{
+	const struct sim_interface *interface = find_named(request->ifr_name);
+
+	if (!interface)
+		return sim_errno(ENODEV);
+	request->ifr_mtu = interface->mtu;
+	return 0;
 }
 
 SIM_WRAP(int, ioctl, int descriptor, unsigned long request, ...)

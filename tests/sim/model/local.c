@@ -1,10 +1,12 @@
 /* Calls that stay within one host. Most reach the real kernel, after small changes. */
 #include <hwloc.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/uio.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -120,9 +122,29 @@ SIM_WRAP(int, munmap, void *address, size_t size)
 	return real_munmap(address, size);
 }
 
-/* The real machine's topology says nothing about a simulated host. */
+/* The real machine's topology says nothing about a simulated host, so only a described one loads.
+ */
 SIM_WRAP(int, hwloc_topology_init, hwloc_topology_t *topology)
 {
-	(void)topology;
-	return sim_errno(ENOSYS);
+	return sim_self()->cpus ? real_hwloc_topology_init(topology) : sim_errno(ENOSYS);
+}
+
+SIM_WRAP(int, sched_getaffinity, pid_t pid, size_t size, cpu_set_t *cpus)
+{
+	uint64_t bound = sim_self()->cpus;
+
+	(void)pid;
+	CPU_ZERO_S(size, cpus);
+	for (unsigned cpu = 0; cpu < 64; cpu++)
+		if (!bound || bound >> cpu & 1)
+			CPU_SET_S(cpu, size, cpus);
+	return 0;
+}
+
+/* Root is exempt from the real limit, and a seed must mean the same run for every user. */
+SIM_WRAP(int, getrlimit, int resource, struct rlimit *limit)
+{
+	SIM_REQUIRE(resource == RLIMIT_MEMLOCK, "resource limit %d is not modelled", resource);
+	*limit = (struct rlimit){RLIM_INFINITY, RLIM_INFINITY};
+	return 0;
 }

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define HEADER_BYTES 64
+#define LARGEST_RC_PACKET 4096
 #define ON_HOST_LATENCY_NS 700
 
 struct cut {
@@ -42,11 +43,21 @@ static bool is_cut(const struct sim_packet *packet)
 }
 
 /* Occupies one direction of a NIC's cable, and returns when the packet is through. */
-static uint64_t occupy(uint64_t *free_ns, const struct sim_nic *nic, size_t size)
+static uint64_t occupy(uint64_t *free_ns, const struct sim_nic *nic, size_t size, uint64_t start_ns)
 {
-	if (*free_ns < sim_now())
-		*free_ns = sim_now();
-	return *free_ns += (size + HEADER_BYTES) * BRAID_US / nic->bytes_per_us;
+	if (*free_ns < start_ns)
+		*free_ns = start_ns;
+	*free_ns += (size + HEADER_BYTES) * BRAID_US / nic->bytes_per_us;
+	return *free_ns = *free_ns < sim_now() ? sim_now() : *free_ns;
+}
+
+/* A long RC request stands for many packets, of which the first reached the switch a while ago. */
+static uint64_t reached_switch_ns(const struct sim_packet *packet)
+{
+	if (packet->carrier != SIM_RC || packet->size <= LARGEST_RC_PACKET)
+		return sim_now();
+	return sim_now() -
+	       (packet->size - LARGEST_RC_PACKET) * BRAID_US / packet->from->bytes_per_us;
 }
 
 static struct sim_packet *packet_of(struct sim_event *event)
@@ -80,7 +91,8 @@ static void cross_switch(struct sim_packet *packet)
 		return;
 	}
 
-	uint64_t arrival_ns = occupy(&to->ingress_free_ns, to, packet->size);
+	uint64_t arrival_ns =
+		occupy(&to->ingress_free_ns, to, packet->size, reached_switch_ns(packet));
 	arrival_ns += packet->from->host == to->host ? ON_HOST_LATENCY_NS : sim_latency_ns;
 	if (sim_chance(sim_faults.delay)) {
 		packet->sender->counters[SIM_PACKETS_DELAYED]++;
@@ -145,7 +157,8 @@ static void depart(struct sim_event *event)
 
 uint64_t sim_network_send(struct sim_packet *packet)
 {
-	uint64_t departure_ns = occupy(&packet->from->egress_free_ns, packet->from, packet->size);
+	uint64_t departure_ns =
+		occupy(&packet->from->egress_free_ns, packet->from, packet->size, sim_now());
 
 	packet->from->bytes_sent += packet->size;
 	packet->event.fire = depart;

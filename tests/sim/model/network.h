@@ -19,6 +19,8 @@ struct sim_packet {
 	struct sim_process *sender;
 	struct sim_nic *from, *to;
 	size_t size, payload_offset;
+	uint16_t pkey;
+	uint8_t service_level, traffic_class;
 	/* Takes over the packet. */
 	void (*arrive)(struct sim_packet *packet);
 };

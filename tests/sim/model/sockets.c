@@ -167,6 +167,21 @@ static int *buffer_option(struct sim_socket *udp, int level, int option)
 	return option == SO_RCVBUF ? &udp->receive_buffer : &udp->send_buffer;
 }
 
+static int set_ip_option(struct sim_socket *udp, int level, int option, int value)
+{
+	bool is_v4 = udp->family == AF_INET;
+
+	SIM_REQUIRE(is_v4 == (level == IPPROTO_IP), "a socket option is for the other family");
+	if (option == (is_v4 ? IP_TOS : IPV6_TCLASS)) {
+		udp->traffic_class = value;
+		return 0;
+	}
+	SIM_REQUIRE(option == (is_v4 ? IP_UNICAST_IF : IPV6_UNICAST_IF),
+		    "IP option %d is not modelled", option);
+	udp->forced = sim_queue_at(&udp->owner->host->interfaces, (size_t)ntohl(value) - 1);
+	return udp->forced ? 0 : sim_errno(EADDRNOTAVAIL);
+}
+
 SIM_WRAP(int, setsockopt, int descriptor, int level, int option, const void *value, socklen_t size)
 {
 	struct sim_socket *udp = sim_socket_find(descriptor);
@@ -178,6 +193,8 @@ SIM_WRAP(int, setsockopt, int descriptor, int level, int option, const void *val
 
 	const struct sim_host *host = udp->owner->host;
 	int wanted = *(const int *)value;
+	if (level == IPPROTO_IP || level == IPPROTO_IPV6)
+		return set_ip_option(udp, level, option, wanted);
 	if (level == SOL_UDP && option == UDP_GRO) {
 		udp->wants_gro = wanted && !host->refuses_gro;
 		return host->refuses_gro ? sim_errno(ENOPROTOOPT) : 0;

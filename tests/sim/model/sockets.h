@@ -28,7 +28,8 @@ struct sim_socket {
 	const struct sim_interface *interface; /* NULL for every one */
 	uint16_t port;			       /* 0 until bound */
 	bool is_nonblocking, wants_gro;
-	int receive_buffer, send_buffer;
+	int receive_buffer, send_buffer, traffic_class;
+	const struct sim_interface *forced; /* the way out, whatever the routes say */
 	size_t queued_bytes;
 	struct sim_queue datagrams;
 };

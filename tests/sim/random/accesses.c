@@ -7,6 +7,7 @@
 #define INJECT_SIZE (8 * SIM_KIB)
 #define WORD sizeof(uint64_t)
 #define FLEETING_SIZE (64 * SIM_KIB)
+#define STRIPED_SIZE (64 * SIM_KIB)
 #define MOST_REGIONS 12
 #define PLACEMENT_TRIES 4
 #define LONGEST_BURST 6
@@ -75,6 +76,8 @@ static void start_rma(const struct sim_queue *regions, struct sim_request reques
 		size_t room = request.region->size;
 
 		request.size = sim_choose_size(SIM_PICK(64, SIM_KIB, room / 16, room / 16, room));
+		if (sim_plan.stripes_accesses && room >= 2 * STRIPED_SIZE && sim_one_in(4))
+			request.size = STRIPED_SIZE + sim_below(STRIPED_SIZE / 2);
 		room -= request.size;
 		request.offset = sim_one_in(8) ? SIM_PICK(0, room) : sim_below(room + 1);
 		if (sim_region_is_idle(request.region, request.offset, request.size)) {

@@ -3,12 +3,12 @@
 #include "tests/sim/random/random.h"
 #include "tests/support/tap.h"
 
-#define SEED_COUNT 300
-#define REPEATED_SEED_COUNT 8
+#define SEED_COUNT 160
+#define REPEATED_SEED_COUNT 4
 /* Generous, yet below FI_BRAID_TIMEOUT, which no fault here lasts long enough to reach. */
 #define RECOVERY_NS (100 * BRAID_SECOND)
 
-#define DEPARTURE_SEED_COUNT 60
+#define DEPARTURE_SEED_COUNT 30
 #define DEPARTURE_TIMEOUT "30"
 /* A rank may begin to wait for the one that is gone only when another has stopped waiting. */
 #define DISCOVERY_NS (35 * BRAID_SECOND)

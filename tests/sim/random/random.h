@@ -39,6 +39,7 @@ struct sim_plan {
 	uint64_t steps_until_departure;
 	unsigned accesses_per_mille; /* after each send or receive */
 	unsigned awaited_bursts;     /* of accesses, after each round */
+	bool stripes_accesses;	     /* some are long enough for several rails */
 	bool closes_together;
 	/* Ranks compute only briefly, and most rounds end in a wait so that connections have time
 	 * to open. */

@@ -117,7 +117,7 @@ static void reuse_a_key(void)
 	struct sim_region *old = stage_open_target(64 * SIM_KIB);
 	if (sim_my_rank() == 1) {
 		/* The initiator does not hear in time that its RDMA key is gone. */
-		sim_network_cut(stage_host(1), stage_host(0), sim_spread(BRAID_US, BRAID_SECOND));
+		sim_network_cut(stage_host(1), stage_host(0), sim_spread(BRAID_MS, BRAID_SECOND));
 		sim_close_region(old);
 		sim_open_region(old->size, SIM_ALL_RIGHTS, STAGE_KEY);
 	} else {
@@ -135,6 +135,7 @@ SIM_TEST(reused_key_reaches_the_new_region, 12)
 	stage_ranks(STAGE_RC, 2);
 	sim_ranks[1].mr_mode = FI_MR_ALLOCATED;
 	sim_run_job(reuse_a_key, 60 * BRAID_SECOND);
+	CHECK(sim_total(SIM_STALE_KEYS));
 }
 
 static void close_under_traffic(void)
@@ -185,29 +186,34 @@ SIM_TEST(refused_inject_is_reported, 6)
 	sim_run_job(inject_with_wrong_key, 60 * BRAID_SECOND);
 }
 
-static bool holds_writes(struct sim_packet *packet)
+/* On the first rail the answer too would wait, until the target gave up its end unasked. */
+static bool holds_writes_on_second_rail(struct sim_packet *packet)
 {
-	return sim_wire_kind_of(packet) == SIM_WIRE_WRITE && sim_network_hold(packet);
+	return sim_wire_kind_of(packet) == SIM_WIRE_WRITE && packet->to == stage_nic(1, 1) &&
+	       sim_network_hold(packet);
 }
 
 static void outlive_a_write(void)
 {
 	sim_open();
 
-	struct sim_region *region = stage_open_target(REGION_SIZE);
+	struct sim_request request = {.region = stage_open_target(REGION_SIZE),
+				      .size = REGION_SIZE};
 	if (sim_my_rank() == 0) {
-		sim_faults.drops = holds_writes;
-		CHECK(!sim_await(SIM_WRITE(.region = region, .size = sim_spread(8, REGION_SIZE))));
-		CHECK(stage_device(1, 0)->nic->held.count);
-		sim_network_pause(stage_device(1, 0)->nic, false);
+		for (int i = 0; i < 3; i++)
+			sim_await(sim_start_access(SIM_IS_WRITE, request));
+		sim_faults.drops = holds_writes_on_second_rail;
+		sim_await(sim_start_access(SIM_IS_WRITE, request));
+		CHECK(stage_nic(1, 1)->held.count);
+		sim_network_pause(stage_nic(1, 1), false);
 		sim_poll_for(10 * BRAID_MS);
 	}
 	sim_barrier();
 }
 
-SIM_TEST(write_that_was_sent_again_does_not_land_late, 6)
+SIM_TEST(write_that_was_sent_again_does_not_land_late, 2)
 {
-	stage_ranks(STAGE_RC, 2);
+	stage_rails(STAGE_RC, 2, 1000);
 	sim_run_job(outlive_a_write, 60 * BRAID_SECOND);
 }
 

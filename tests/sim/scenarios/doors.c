@@ -109,3 +109,20 @@ SIM_TEST(source_address_follows_the_route_to_the_destination, 1)
 		sim_add_ethernet(stage_host(rank), 2, 0, AF_INET);
 	sim_run_job(ask_for_destination, BRAID_SECOND);
 }
+
+static void receive_from_closed_peer(void)
+{
+	sim_open();
+	if (sim_my_rank() == 0) {
+		sim_await(SIM_SEND(.peer = 1, .size = 8));
+		return;
+	}
+	sim_poll_for(BRAID_SECOND);
+	CHECK(!sim_await(SIM_RECEIVE(.peer = 0, .size = 8)));
+}
+
+SIM_TEST(message_outlasts_the_door_of_its_sender, 8)
+{
+	stage_doors(stage_any_link(), 2);
+	sim_run_job(receive_from_closed_peer, 60 * BRAID_SECOND);
+}

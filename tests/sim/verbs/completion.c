@@ -138,7 +138,6 @@ void sim_cq_forget(struct ibv_cq *verbs, struct sim_qp *qp)
 {
 	struct sim_cq *cq = (struct sim_cq *)verbs;
 
-	cq->users--;
 	for (size_t i = cq->completions.count; i-- > 0;) {
 		struct sim_completion *completion = sim_queue_at(&cq->completions, i);
 

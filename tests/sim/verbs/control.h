@@ -26,8 +26,8 @@ void sim_verbs_set_port(struct sim_device *device, bool up);
  * nowhere. */
 void sim_verbs_withdraw_gids(struct sim_device *device);
 void sim_verbs_restore_gids(struct sim_device *device);
-/* Puts all of the device's connected RC queue pairs into error. False if it has none. */
-bool sim_verbs_break_connections(const struct sim_device *device);
+/* Puts all of the device's working queue pairs of a type into error. False if it has none. */
+bool sim_verbs_break_all(const struct sim_device *device, enum ibv_qp_type type);
 /* Puts one of the process's connected RC queue pairs into error. False if it has none. */
 bool sim_verbs_break_connection(const struct sim_process *process);
 /* The application may close the region at this address, so a stale key for it is no one's fault. */

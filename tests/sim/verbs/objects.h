@@ -112,6 +112,7 @@ struct sim_qp {
 	uint64_t serial; /* unlike the number, never reused */
 	struct ibv_qp_cap capacity;
 	bool signals_all;
+	bool has_failed_by_itself; /* so the program may not know yet */
 	struct ibv_qp_attr attributes;
 	struct sim_path path;
 	int unacked_events;
@@ -143,7 +144,6 @@ struct sim_wire {
 	uint32_t source_qp, destination_qp;
 	uint64_t source_serial;
 	bool has_grh;
-	uint16_t pkey;
 	uint32_t psn, key; /* the Q_Key, the rkey, or the code of the RNR timer */
 	uint64_t address;
 	size_t read_size;

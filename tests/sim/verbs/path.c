@@ -152,8 +152,9 @@ static void check_admitted(const struct sim_qp *qp, const struct sim_wire *wire)
 {
 	uint16_t own = pkey_of(qp);
 
-	SIM_REQUIRE(!((own ^ wire->pkey) & ~FULL_MEMBER) && (own | wire->pkey) & FULL_MEMBER,
-		    "P_Key %#x does not admit %#x", own, wire->pkey);
+	SIM_REQUIRE(!((own ^ wire->packet.pkey) & ~FULL_MEMBER) &&
+			    (own | wire->packet.pkey) & FULL_MEMBER,
+		    "P_Key %#x does not admit %#x", own, wire->packet.pkey);
 	SIM_REQUIRE(wire->has_grh || !(wire->destination->port.flags & IBV_QPF_GRH_REQUIRED),
 		    "the receiving port requires a GRH");
 }
@@ -189,12 +190,12 @@ struct sim_wire *sim_wire_create(struct sim_qp *qp, enum sim_wire_kind kind, siz
 			   .from = qp->context->device->nic,
 			   .size = size,
 			   .payload_offset = offsetof(struct sim_wire, payload),
+			   .pkey = pkey_of(qp),
 			   .arrive = arrive},
 		.kind = kind,
 		.source = qp->context->device,
 		.source_qp = qp->verbs.qp_num,
 		.source_serial = qp->serial,
-		.pkey = pkey_of(qp),
 	};
 	return wire;
 }
@@ -209,7 +210,9 @@ static bool has_lost_its_gid(const struct sim_path *path, const struct sim_devic
 uint64_t sim_wire_send(struct sim_wire *wire, const struct sim_path *path, uint32_t destination_qp)
 {
 	wire->has_grh = path->attributes.is_global;
+	wire->packet.service_level = path->attributes.sl;
 	if (wire->has_grh) {
+		wire->packet.traffic_class = path->attributes.grh.traffic_class;
 		wire->packet.sender->counters[SIM_GRH_SENDS]++;
 		wire->source->sends_by_gid[path->attributes.grh.sgid_index]++;
 	}

@@ -152,6 +152,8 @@ int ibv_destroy_qp(struct ibv_qp *verbs)
 	sim_receive_queue_free(&qp->own_receives);
 	sim_cq_forget(verbs->send_cq, qp);
 	sim_cq_forget(verbs->recv_cq, qp);
+	((struct sim_cq *)verbs->send_cq)->users--;
+	((struct sim_cq *)verbs->recv_cq)->users--;
 	if (srq) {
 		srq->users--;
 		srq->leaked_buffers |= qp->may_hold_shared_buffer;
@@ -170,6 +172,7 @@ void sim_qp_fail(struct sim_qp *qp, enum ibv_wc_status status)
 	SIM_TRACE("QP %ld of rank %ld enters ERR with status %ld", qp->verbs.qp_num,
 		  qp->context->owner->rank, status);
 	qp->context->owner->counters[SIM_RC_ERRORS] += status != IBV_WC_WR_FLUSH_ERR;
+	qp->has_failed_by_itself = status != IBV_WC_WR_FLUSH_ERR;
 	qp->verbs.state = IBV_QPS_ERR;
 	sim_write_abandon(qp);
 	sim_cancel(&qp->transmitter);
@@ -182,25 +185,25 @@ void sim_qp_fail(struct sim_qp *qp, enum ibv_wc_status status)
 		sim_schedule(&qp->last_receive, sim_now() + sim_spread(BRAID_US, LONGEST_DRAIN_NS));
 }
 
-static bool is_connected(const struct sim_qp *qp)
+static bool is_sending(const struct sim_qp *qp, enum ibv_qp_type type)
 {
-	return qp->verbs.qp_type == IBV_QPT_RC && qp->verbs.state == IBV_QPS_RTS;
+	return qp->verbs.qp_type == type && qp->verbs.state == IBV_QPS_RTS;
 }
 
-static void break_connection(struct sim_qp *qp)
+static void break_queue_pair(struct sim_qp *qp)
 {
 	sim_event_raise(qp->context, IBV_EVENT_QP_FATAL, qp);
 	sim_qp_fail(qp, IBV_WC_FATAL_ERR);
 }
 
-bool sim_verbs_break_connections(const struct sim_device *device)
+bool sim_verbs_break_all(const struct sim_device *device, enum ibv_qp_type type)
 {
 	bool has_broken = false;
 	struct sim_qp *qp;
 
 	for (size_t i = 0; (qp = sim_queue_at(&device->qps, i)); i++) {
-		if (is_connected(qp)) {
-			break_connection(qp);
+		if (is_sending(qp, type)) {
+			break_queue_pair(qp);
 			has_broken = true;
 		}
 	}
@@ -215,10 +218,11 @@ bool sim_verbs_break_connection(const struct sim_process *process)
 
 	for (size_t i = 0; (device = sim_queue_at(&process->host->devices, i)); i++)
 		for (size_t j = 0; (qp = sim_queue_at(&device->qps, j)); j++)
-			if (qp->context->owner == process && is_connected(qp) && sim_one_in(++seen))
+			if (qp->context->owner == process && is_sending(qp, IBV_QPT_RC) &&
+			    sim_one_in(++seen))
 				chosen = qp;
 	if (chosen)
-		break_connection(chosen);
+		break_queue_pair(chosen);
 	return chosen;
 }
 
@@ -302,6 +306,20 @@ static void prepare_to_send(struct sim_qp *qp, const struct ibv_qp_attr *wanted)
 	qp->context->owner->counters[SIM_RC_CONNECTED]++;
 }
 
+/* Whatever is posted goes without a completion. */
+static void reset(struct sim_qp *qp)
+{
+	SIM_REQUIRE(qp->verbs.qp_type == IBV_QPT_UD, "resetting an RC queue pair is not modelled");
+	sim_cancel(&qp->transmitter);
+	while (qp->sends.count)
+		sim_send_free(sim_queue_take(&qp->sends, 0));
+	sim_receive_queue_free(&qp->own_receives);
+	sim_cq_forget(qp->verbs.send_cq, qp);
+	sim_cq_forget(qp->verbs.recv_cq, qp);
+	qp->slots_freed = qp->posted;
+	qp->verbs.state = IBV_QPS_RESET;
+}
+
 int ibv_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int attr_mask)
 {
 	struct sim_qp *qp = (struct sim_qp *)verbs;
@@ -314,6 +332,13 @@ int ibv_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int attr_mask)
 		sim_qp_fail(qp, IBV_WC_WR_FLUSH_ERR);
 		return 0;
 	}
+	if (attr->qp_state == IBV_QPS_RESET) {
+		SIM_REQUIRE(attr_mask == IBV_QP_STATE, "the move to RESET takes no attribute mask");
+		reset(qp);
+		return 0;
+	}
+	if (verbs->state == IBV_QPS_ERR && qp->has_failed_by_itself)
+		return EINVAL;
 	check_transition(verbs, attr->qp_state, attr_mask);
 
 	int error = attr_mask & IBV_QP_AV ? prepare_to_receive(qp, attr) : 0;
