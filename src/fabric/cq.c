@@ -10,28 +10,41 @@ static struct braid_cq *cq_of(struct fid_cq *fid)
 	return container_of(fid, struct braid_cq, fid);
 }
 
-/* Every smaller format is a prefix of the tagged one. */
+/* Every smaller format is a prefix of the tagged one. Fixed sizes make no call. */
+BRAID_INLINE void copy_smaller_entry(char *to, const struct fi_cq_tagged_entry *from, size_t size)
+{
+	if (size == sizeof(struct fi_cq_data_entry))
+		memcpy(to, from, sizeof(struct fi_cq_data_entry));
+	else if (size == sizeof(struct fi_cq_msg_entry))
+		memcpy(to, from, sizeof(struct fi_cq_msg_entry));
+	else
+		memcpy(to, from, sizeof(struct fi_cq_entry));
+}
+
 BRAID_INLINE ssize_t copy_entries(struct braid_cq *cq, char *entries, size_t limit,
 				  fi_addr_t *sources)
 {
-	struct braid_completion *completion;
-	size_t count = 0;
+	struct braid_completions *queue = &cq->completions;
+	size_t entry_size = cq->entry_size, count = 0;
 
-	for (; (completion = braid_completions_first(&cq->completions)); count++) {
-		if (unlikely(completion->error) && !count)
-			return -FI_EAVAIL;
-		if (completion->error || count == limit)
-			break;
-		if (likely(cq->entry_size == sizeof(completion->entry)))
+	if (!queue->count)
+		return -FI_EAGAIN;
+
+	const struct braid_completion *completion = braid_completions_first(queue);
+	if (unlikely(completion->error))
+		return -FI_EAVAIL;
+	limit = braid_min(limit, braid_completions_in_a_row(queue));
+	for (; count < limit && likely(!completion->error); count++, completion++) {
+		if (likely(entry_size == sizeof(completion->entry)))
 			braid_copy_entry((struct fi_cq_tagged_entry *)entries, &completion->entry);
 		else
-			memcpy(entries, &completion->entry, cq->entry_size);
-		entries += cq->entry_size;
+			copy_smaller_entry(entries, &completion->entry, entry_size);
+		entries += entry_size;
 		if (sources)
 			sources[count] = completion->source;
-		braid_completions_pop(&cq->completions);
 	}
-	return count || completion ? (ssize_t)count : -FI_EAGAIN;
+	braid_completions_pop(queue, count);
+	return (ssize_t)count;
 }
 
 BRAID_INLINE ssize_t poll_and_read(struct braid_cq *cq, void *entries, size_t limit,
@@ -157,7 +170,7 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *error,
 		error->err = error->prov_errno = completion->error;
 		hand_over_text(cq, completion->text, error);
 		free(completion->text);
-		braid_completions_pop(&cq->completions);
+		braid_completions_pop(&cq->completions, 1);
 		result = 1;
 	}
 	braid_unlock(&cq->domain->lock);

@@ -4,7 +4,7 @@
 /* Rings that stay polled even when idle. */
 #define HOT_MAX 8
 /* Frames from one ring in one poll, so that a flood cannot starve the others. */
-#define READ_BATCH 32
+#define READ_BATCH 64
 /* One sleeping reader must not hold the whole pool. */
 #define CHUNKS_PER_PEER (BRAID_SHM_CHUNK_COUNT / 4)
 

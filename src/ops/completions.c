@@ -38,7 +38,7 @@ void braid_completions_destroy(struct braid_completions *queue)
 	for (struct braid_completion *completion; (completion = braid_completions_first(queue));) {
 		if (completion->error)
 			free(completion->text);
-		braid_completions_pop(queue);
+		braid_completions_pop(queue, 1);
 	}
 	free(queue->ring);
 	braid_waiter_destroy(&queue->waiter);

@@ -76,11 +76,18 @@ BRAID_INLINE struct braid_completion *braid_completions_first(struct braid_compl
 	return queue->count ? &queue->ring[queue->first] : NULL;
 }
 
-BRAID_INLINE void braid_completions_pop(struct braid_completions *queue)
+/* How many, from the first, lie before the ring wraps. */
+BRAID_INLINE size_t braid_completions_in_a_row(const struct braid_completions *queue)
 {
+	return braid_min(queue->count, queue->capacity - queue->first);
+}
+
+BRAID_INLINE void braid_completions_pop(struct braid_completions *queue, size_t count)
+{
+	queue->count -= count;
+	queue->promised -= count;
 	/* Starting again at the front keeps a shallow queue in a few cache lines. */
-	queue->first = --queue->count ? (queue->first + 1) & (queue->capacity - 1) : 0;
-	queue->promised--;
+	queue->first = queue->count ? (queue->first + count) & (queue->capacity - 1) : 0;
 }
 
 #endif
