@@ -115,6 +115,30 @@ static void rails_that_match_nothing(void)
 	CHECK(failed);
 }
 
+static void fabric_settings_as_typed(void)
+{
+	check_accepted("FI_BRAID_PKEY", VALUES("0x8001", "0XFFFF", "8001", "ffff", "5", " Auto "));
+	check_accepted("FI_BRAID_SERVICE_LEVEL", VALUES("15", "03", "'3'", "0x3"));
+	check_accepted("FI_BRAID_TRAFFIC_CLASS",
+		       VALUES("106", "0x6A", "DSCP 26", "dscp=26", "dscp26"));
+	check_accepted("FI_BRAID_GID",
+		       VALUES("3", "V2, IPv4", "RoCEv2;10.0.0.0/8", "fd00::/8\r\n"));
+	check_accepted("FI_BRAID_CACHE_SIZE", VALUES("0", "OFF", "512m", "1.5 GiB", "65536"));
+}
+
+static void bad_fabric_settings(void)
+{
+	check_refused("FI_BRAID_PKEY", "0x8001", VALUES("0", "0x8000", "0x18001", "-1", "default"));
+	unsetenv("FI_BRAID_PKEY");
+	check_refused("FI_BRAID_SERVICE_LEVEL", "0 to 15", VALUES("16", "-1", "1.5"));
+	unsetenv("FI_BRAID_SERVICE_LEVEL");
+	check_refused("FI_BRAID_TRAFFIC_CLASS", "dscp", VALUES("256", "dscp 64", "af31"));
+	unsetenv("FI_BRAID_TRAFFIC_CLASS");
+	check_refused("FI_BRAID_GID", "subnet", VALUES("256", "1,2", "v3", "v1,v2", "eth0", "-1"));
+	unsetenv("FI_BRAID_GID");
+	check_refused("FI_BRAID_CACHE_SIZE", "K, M or G", VALUES("1,5G", "-1", "lots"));
+}
+
 static void rc_max_values(void)
 {
 	check_accepted("FI_BRAID_RC_MAX", VALUES("0", " 16 ", "+16", "016", "1k", "64K", "2 Ki"));
@@ -194,6 +218,8 @@ const struct tap_test settings_tests[] = {
 	TAP_TEST(bad_rails),
 	TAP_TEST(rails_that_match_nothing),
 	TAP_TEST(rc_max_values),
+	TAP_TEST(fabric_settings_as_typed),
+	TAP_TEST(bad_fabric_settings),
 	TAP_TEST(timeout_values),
 	TAP_TEST(stats_values),
 	TAP_TEST(stats_count_the_traffic),
