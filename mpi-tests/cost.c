@@ -74,12 +74,12 @@ static ssize_t receive_one(struct side *to)
 	return fi_cq_read(to->cq, &(struct fi_cq_tagged_entry){0}, 1);
 }
 
-static __attribute__((noipa)) ssize_t measured_send(struct side *from, struct side *to)
+static __attribute__((noinline)) ssize_t measured_send(struct side *from, struct side *to)
 {
 	return send_one(from, to);
 }
 
-static __attribute__((noipa)) ssize_t measured_receive(struct side *to)
+static __attribute__((noinline)) ssize_t measured_receive(struct side *to)
 {
 	return receive_one(to);
 }

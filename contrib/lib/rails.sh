@@ -107,13 +107,13 @@ start_enduring() {
 }
 
 step_has_passed() {
-	[[ ! -e $job_directory/step ]] || ! kill -0 $endurer 2>/dev/null
+	[[ ! -e $job_directory/step ]] || ! kill -0 "$endurer" 2>/dev/null
 }
 
 await_step() {
 	touch "$job_directory/step"
 	await 90 step_has_passed || fail "the job made no progress $1"
-	kill -0 $endurer 2>/dev/null || fail "the job ended $1"
+	kill -0 "$endurer" 2>/dev/null || fail "the job ended $1"
 }
 
 # Bulk data, and not just probes, must cross the rail within one step.
@@ -130,7 +130,7 @@ expect_in_use() {
 
 stop_enduring() {
 	touch "$job_directory/stop"
-	wait $endurer || fail "exit status $?"
+	wait "$endurer" || fail "exit status $?"
 	grep -q '^passed [0-9]* rounds' "$scratch/out" || fail "the job did not pass"
 }
 

@@ -38,7 +38,7 @@ static int look_up(int family, const char *node, const char *service, uint64_t f
 
 	/* getaddrinfo would cut a larger port to 16 bits. */
 	if ((service && strtoull(service, NULL, 10) > UINT16_MAX) ||
-	    getaddrinfo(node, service ? service : "0", &hints, &results))
+	    getaddrinfo(node, service ? service : "0", &hints, &results) || !results)
 		return -FI_EINVAL;
 
 	/* Both ends must choose alike, and IPv4 is what most hosts have. */

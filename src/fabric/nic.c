@@ -93,8 +93,7 @@ static bool recall(const struct braid_settings *settings, const char *device, st
 	static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 	static uint64_t last_question, looked_at_ns;
 	static struct facts last;
-	const uint64_t asker[] = {braid_host_node_hash(), braid_host_local_rank()};
-	uint64_t question = braid_hash(braid_hash(BRAID_HASH_START, asker, sizeof(asker)), settings,
+	uint64_t question = braid_hash(braid_host_node_hash() + braid_host_local_rank(), settings,
 				       sizeof(*settings));
 	bool is_known = true;
 

@@ -6,15 +6,11 @@
 
 #include "memory/watch.h"
 
-/* Few enough that a search of the list costs less than the system call that follows it. */
-#define ENTRY_MAX 256
-
 void braid_cache_open(struct braid_cache *cache, uint64_t byte_limit, unsigned nic_count)
 {
 	struct rlimit lockable;
 
 	*cache = (struct braid_cache){0};
-	braid_list_init(&cache->entries);
 	/* An older kernel's fork protection would hide cached buffers from a child. */
 	if (!nic_count || ibv_is_fork_initialized() != IBV_FORK_UNNEEDED)
 		return;
@@ -32,7 +28,6 @@ static struct braid_entry *new_entry(struct braid_cache *cache, struct iovec ran
 		return NULL;
 	*entry = (struct braid_entry){
 		.region = {.range = range, .access = access}, .cache = cache, .users = 1};
-	braid_list_init(&entry->link);
 	return entry;
 }
 
@@ -44,23 +39,28 @@ static void release(struct braid_entry *entry)
 	free(entry);
 }
 
-static void evict(struct braid_entry *entry)
+static struct braid_entry *unlist(struct braid_cache *cache, size_t at)
 {
-	entry->cache->bytes -= entry->region.range.iov_len;
-	entry->cache->count--;
-	braid_list_remove(&entry->link);
-	release(entry);
+	struct braid_entry *entry = cache->entries[at];
+
+	cache->bytes -= entry->region.range.iov_len;
+	memmove(&cache->entries[at], &cache->entries[at + 1],
+		(--cache->count - at) * sizeof(struct braid_entry *));
+	return entry;
+}
+
+static struct braid_entry *list_as_newest(struct braid_cache *cache, struct braid_entry *entry)
+{
+	cache->bytes += entry->region.range.iov_len;
+	return cache->entries[cache->count++] = entry;
 }
 
 /* Evicts the oldest that no transfer uses. False if there is none. */
 static bool evict_idle(struct braid_cache *cache)
 {
-	for (struct braid_list *at = cache->entries.previous; at != &cache->entries;
-	     at = at->previous) {
-		struct braid_entry *entry = braid_list_entry(at, struct braid_entry, link);
-
-		if (entry->users == 1) {
-			evict(entry);
+	for (size_t at = 0; at < cache->count; at++) {
+		if (cache->entries[at]->users == 1) {
+			release(unlist(cache, at));
 			return true;
 		}
 	}
@@ -69,11 +69,12 @@ static bool evict_idle(struct braid_cache *cache)
 
 static void evict_range(struct braid_cache *cache, struct braid_change range)
 {
-	braid_list_each_safe (struct braid_entry, entry, &cache->entries, link) {
-		uintptr_t start = (uintptr_t)entry->region.range.iov_base;
+	for (size_t at = cache->count; at--;) {
+		struct iovec held = cache->entries[at]->region.range;
 
-		if (start < range.end && range.start < start + entry->region.range.iov_len)
-			evict(entry);
+		if ((uintptr_t)held.iov_base < range.end &&
+		    range.start < (uintptr_t)held.iov_base + held.iov_len)
+			release(unlist(cache, at));
 	}
 }
 
@@ -140,50 +141,48 @@ static bool serves(const struct braid_entry *entry, struct iovec range, int acce
 	return holds(entry, range) && !(access & ~entry->region.access);
 }
 
-static struct braid_entry *search(struct braid_cache *cache, struct iovec range, int access)
+static bool search(const struct braid_cache *cache, struct iovec range, int access, size_t *at)
 {
-	braid_list_each (struct braid_entry, entry, &cache->entries, link)
-		if (serves(entry, range, access))
-			return entry;
-	return NULL;
+	for (*at = cache->count; (*at)--;)
+		if (serves(cache->entries[*at], range, access))
+			return true;
+	return false;
 }
 
 /* Only once the watch is current do its changes include every one that came before this call. */
 static struct braid_entry *find(struct braid_cache *cache, struct iovec range, int access)
 {
-	bool is_current = search(cache, range, access) && braid_watch_is_current(range.iov_base);
+	size_t at;
+	bool is_current =
+		search(cache, range, access, &at) && braid_watch_is_current(range.iov_base);
 
 	braid_cache_tend(cache);
-
-	struct braid_entry *entry = search(cache, range, access);
-	if (entry && !is_current) {
-		evict(entry);
+	if (!search(cache, range, access, &at))
 		return NULL;
-	}
-	return entry;
+	if (is_current)
+		return list_as_newest(cache, unlist(cache, at));
+	release(unlist(cache, at));
+	return NULL;
 }
 
 /* The watch comes first, so that no change can slip in between it and the pinning. */
 static struct braid_entry *add(struct braid_cache *cache, struct iovec range, int access)
 {
+	const struct braid_entry wanted = {.region = {.range = range, .access = access}};
+
 	if (range.iov_len > cache->byte_limit || !braid_watch_range(range))
 		return NULL;
-	braid_list_each_safe (struct braid_entry, entry, &cache->entries, link)
-		if (!(entry->region.access & ~access) &&
-		    braid_range_is_within((uintptr_t)entry->region.range.iov_base,
-					  entry->region.range.iov_len, (uintptr_t)range.iov_base,
-					  range.iov_len))
-			evict(entry);
-	while (cache->count == ENTRY_MAX || cache->bytes + range.iov_len > cache->byte_limit)
+	for (size_t at = cache->count; at--;)
+		if (serves(&wanted, cache->entries[at]->region.range,
+			   cache->entries[at]->region.access))
+			release(unlist(cache, at));
+	while (cache->count == BRAID_CACHE_ENTRY_MAX ||
+	       cache->bytes + range.iov_len > cache->byte_limit)
 		if (!evict_idle(cache))
 			return NULL;
 
 	struct braid_entry *entry = new_entry(cache, range, access);
-	if (entry) {
-		cache->bytes += range.iov_len;
-		cache->count++;
-	}
-	return entry;
+	return entry ? list_as_newest(cache, entry) : NULL;
 }
 
 static struct braid_entry *acquire(struct braid_cache *cache, struct iovec range, int access,
@@ -203,8 +202,6 @@ static struct braid_entry *acquire(struct braid_cache *cache, struct iovec range
 			    cached_access | (pool->region.access & IBV_ACCESS_REMOTE_READ));
 	if (!entry && !(entry = add(cache, range, cached_access)))
 		return new_entry(cache, range, access);
-	braid_list_remove(&entry->link);
-	braid_list_prepend(&cache->entries, &entry->link);
 	entry->users++;
 	return entry;
 }

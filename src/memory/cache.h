@@ -6,12 +6,14 @@
 #ifndef BRAID_MEMORY_CACHE_H
 #define BRAID_MEMORY_CACHE_H
 
-#include "base/list.h"
 #include "base/map.h"
 #include "memory/region.h"
 
+/* Few enough that a search costs less than the system call that follows it. */
+#define BRAID_CACHE_ENTRY_MAX 256
+
 struct braid_cache {
-	struct braid_list entries; /* most recently used first */
+	struct braid_entry *entries[BRAID_CACHE_ENTRY_MAX]; /* most recently used last */
 	size_t bytes, count, byte_limit;
 	uint64_t cursor;	/* among the watch's changes */
 	struct braid_map pools; /* by descriptor */
@@ -19,7 +21,6 @@ struct braid_cache {
 
 /* A region that outlives its place in the cache, or its pool, while transfers use it. */
 struct braid_entry {
-	struct braid_list link;
 	struct braid_region region;
 	struct braid_cache *cache;
 	unsigned users;
