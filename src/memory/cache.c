@@ -236,6 +236,6 @@ struct ibv_mr *braid_pinning_on(struct braid_pinning *pinning, size_t offset, st
 void braid_unpin(struct braid_pinning *pinning)
 {
 	for (unsigned i = 0; pinning && i < pinning->count; i++)
-		release(pinning->entries[i]);
+		release(pinning->entries[i]); /* NOLINT(*Malloc): each place has counted a user. */
 	free(pinning);
 }
