@@ -282,7 +282,8 @@ void braid_channel_finish(struct braid_channel *channel)
 		channel->shm = NULL;
 	}
 	if (remote) {
-		braid_each_lane(lane, remote) braid_promotion_drop(lane);
+		braid_each_lane (lane, remote)
+			braid_promotion_drop(lane);
 		braid_stripe_abandon(remote);
 		has_lost_frames |= braid_outbound_discard(remote);
 		braid_reorder_discard(&remote->in);

@@ -32,8 +32,9 @@ void braid_lanes_destroy(struct braid_remote *remote)
 struct braid_lane *braid_lane_find(const struct braid_remote *remote, unsigned rail,
 				   unsigned peer_rail)
 {
-	braid_each_lane(lane, remote) if (lane->path.pair.rail == rail &&
-					  lane->path.pair.peer_rail == peer_rail) return lane;
+	braid_each_lane (lane, remote)
+		if (lane->path.pair.rail == rail && lane->path.pair.peer_rail == peer_rail)
+			return lane;
 	return NULL;
 }
 
@@ -51,7 +52,8 @@ static void explain_udp(struct braid_remote *remote)
 	hub->has_explained_udp = true;
 
 	bool has_match = braid_pairs_list(remote, pairs) && braid_pair_is_rdma(pairs[0]);
-	braid_each_lane(lane, remote) has_match |= braid_pair_is_rdma(lane->path.pair);
+	braid_each_lane (lane, remote)
+		has_match |= braid_pair_is_rdma(lane->path.pair);
 	braid_record_describe(remote->channel->record, peer, sizeof(peer));
 	braid_notice("%s uses UDP, not RDMA, to reach %s: %s", hub->self.host, peer,
 		     !has_rdma	 ? hub->rejections
@@ -74,12 +76,12 @@ void braid_lanes_review(struct braid_remote *remote)
 	struct braid_lane *primary = remote->primary;
 	unsigned alike_count = 0;
 
-	braid_each_lane(lane, remote) if (cost_as_primary(lane) < cost_as_primary(primary))
-		primary = lane;
+	braid_each_lane (lane, remote)
+		if (cost_as_primary(lane) < cost_as_primary(primary))
+			primary = lane;
 	remote->primary = primary;
 	remote->rdma_rails = 0;
-	braid_each_lane(lane, remote)
-	{
+	braid_each_lane (lane, remote) {
 		remote->rdma_rails |= lane->rc.is_open ? 1U << lane->path.pair.rail : 0;
 		alike_count += braid_lane_is_live(lane) &&
 			       braid_pairs_are_alike(lane->path.pair, primary->path.pair);
@@ -106,14 +108,16 @@ static struct braid_lane *find_room(struct braid_remote *remote)
 {
 	struct braid_lane *added;
 
-	braid_each_lane(lane, remote) if (!braid_lane_is_live(lane) &&
-					  !lane->health.is_proven) return lane;
+	braid_each_lane (lane, remote)
+		if (!braid_lane_is_live(lane) && !lane->health.is_proven)
+			return lane;
 	if (remote->lane_count < BRAID_LANE_MAX && (added = malloc(sizeof(*added)))) {
 		init_lane(remote, added);
 		return added;
 	}
-	braid_each_lane(lane,
-			remote) if (!braid_lane_is_live(lane) || is_idle_spare(lane)) return lane;
+	braid_each_lane (lane, remote)
+		if (!braid_lane_is_live(lane) || is_idle_spare(lane))
+			return lane;
 	return NULL;
 }
 
@@ -193,7 +197,8 @@ void braid_lanes_take_record(struct braid_remote *remote, const struct braid_rec
 {
 	if (has_moved(remote, old, remote->return_path.pair.peer_rail))
 		remote->return_path.route.carrier = NULL;
-	braid_each_lane(lane, remote) if (has_moved(remote, old, lane->path.pair.peer_rail))
-		braid_lane_kill(lane);
+	braid_each_lane (lane, remote)
+		if (has_moved(remote, old, lane->path.pair.peer_rail))
+			braid_lane_kill(lane);
 	braid_search_review(remote);
 }

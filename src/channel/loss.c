@@ -104,8 +104,7 @@ static bool find_horizons(struct braid_remote *remote, const struct braid_echoes
 {
 	bool answers_probe = false;
 
-	braid_each_lane(lane, remote)
-	{
+	braid_each_lane (lane, remote) {
 		struct braid_flow *flow = &lane->flow;
 		uint32_t echo = braid_widen_echo(flow, echoes->serials[lane->index]);
 

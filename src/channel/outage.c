@@ -51,11 +51,14 @@ static void reroute(struct braid_remote *remote, unsigned rail)
 	if (remote->return_path.pair.rail == rail)
 		remote->return_path.route.carrier = NULL;
 	if (braid_channel_has_ended(remote->channel)) {
-		braid_each_lane(lane, remote) if (lane->path.pair.rail == rail)
-			lane->path.route.carrier = NULL;
+		braid_each_lane (lane, remote)
+			if (lane->path.pair.rail == rail)
+				lane->path.route.carrier = NULL;
 		return;
 	}
-	braid_each_lane(lane, remote) if (lane->path.pair.rail == rail) braid_lane_kill(lane);
+	braid_each_lane (lane, remote)
+		if (lane->path.pair.rail == rail)
+			braid_lane_kill(lane);
 	braid_search_review(remote);
 }
 

@@ -76,10 +76,10 @@ static size_t frame_max(struct braid_remote *remote)
 	uint32_t mtu = route_of(remote->primary)->mtu;
 
 	if (unlikely(remote->stripes_frames))
-		braid_each_lane(lane, remote) if (braid_lane_is_live(lane) &&
-						  braid_pairs_are_alike(lane->path.pair,
-									remote->primary->path.pair))
-			mtu = braid_min(mtu, lane->path.route.mtu);
+		braid_each_lane (lane, remote)
+			if (braid_lane_is_live(lane) &&
+			    braid_pairs_are_alike(lane->path.pair, remote->primary->path.pair))
+				mtu = braid_min(mtu, lane->path.route.mtu);
 	return braid_max(mtu, BRAID_MTU_MIN) - sizeof(struct braid_header);
 }
 
@@ -147,7 +147,8 @@ bool braid_outbound_discard(struct braid_remote *remote)
 	out->unsent = NULL;
 	out->sent = out->queued = out->acked;
 	out->lost_count = 0;
-	braid_each_lane(lane, remote) braid_flow_restart(&lane->flow);
+	braid_each_lane (lane, remote)
+		braid_flow_restart(&lane->flow);
 	return has_lost_frames;
 }
 

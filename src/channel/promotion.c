@@ -127,8 +127,7 @@ static bool deserves_connection(const struct braid_lane *lane)
 
 void braid_promotion_tick(struct braid_remote *remote)
 {
-	braid_each_lane(lane, remote)
-	{
+	braid_each_lane (lane, remote) {
 		if (lane->rc.connection || !braid_lane_is_live(lane) ||
 		    !braid_pair_is_rdma(lane->path.pair) || !remote->is_known ||
 		    remote->hub->now_ns < lane->rc.cool_until_ns || !deserves_connection(lane))

@@ -44,8 +44,7 @@ static bool shares_a_rail(const struct braid_remote *remote, struct braid_pair p
 {
 	const struct braid_rail *rails = remote->hub->rails->rails;
 
-	braid_each_lane(lane, remote)
-	{
+	braid_each_lane (lane, remote) {
 		struct braid_pair used = lane->path.pair;
 
 		/* One interface is two rails if it has addresses of both families. */
@@ -151,8 +150,7 @@ static void judge(struct braid_remote *remote)
 	struct braid_search *search = &remote->search;
 	struct braid_health *primary_health = &remote->primary->health;
 
-	braid_each_lane(lane, remote)
-	{
+	braid_each_lane (lane, remote) {
 		struct braid_health *health = &lane->health;
 
 		if (health->was_heard_in_round ||
@@ -187,7 +185,8 @@ static void start_round(struct braid_remote *remote)
 		judge(remote);
 	if (search->is_urgent)
 		braid_channel_fetch_record(remote->channel);
-	braid_each_lane(lane, remote) lane->health.was_heard_in_round = false;
+	braid_each_lane (lane, remote)
+		lane->health.was_heard_in_round = false;
 	search->was_answered = false;
 	search->greeted_at_ns = 0;
 	search->round++;
@@ -233,8 +232,7 @@ bool braid_search_tick(struct braid_remote *remote)
 	struct braid_search *search = &remote->search;
 	bool is_urgent = false, is_running = false;
 
-	braid_each_lane(lane, remote)
-	{
+	braid_each_lane (lane, remote) {
 		is_urgent |= is_silent(lane);
 		is_running |= has_rdma_under_way(lane);
 	}

@@ -8,8 +8,7 @@ void braid_spread_note_acks(struct braid_remote *remote)
 {
 	uint64_t now_ns = braid_host_now_ns();
 
-	braid_each_lane(lane, remote)
-	{
+	braid_each_lane (lane, remote) {
 		if (lane->pace.fresh_bytes)
 			braid_pace_note_moved(&lane->pace, lane->pace.fresh_bytes, now_ns);
 		lane->pace.fresh_bytes = 0;
@@ -37,8 +36,7 @@ static struct braid_lane *lane_for_frames(struct braid_remote *remote)
 {
 	struct braid_lane *quickest = NULL, *chosen = NULL;
 
-	braid_each_lane(lane, remote)
-	{
+	braid_each_lane (lane, remote) {
 		if (!braid_lane_is_live(lane) ||
 		    !braid_pairs_are_alike(lane->path.pair, remote->primary->path.pair))
 			continue;

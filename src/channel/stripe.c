@@ -112,8 +112,7 @@ static struct braid_lane *lane_for_chunk(const struct braid_transfer *transfer, 
 	double waiting = (double)bytes_waiting(remote), total_speed = 0, end_ns = INFINITY;
 	struct braid_lane *chosen = NULL;
 
-	braid_each_lane(lane, remote)
-	{
+	braid_each_lane (lane, remote) {
 		if (!can_carry(lane, transfer))
 			continue;
 
@@ -122,8 +121,7 @@ static struct braid_lane *lane_for_chunk(const struct braid_transfer *transfer, 
 		total_speed += braid_lane_bytes_per_ns(lane);
 		end_ns = alone_ns < end_ns ? alone_ns : end_ns;
 	}
-	braid_each_lane(lane, remote)
-	{
+	braid_each_lane (lane, remote) {
 		if (!can_carry(lane, transfer) || !has_room(lane))
 			continue;
 
@@ -174,7 +172,9 @@ static bool cut(struct chunk *chunk, size_t size)
 
 static bool can_be_carried(const struct braid_transfer *transfer)
 {
-	braid_each_lane(lane, transfer->owner) if (can_carry(lane, transfer)) return true;
+	braid_each_lane (lane, transfer->owner)
+		if (can_carry(lane, transfer))
+			return true;
 	return false;
 }
 

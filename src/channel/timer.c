@@ -136,8 +136,7 @@ static void expire(struct braid_remote *remote)
 	if (!remote->is_known && !remote->search.is_urgent)
 		braid_search_greet(remote);
 	timer->timed_at_ns = 0;
-	braid_each_lane(lane, remote)
-	{
+	braid_each_lane (lane, remote) {
 		if (is_stuck && (lane == remote->primary || lane->flow.rc_count))
 			braid_promotion_drop(lane);
 		if (braid_lane_is_live(lane) &&

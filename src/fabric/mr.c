@@ -51,8 +51,9 @@ static int bind_cntr(struct braid_mr *mr, struct braid_cntr *cntr, uint64_t flag
 	mr->cntr = cntr;
 	cntr->users++;
 	mr->area.write_counter = &cntr->counter;
-	/* RDMA would go uncounted. */
+	/* RDMA would go uncounted, and must fail even before a peer has heard of this. */
 	revoke_keys(mr);
+	braid_region_release(&mr->area.pool->region);
 	return 0;
 }
 
