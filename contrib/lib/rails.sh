@@ -3,6 +3,8 @@
 # the lab's, or two network namespaces with the same interfaces. Rail 1 is eth1, and rail 2 eth2.
 
 has_devices=true
+# If set, the rate of a rail that is in good order.
+usual_megabits=
 
 # For a script that has entered its private network. Later jobs run on the two namespaces.
 start_namespaces() {
@@ -75,11 +77,12 @@ cut_rail() {
 	esac
 }
 
-# Mends any cut, and removes any shaping. A GID that comes back takes another slot.
+# Mends any cut, and restores the usual rate. A GID that comes back takes another slot.
 repair_rail() {
 	on n1 sh -c "ip link set eth$1 up; ip address replace $(address_on "$1") dev eth$1
 		tc qdisc delete dev eth$1 root 2>/dev/null || :"
 	on n2 sh -c "tc qdisc delete dev eth$1 root 2>/dev/null || :"
+	[[ ! $usual_megabits ]] || shape_rail "$1" "$usual_megabits"
 }
 
 # shape_rail RAIL MEGABITS
@@ -199,7 +202,7 @@ waits_for_a_path() {
 }
 
 keeps_the_log_short() {
-	local flaps
+	local flaps started=$SECONDS
 	start_enduring
 	for ((flaps = 0; flaps < $1; flaps++)); do
 		cut_rail down 1
@@ -210,5 +213,6 @@ keeps_the_log_short() {
 	stop_enduring
 	expect_line "it is flapping"
 	# Each of a rank's two endpoints prints ten lines, and then one a minute.
-	expect_count "lines about the rail" "$(grep -c 'braid: rail .* of n1 ' "$scratch/err")" -le 30
+	expect_count "lines about the rail" "$(grep -c 'braid: rail .* of n1 ' "$scratch/err")" \
+		-le $((2 * (11 + (SECONDS - started) / 60)))
 }
