@@ -145,7 +145,6 @@ void braid_channel_connect(struct braid_channel *channel)
 
 	if (is_first_try) {
 		channel->state = BRAID_CHANNEL_CONNECTING;
-		channel->connecting_since_ns = hub->now_ns;
 		braid_channel_activate(channel);
 	}
 	if (!channel->record->id && channel->record->has_door) {
@@ -162,7 +161,7 @@ void braid_channel_connect(struct braid_channel *channel)
 	if (!error)
 		channel->state = BRAID_CHANNEL_OPEN;
 
-	uint64_t waited_ns = hub->now_ns - channel->connecting_since_ns;
+	uint64_t waited_ns = is_first_try ? 0 : hub->now_ns - channel->connecting_since_ns;
 	channel->retry_at_ns =
 		hub->now_ns + braid_min(braid_max(waited_ns / 4, RETRY_MIN_NS), RETRY_MAX_NS);
 }
@@ -170,8 +169,12 @@ void braid_channel_connect(struct braid_channel *channel)
 static void keep_connecting(struct braid_channel *channel)
 {
 	const struct braid_hub *hub = channel->hub;
-	uint64_t waited_ns = hub->now_ns - channel->connecting_since_ns;
 
+	/* The first tick starts the clock, which is stale when a send comes after a long pause. */
+	if (!channel->connecting_since_ns)
+		channel->connecting_since_ns = hub->now_ns;
+
+	uint64_t waited_ns = hub->now_ns - channel->connecting_since_ns;
 	if (waited_ns >= hub->settings->timeout_ns)
 		braid_channel_fail(channel, "%s in %.1f s (FI_BRAID_TIMEOUT)",
 				   channel->record->id ? "could not be connected to"
