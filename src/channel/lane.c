@@ -83,8 +83,7 @@ void braid_lanes_review(struct braid_remote *remote)
 	remote->rdma_rails = 0;
 	braid_each_lane (lane, remote) {
 		remote->rdma_rails |= lane->rc.is_open ? 1U << lane->path.pair.rail : 0;
-		alike_count += braid_lane_is_live(lane) &&
-			       braid_pairs_are_alike(lane->path.pair, primary->path.pair);
+		alike_count += braid_lane_may_take_bulk(lane);
 		lane->pace.fresh_bytes = 0;
 	}
 	remote->stripes_frames = alike_count > 1 && !primary->rc.is_open;

@@ -77,8 +77,7 @@ static size_t frame_max(struct braid_remote *remote)
 
 	if (unlikely(remote->stripes_frames))
 		braid_each_lane (lane, remote)
-			if (braid_lane_is_live(lane) &&
-			    braid_pairs_are_alike(lane->path.pair, remote->primary->path.pair))
+			if (braid_lane_may_take_bulk(lane))
 				mtu = braid_min(mtu, lane->path.route.mtu);
 	return braid_max(mtu, BRAID_MTU_MIN) - sizeof(struct braid_header);
 }

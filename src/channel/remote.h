@@ -194,6 +194,12 @@ static inline bool braid_pairs_are_alike(struct braid_pair a, struct braid_pair 
 	return a.grade == b.grade || (braid_pair_is_rdma(a) && braid_pair_is_rdma(b));
 }
 
+static inline bool braid_lane_may_take_bulk(const struct braid_lane *lane)
+{
+	return braid_lane_is_live(lane) &&
+	       braid_pairs_are_alike(lane->path.pair, lane->remote->primary->path.pair);
+}
+
 static inline void braid_channel_activate(struct braid_channel *channel)
 {
 	braid_list_enlist(&channel->hub->active, &channel->active_link);

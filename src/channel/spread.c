@@ -37,8 +37,7 @@ static struct braid_lane *lane_for_frames(struct braid_remote *remote)
 	struct braid_lane *quickest = NULL, *chosen = NULL;
 
 	braid_each_lane (lane, remote) {
-		if (!braid_lane_is_live(lane) ||
-		    !braid_pairs_are_alike(lane->path.pair, remote->primary->path.pair))
+		if (!braid_lane_may_take_bulk(lane))
 			continue;
 		if (!quickest || frames_delay_ns(lane) < frames_delay_ns(quickest))
 			quickest = lane;
@@ -53,9 +52,8 @@ static struct braid_lane *lane_for_frames(struct braid_remote *remote)
 struct braid_lane *braid_spread_frames(struct braid_remote *remote, unsigned *limit)
 {
 	const struct braid_frame *frame = remote->out.unsent;
-	bool is_bulk = !remote->out.lost_count && frame->lent.iov_len;
-	struct braid_lane *lane =
-		is_bulk || remote->out.lost_count ? lane_for_frames(remote) : remote->primary;
+	bool is_bulk = remote->out.lost_count || frame->lent.iov_len; /* resends count too */
+	struct braid_lane *lane = is_bulk ? lane_for_frames(remote) : remote->primary;
 	unsigned count = 0;
 
 	if (!lane)
@@ -66,10 +64,9 @@ struct braid_lane *braid_spread_frames(struct braid_remote *remote, unsigned *li
 		for (; frame && (frame->lent.iov_len != 0) == is_bulk && count < *limit;
 		     frame = frame->next)
 			count++;
-	*limit =
-		braid_min(count, is_bulk || remote->out.lost_count ? frames_per_run(lane) : *limit);
+	*limit = braid_min(count, is_bulk ? frames_per_run(lane) : *limit);
 	/* Small frames show the delay of an ack, not the speed of a lane. */
-	if (!lane->flow.datagram_count && (is_bulk || remote->out.lost_count))
+	if (!lane->flow.datagram_count && is_bulk)
 		lane->pace.since_ns = braid_host_now_ns();
 	return lane;
 }
