@@ -13,5 +13,6 @@ EXTRA_DIST += \
 	contrib/lib/build.sh contrib/lib/common.sh contrib/lib/hpccinf.txt contrib/lib/medians.awk \
 	contrib/lib/mpi.sh contrib/lib/network.sh contrib/lib/packages.sh contrib/lib/stats.sh \
 	contrib/lib/suite.sh contrib/lib/tap.sh \
+	contrib/lib/contenders.sh contrib/lib/hpcc.sh contrib/lib/instructions.sh contrib/lib/sizes.gnuplot \
 	contrib/suites/bootstrap contrib/suites/faults contrib/suites/lab contrib/suites/lint \
 	contrib/suites/programs contrib/suites/scripts contrib/suites/shm contrib/suites/udp

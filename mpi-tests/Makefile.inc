@@ -12,10 +12,17 @@ mpi_tests_ring_LDADD = $(FABRIC_LIBS)
 
 check_PROGRAMS += mpi-tests/cost
 mpi_tests_cost_SOURCES = mpi-tests/cost.c
+mpi_tests_cost_LDFLAGS = -export-dynamic
 mpi_tests_cost_LDADD = $(FABRIC_LIBS)
 
+# The path only makes libtool build a shared object.
+check_LTLIBRARIES += mpi-tests/libnull-fi.la
+mpi_tests_libnull_fi_la_SOURCES = mpi-tests/null.c
+mpi_tests_libnull_fi_la_LDFLAGS = -module -avoid-version -shared -rpath /nowhere
+mpi_tests_libnull_fi_la_LIBADD = $(FABRIC_LIBS)
+
 if HAVE_MPI
-check_PROGRAMS += mpi-tests/verify mpi-tests/speed mpi-tests/endure
+check_PROGRAMS += mpi-tests/verify mpi-tests/speed mpi-tests/bare mpi-tests/endure
 endif
 
 mpi_tests_verify_SOURCES = mpi-tests/verify.c $(mpi_tests_support) \
@@ -44,14 +51,22 @@ mpi_tests_endure_SOURCES = mpi-tests/endure.c $(mpi_tests_support)
 mpi_tests_endure_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 mpi_tests_endure_LDADD = $(MPI_LIBS)
 
-mpi_tests_speed_SOURCES = mpi-tests/speed.c
+mpi_tests_timing = mpi-tests/support/timing.c mpi-tests/support/timing.h
+mpi_tests_speed_SOURCES = mpi-tests/speed.c $(mpi_tests_timing)
 mpi_tests_speed_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 mpi_tests_speed_LDADD = $(MPI_LIBS)
 
-# The same program for another MPI: make mpi-tests/verify-mpich MPI_PREFIX=DIRECTORY
+mpi_tests_bare_SOURCES = mpi-tests/bare.c $(mpi_tests_timing)
+mpi_tests_bare_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+mpi_tests_bare_LDADD = $(MPI_LIBS)
+
+# The same programs for another MPI: make mpi-tests/verify-mpich MPI_PREFIX=DIRECTORY
 other_verifiers = mpi-tests/verify-openmpi5 mpi-tests/verify-mpich
-MOSTLYCLEANFILES = $(other_verifiers)
+other_speeds = mpi-tests/speed-openmpi5 mpi-tests/speed-mpich
+MOSTLYCLEANFILES = $(other_verifiers) $(other_speeds)
 $(other_verifiers): $(mpi_tests_verify_SOURCES)
+$(other_speeds): $(mpi_tests_speed_SOURCES)
+$(other_verifiers) $(other_speeds):
 	$(AM_V_CCLD)$(MKDIR_P) mpi-tests && $(CC) -D_GNU_SOURCE -I$(srcdir) $(AM_CFLAGS) $(CFLAGS) \
 		-isystem "$(MPI_PREFIX)/include" -o $@ $$(printf '%s\n' $^ | grep '\.c$$') \
 		-L"$(MPI_PREFIX)/lib" -Wl,-rpath,"$(MPI_PREFIX)/lib" -lmpi

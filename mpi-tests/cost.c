@@ -1,12 +1,15 @@
 /*
- * cost PROVIDER COUNT: passes 8-byte tagged messages between two endpoints of one process, for
- * callgrind to count the instructions in `measured_send` and `measured_receive`. Each message has
- * arrived before it is polled for, so idle polling is left out.
+ * cost PROVIDER COUNT [PAUSE_NS]: passes 8-byte tagged messages between two endpoints of one
+ * process, for callgrind to count the instructions in `measured_send` and `measured_receive`. Each
+ * message has arrived before it is polled for, so idle polling is left out.
  */
 #include <err.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
@@ -14,6 +17,9 @@
 #include <rdma/fi_tagged.h>
 
 #define WARM_UP 200
+/* About what a message takes between real NICs. */
+#define MESSAGE_NS 1000
+#define SECOND_NS 1000000000
 #define POLLS_MAX 100000
 #define MUST(call) ((call) < 0 ? errx(1, "%s failed", #call) : (void)0)
 
@@ -28,6 +34,22 @@ struct side {
 };
 
 static struct side sides[2];
+/* 0 while the clock is the real one. */
+static _Atomic int64_t counted_time_ns;
+
+/*
+ * Callgrind slows a message a thousandfold, and each would be charged for a thousand times its
+ * share of the provider's timers. So while they are counted, time passes with the messages.
+ */
+__attribute__((visibility("default"))) int clock_gettime(clockid_t clock, struct timespec *time)
+{
+	int64_t now_ns = counted_time_ns;
+
+	if (!now_ns || clock != CLOCK_MONOTONIC)
+		return (int)syscall(SYS_clock_gettime, clock, time);
+	*time = (struct timespec){now_ns / SECOND_NS, now_ns % SECOND_NS};
+	return 0;
+}
 
 static void open_side(struct fid_fabric *fabric, struct fi_info *info, struct side *side)
 {
@@ -109,11 +131,17 @@ static void pass(struct side *from, struct side *to, int is_measured, long pause
 
 int main(int argc, char **argv)
 {
+	struct timespec now;
+
 	if (argc < 3 || argc > 4)
 		errx(2, "usage: cost PROVIDER COUNT [PAUSE_NS]");
 	open_sides(argv[1]);
-	for (long i = -WARM_UP; i < atol(argv[2]); i++)
+	for (long i = -WARM_UP; i < atol(argv[2]); i++) {
+		if (i >= 0 && !clock_gettime(CLOCK_MONOTONIC, &now))
+			counted_time_ns = now.tv_sec * SECOND_NS + now.tv_nsec + MESSAGE_NS;
 		pass(&sides[i & 1], &sides[!(i & 1)], i >= 0, argc > 3 ? atol(argv[3]) : 0);
+	}
+	counted_time_ns = 0;
 	for (int i = 0; i < 2; i++)
 		MUST(fi_close(&sides[i].ep->fid));
 	return 0;

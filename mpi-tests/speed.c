@@ -1,27 +1,21 @@
 /*
  * Measures speed in the manner of the OSU benchmarks: half a round trip, and windows of sends that
- * one short reply acknowledges. Each figure runs for a set time, so one program suits shared memory
- * and the lab alike. It prints a name and a value on each line.
+ * one short reply acknowledges. It prints a name and a value on each line.
  */
 #include <err.h>
 #include <mpi.h>
 #include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+
+#include "mpi-tests/support/timing.h"
 
 #define USAGE \
-	"usage: mpirun -n 2 speed [SECONDS_PER_FIGURE [basic|stream|sizes|matching|collectives]...]"
-#define SMALL_SIZE 8
-#define LARGE_SIZE (1 << 20)
+	"usage: mpirun -n 2 speed [SECONDS_PER_FIGURE [basic|stream|sizes|matching|collectives|layer]...]"
 #define LARGEST_SIZE (16 << 20)
-#define WINDOW 64
 #define SHORT_WINDOW 4
 #define DEEPEST 10000
 
-static int rank, ranks;
-static double duration = 0.5;
 static char *out, *in;
 static volatile unsigned long checksum;
 
@@ -61,6 +55,13 @@ static void exchange(int size)
 {
 	MPI_Sendrecv(out, size, MPI_BYTE, !rank, 0, in, size, MPI_BYTE, !rank, 0, MPI_COMM_WORLD,
 		     MPI_STATUS_IGNORE);
+}
+
+static void touched_exchange(int size)
+{
+	memset(out, (int)checksum + 1, size);
+	exchange(size);
+	read_all(size);
 }
 
 static void acknowledge(void)
@@ -134,47 +135,19 @@ static void alltoall(int size)
 	MPI_Alltoall(out, size, MPI_BYTE, in, size, MPI_BYTE, MPI_COMM_WORLD);
 }
 
-/* Returns the slowest rank's time on all, so that they agree on what to run next. */
-static double time_steps(void (*step)(int), int size, long steps)
-{
-	MPI_Barrier(MPI_COMM_WORLD);
-	double started = MPI_Wtime();
-	for (long i = 0; i < steps; i++)
-		step(size);
-	double elapsed = MPI_Wtime() - started;
-	MPI_Allreduce(MPI_IN_PLACE, &elapsed, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-	return elapsed;
-}
-
-static double microseconds_per_step(void (*step)(int), int size)
-{
-	double elapsed = 0;
-	long steps = 0, batch = 1;
-
-	/* Finding a batch that dwarfs the clock's cost also warms up caches and connections. */
-	while (time_steps(step, size, batch) < duration / 10)
-		batch *= 2;
-	for (; elapsed < duration; steps += batch)
-		elapsed += time_steps(step, size, batch);
-	return elapsed / (double)steps * 1e6;
-}
-
-/* Flushed at once: a transport that hangs on one figure still reports the earlier ones. */
-static void report(const char *figure, int size, double value)
-{
-	if (rank == 0 && size)
-		printf("%s:%d %.6g\n", figure, size, value);
-	else if (rank == 0)
-		printf("%s %.6g\n", figure, value);
-	fflush(stdout);
-}
-
 static void measure_basic(void)
 {
-	report("latency_us", 0, microseconds_per_step(round_trip, SMALL_SIZE) / 2);
-	report("rate_k_per_s", 0, WINDOW * 1e3 / microseconds_per_step(window, SMALL_SIZE));
-	report("bandwidth_mb_per_s", 0,
-	       WINDOW * LARGE_SIZE / microseconds_per_step(window, LARGE_SIZE));
+	report_latency(round_trip);
+	report_rate(window);
+	report_bandwidth(window);
+}
+
+/* For the null provider, which has no other side to wait for: a step is one send and one receive.
+ */
+static void measure_layer(void)
+{
+	report("latency_us", 0, microseconds_per_step(round_trip, SMALL_SIZE));
+	report_rate(window);
 }
 
 /* For slow rails, where a whole window would take a minute. */
@@ -191,6 +164,11 @@ static void measure_sizes(void)
 		report("one_way_us", size, microseconds_per_step(round_trip, size) / 2);
 		report("both_ways_us", size, microseconds_per_step(exchange, size));
 		report("touched_us", size, microseconds_per_step(touched_round_trip, size) / 2);
+		report("touched_both_ways_us", size, microseconds_per_step(touched_exchange, size));
+		report("streamed_us", size,
+		       size <= LARGE_SIZE / 4
+			       ? microseconds_per_step(window, size) / WINDOW
+			       : microseconds_per_step(short_window, size) / SHORT_WINDOW);
 	}
 }
 
@@ -220,7 +198,8 @@ static void measure(const char *name)
 		    {"stream", measure_stream},
 		    {"sizes", measure_sizes},
 		    {"matching", measure_matching},
-		    {"collectives", measure_collectives}};
+		    {"collectives", measure_collectives},
+		    {"layer", measure_layer}};
 
 	for (size_t i = 0; i < sizeof(sets) / sizeof(*sets); i++) {
 		if (!strcmp(name, sets[i].name) &&
@@ -235,17 +214,9 @@ static void measure(const char *name)
 
 int main(int argc, char **argv)
 {
-	MPI_Init(&argc, &argv);
-	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-	if (argc > 1 && !((duration = atof(argv[1])) > 0))
-		errx(2, USAGE);
-	out = aligned_alloc(getpagesize(), LARGEST_SIZE);
-	in = aligned_alloc(getpagesize(), LARGEST_SIZE);
-	if (!out || !in)
-		errx(1, "out of memory");
-	memset(out, 'a' + rank, LARGEST_SIZE);
-	memset(in, 0, LARGEST_SIZE);
+	timing_start(&argc, &argv, USAGE);
+	out = timing_buffer(LARGEST_SIZE);
+	in = timing_buffer(LARGEST_SIZE);
 	if (argc <= 2)
 		measure("basic");
 	for (int i = 2; i < argc; i++)

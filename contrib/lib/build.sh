@@ -24,6 +24,14 @@ make_braid() {
 	quietly make -C "$build" -j "$(nproc)" "$@"
 }
 
+# build_for_runtimes PROGRAM: builds that of mpi-tests for each other MPI that is installed.
+build_for_runtimes() {
+	local name
+	for name in openmpi5 mpich; do
+		[[ ! -e $cache/$name/complete ]] || make_braid "mpi-tests/$1-$name" "MPI_PREFIX=$cache/$name"
+	done
+}
+
 # Prints make variables, such as '$(TESTS)'.
 make_expand() {
 	make -s --no-print-directory -C "$build" --eval "expand: ; @: \$(info $1)" expand

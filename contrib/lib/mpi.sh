@@ -13,6 +13,9 @@ job_limit_s=120
 # A directory that every rank sees, and in which it starts.
 job_directory=
 lab_is_up=false
+# Two hosts, each of which gets half of a job's ranks; or none, for this machine.
+hosts=()
+runtime=openmpi4
 
 # Boots a lab for this script alone. Later jobs have half of their ranks on each of its hosts.
 start_lab() {
@@ -20,28 +23,34 @@ start_lab() {
 	defer "$root/contrib/lab" down
 	"$root/contrib/lab" up
 	job_directory=$BRAID_LAB/shared
-	lab_is_up=true
+	lab_is_up=true hosts=(n1 n2)
 }
 
 on() {
 	"$root/contrib/lab" on "$@"
 }
 
+# For mpirun and mpiexec alike.
+halves_of() {
+	echo "${hosts[0]}:$((($1 + 1) / 2)),${hosts[1]}:$(($1 / 2))"
+}
+
 # mpi_run RANKS MPIRUN_ARGUMENT...: returns 124 if the job outlives $job_limit_s.
 mpi_run() {
-	local ranks=$1 cores place options
-	if $lab_is_up; then
-		cores=2
-		place=(on n1)
-		options=(--host "n1:$(((ranks + 1) / 2)),n2:$((ranks / 2))")
+	local ranks=$1 cores place=(env "TMPDIR=$scratch") line=(mpirun --oversubscribe)
+	cores=$(nproc)
+	if [[ $runtime == openmpi5 ]]; then
+		line=("$cache/openmpi5/bin/mpirun" --map-by :oversubscribe)
+	elif ((${#hosts[@]})); then
+		line+=(--host "$(halves_of "$ranks")")
+		place=(env)
 	else
-		cores=$(nproc)
-		place=(env "TMPDIR=$scratch")
-		options=(--mca oob_tcp_if_include lo --mca plm isolated)
+		line+=(--mca oob_tcp_if_include lo --mca plm isolated)
 	fi
-	((ranks <= cores)) || options+=(--mca mpi_yield_when_idle 1 --bind-to none)
+	! $lab_is_up || cores=2 place=(on n1)
+	((ranks <= cores)) || line+=(--mca mpi_yield_when_idle 1 --bind-to none)
 	"${place[@]}" timeout --foreground -k 10 "$job_limit_s" \
-		mpirun --allow-run-as-root --oversubscribe -n "$ranks" --mca osc "${one_sided:-sm,pt2pt}" \
-		--wdir "${job_directory:-$scratch}" "${options[@]}" "${@:2}" \
+		"${line[@]}" --allow-run-as-root -n "$ranks" --mca osc "${one_sided:-sm,pt2pt}" \
+		--wdir "${job_directory:-$scratch}" "${@:2}" \
 		</dev/null >"$scratch/out" 2>"$scratch/err"
 }

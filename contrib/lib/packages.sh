@@ -6,7 +6,8 @@ build_packages=(gcc libc6-dev make autoconf automake libtool pkgconf libfabric-d
 network_packages=(iproute2 mount)
 lab_packages=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers)
 slurm_packages=(slurmctld slurmd slurm-client)
-test_packages=(clang-format clang-tidy shellcheck hpcc libfabric-bin valgrind)
+bench_packages=(hpcc valgrind gnuplot-nox)
+test_packages=(clang-format clang-tidy shellcheck libfabric-bin "${bench_packages[@]}")
 
 run_apt() {
 	local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o Dpkg::Use-Pty=0 "$@")

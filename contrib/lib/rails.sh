@@ -40,7 +40,7 @@ start_namespaces() {
 	export OMPI_MCA_plm_rsh_agent=$scratch/remote-shell OMPI_MCA_oob_tcp_if_include=eth0 \
 		OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_rtc=^hwloc TMPDIR=$scratch
 	settings+=(-x "FI_BRAID_RAILS=eth1,eth2" -x FI_BRAID_LINKS=udp)
-	job_directory=$scratch lab_is_up=true has_devices=false
+	job_directory=$scratch lab_is_up=true hosts=(n1 n2) has_devices=false
 }
 
 # KiB that n2 has received on a rail. Probes add a few each second.

@@ -2,7 +2,6 @@
 # Starts a job under any MPI runtime, with its own launcher or with srun.
 
 runtimes=(openmpi4 openmpi4-rdma openmpi5 mpich intel)
-runtime=openmpi4
 uses_srun=false
 
 is_installed() {
@@ -55,7 +54,7 @@ launch() {
 	case $uses_srun:$runtime in
 	true:mpich) line=(srun --mpi=pmi2 --overcommit --label --kill-on-bad-exit --chdir "$directory") ;;
 	true:*) line=(srun --mpi=pmix --overcommit --label --kill-on-bad-exit --chdir "$directory") ;;
-	*:openmpi4*)
+	*:openmpi*)
 		for variable in "${variables[@]}"; do
 			line+=(-x "$variable")
 		done
@@ -64,17 +63,13 @@ launch() {
 		mpi_run "$ranks" "${line[@]}" "${@:2}"
 		return
 		;;
-	*:openmpi5)
-		line=("$prefix/bin/mpirun" --allow-run-as-root --map-by :oversubscribe --bind-to none
-			--wdir "$directory")
-		;;
 	*)
 		line=("$prefix/bin/mpiexec" -prepend-rank -wdir "$directory")
 		[[ $runtime != intel ]] ||
 			variables+=("I_MPI_ROOT=$prefix" "LD_LIBRARY_PATH=$prefix/lib" "PATH=$prefix/bin:$PATH")
 		if $lab_is_up; then
 			line+=(-launcher rsh -launcher-exec /run/bin/remote-shell -iface eth0
-				-hosts "n1:$(((ranks + 1) / 2)),n2:$((ranks / 2))")
+				-hosts "$(halves_of "$ranks")")
 		else
 			line+=(-launcher fork -hosts localhost)
 		fi

@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2034
 # What the suites share: their arguments, and the programs that they run.
 source "$(dirname "${BASH_SOURCE[0]}")/jobs.sh"
+source "$root/contrib/lib/hpcc.sh"
 
 case $* in
 '') full=false ;;
@@ -50,18 +51,4 @@ ring() {
 	braid_job "$1" "$2" "$build/mpi-tests/ring" "${@:2}"
 	expect_count "cases passed, over all ranks" "$(grep -c '^rank .* passed' "$scratch/out")" \
 		-eq $(($2 * ($# - 2)))
-}
-
-# hpcc_succeeds LINKS MATRIX_ORDER
-hpcc_succeeds() {
-	local directory=${job_directory:-$scratch}
-	rm -f "$directory/hpccoutf.txt"
-	sed "s/@ORDER@/$2/" "$root/contrib/lib/hpccinf.txt" >"$directory/hpccinf.txt"
-	with OPENBLAS_NUM_THREADS=1 braid_job "$1" 4 hpcc
-	grep -qx "HPL_N=$2" "$directory/hpccoutf.txt" || fail "hpcc did not take its input"
-	grep -qx Success=1 "$directory/hpccoutf.txt" || fail "hpcc did not report Success=1"
-	# Success=1 tolerates errors in 1% of RandomAccess's table.
-	if grep -E 'FAILED|^MPIRandomAccess.*_Errors=[1-9]' "$directory/hpccoutf.txt"; then
-		fail "hpcc found wrong results"
-	fi
 }

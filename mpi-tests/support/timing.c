@@ -1,0 +1,80 @@
+#include "mpi-tests/support/timing.h"
+
+#include <err.h>
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+int rank, ranks;
+double seconds_per_figure = 0.5;
+
+void timing_start(int *argc, char ***argv, const char *usage)
+{
+	MPI_Init(argc, argv);
+	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+	if (*argc > 1 && !((seconds_per_figure = atof((*argv)[1])) > 0))
+		errx(2, "%s", usage);
+}
+
+/* Returns the slowest rank's time on all, so that they agree on what to run next. */
+static double time_steps(void (*step)(int), int size, long steps)
+{
+	MPI_Barrier(MPI_COMM_WORLD);
+	double started = MPI_Wtime();
+	for (long i = 0; i < steps; i++)
+		step(size);
+	double elapsed = MPI_Wtime() - started;
+	MPI_Allreduce(MPI_IN_PLACE, &elapsed, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+	return elapsed;
+}
+
+double microseconds_per_step(void (*step)(int), int size)
+{
+	double elapsed = 0;
+	long steps = 0, batch = 1;
+
+	/* Finding a batch that dwarfs the clock's cost also warms up caches and connections. */
+	while (time_steps(step, size, batch) < seconds_per_figure / 10)
+		batch *= 2;
+	for (; elapsed < seconds_per_figure; steps += batch)
+		elapsed += time_steps(step, size, batch);
+	return elapsed / (double)steps * 1e6;
+}
+
+/* Flushed at once: a transport that hangs on one figure still reports the earlier ones. */
+void report(const char *figure, int size, double value)
+{
+	if (rank == 0 && size)
+		printf("%s:%d %.6g\n", figure, size, value);
+	else if (rank == 0)
+		printf("%s %.6g\n", figure, value);
+	fflush(stdout);
+}
+
+void report_latency(void (*round_trip)(int size))
+{
+	report("latency_us", 0, microseconds_per_step(round_trip, SMALL_SIZE) / 2);
+}
+
+void report_rate(void (*window)(int size))
+{
+	report("rate_k_per_s", 0, WINDOW * 1e3 / microseconds_per_step(window, SMALL_SIZE));
+}
+
+void report_bandwidth(void (*window)(int size))
+{
+	report("bandwidth_mb_per_s", 0,
+	       WINDOW * LARGE_SIZE / microseconds_per_step(window, LARGE_SIZE));
+}
+
+char *timing_buffer(size_t size)
+{
+	char *buffer = aligned_alloc(getpagesize(), size);
+
+	if (!buffer)
+		errx(1, "out of memory");
+	return memset(buffer, 'a' + rank, size);
+}
