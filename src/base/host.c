@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/capability.h>
 #include <linux/futex.h>
 #include <linux/membarrier.h>
 #include <poll.h>
@@ -13,6 +14,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -82,6 +84,31 @@ unsigned braid_host_local_rank(void)
 			return strtoul(value, NULL, 10);
 	}
 	return getpid();
+}
+
+/* The capability counts only in the first user namespace, whose inode number is fixed. */
+static bool may_lock_any_amount(void)
+{
+	const ino_t first_user_namespace = 0xeffffffd;
+	struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+	struct stat space;
+
+	return !syscall(SYS_capget, &header, sets) &&
+	       sets[0].effective & CAP_TO_MASK(CAP_IPC_LOCK) &&
+	       (stat("/proc/self/ns/user", &space) || space.st_ino == first_user_namespace);
+}
+
+/* Schedulers often pass on a low soft limit that nobody chose. */
+uint64_t braid_host_lockable_bytes(void)
+{
+	struct rlimit limit;
+
+	if (may_lock_any_amount() || getrlimit(RLIMIT_MEMLOCK, &limit))
+		return UINT64_MAX;
+	if (!setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit.rlim_max, limit.rlim_max}))
+		limit.rlim_cur = limit.rlim_max;
+	return limit.rlim_cur == RLIM_INFINITY ? UINT64_MAX : limit.rlim_cur;
 }
 
 void braid_host_yield(void)

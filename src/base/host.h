@@ -25,6 +25,9 @@ void braid_host_name(char *name, size_t size);
 /* This process's number among its job's on this node, or else one that neighbours seldom share. */
 unsigned braid_host_local_rank(void);
 
+/* Raises the limit as far as it may go. UINT64_MAX if there is none. */
+uint64_t braid_host_lockable_bytes(void);
+
 void braid_host_yield(void);
 void braid_host_nap(uint64_t duration_ns);
 

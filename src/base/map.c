@@ -7,7 +7,8 @@ static int grow(struct braid_map *map)
 	struct braid_map larger = {.capacity = braid_max(16, 2 * map->capacity),
 				   .count = map->count};
 
-	larger.slots = calloc(larger.capacity, sizeof(*larger.slots));
+	if (larger.capacity > map->capacity)
+		larger.slots = calloc(larger.capacity, sizeof(*larger.slots));
 	if (!larger.slots)
 		return -FI_ENOMEM;
 	for (size_t i = 0; i < map->capacity; i++)

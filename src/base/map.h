@@ -11,8 +11,8 @@ struct braid_map_slot {
 
 struct braid_map {
 	struct braid_map_slot *slots;
-	size_t capacity; /* a power of two, at least twice the count */
-	size_t count;
+	uint32_t capacity; /* a power of two, at least twice the count */
+	uint32_t count;
 };
 
 static inline size_t braid_map_home(const struct braid_map *map, uint64_t key)

@@ -4,11 +4,6 @@
 
 #include "base/list.h"
 
-struct braid_table_node {
-	struct braid_list link;
-	uint64_t hash;
-};
-
 /* All zeroes is an empty table, and one that is emptied holds no memory. */
 struct braid_table {
 	struct braid_list *buckets;
@@ -27,9 +22,11 @@ static inline struct braid_list *braid_table_bucket(const struct braid_table *ta
 	return &table->buckets[braid_mix(0, hash) & (table->capacity - 1)];
 }
 
+typedef uint64_t braid_hash_fn(const struct braid_table *table, const struct braid_list *node);
+
 /* Fails only on an empty table, if memory is short. */
-bool braid_table_add(struct braid_table *table, struct braid_table_node *node, uint64_t hash);
-void braid_table_remove(struct braid_table *table, struct braid_table_node *node);
+bool braid_table_add(struct braid_table *table, struct braid_list *node, braid_hash_fn *hash_of);
+void braid_table_remove(struct braid_table *table, struct braid_list *node);
 /* Forgets its nodes, and leaves them as they are. */
 void braid_table_clear(struct braid_table *table);
 

@@ -16,26 +16,6 @@ void braid_channel_stop_fetching(struct braid_channel *channel)
 	channel->fetch = NULL;
 }
 
-struct braid_remote *braid_channel_remote(struct braid_channel *channel)
-{
-	struct braid_remote *remote = channel->remote;
-
-	if (remote)
-		return remote;
-	remote = channel->remote = calloc(1, sizeof(*remote));
-	if (!remote)
-		return NULL;
-	remote->channel = channel;
-	remote->hub = channel->hub;
-	/* Each direction starts at its sender's id, so no handshake need come before data. */
-	remote->in.expected = (uint32_t)channel->record->id;
-	braid_list_init(&remote->ready_link);
-	braid_list_init(&remote->transfers);
-	braid_outbound_init(remote);
-	braid_lanes_init(remote);
-	return remote;
-}
-
 static void start_fetch(struct braid_channel *channel, bool refresh)
 {
 	const struct braid_record *record = channel->record;
@@ -190,6 +170,7 @@ bool braid_channel_tick(struct braid_channel *channel)
 {
 	struct braid_remote *remote;
 
+	channel->quiet_visits = 0;
 	if (channel->fetch)
 		poll_fetch(channel);
 	if (channel->state == BRAID_CHANNEL_CONNECTING)
@@ -208,32 +189,6 @@ bool braid_channel_tick(struct braid_channel *channel)
 	return braid_timer_tick(remote) || is_running;
 }
 
-void braid_channel_schedule_visit(struct braid_channel *channel)
-{
-	struct braid_hub *hub = channel->hub;
-
-	channel->visit_at_ns =
-		hub->now_ns + braid_min(BRAID_SECOND, hub->settings->timeout_ns / 16);
-	braid_list_move(&hub->channels, &channel->link);
-}
-
-/* With nothing in flight no timer runs, so only this finds a dead peer that is waited for. */
-void braid_channel_visit(struct braid_channel *channel)
-{
-	if (channel->remote)
-		channel->remote->heat /= 2;
-	if (braid_channel_has_ended(channel) || !channel->hub->upcalls.awaits(channel))
-		return;
-	if (channel->shm) {
-		braid_shm_call(channel->shm);
-	} else if (channel->state == BRAID_CHANNEL_IDLE) {
-		braid_channel_connect(channel);
-	} else if (channel->network_outlet) {
-		channel->remote->timer.wants_answer = true;
-		braid_channel_activate(channel);
-	}
-}
-
 /* The caller may be deep in a link's poll, so braid_channel_finish does the rest later. */
 static void end(struct braid_channel *channel, enum braid_channel_state state, const char *reason)
 {
@@ -245,6 +200,7 @@ static void end(struct braid_channel *channel, enum braid_channel_state state, c
 	braid_append(text, sizeof(text), " %s", reason);
 	channel->epitaph = strdup(text);
 	channel->state = state;
+	channel->quiet_visits = 0;
 	channel->shm_outlet = NULL;
 	channel->network_outlet = NULL;
 	braid_list_enlist(&channel->hub->ending, &channel->ending_link);
@@ -263,6 +219,7 @@ void braid_channel_fail(struct braid_channel *channel, const char *format, ...)
 
 void braid_channel_note_closed(struct braid_channel *channel)
 {
+	channel->is_gone = true;
 	end(channel, BRAID_CHANNEL_CLOSED, "has closed its endpoint");
 }
 
@@ -274,12 +231,14 @@ const char *braid_channel_epitaph(const struct braid_channel *channel)
 /* The remote stays, emptied, to answer a peer that has not heard of the end. */
 void braid_channel_finish(struct braid_channel *channel)
 {
-	struct braid_remote *remote = channel->remote;
+	struct braid_remote *remote =
+		braid_channel_uses_network(channel) ? braid_channel_remote(channel) : NULL;
 	bool has_lost_frames = false;
 
 	braid_channel_stop_fetching(channel);
 	if (channel->shm) {
 		has_lost_frames = braid_shm_has_unread(channel->shm);
+		channel->is_gone |= channel->shm->has_vanished;
 		braid_shm_remove_peer(channel->shm, channel->shm->has_vanished ||
 							    channel->state == BRAID_CHANNEL_CLOSED);
 		channel->shm = NULL;
@@ -306,7 +265,12 @@ void braid_channel_destroy(struct braid_channel *channel)
 		braid_outbound_discard(channel->remote);
 		braid_reorder_discard(&channel->remote->in);
 		braid_lanes_destroy(channel->remote);
+		braid_list_remove(&channel->remote->ready_link);
 	}
+	braid_list_remove(&channel->link);
+	braid_list_remove(&channel->active_link);
+	braid_list_remove(&channel->ending_link);
+	free(channel->dormant);
 	free(channel->remote);
 	free(channel->record);
 	free(channel->epitaph);

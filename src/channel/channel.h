@@ -9,6 +9,7 @@
 #include "base/host.h"
 #include "base/map.h"
 #include "base/pool.h"
+#include "base/secret.h"
 #include "channel/record.h"
 #include "link/shm.h"
 #include "memory/cache.h"
@@ -31,17 +32,22 @@ struct braid_channel {
 	/* At most one is set, and for life: frames on two ordered paths would have no order. */
 	struct braid_shm_peer *shm_outlet;
 	struct braid_remote *network_outlet;
-	enum braid_channel_state state;
+	enum braid_channel_state state : 8;
+	unsigned alias_count : 24; /* channels whose twin this is */
+	uint8_t visit_count, quiet_visits;
+	bool is_forsaken; /* the application has removed its names; set by the layer above */
+	bool is_gone;	  /* it has ended by the peer's act, not by our giving up */
 
 	struct braid_hub *hub;
 	struct braid_record *record;
 	struct braid_shm_peer *shm;
 	struct braid_remote *remote;
+	struct braid_dormant *dormant; /* instead of the remote, while the peer is idle */
 	struct braid_pmix_fetch *fetch;
 	uint64_t connecting_since_ns, retry_at_ns, visit_at_ns;
 	struct braid_list link, active_link, ending_link;
 	char *epitaph; /* why it ended */
-	uint64_t knock_nonce;
+	uint64_t knock_nonce, asked_door_key;
 	/* Set if this channel, known by rank or door, turned out to lead to another one's peer. */
 	struct braid_channel *twin;
 };
@@ -72,6 +78,8 @@ struct braid_hub_upcalls {
 	/* Both deal in the layer above's own object, which holds the channel. */
 	struct braid_channel *(*create)(struct braid_hub *hub);
 	void (*destroy)(struct braid_channel *channel);
+	/* The peer's id has become known. */
+	void (*met)(struct braid_channel *channel);
 	/* Must not send. The frame is valid only during the call, and may have any alignment. */
 	void (*deliver)(void *channel, const char *frame, size_t size);
 	/* Whether anything depends on the peer being alive. */
@@ -82,6 +90,8 @@ struct braid_hub_upcalls {
 	void (*merged)(struct braid_channel *channel);
 	/* Whether messages from the peer still await their receives. */
 	bool (*has_unread)(struct braid_channel *channel);
+	/* Whether anything still refers to a channel that has ended. If not, it is destroyed. */
+	bool (*holds)(struct braid_channel *channel);
 };
 
 /* What the user has been told of a rail. */
@@ -106,11 +116,26 @@ struct braid_site {
 	struct braid_cache cache;
 };
 
+/* Who may reach a hub. */
+struct braid_entrance {
+	const struct braid_door *door; /* NULL for none */
+	struct braid_secret secret;
+};
+
+/* The ids of peers whose channels were destroyed, so that a late packet cannot start one anew. */
+struct braid_departed {
+	struct braid_map ids;
+	uint64_t *recent; /* a ring of those that may be forgotten in their turn */
+	size_t recent_count;
+};
+
 struct braid_hub {
 	struct braid_list hot;	  /* carriers to poll every time */
 	struct braid_list ready;  /* remotes with something to send */
 	struct braid_list ending; /* channels */
 	unsigned polls_until_clock, poll_count;
+	/* Each id on the wire is masked with this, so that only one auth_key's holders meet. */
+	uint64_t seal;
 	struct braid_hub_upcalls upcalls;
 	struct braid_map by_id, by_rank, by_door;
 	struct braid_pool frame_pools[BRAID_FRAME_POOLS], chunk_pool;
@@ -120,8 +145,9 @@ struct braid_hub {
 	/* Skips time in which this process was stopped, so that no peer is blamed for it. */
 	uint64_t now_ns;
 	uint64_t host_now_ns, tick_at_ns, tend_at_ns, epoch_at_ns;
-	uint32_t epoch, sender_count, last_sender_count;
+	uint32_t epoch, sender_count, last_sender_count, silent_epochs;
 	unsigned next_cold;
+	size_t peers_expected; /* the layers above keep it at the size of the address vector */
 
 	const struct braid_settings *settings;
 	struct braid_rails *rails;
@@ -133,9 +159,12 @@ struct braid_hub {
 	bool nic_lacks_rc[BRAID_NIC_MAX];
 	struct braid_rail_log rail_logs[BRAID_RAIL_MAX];
 	char rejections[BRAID_TEXT_SIZE]; /* why RDMA ports are unusable */
-	bool has_explained_udp, has_explained_version;
+	bool has_explained_udp, has_explained_version, has_explained_memlock;
 	bool is_leaving;
 	int door_sockets[BRAID_DOOR_SOCKETS]; /* -1 until needed */
+	struct braid_link_stats door_stats;
+	struct braid_secret secret;
+	struct braid_departed departed;
 
 	struct braid_shm shm;
 	struct braid_record self;
@@ -144,9 +173,9 @@ struct braid_hub {
 	uint8_t introduction[BRAID_RECORD_SIZE_MAX];
 };
 
-/* Opens the links, and `door` if there is one. `site` must outlive the hub. */
-int braid_hub_open(struct braid_hub *hub, struct braid_site *site, const struct braid_door *door,
-		   const struct braid_hub_upcalls *upcalls);
+/* Opens the links, and the door if there is one. `site` must outlive the hub. */
+int braid_hub_open(struct braid_hub *hub, struct braid_site *site,
+		   const struct braid_entrance *entrance, const struct braid_hub_upcalls *upcalls);
 /* Returns the number of events. */
 unsigned braid_hub_poll(struct braid_hub *hub);
 /* Lets any arrival end the nap. False if one has come already, and needs a poll. */
@@ -163,9 +192,14 @@ void braid_hub_leave(struct braid_hub *hub);
 /* Ends within a second of polling, whatever the peers do. */
 bool braid_hub_has_left(const struct braid_hub *hub);
 void braid_hub_close(struct braid_hub *hub);
+/* In the child of a fork: lets go of the sockets by which peers judge that the parent lives. */
+void braid_hub_disown(struct braid_hub *hub);
 
 /* Finds or makes the channel, and connects to nobody. NULL if memory is short. */
 struct braid_channel *braid_channel_to(struct braid_hub *hub, const struct braid_record *record);
+bool braid_hub_has_in_job(const struct braid_hub *hub, const struct braid_record *record);
+/* Whether braid_channel_to would find one. */
+bool braid_hub_knows(const struct braid_hub *hub, const struct braid_record *record);
 /* The door is asked again when it is next named, in case its port has a new owner. */
 void braid_hub_forget_door(struct braid_hub *hub, const struct braid_door *door);
 /* The `ended` upcall follows, from a poll. The text goes after the peer's name. */

@@ -9,11 +9,6 @@ bool braid_hub_has_in_job(const struct braid_hub *hub, const struct braid_record
 	return record->job && record->job == hub->self.job;
 }
 
-static uint64_t rank_key(const struct braid_record *record)
-{
-	return (uint64_t)record->rank << 16 | record->index;
-}
-
 uint64_t braid_door_key(const struct braid_door *door)
 {
 	return braid_hash(braid_hash(BRAID_HASH_START, &door->ip, sizeof(door->ip)), &door->port,
@@ -51,6 +46,29 @@ void braid_hub_forget_door(struct braid_hub *hub, const struct braid_door *door)
 		braid_map_remove(&hub->by_door, braid_door_key(door));
 }
 
+static void unlist_from(struct braid_map *map, uint64_t key, const struct braid_channel *channel)
+{
+	if (braid_map_get(map, key) == channel)
+		braid_map_remove(map, key);
+}
+
+void braid_channel_unlist(struct braid_channel *channel)
+{
+	struct braid_hub *hub = channel->hub;
+
+	unlist_from(&hub->by_id, channel->record->id, channel);
+	unlist_from(&hub->by_rank, braid_rank_key(channel->record), channel);
+	unlist_from(&hub->by_door, braid_door_key(&channel->record->door), channel);
+	unlist_from(&hub->by_door, channel->asked_door_key, channel);
+}
+
+static void meet(struct braid_channel *channel)
+{
+	if (braid_map_get(&channel->hub->departed.ids, channel->record->id))
+		braid_channel_fail(channel, "has closed its endpoint, died or been given up");
+	channel->hub->upcalls.met(channel);
+}
+
 /* Replaces a rank or a door by an address, or any of those by a newer whole record. */
 static int learn(struct braid_channel *channel, const struct braid_record *record)
 {
@@ -73,6 +91,8 @@ static int learn(struct braid_channel *channel, const struct braid_record *recor
 		braid_channel_stop_fetching(channel);
 	if (channel->remote && !braid_channel_has_ended(channel))
 		braid_lanes_take_record(channel->remote, known);
+	if (!known->id)
+		meet(channel);
 	free(known);
 	return 0;
 }
@@ -88,21 +108,23 @@ static struct braid_channel *create(struct braid_hub *hub, const struct braid_re
 	braid_list_init(&channel->link);
 	braid_list_init(&channel->active_link);
 	braid_list_init(&channel->ending_link);
-	if (!channel->record || (record->id && braid_map_put(&hub->by_id, record->id, channel)))
-		goto destroy;
-	if (takes_rank && braid_map_put(&hub->by_rank, rank_key(record), channel))
-		goto forget_id;
-	if (list_door(channel) && !record->id)
-		goto destroy;
+	if (!channel->record) {
+		braid_channel_destroy(channel);
+		return NULL;
+	}
+	if ((record->id && braid_map_put(&hub->by_id, record->id, channel)) ||
+	    (takes_rank && braid_map_put(&hub->by_rank, braid_rank_key(record), channel)) ||
+	    (list_door(channel) && !record->id)) {
+		braid_channel_unlist(channel);
+		braid_channel_destroy(channel);
+		return NULL;
+	}
 	braid_channel_schedule_visit(channel);
-	return channel;
-
-forget_id:
 	if (record->id)
-		braid_map_remove(&hub->by_id, record->id);
-destroy:
-	braid_channel_destroy(channel);
-	return NULL;
+		meet(channel);
+	else if (record->has_door)
+		channel->asked_door_key = braid_door_key(&record->door);
+	return channel;
 }
 
 static struct braid_channel *channel_to_door(struct braid_hub *hub,
@@ -139,7 +161,7 @@ static bool names_self(const struct braid_hub *hub, const struct braid_record *r
 	if (record->has_door)
 		return self->has_door &&
 		       braid_door_key(&record->door) == braid_door_key(&self->door);
-	return braid_hub_has_in_job(hub, record) && rank_key(record) == rank_key(self);
+	return braid_hub_has_in_job(hub, record) && braid_rank_key(record) == braid_rank_key(self);
 }
 
 struct braid_channel *braid_channel_to(struct braid_hub *hub, const struct braid_record *record)
@@ -152,7 +174,7 @@ struct braid_channel *braid_channel_to(struct braid_hub *hub, const struct braid
 	struct braid_channel *channel = braid_map_get(&hub->by_id, record->id);
 	bool takes_rank = braid_hub_has_in_job(hub, record);
 	if (!channel && takes_rank) {
-		channel = look_up(&hub->by_rank, rank_key(record));
+		channel = look_up(&hub->by_rank, braid_rank_key(record));
 		/* A restarted process is a new peer, whatever its rank. */
 		if (channel && record->id && channel->record->id) {
 			channel = NULL;
@@ -166,6 +188,13 @@ struct braid_channel *braid_channel_to(struct braid_hub *hub, const struct braid
 	return learn(channel, record) ? NULL : channel;
 }
 
+bool braid_hub_knows(const struct braid_hub *hub, const struct braid_record *record)
+{
+	return braid_map_get(&hub->by_id, record->id) ||
+	       (braid_hub_has_in_job(hub, record) &&
+		braid_map_get(&hub->by_rank, braid_rank_key(record)));
+}
+
 static void give_way(struct braid_channel *channel, struct braid_channel *twin)
 {
 	if (twin->state == BRAID_CHANNEL_FAILED) {
@@ -173,6 +202,8 @@ static void give_way(struct braid_channel *channel, struct braid_channel *twin)
 		return;
 	}
 	channel->twin = twin;
+	channel->quiet_visits = 0;
+	twin->alias_count++;
 	channel->state = BRAID_CHANNEL_CLOSED;
 	channel->hub->upcalls.merged(channel);
 	/* Ending it again fails the sends that it has just been given. */

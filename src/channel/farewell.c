@@ -37,10 +37,12 @@ void braid_remote_take_fin(struct braid_remote *remote, const struct braid_heade
 	remote->farewells_left = 0;
 	if (header->kind != BRAID_PACKET_FIN)
 		return;
-	if (header->flags & BRAID_GAVE_UP)
+	if (header->flags & BRAID_GAVE_UP) {
+		channel->is_gone = true;
 		braid_channel_fail(channel, "has given up on this process");
-	else if (!ends_by_shm(channel))
+	} else if (!ends_by_shm(channel)) {
 		braid_channel_note_closed(channel);
+	}
 }
 
 bool braid_farewell_tick(struct braid_remote *remote)
@@ -61,9 +63,10 @@ void braid_hub_leave(struct braid_hub *hub)
 {
 	hub->is_leaving = true;
 	braid_list_each (struct braid_channel, channel, &hub->channels, link) {
-		struct braid_remote *remote = channel->remote;
+		struct braid_remote *remote;
 
-		if (!remote || braid_channel_has_ended(channel))
+		if (!braid_channel_uses_network(channel) || braid_channel_has_ended(channel) ||
+		    !(remote = braid_channel_remote(channel)))
 			continue;
 		remote->farewells_left = FIN_TRIES + 1;
 		remote->timer.backoff = 0;

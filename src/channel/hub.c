@@ -5,14 +5,15 @@
 #include "channel/remote.h"
 #include "pmix/client.h"
 
-#define WINDOW_MIN 2
-
 _Static_assert(sizeof(struct braid_header) + BRAID_RECORD_SIZE_MAX <= BRAID_MTU_MIN,
 	       "a hello fits every rail");
 _Static_assert(sizeof(struct braid_header) + BRAID_FRAME_MIN <= BRAID_MTU_MIN, "so does a frame");
 _Static_assert(BRAID_RECORD_SIZE_MAX <= BRAID_SHM_INTRODUCTION_MAX, "a greeting holds a record");
 
-/* Incast overruns a receive queue even on a lossless fabric, so recent senders divide it. */
+/*
+ * Incast overruns a receive queue even on a lossless fabric, so recent senders divide it. Each also
+ * needs a place for a probe.
+ */
 void braid_hub_share_windows(struct braid_hub *hub)
 {
 	uint32_t senders = braid_max(braid_max(hub->sender_count, hub->last_sender_count), 1);
@@ -20,8 +21,8 @@ void braid_hub_share_windows(struct braid_hub *hub)
 	for (unsigned i = 0; i < hub->carrier_count; i++) {
 		struct braid_carrier *carrier = hub->carriers[i];
 
-		carrier->window = braid_min(braid_max(carrier->capacity / senders, WINDOW_MIN),
-					    BRAID_WINDOW_MAX);
+		carrier->window =
+			braid_min(braid_max(carrier->capacity / senders, 2) - 1, BRAID_WINDOW_MAX);
 	}
 }
 
@@ -53,16 +54,35 @@ void braid_hub_note_locator(struct braid_hub *hub, const struct braid_locator *l
 	encode_record(hub);
 }
 
+static void explain_memlock(struct braid_hub *hub, const struct braid_rail *rail)
+{
+	uint64_t needed = 0;
+
+	for (unsigned i = 0; i < hub->rails->count; i++)
+		if (hub->rails->rails[i].nic && hub->rails->rails[i].is_up)
+			needed += braid_ud_least_locked(&hub->rails->rails[i]);
+	if (!hub->has_explained_memlock)
+		braid_notice(
+			"%s cannot use %s: each endpoint needs at least %" PRIu64
+			" bytes of locked memory, and this process is allowed %" PRIu64
+			" in all. Run `ulimit -l unlimited`, or have LimitMEMLOCK=infinity set for the service that starts jobs",
+			hub->self.host, rail->name, needed, hub->rails->lockable_bytes);
+	hub->has_explained_memlock = true;
+}
+
 void braid_hub_open_rail(struct braid_hub *hub, const struct braid_rail *rail)
 {
 	struct braid_carrier *carrier;
 	int error = rail->nic ? braid_ud_open(rail, &carrier) : braid_udp_open(rail, &carrier);
 
 	if (error) {
-		const char *reason = rail->nic && error == -FI_ENOMEM
-					     ? "too little memory can be locked; raise `ulimit -l`"
-					     : fi_strerror(-error);
+		bool lacks_memlock = rail->nic && error == -FI_ENOMEM &&
+				     hub->rails->lockable_bytes != UINT64_MAX;
+		const char *reason =
+			lacks_memlock ? "too little memory can be locked" : fi_strerror(-error);
 
+		if (lacks_memlock)
+			explain_memlock(hub, rail);
 		braid_warn("cannot use %s: %s\n", rail->name, reason);
 		if (rail->nic)
 			braid_append(hub->rejections, sizeof(hub->rejections), "%s%s: %s",
@@ -120,22 +140,25 @@ static void publish(struct braid_hub *hub)
 			     self->rank);
 }
 
-int braid_hub_open(struct braid_hub *hub, struct braid_site *site, const struct braid_door *door,
-		   const struct braid_hub_upcalls *upcalls)
+int braid_hub_open(struct braid_hub *hub, struct braid_site *site,
+		   const struct braid_entrance *entrance, const struct braid_hub_upcalls *upcalls)
 {
 	struct braid_shm_upcalls shm_upcalls = braid_channel_shm_upcalls;
 	const struct braid_settings *settings = &site->settings;
 	struct braid_rails *rails = &site->rails;
 
-	*hub = (struct braid_hub){.upcalls = *upcalls,
-				  .settings = settings,
-				  .rails = rails,
-				  .cache = &site->cache,
-				  .polls_until_clock = 1,
-				  .now_ns = BRAID_SECOND, /* 0 means "never" in timers */
-				  .host_now_ns = braid_host_now_ns(),
-				  .epoch = 1,
-				  .door_sockets = {-1, -1, -1}};
+	*hub = (struct braid_hub){
+		.upcalls = *upcalls,
+		.secret = entrance->secret,
+		.seal = braid_secret_sign(entrance->secret, "seal", strlen("seal")),
+		.settings = settings,
+		.rails = rails,
+		.cache = &site->cache,
+		.polls_until_clock = 1,
+		.now_ns = BRAID_SECOND, /* 0 means "never" in timers */
+		.host_now_ns = braid_host_now_ns(),
+		.epoch = 1,
+		.door_sockets = {-1, -1, -1}};
 	braid_list_init(&hub->hot);
 	braid_list_init(&hub->ready);
 	braid_list_init(&hub->ending);
@@ -147,10 +170,10 @@ int braid_hub_open(struct braid_hub *hub, struct braid_site *site, const struct 
 	shm_upcalls.deliver = upcalls->deliver;
 
 	int error = choose_identity(&hub->self);
-	if (!error && door)
-		error = braid_door_open(hub, door);
+	if (!error && entrance->door)
+		error = braid_door_open(hub, entrance->door);
 	if (!error)
-		error = braid_shm_open(&hub->shm, hub->self.id, &shm_upcalls, hub);
+		error = braid_shm_open(&hub->shm, hub->self.id, hub->seal, &shm_upcalls, hub);
 	if (error) {
 		braid_door_close(hub);
 		return error;
@@ -204,6 +227,7 @@ void braid_hub_close(struct braid_hub *hub)
 {
 	print_stats(hub, "self", NULL, &hub->shm.self_stats, 0);
 	print_stats(hub, "shm", NULL, &hub->shm.stats, 0);
+	print_stats(hub, "door", NULL, &hub->door_stats, 0);
 	braid_shm_close(&hub->shm);
 	braid_door_close(hub);
 	/* Before the channels go: closing an RC carrier finishes their transfers. */
@@ -217,10 +241,16 @@ void braid_hub_close(struct braid_hub *hub)
 	}
 	braid_list_each_safe (struct braid_channel, channel, &hub->channels, link)
 		braid_channel_destroy(channel);
+	braid_departed_destroy(&hub->departed);
 	braid_map_destroy(&hub->by_id);
 	braid_map_destroy(&hub->by_rank);
 	braid_map_destroy(&hub->by_door);
 	braid_pool_destroy(&hub->chunk_pool);
-	for (unsigned i = 0; i < BRAID_FRAME_POOLS; i++)
-		braid_pool_destroy(&hub->frame_pools[i]);
+	braid_outbound_empty_pools(hub);
+}
+
+void braid_hub_disown(struct braid_hub *hub)
+{
+	braid_shm_disown(&hub->shm);
+	braid_door_close(hub);
 }

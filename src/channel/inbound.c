@@ -22,10 +22,12 @@ void braid_remote_send_ack(struct braid_remote *remote)
 	body.echoes = in->echoes;
 	in->owed_count = 0;
 	in->wants_ack_now = in->has_owed_for_a_tick = false;
-	braid_remote_signal(
-		remote, braid_remote_return_route(remote),
-		(struct braid_header){.kind = BRAID_PACKET_ACK},
-		(struct iovec){&body, sizeof(body.echoes) + braid_reorder_list(in, body.bitmap)});
+	if (!braid_remote_signal(
+		    remote, braid_remote_return_route(remote),
+		    (struct braid_header){.kind = BRAID_PACKET_ACK},
+		    (struct iovec){&body,
+				   sizeof(body.echoes) + braid_reorder_list(in, body.bitmap)}))
+		ack_after_this_poll(remote);
 }
 
 /* An ack waits at least one whole tick for a reply to ride on. */
@@ -120,7 +122,8 @@ static __attribute__((noinline)) bool take_unusual(struct braid_hub *hub,
 	bool is_rc = braid_carrier_is_rc(carrier);
 	struct braid_remote *remote = NULL;
 
-	if (header->kind <= (is_rc ? BRAID_PACKET_CONTROL : BRAID_PACKET_FIN_REPLY))
+	if (header->kind <= (is_rc ? BRAID_PACKET_CONTROL : BRAID_PACKET_FIN_REPLY) &&
+	    (header->kind != BRAID_PACKET_ACK || size >= sizeof(struct braid_echoes)))
 		remote = find_sender(hub, header, body, size);
 	if (!remote)
 		return false;
@@ -190,7 +193,7 @@ void braid_hub_receive(void *owner, struct braid_carrier *carrier, const char *p
 		memcpy(&header, packet, sizeof(header));
 		packet += sizeof(header);
 		size -= sizeof(header);
-		if (unlikely(header.to != hub->self.id))
+		if (unlikely(header.to != (hub->self.id ^ hub->seal)))
 			goto drop;
 		if (unlikely(header.version != BRAID_WIRE_VERSION))
 			braid_hub_explain_version(hub, header.version);

@@ -127,8 +127,6 @@ void braid_remote_take_report(struct braid_remote *remote, const char *body, siz
 	struct braid_echoes echoes;
 	size_t at = 0;
 
-	if (size < sizeof(echoes))
-		return;
 	memcpy(&echoes, body, sizeof(echoes));
 	size -= sizeof(echoes);
 	braid_timer_take_echoes(remote, &echoes);

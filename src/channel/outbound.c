@@ -1,9 +1,14 @@
 /* Queues frames and puts them on the wire, within the peer's window and the congestion window. */
 #include "channel/remote.h"
 
-#define FIRST_PEER_WINDOW 8
+/* Every rank of a job may make its first contact with one peer at once. They share this. */
+#define FIRST_FRAMES_IN_ALL 1024
+#define FIRST_WINDOW_MAX 8
+/* Arrivals in a row that show a backlog. */
+#define BACKLOG_STREAK 16
 /* Frames that may wait for a window. Beyond that the layer above keeps its data where it is. */
 #define UNSENT_MAX BRAID_BATCH_MAX
+#define UNSENT_MIN 4
 /* A burst of UDP sends starts with this many single datagrams, and goes on in batches as large. */
 #define BURST_BATCH 8
 #define POOL_KEEP_BYTES BRAID_MIB
@@ -17,12 +22,22 @@ void braid_outbound_open_pools(struct braid_hub *hub)
 				sizeof(struct braid_frame) + body_capacities[i], POOL_KEEP_BYTES);
 }
 
+void braid_outbound_empty_pools(struct braid_hub *hub)
+{
+	for (unsigned i = 0; i < BRAID_FRAME_POOLS; i++)
+		braid_pool_destroy(&hub->frame_pools[i]);
+}
+
 void braid_outbound_init(struct braid_remote *remote)
 {
 	uint32_t first = (uint32_t)remote->hub->self.id;
+	uint32_t share = FIRST_FRAMES_IN_ALL / braid_max(remote->hub->peers_expected, 1);
 
 	remote->out = (struct braid_outbound){
-		.acked = first, .sent = first, .queued = first, .peer_window = FIRST_PEER_WINDOW};
+		.acked = first,
+		.sent = first,
+		.queued = first,
+		.peer_window = braid_min(braid_max(share, 1), FIRST_WINDOW_MAX)};
 }
 
 BRAID_INLINE struct braid_frame *new_frame(struct braid_remote *remote, size_t body_size)
@@ -34,11 +49,12 @@ BRAID_INLINE struct braid_frame *new_frame(struct braid_remote *remote, size_t b
 
 	struct braid_frame *frame = braid_pool_get(&remote->hub->frame_pools[pool]);
 	if (likely(frame))
-		*frame = (struct braid_frame){.pool = pool,
-					      .header = {.version = BRAID_WIRE_VERSION,
-							 .kind = BRAID_PACKET_FRAME,
-							 .to = remote->channel->record->id,
-							 .from = remote->hub->self.id}};
+		*frame = (struct braid_frame){
+			.pool = pool,
+			.header = {.version = BRAID_WIRE_VERSION,
+				   .kind = BRAID_PACKET_FRAME,
+				   .to = remote->channel->record->id ^ remote->hub->seal,
+				   .from = remote->hub->self.id}};
 	return frame;
 }
 
@@ -82,9 +98,14 @@ static size_t frame_max(struct braid_remote *remote)
 	return braid_max(mtu, BRAID_MTU_MIN) - sizeof(struct braid_header);
 }
 
+/* What is queued can no longer be held back, so many senders to one peer each queue little. */
 static bool has_room(const struct braid_remote *remote)
 {
-	return remote->out.queued - remote->out.sent < UNSENT_MAX;
+	const struct braid_outbound *out = &remote->out;
+
+	if (unlikely(!remote->is_known))
+		return out->queued - out->acked < braid_max(out->peer_window, UNSENT_MIN);
+	return out->queued - out->sent < braid_min(UNSENT_MAX, UNSENT_MIN + out->peer_window);
 }
 
 void *braid_remote_reserve(struct braid_remote *remote, size_t *size, size_t least)
@@ -155,23 +176,31 @@ bool braid_outbound_discard(struct braid_remote *remote)
 static void stamp(const struct braid_remote *remote, const struct braid_route *route,
 		  struct braid_header *header)
 {
+	const struct braid_carrier *inlet =
+		remote->in.carrier ? remote->in.carrier : route->carrier;
+
 	header->rail = route->carrier->locator.rail;
 	header->ack = remote->in.expected;
-	header->window = (remote->in.carrier ? remote->in.carrier : route->carrier)->window;
+	header->window = inlet->window;
+	/* Behind a newcomer in a backlog there may be any number more, which are not yet counted.
+	 */
+	if (unlikely(remote->in.expected - remote->in.first <= 1) &&
+	    inlet->streak >= BACKLOG_STREAK)
+		header->window = 1;
 }
 
-void braid_remote_signal(struct braid_remote *remote, struct braid_route *route,
+bool braid_remote_signal(struct braid_remote *remote, struct braid_route *route,
 			 struct braid_header header, struct iovec body)
 {
 	if (!route->carrier)
-		return;
+		return true;
 	header.version = BRAID_WIRE_VERSION;
-	header.to = remote->channel->record->id;
+	header.to = remote->channel->record->id ^ remote->hub->seal;
 	header.from = remote->hub->self.id;
 	stamp(remote, route, &header);
-	route->carrier->ops->send(route, &(struct braid_packet){{&header, sizeof(header)}, body},
-				  1);
 	braid_hub_use(remote->hub, route->carrier);
+	return route->carrier->ops->send(
+		route, &(struct braid_packet){{&header, sizeof(header)}, body}, 1);
 }
 
 static size_t payload_size(const struct braid_frame *frame)
@@ -310,6 +339,9 @@ void braid_remote_transmit(struct braid_remote *remote)
 {
 	struct braid_frame *frames[BRAID_BATCH_MAX];
 
+	/* Frames that came before the hello would be dropped. */
+	if (unlikely(remote->search.owes_hello) && !braid_search_greet(remote))
+		return;
 	while (remote->out.unsent || remote->out.lost_count) {
 		unsigned limit = BRAID_BATCH_MAX;
 		struct braid_lane *lane = unlikely(remote->stripes_frames)

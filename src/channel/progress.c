@@ -6,6 +6,8 @@
 #define TEND_NS BRAID_MS
 /* Senders are counted, and unused carriers go cold, once in this time. */
 #define EPOCH_NS (20 * BRAID_MS)
+/* Without a frame for this many, spare frames go back to the C library. */
+#define SILENT_EPOCHS 100
 /* The stand-in thread polls far more often than this, so a longer gap means we were stopped. */
 #define GAP_MAX_NS (250 * BRAID_MS)
 
@@ -13,6 +15,7 @@ static unsigned poll_carrier(struct braid_hub *hub, struct braid_carrier *carrie
 {
 	unsigned events = carrier->ops->poll(carrier);
 
+	carrier->streak = events ? carrier->streak + events : 0;
 	if (events)
 		braid_hub_use(hub, carrier);
 	return events;
@@ -40,6 +43,11 @@ static void start_epoch(struct braid_hub *hub)
 	hub->epoch++;
 	braid_outage_tend(hub);
 	braid_cache_tend(hub->cache);
+	hub->silent_epochs = hub->sender_count || !braid_list_is_empty(&hub->active)
+				     ? 0
+				     : hub->silent_epochs + 1;
+	if (hub->silent_epochs == SILENT_EPOCHS)
+		braid_outbound_empty_pools(hub);
 	hub->last_sender_count = hub->sender_count;
 	hub->sender_count = 0;
 	braid_hub_share_windows(hub);

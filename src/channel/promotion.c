@@ -9,6 +9,8 @@
 #define HEAT_TO_PROMOTE 32
 #define COOL_DOWN_NS (250 * BRAID_MS)
 #define FAILURES_MAX 8
+/* Only a connection this idle gives way. Taking from busy peers would thrash in an all-to-all. */
+#define COLD_NS (2 * BRAID_SECOND)
 
 static bool tell(struct braid_remote *remote, struct braid_control control)
 {
@@ -94,6 +96,46 @@ static size_t connection_count(const struct braid_hub *hub)
 	return count;
 }
 
+static uint32_t traffic_of(const struct braid_lane *lane)
+{
+	return lane->rc.connection->posted + lane->remote->in.expected;
+}
+
+void braid_promotion_visit(struct braid_remote *remote)
+{
+	remote->heat /= 2;
+	braid_each_lane (lane, remote) {
+		struct braid_rc_connection *connection = lane->rc.connection;
+
+		if (connection &&
+		    (connection->traffic != traffic_of(lane) || connection->rdma_bytes)) {
+			connection->traffic = traffic_of(lane);
+			connection->used_at_ns = remote->hub->now_ns;
+		}
+	}
+}
+
+/* Returns the coldest peer to UD. Its queue pair is free after a cool-down. */
+static bool evict(struct braid_hub *hub)
+{
+	const struct braid_rc_connection *coldest = NULL;
+
+	for (unsigned i = 0; i < hub->rails->nic_count; i++) {
+		if (!hub->rc_by_nic[i])
+			continue;
+		braid_list_each (struct braid_rc_connection, connection,
+				 &hub->rc_by_nic[i]->connections, link)
+			if (connection->owner && !connection->rdma_bytes &&
+			    connection->traffic == traffic_of(connection->owner) &&
+			    (!coldest || connection->used_at_ns < coldest->used_at_ns))
+				coldest = connection;
+	}
+	if (!coldest || hub->now_ns - coldest->used_at_ns < COLD_NS)
+		return false;
+	retire(coldest->owner);
+	return true;
+}
+
 static bool create(struct braid_lane *lane)
 {
 	struct braid_hub *hub = lane->remote->hub;
@@ -103,11 +145,18 @@ static bool create(struct braid_lane *lane)
 	struct braid_rc *carrier = is_allowed ? carrier_for(hub, rail) : NULL;
 	uint64_t first_psn;
 
-	if (!carrier || braid_host_random(&first_psn))
+	if (carrier && !braid_host_random(&first_psn))
+		lane->rc.connection = braid_rc_create(carrier, rail, first_psn, lane);
+	if (!lane->rc.connection) {
+		/* Looking at our own budget costs little, so only a refusal backs off. */
+		if (evict(hub) || !is_allowed)
+			lane->rc.failures = braid_min(lane->rc.failures, 1);
+		cool_down(lane);
 		return false;
-	lane->rc.connection = braid_rc_create(carrier, rail, first_psn, lane);
+	}
 	lane->rc.attempt = ++lane->remote->attempt_count;
-	return lane->rc.connection;
+	lane->rc.connection->used_at_ns = hub->now_ns;
+	return true;
 }
 
 /* A peer's further connections leave a quarter of the budget for other peers' first ones. */
@@ -132,10 +181,10 @@ void braid_promotion_tick(struct braid_remote *remote)
 		    !braid_pair_is_rdma(lane->path.pair) || !remote->is_known ||
 		    remote->hub->now_ns < lane->rc.cool_until_ns || !deserves_connection(lane))
 			continue;
-		remote->heat = 0;
 		if (!create(lane))
-			cool_down(lane);
-		else if (!tell_of(lane, BRAID_CONTROL_OFFER))
+			continue;
+		remote->heat = 0;
+		if (!tell_of(lane, BRAID_CONTROL_OFFER))
 			braid_promotion_drop(lane);
 	}
 }
@@ -176,13 +225,17 @@ static void answer(struct braid_remote *remote, struct braid_lane *lane,
 		braid_search_greet(remote);
 	if (braid_pair_is_rdma(pair) && (!lane || !lane->health.is_proven))
 		lane = braid_lane_open(remote, pair);
-	if (lane && braid_lane_is_live(lane) && braid_pair_is_rdma(pair) && create(lane))
+	if (lane && braid_lane_is_live(lane) && braid_pair_is_rdma(pair) && create(lane)) {
 		accept_offer(lane, offer, BRAID_CONTROL_OFFER);
-	else
-		tell(remote, (struct braid_control){.kind = BRAID_CONTROL_CLOSE,
-						    .sender_rail = offer->receiver_rail,
-						    .receiver_rail = offer->sender_rail,
-						    .receiver_attempt = offer->sender_attempt});
+		return;
+	}
+	tell(remote, (struct braid_control){.kind = BRAID_CONTROL_CLOSE,
+					    .sender_rail = offer->receiver_rail,
+					    .receiver_rail = offer->sender_rail,
+					    .receiver_attempt = offer->sender_attempt});
+	/* The peer now backs off. If room turns up in the next seconds, the offer is ours to make.
+	 */
+	remote->heat = braid_max(remote->heat, 8 * HEAT_TO_PROMOTE);
 }
 
 static void take_offer(struct braid_remote *remote, struct braid_lane *lane,

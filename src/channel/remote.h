@@ -43,8 +43,8 @@ struct braid_outbound {
 };
 
 struct braid_inbound {
-	uint32_t expected;
-	uint32_t owed_count; /* frames not acked yet */
+	uint32_t expected, first; /* `first` is what was expected when the remote was made */
+	uint32_t owed_count;	  /* frames not acked yet */
 	uint32_t epoch;
 	uint32_t held_count;
 	struct braid_held **held;      /* by sequence number, modulo the window */
@@ -146,6 +146,7 @@ struct braid_search {
 	bool was_answered;	      /* in this round */
 	bool has_wanted;	      /* a pair that we lack would be of use */
 	bool has_heard_near;
+	bool owes_hello;
 };
 
 struct braid_remote {
@@ -252,20 +253,38 @@ void braid_channel_connect(struct braid_channel *channel);
 bool braid_channel_tick(struct braid_channel *channel);
 void braid_channel_fetch_record(struct braid_channel *channel);
 void braid_channel_stop_fetching(struct braid_channel *channel);
-void braid_channel_schedule_visit(struct braid_channel *channel);
-void braid_channel_visit(struct braid_channel *channel);
-/* Makes the remote if there is none. NULL if memory is short. */
-struct braid_remote *braid_channel_remote(struct braid_channel *channel);
 void braid_channel_note_closed(struct braid_channel *channel);
 void braid_channel_finish(struct braid_channel *channel);
 void braid_channel_destroy(struct braid_channel *channel);
 extern const struct braid_shm_upcalls braid_channel_shm_upcalls;
 
+/* dormancy.c */
+/* Makes or wakes the remote if there is none. NULL if memory is short. */
+struct braid_remote *braid_channel_remote(struct braid_channel *channel);
+/* Does nothing if the remote has work or more than one lane, or memory is short. */
+void braid_channel_try_sleeping(struct braid_channel *channel);
+/* Whether it has had a remote. */
+static inline bool braid_channel_uses_network(const struct braid_channel *channel)
+{
+	return channel->remote || channel->dormant;
+}
+
+/* visit.c */
+void braid_channel_schedule_visit(struct braid_channel *channel);
+/* May destroy the channel. */
+void braid_channel_visit(struct braid_channel *channel);
+
+/* departed.c */
+/* False if memory is short. */
+bool braid_departed_add(struct braid_departed *departed, uint64_t id, bool is_gone);
+void braid_departed_destroy(struct braid_departed *departed);
+
 /* directory.c */
+/* Nothing finds the channel any more. */
+void braid_channel_unlist(struct braid_channel *channel);
 /* Takes in a record that was asked for, by PMIx or at a door. */
 void braid_channel_take_record(struct braid_channel *channel, const void *bytes, size_t size);
 uint64_t braid_door_key(const struct braid_door *door);
-bool braid_hub_has_in_job(const struct braid_hub *hub, const struct braid_record *record);
 
 /* door.c */
 int braid_door_open(struct braid_hub *hub, const struct braid_door *door);
@@ -295,14 +314,15 @@ void braid_stripe_abandon(struct braid_remote *remote);
 /* outbound.c */
 void braid_outbound_init(struct braid_remote *remote);
 void braid_outbound_open_pools(struct braid_hub *hub);
+void braid_outbound_empty_pools(struct braid_hub *hub);
 void *braid_remote_reserve(struct braid_remote *remote, size_t *size, size_t least);
 size_t braid_remote_lend(struct braid_remote *remote, struct iovec prefix, struct iovec data);
 bool braid_remote_queue_control(struct braid_remote *remote, const struct braid_control *control);
 void braid_frame_free(struct braid_hub *hub, struct braid_frame *frame);
 /* Returns whether any frame from the layer above was unacked. */
 bool braid_outbound_discard(struct braid_remote *remote);
-/* Sends one packet that has no sequence number. It may be lost, as any datagram may. */
-void braid_remote_signal(struct braid_remote *remote, struct braid_route *route,
+/* Sends one packet that has no sequence number, and may be lost. False if the carrier is full. */
+bool braid_remote_signal(struct braid_remote *remote, struct braid_route *route,
 			 struct braid_header header, struct iovec body);
 
 /* loss.c */
@@ -386,8 +406,8 @@ struct braid_lane *braid_lane_open(struct braid_remote *remote, struct braid_pai
 void braid_lane_kill(struct braid_lane *lane);
 
 /* search.c */
-/* Introduces us on the primary lane. */
-void braid_search_greet(struct braid_remote *remote);
+/* Introduces us on the primary lane. False if that must wait for a later poll. */
+bool braid_search_greet(struct braid_remote *remote);
 /* Notes whether any pair is wanted, and starts looking for it soon. */
 void braid_search_review(struct braid_remote *remote);
 /* Returns whether it needs more ticks. */
@@ -399,5 +419,7 @@ void braid_search_take_hello(struct braid_remote *remote, struct braid_carrier *
 void braid_promotion_tick(struct braid_remote *remote);
 void braid_promotion_take_control(struct braid_remote *remote, const char *frame, size_t size);
 void braid_promotion_drop(struct braid_lane *lane);
+/* Notes which connections are in use. */
+void braid_promotion_visit(struct braid_remote *remote);
 
 #endif

@@ -17,10 +17,10 @@
 /* Doubles with each death in a row. */
 #define HOLD_DOWN_NS (100 * BRAID_MS)
 
-static void say_hello(struct braid_remote *remote, struct braid_route *route,
+static bool say_hello(struct braid_remote *remote, struct braid_route *route,
 		      enum braid_packet_kind kind, uint16_t round)
 {
-	braid_remote_signal(
+	return braid_remote_signal(
 		remote, route, (struct braid_header){.kind = kind, .serial = round},
 		(struct iovec){remote->hub->introduction, remote->hub->introduction_size});
 }
@@ -33,11 +33,15 @@ static void greet_pair(struct braid_remote *remote, struct braid_pair pair)
 		say_hello(remote, &path.route, BRAID_PACKET_HELLO, remote->search.round);
 }
 
-void braid_search_greet(struct braid_remote *remote)
+bool braid_search_greet(struct braid_remote *remote)
 {
 	/* An answer could then be to either hello, so only a first one is timed. */
 	remote->search.greeted_at_ns = remote->timer.deadline_ns ? 0 : braid_host_now_ns();
-	say_hello(remote, &remote->primary->path.route, BRAID_PACKET_HELLO, remote->search.round);
+	remote->search.owes_hello = !say_hello(remote, &remote->primary->path.route,
+					       BRAID_PACKET_HELLO, remote->search.round);
+	if (remote->search.owes_hello)
+		braid_remote_make_ready(remote);
+	return !remote->search.owes_hello;
 }
 
 static bool shares_a_rail(const struct braid_remote *remote, struct braid_pair pair)

@@ -11,6 +11,8 @@ void *braid_channel_reserve_slowly(struct braid_channel *channel, size_t *size, 
 		if (channel->shm_outlet)
 			return braid_shm_reserve(channel->shm_outlet, size, least);
 	}
+	if (unlikely(channel->dormant))
+		braid_channel_remote(channel);
 	return channel->network_outlet ? braid_remote_reserve(channel->network_outlet, size, least)
 				       : NULL;
 }

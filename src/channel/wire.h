@@ -8,7 +8,8 @@
 #include "link/rc.h"
 #include "link/source.h"
 
-#define BRAID_WIRE_VERSION 1
+/* Never 2 or 10: an address must not start like a socket address. */
+#define BRAID_WIRE_VERSION 3
 /* No frame is sent further than this ahead of the cumulative ack. */
 #define BRAID_WINDOW_MAX 1024
 #define BRAID_PIECE_UNIT 256
@@ -74,7 +75,10 @@ struct braid_control {
 	struct braid_rc_offer offer;
 };
 
-/* Starts both packets at a door, in every version. A knock is padded; an answer adds a record. */
+/*
+ * Starts both packets at a door, in every version. A knock is padded; an answer adds a record,
+ * unless it is a refusal. Each ends with a signature of the rest, which is 0 with no auth_key.
+ */
 struct braid_knock {
 	uint8_t version, is_answer, unused[6];
 	uint64_t door_key, nonce; /* the caller's, and echoed */

@@ -19,7 +19,7 @@ static bool has_entry(const struct braid_av *av, fi_addr_t index)
 	return index < av->count && av->addresses[index].bytes[0];
 }
 
-static bool read_entry(const struct braid_av *av, fi_addr_t index, struct braid_record *record)
+bool braid_av_read(const struct braid_av *av, fi_addr_t index, struct braid_record *record)
 {
 	return has_entry(av, index) &&
 	       !braid_record_decode(record, &av->addresses[index], BRAID_ADDRESS_SIZE);
@@ -27,7 +27,7 @@ static bool read_entry(const struct braid_av *av, fi_addr_t index, struct braid_
 
 static int make_room(struct braid_av *av)
 {
-	size_t capacity = braid_max(2 * av->capacity, 64);
+	size_t capacity = av->capacity + av->capacity / 4 + 64;
 	struct braid_address *addresses = realloc(av->addresses, capacity * sizeof(*addresses));
 
 	if (!addresses)
@@ -40,7 +40,7 @@ static int make_room(struct braid_av *av)
 static void erase(struct braid_av *av, fi_addr_t index)
 {
 	struct braid_record record;
-	bool has_door = read_entry(av, index, &record) && record.has_door;
+	bool has_door = braid_av_read(av, index, &record) && record.has_door;
 
 	av->addresses[index] = (struct braid_address){0};
 	av->lowest_gap = braid_min(av->lowest_gap, index);
@@ -55,8 +55,6 @@ static void erase(struct braid_av *av, fi_addr_t index)
 
 int braid_av_store(struct braid_av *av, const struct braid_address *address, fi_addr_t *index)
 {
-	struct braid_peer *peer;
-
 	while (has_entry(av, av->lowest_gap))
 		av->lowest_gap++;
 	if (av->lowest_gap == av->capacity && make_room(av))
@@ -64,14 +62,11 @@ int braid_av_store(struct braid_av *av, const struct braid_address *address, fi_
 	*index = av->lowest_gap++;
 	av->count = braid_max(av->count, av->lowest_gap);
 	av->addresses[*index] = *address;
-	braid_list_each (struct braid_endpoint, endpoint, &av->domain->endpoints, link) {
-		if (endpoint->av == av && endpoint->caps & FI_SOURCE &&
-		    braid_av_resolve(endpoint, *index, &peer) == -FI_ENOMEM) {
-			erase(av, *index);
-			return -FI_ENOMEM;
-		}
-	}
-	return 0;
+
+	int error = braid_av_announce(av, *index);
+	if (error)
+		erase(av, *index);
+	return error;
 }
 
 static int remove_entries(struct fid_av *fid, fi_addr_t *indices, size_t count, uint64_t flags)
@@ -100,7 +95,7 @@ static int look_up(struct fid_av *fid, fi_addr_t index, void *address, size_t *s
 
 	braid_lock_for_control(&av->domain->lock);
 
-	bool is_found = read_entry(av, index, &record);
+	bool is_found = braid_av_read(av, index, &record);
 	braid_lock_stand_down(&av->domain->lock);
 	if (!is_found)
 		return -FI_EINVAL;
@@ -134,21 +129,12 @@ int braid_av_resolve(struct braid_endpoint *endpoint, fi_addr_t index, struct br
 {
 	struct braid_record record;
 
-	if (!read_entry(endpoint->av, index, &record) ||
+	if (!braid_av_read(endpoint->av, index, &record) ||
 	    (!record.id && !record.has_door && record.job != endpoint->engine.hub.self.job))
 		return -FI_EINVAL;
+	endpoint->engine.hub.peers_expected = endpoint->av->count;
 	*peer = braid_engine_name(&endpoint->engine, index, &record);
 	return *peer ? 0 : -FI_ENOMEM;
-}
-
-int braid_av_resolve_all(struct braid_endpoint *endpoint)
-{
-	struct braid_peer *peer;
-
-	for (fi_addr_t index = 0; index < endpoint->av->count; index++)
-		if (braid_av_resolve(endpoint, index, &peer) == -FI_ENOMEM)
-			return -FI_ENOMEM;
-	return 0;
 }
 
 static int bind_eq(struct fid *fid, struct fid *object, uint64_t flags)
@@ -171,6 +157,7 @@ static int close_av(struct fid *fid)
 
 	if (!error) {
 		braid_eq_release(av->eq);
+		free(av->index.slots);
 		free(av->addresses);
 		free(av);
 	}

@@ -1,6 +1,7 @@
 /* The domain: the settings and rails that its endpoints share, and their lock. */
 #include "base/host.h"
 #include "base/log.h"
+#include "fabric/fork.h"
 #include "fabric/nic.h"
 #include "fabric/progress.h"
 #include "fabric/unsupported.h"
@@ -37,6 +38,7 @@ int braid_domain_release(struct braid_domain *domain, const unsigned *users)
 
 static void destroy(struct braid_domain *domain)
 {
+	braid_fork_unlist(&domain->link);
 	braid_cache_close(&domain->site.cache);
 	braid_rails_close(&domain->site.rails);
 	braid_eq_release(domain->eq);
@@ -51,8 +53,10 @@ static int close_domain(struct fid *fid)
 
 	if (domain->users)
 		return -FI_EBUSY;
-	braid_host_stop_ticker(domain->stand_in);
 	atomic_fetch_sub(&domain->fabric->users, 1);
+	if (domain->is_inherited)
+		return 0;
+	braid_host_stop_ticker(domain->stand_in);
 	destroy(domain);
 	return 0;
 }
@@ -103,6 +107,10 @@ int braid_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fi
 
 	struct braid_domain *domain = calloc(1, sizeof(*domain));
 	int error = domain ? braid_read_settings(&domain->site.settings) : -FI_ENOMEM;
+	if (!error) {
+		braid_list_init(&domain->endpoints);
+		error = braid_fork_list_domain(domain);
+	}
 	if (error) {
 		free(domain);
 		return error;
@@ -112,14 +120,16 @@ int braid_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fi
 	domain->fabric = container_of(fabric, struct braid_fabric, fid);
 	domain->address_format = info->addr_format;
 	domain->mr_mode = mr_mode_of(info);
-	braid_list_init(&domain->endpoints);
+	if (info->domain_attr)
+		domain->secret = braid_secret_from(info->domain_attr->auth_key,
+						   info->domain_attr->auth_key_size);
 	braid_lock_init(&domain->lock,
 			!info->domain_attr || info->domain_attr->threading != FI_THREAD_DOMAIN);
 	braid_rails_open(&domain->site.rails, &domain->site.settings, braid_device_of(info));
 	if (!braid_device_of(info))
 		braid_rails_warn_of_unmatched(&domain->site.rails);
 	braid_cache_open(&domain->site.cache, domain->site.settings.cache_bytes,
-			 domain->site.rails.nic_count);
+			 &domain->site.rails);
 	domain->stand_in = braid_host_start_ticker(braid_stand_in, domain);
 	if (!domain->stand_in) {
 		braid_notice("cannot start a thread; check `ulimit -u` and `ulimit -n`");

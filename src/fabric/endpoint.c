@@ -1,5 +1,6 @@
 /* The endpoint object: binding, enabling, naming and closing. Other files have its data calls. */
 #include "fabric/address.h"
+#include "fabric/fork.h"
 #include "fabric/progress.h"
 #include "fabric/unsupported.h"
 
@@ -82,9 +83,10 @@ static struct braid_bindings bindings_of(struct braid_endpoint *endpoint)
 	struct braid_bindings bindings = {.sent = tx ? &tx->completions : NULL,
 					  .received = rx ? &rx->completions : NULL,
 					  .areas = &endpoint->domain->areas,
-					  .rights = endpoint->caps & BRAID_REMOTE_RIGHTS,
-					  .reports_sources = endpoint->caps & FI_SOURCE};
+					  .rights = endpoint->caps & BRAID_REMOTE_RIGHTS};
 
+	if (endpoint->caps & FI_SOURCE)
+		bindings.find_names = braid_av_find_names;
 	for (unsigned kind = 0; kind < BRAID_COUNTED_KINDS; kind++)
 		if (endpoint->cntrs[kind])
 			bindings.counters[kind] = &endpoint->cntrs[kind]->counter;
@@ -108,6 +110,8 @@ static int enable(struct braid_endpoint *endpoint)
 	struct braid_domain *domain = endpoint->domain;
 	struct braid_bindings bindings = bindings_of(endpoint);
 
+	if (domain->is_inherited)
+		return -FI_EOPBADSTATE;
 	if (endpoint->is_enabled)
 		return 0;
 	if (!endpoint->av)
@@ -117,11 +121,11 @@ static int enable(struct braid_endpoint *endpoint)
 	    !bindings.received)
 		return -FI_ENOCQ;
 
-	int error =
-		braid_engine_open(&endpoint->engine, &domain->site, door_of(endpoint), &bindings);
+	struct braid_entrance entrance = {door_of(endpoint), endpoint->secret};
+	int error = braid_engine_open(&endpoint->engine, &domain->site, &entrance, &bindings);
 	if (error)
 		return error;
-	if (bindings.reports_sources && braid_av_resolve_all(endpoint)) {
+	if (bindings.find_names && braid_av_start_naming(endpoint)) {
 		braid_engine_close(&endpoint->engine);
 		return -FI_ENOMEM;
 	}
@@ -129,7 +133,7 @@ static int enable(struct braid_endpoint *endpoint)
 	endpoint->tx.directions = bindings.sent ? endpoint->caps & BRAID_TX_DIRECTIONS : 0;
 	endpoint->rx.directions = bindings.received ? endpoint->caps & FI_RECV : 0;
 	endpoint->is_enabled = true;
-	braid_list_append(&domain->endpoints, &endpoint->link);
+	braid_fork_list_endpoint(endpoint);
 	return 0;
 }
 
@@ -313,6 +317,10 @@ int braid_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct 
 	endpoint->tx.op_flags = info->tx_attr ? info->tx_attr->op_flags : 0;
 	endpoint->rx.op_flags = info->rx_attr ? info->rx_attr->op_flags : 0;
 	endpoint->multi_receive_min = MULTI_RECEIVE_MIN;
+	endpoint->secret = endpoint->domain->secret;
+	if (info->ep_attr && info->ep_attr->auth_key_size)
+		endpoint->secret =
+			braid_secret_from(info->ep_attr->auth_key, info->ep_attr->auth_key_size);
 	if (info->src_addr && take_door(endpoint, info->src_addr, info->src_addrlen)) {
 		free(endpoint);
 		return -FI_EINVAL;

@@ -107,7 +107,8 @@ static bool serves_endpoint(const struct fi_ep_attr *ep)
 	       MET(ep->max_order_raw_size <= BRAID_ATOMIC_SIZE_MAX) &&
 	       MET(ep->max_order_war_size <= BRAID_ATOMIC_SIZE_MAX) &&
 	       MET(ep->max_order_waw_size <= BRAID_ATOMIC_SIZE_MAX) && MET(ep->tx_ctx_cnt <= 1) &&
-	       MET(ep->rx_ctx_cnt <= 1) && MET(!ep->auth_key_size);
+	       MET(ep->rx_ctx_cnt <= 1) && MET(ep->auth_key_size <= BRAID_AUTH_KEY_MAX) &&
+	       MET(ep->auth_key || !ep->auth_key_size);
 }
 
 static bool serves_domain(const struct fi_domain_attr *domain)
@@ -119,7 +120,8 @@ static bool serves_domain(const struct fi_domain_attr *domain)
 	       MET(domain->max_ep_rx_ctx <= 1) && MET(!domain->max_ep_stx_ctx) &&
 	       MET(!domain->max_ep_srx_ctx) && MET(domain->cntr_cnt <= OBJECT_COUNT_MAX) &&
 	       MET(domain->mr_iov_limit <= 1) && MET(!(domain->caps & ~REACH_CAPS)) &&
-	       MET(!domain->auth_key_size);
+	       MET(domain->auth_key_size <= BRAID_AUTH_KEY_MAX) &&
+	       MET(domain->auth_key || !domain->auth_key_size);
 }
 
 bool braid_info_is_served(const struct fi_info *hints)
@@ -199,6 +201,27 @@ static void follow_hints(struct fi_info *info, const struct fi_info *hints)
 		domain->resource_mgmt = asked->resource_mgmt;
 }
 
+static bool copy_auth_key(uint8_t **to, size_t *to_size, const uint8_t *key, size_t size)
+{
+	if (!size)
+		return true;
+	*to = malloc(size);
+	*to_size = size;
+	return *to && memcpy(*to, key, size);
+}
+
+static bool copy_auth_keys(struct fi_info *info, const struct fi_info *hints)
+{
+	const struct fi_domain_attr *domain = hints->domain_attr;
+	const struct fi_ep_attr *ep = hints->ep_attr;
+
+	return (!ep || copy_auth_key(&info->ep_attr->auth_key, &info->ep_attr->auth_key_size,
+				     ep->auth_key, ep->auth_key_size)) &&
+	       (!domain ||
+		copy_auth_key(&info->domain_attr->auth_key, &info->domain_attr->auth_key_size,
+			      domain->auth_key, domain->auth_key_size));
+}
+
 /* libfabric's own copy may be longer than the structures that we were built with. */
 static struct fi_info *make_answer(uint32_t version, const struct fi_info *hints)
 {
@@ -220,7 +243,8 @@ static struct fi_info *make_answer(uint32_t version, const struct fi_info *hints
 		follow_hints(info, hints);
 	info->domain_attr->name = strdup(device ? device : braid_provider.name);
 	info->fabric_attr->name = strdup(braid_provider.name);
-	if (info->domain_attr->name && info->fabric_attr->name)
+	if (info->domain_attr->name && info->fabric_attr->name &&
+	    (!hints || copy_auth_keys(info, hints)))
 		return info;
 	fi_freeinfo(info);
 	return NULL;

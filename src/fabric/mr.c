@@ -28,12 +28,13 @@ static int close_mr(struct fid *fid)
 	struct braid_domain *domain = mr->domain;
 
 	braid_lock_for_control(&domain->lock);
-	if (mr->area.rights) {
+	if (mr->area.rights && !domain->is_inherited) {
 		braid_map_remove(&domain->areas, mr->area.key);
 		revoke_keys(mr);
 		braid_domain_drain_area(domain, &mr->area);
 	}
-	braid_cache_remove_pool(mr->area.pool);
+	if (!domain->is_inherited)
+		braid_cache_remove_pool(mr->area.pool);
 	if (mr->cntr)
 		mr->cntr->users--;
 	domain->users--;
@@ -46,7 +47,7 @@ static int bind_cntr(struct braid_mr *mr, struct braid_cntr *cntr, uint64_t flag
 {
 	if (flags != FI_REMOTE_WRITE)
 		return -FI_EBADFLAGS;
-	if (mr->cntr || cntr->domain != mr->domain)
+	if (mr->cntr || cntr->domain != mr->domain || mr->domain->is_inherited)
 		return -FI_EINVAL;
 	mr->cntr = cntr;
 	cntr->users++;
@@ -109,6 +110,16 @@ static int open_area(struct braid_mr *mr, const struct fi_mr_attr *attributes)
 	return 0;
 }
 
+/* Every endpoint of the domain serves a region, so a key of its own could not be enforced. */
+static bool has_own_auth_key(const struct braid_domain *domain, const struct fi_mr_attr *attributes)
+{
+	return FI_VERSION_GE(domain->fabric->fid.api_version, FI_VERSION(1, 5)) &&
+	       attributes->auth_key_size &&
+	       !braid_secrets_are_equal(
+		       domain->secret,
+		       braid_secret_from(attributes->auth_key, attributes->auth_key_size));
+}
+
 static int register_attributes(struct fid *fid, const struct fi_mr_attr *attributes, uint64_t flags,
 			       struct fid_mr **opened)
 {
@@ -120,6 +131,10 @@ static int register_attributes(struct fid *fid, const struct fi_mr_attr *attribu
 	if (!attributes || attributes->iov_count > 1 ||
 	    (attributes->iov_count && !attributes->mr_iov))
 		return -FI_EINVAL;
+	if (domain->is_inherited)
+		return -FI_EOPBADSTATE;
+	if (has_own_auth_key(domain, attributes))
+		return -FI_ENOSYS;
 
 	struct braid_mr *mr = calloc(1, sizeof(*mr));
 	if (!mr)

@@ -39,6 +39,9 @@ struct braid_domain {
 	unsigned users;
 
 	struct braid_fabric *fabric;
+	struct braid_list link; /* among the process's */
+	bool is_inherited;	/* this process is a child of the one that opened it */
+	struct braid_secret secret;
 	struct braid_ticker *stand_in;
 	unsigned poll_count_at_last_look;
 	uint64_t nap_ns;
@@ -53,6 +56,13 @@ struct braid_domain {
 	struct braid_site site;
 };
 
+/* Finds entries by their peer, for FI_SOURCE. It has no slots until an endpoint needs that. */
+struct braid_av_index {
+	uint32_t
+		*slots; /* an entry's number plus 1; stale ones stay until the table is made anew */
+	size_t capacity, used;
+};
+
 struct braid_av {
 	struct fid_av fid;
 	struct braid_domain *domain;
@@ -60,6 +70,7 @@ struct braid_av {
 	struct braid_address *addresses; /* a removed one is all zeroes */
 	size_t count, capacity;
 	size_t lowest_gap; /* no removed entry lies below this */
+	struct braid_av_index index;
 	bool reports_insertions;
 	struct braid_eq *eq;
 };
@@ -114,6 +125,7 @@ struct braid_endpoint {
 
 	bool is_enabled, has_door;
 	struct braid_door door;
+	struct braid_secret secret;
 	size_t multi_receive_min;
 	struct braid_av *av;
 	struct braid_eq *eq;
@@ -138,8 +150,9 @@ int braid_av_open(struct fid_domain *domain, struct fi_av_attr *attributes, stru
 		  void *context);
 /* Finds the peer and remembers it. -FI_EINVAL if the address vector has no such entry. */
 int braid_av_resolve(struct braid_endpoint *endpoint, fi_addr_t address, struct braid_peer **peer);
-/* For FI_SOURCE, a peer must have its name before the application has used that. */
-int braid_av_resolve_all(struct braid_endpoint *endpoint);
+/* For FI_SOURCE, a peer must get its name before the application has used that. */
+int braid_av_start_naming(struct braid_endpoint *endpoint);
+int braid_av_find_names(struct braid_engine *engine, const struct braid_record *record);
 
 /* One descriptor serves every segment that lies in its pool; the others go through the cache. */
 BRAID_INLINE void *braid_first_descriptor(void **descriptors, size_t count)

@@ -1,6 +1,7 @@
 #include "fabric/progress.h"
 
 #include "base/host.h"
+#include "fabric/fork.h"
 #include "pmix/client.h"
 
 #define IDLE_POLLS_PER_YIELD 512
@@ -126,7 +127,7 @@ void braid_endpoint_drain(struct braid_endpoint *endpoint)
 	braid_hub_leave(&engine->hub);
 	for (nap_ns = 0; !braid_hub_has_left(&engine->hub);)
 		nap_then_poll(domain, &nap_ns);
-	braid_list_remove(&endpoint->link);
+	braid_fork_unlist(&endpoint->link);
 	braid_engine_close(engine);
 	braid_lock_stand_down(&domain->lock);
 }

@@ -35,7 +35,8 @@ bool braid_domain_wait(struct braid_domain *domain, struct braid_waiter *waiter,
 		unsigned events = braid_domain_poll(domain);
 		uint64_t now_ns = braid_host_now_ns();
 
-		if ((has_ended = is_over(argument)) || now_ns >= deadline_ns)
+		if ((has_ended = is_over(argument)) || now_ns >= deadline_ns ||
+		    domain->is_inherited)
 			break;
 		if (events)
 			spin_until_ns = now_ns + SPIN_NS;

@@ -76,10 +76,13 @@ struct braid_carrier {
 	struct braid_link_stats stats;
 	struct braid_list hot_link;
 	uint32_t window;
+	uint32_t streak; /* events since a poll last found none */
 	bool was_used;
 };
 
 int braid_udp_open(const struct braid_rail *rail, struct braid_carrier **carrier);
 int braid_ud_open(const struct braid_rail *rail, struct braid_carrier **carrier);
+/* The bytes of its smallest buffers. Some devices lock their queues too. */
+size_t braid_ud_least_locked(const struct braid_rail *rail);
 
 #endif

@@ -1,49 +1,55 @@
 #include "link/queues.h"
 
 #include <fcntl.h>
-
-#include "base/log.h"
+#include <stdlib.h>
 
 #define INLINE_WANTED 256
 #define INLINE_LEAST 32
 
 int braid_inbox_repost(struct braid_inbox *inbox)
 {
-	struct ibv_recv_wr requests[BRAID_REPOST_BATCH], *refused;
+	struct ibv_recv_wr requests[BRAID_REPOST_BATCH], *refused = requests;
 	struct ibv_sge entries[BRAID_REPOST_BATCH];
-	unsigned count = inbox->spent_count;
+	unsigned count = braid_min(inbox->spent_count, BRAID_REPOST_BATCH);
 
-	if (!count)
-		return 0;
 	for (unsigned i = 0; i < count; i++) {
-		entries[i] = (struct ibv_sge){
-			.addr = (uintptr_t)braid_slab_buffer(&inbox->slab, inbox->spent[i]),
-			.length = inbox->slab.stride,
-			.lkey = inbox->slab.key};
-		requests[i] = (struct ibv_recv_wr){.wr_id = BRAID_WORK_IS_RECEIVE | inbox->spent[i],
+		uint32_t index = inbox->spent[inbox->spent_count - 1 - i];
+
+		entries[i] =
+			(struct ibv_sge){.addr = (uintptr_t)braid_slab_buffer(&inbox->slab, index),
+					 .length = inbox->slab.stride,
+					 .lkey = inbox->slab.key};
+		requests[i] = (struct ibv_recv_wr){.wr_id = BRAID_WORK_IS_RECEIVE | index,
 						   .next = i + 1 < count ? &requests[i + 1] : NULL,
 						   .sg_list = &entries[i],
 						   .num_sge = 1};
 	}
-	inbox->spent_count = 0;
 
-	/* The queue has a slot for every buffer, so only a dead device refuses. */
 	int error = inbox->srq ? ibv_post_srq_recv(inbox->srq, requests, &refused)
 			       : ibv_post_recv(inbox->qp, requests, &refused);
-	if (error)
-		braid_warn("cannot post receive buffers: %s\n", strerror(error));
+	inbox->spent_count -= error ? refused - requests : count;
 	return error ? -FI_EIO : 0;
 }
 
 int braid_inbox_fill(struct braid_inbox *inbox)
 {
-	inbox->batch = braid_max(1, braid_min(BRAID_REPOST_BATCH, inbox->slab.count / 8));
-	for (uint32_t index = 0; index < inbox->slab.count; index++) {
-		inbox->spent[inbox->spent_count++] = index;
-		if (inbox->spent_count == inbox->batch && braid_inbox_repost(inbox))
-			return -FI_EIO;
-	}
-	return braid_inbox_repost(inbox);
+	uint32_t count = inbox->slab.count;
+	int error = 0;
+
+	if (!inbox->spent && !(inbox->spent = calloc(count, sizeof(*inbox->spent))))
+		return -FI_ENOMEM;
+	inbox->batch = braid_max(1, braid_min(BRAID_REPOST_BATCH, count / 8));
+	for (inbox->spent_count = 0; inbox->spent_count < count; inbox->spent_count++)
+		inbox->spent[inbox->spent_count] = inbox->spent_count;
+	while (inbox->spent_count && !error)
+		error = braid_inbox_repost(inbox);
+	return error;
+}
+
+void braid_inbox_close(struct braid_inbox *inbox)
+{
+	braid_slab_close(&inbox->slab);
+	free(inbox->spent);
 }
 
 struct ibv_cq *braid_cq_create(const struct braid_nic *nic, uint32_t size)
@@ -72,7 +78,7 @@ void braid_cq_destroy(struct ibv_cq *cq)
 {
 	struct ibv_comp_channel *channel = cq ? cq->channel : NULL;
 
-	if (cq && !ibv_destroy_cq(cq))
+	if (cq && !ibv_destroy_cq(cq) && channel)
 		ibv_destroy_comp_channel(channel);
 }
 

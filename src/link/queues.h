@@ -19,12 +19,20 @@ struct braid_inbox {
 	struct ibv_srq *srq;
 	unsigned batch;
 	unsigned spent_count;
-	uint32_t spent[BRAID_REPOST_BATCH];
+	uint32_t *spent; /* has room for all, since the device may refuse them for a time */
 };
 
 /* Posts every buffer, once `qp` or `srq` is set. */
 int braid_inbox_fill(struct braid_inbox *inbox);
 int braid_inbox_repost(struct braid_inbox *inbox);
+void braid_inbox_close(struct braid_inbox *inbox);
+
+/* Call it in each poll. */
+static inline void braid_inbox_catch_up(struct braid_inbox *inbox)
+{
+	if (unlikely(inbox->spent_count >= inbox->batch))
+		braid_inbox_repost(inbox);
+}
 
 /* Hands a receive completion's packet, less its first `skip` bytes, to the carrier's owner. */
 static inline void braid_inbox_deliver(struct braid_inbox *inbox, struct braid_carrier *carrier,
@@ -38,12 +46,8 @@ static inline void braid_inbox_deliver(struct braid_inbox *inbox, struct braid_c
 				 completion->byte_len - skip);
 	else
 		carrier->stats.dropped++;
-	/* A flush means that the queue pair is dead, and would flush the buffer again at once. */
-	if (unlikely(completion->status == IBV_WC_WR_FLUSH_ERR && inbox->qp))
-		return;
 	inbox->spent[inbox->spent_count++] = index;
-	if (inbox->spent_count == inbox->batch)
-		braid_inbox_repost(inbox);
+	braid_inbox_catch_up(inbox);
 }
 
 /* A completion queue that can wake a sleeper. NULL if the device has none to give. */

@@ -6,7 +6,7 @@
 #include "base/host.h"
 #include "base/log.h"
 
-#define RECEIVE_DEPTH 512
+#define RECEIVE_DEPTH 384
 #define READ_DEPTH 16
 #define PSN_MASK 0xffffff
 /* 4.096 us << 16 is 268 ms; with every retry, a dead path is reported within a few seconds. */
@@ -17,6 +17,7 @@
 #define RNR_TIMER 12
 /* Some devices, and all dead ones, never report that a queue pair has drained. */
 #define DRAIN_LIMIT_NS (100 * BRAID_MS)
+#define STOP_TRIES 8
 
 static void destroy(struct braid_rc_connection *connection)
 {
@@ -138,8 +139,11 @@ void braid_rc_retire(struct braid_rc_connection *connection)
 	}
 	connection->owner = NULL;
 	connection->events.has_failed = true;
-	/* If this fails the device is gone, and the limit above applies. */
-	ibv_modify_qp(connection->qp, &attributes, IBV_QP_STATE);
+	/* The write fence rests on this. A device that keeps refusing is gone, and writes nothing.
+	 */
+	for (int try = 0;
+	     try < STOP_TRIES && ibv_modify_qp(connection->qp, &attributes, IBV_QP_STATE);)
+		try++;
 }
 
 /* Destroying a queue pair discards its unread completions, and with them their buffers. */
@@ -192,7 +196,7 @@ static void close_carrier(struct braid_carrier *carrier)
 		ibv_destroy_srq(rc->inbox.srq);
 	braid_cq_destroy(rc->cq);
 	braid_slab_close(&rc->flush);
-	braid_slab_close(&rc->inbox.slab);
+	braid_inbox_close(&rc->inbox);
 	braid_slab_close(&rc->bounce);
 	braid_map_destroy(&rc->by_serial);
 	free(rc->spare_bounces);
@@ -203,12 +207,13 @@ static int open_queues(struct braid_rc *rc, uint32_t connection_max)
 {
 	const struct ibv_device_attr *limits = &rc->nic->limits;
 	uint32_t half_cq = limits->max_cqe / 2;
+	uint32_t depth = braid_slab_share(rc->nic, BRAID_PACKET_MAX, RECEIVE_DEPTH);
 
 	if (!limits->max_srq || !limits->max_qp_rd_atom || !limits->max_qp_init_rd_atom)
 		return -FI_EOPNOTSUPP;
 	if (braid_slab_open_readable(&rc->flush, rc->nic, BRAID_CACHE_LINE) ||
 	    braid_slab_open(&rc->inbox.slab, rc->nic, BRAID_PACKET_MAX,
-			    braid_min(braid_min(RECEIVE_DEPTH, limits->max_srq_wr), half_cq)) ||
+			    braid_min(braid_min(depth, limits->max_srq_wr), half_cq)) ||
 	    braid_slab_open(&rc->bounce, rc->nic, BRAID_PACKET_MAX, rc->inbox.slab.count / 2 + 1))
 		return -FI_ENOMEM;
 

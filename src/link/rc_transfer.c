@@ -204,5 +204,6 @@ unsigned braid_rc_poll(struct braid_carrier *carrier)
 		else
 			complete_request(rc, &completions[i]);
 	}
+	braid_inbox_catch_up(&rc->inbox);
 	return count > 0 ? count : 0;
 }

@@ -59,11 +59,16 @@ static bool holds(int file, size_t size)
 	return !fstat(file, &status) && (size_t)status.st_size >= size;
 }
 
-int braid_shm_open(struct braid_shm *shm, uint64_t id, const struct braid_shm_upcalls *upcalls,
-		   void *owner)
+int braid_shm_open(struct braid_shm *shm, uint64_t id, uint64_t seal,
+		   const struct braid_shm_upcalls *upcalls, void *owner)
 {
-	*shm = (struct braid_shm){
-		.upcalls = *upcalls, .owner = owner, .id = id, .proof = id, .listener = -1};
+	*shm = (struct braid_shm){.upcalls = *upcalls,
+				  .owner = owner,
+				  .id = id,
+				  .seal = seal,
+				  .proof = id,
+				  .segment_file = -1,
+				  .listener = -1};
 	braid_list_init(&shm->hot);
 	braid_list_init(&shm->callers);
 	braid_list_init(&shm->peers);
@@ -72,16 +77,19 @@ int braid_shm_open(struct braid_shm *shm, uint64_t id, const struct braid_shm_up
 		braid_list_init(&shm->cold[i]);
 	for (unsigned i = 0; i < BRAID_SHM_CHUNK_COUNT; i++)
 		braid_list_append(&shm->spare_chunks, &shm->chunks[i].link);
-	shm->segment = create_shared(sizeof(*shm->segment), &shm->segment_file);
-	if (!shm->segment)
-		shm->segment = map(-1, sizeof(*shm->segment));
+	shm->segment = map(-1, sizeof(*shm->segment));
 	return shm->segment ? 0 : -FI_ENOMEM;
 }
 
 int braid_shm_share(struct braid_shm *shm)
 {
-	int listener = shm->segment_file < 0 ? -FI_ENOMEM : braid_shm_listen(shm->id);
+	struct braid_shm_segment *shared = create_shared(sizeof(*shared), &shm->segment_file);
+	int listener = shared ? braid_shm_listen(shm->id ^ shm->seal) : -FI_ENOMEM;
 
+	if (shared) {
+		unmap(shm->segment, sizeof(*shared));
+		shm->segment = shared;
+	}
 	if (listener < 0)
 		return listener;
 	shm->listener = listener;
@@ -164,7 +172,7 @@ int braid_shm_connect(struct braid_shm_peer *peer)
 	if (peer->id == peer->shm->id)
 		return connect_to_self(peer);
 
-	int connection = braid_shm_dial(peer->id);
+	int connection = braid_shm_dial(peer->id ^ peer->shm->seal);
 	int error = connection < 0 ? connection : send_ring(peer, connection);
 
 	if (connection >= 0)
@@ -195,6 +203,8 @@ int braid_shm_attach(struct braid_shm *shm, const struct braid_shm_greeting *gre
 	if (segment && ring)
 		error = shm->upcalls.greeted(shm->owner, greeting->from, greeting->introduction,
 					     introduction_size, &peer);
+	if (error == -FI_ECONNRESET)
+		atomic_store(&ring->reader_has_given_up, true);
 	if (error || peer->reader.ring) {
 		unmap(segment, sizeof(*segment));
 		unmap(ring, braid_ring_mapping_size(size));
@@ -219,10 +229,13 @@ static void release(struct braid_shm_peer *peer, enum braid_ring_end end)
 		peer->shm->writer_count--;
 	}
 	if (peer->id != peer->shm->id) {
+		if (peer->reader.ring && end == BRAID_RING_ABANDONED)
+			atomic_store(&peer->reader.ring->reader_has_given_up, true);
 		if (braid_shm_abandon_help(peer))
 			unmap(peer->reader.ring, braid_ring_mapping_size(peer->reader.size));
 		unmap(peer->segment, sizeof(*peer->segment));
 	}
+	peer->shm->reader_count -= peer->reader.ring != NULL;
 	braid_list_remove(&peer->reader.link);
 	braid_list_remove(&peer->link);
 	free(peer);
@@ -252,12 +265,19 @@ void braid_shm_close(struct braid_shm *shm)
 		close(shm->segment_file);
 }
 
+void braid_shm_disown(struct braid_shm *shm)
+{
+	if (shm->listener >= 0)
+		close(shm->listener);
+	shm->listener = -1;
+}
+
 void braid_shm_call(struct braid_shm_peer *peer)
 {
 	if (peer->shm->listener < 0)
 		return;
 
-	int connection = braid_shm_dial(peer->id);
+	int connection = braid_shm_dial(peer->id ^ peer->shm->seal);
 	if (connection >= 0)
 		close(connection);
 	peer->has_vanished |= connection == -FI_ECONNREFUSED;
@@ -299,7 +319,8 @@ void braid_shm_tend(struct braid_shm *shm)
 	braid_list_each (struct braid_shm_peer, peer, &shm->peers, link) {
 		if (peer->awaiting_help)
 			braid_shm_check_help(peer);
-		if (peer->has_vanished || peer->is_corrupt || end_of(peer) != BRAID_RING_OPEN)
+		if (peer->has_vanished || peer->is_corrupt || end_of(peer) != BRAID_RING_OPEN ||
+		    (peer->writer.ring && atomic_load(&peer->writer.ring->reader_has_given_up)))
 			report_departure(peer);
 	}
 }

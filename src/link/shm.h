@@ -32,7 +32,7 @@ struct braid_shm_reader {
 	uint64_t position_when_tended;
 	uint32_t size;
 	uint8_t bell_bit;
-	bool is_hot;
+	bool is_hot, has_room;
 	struct braid_list link; /* on the hot list, or its bit's cold list */
 };
 
@@ -84,6 +84,7 @@ struct braid_shm {
 	struct braid_shm_upcalls upcalls;
 	void *owner;
 	uint64_t id;
+	uint64_t seal; /* masks the ids in sockets' names */
 	volatile uint64_t proof;
 
 	int segment_file;
@@ -100,11 +101,13 @@ struct braid_shm {
 	struct braid_link_stats stats, self_stats;
 };
 
-int braid_shm_open(struct braid_shm *shm, uint64_t id, const struct braid_shm_upcalls *upcalls,
-		   void *owner);
-/* Lets other processes in. */
+int braid_shm_open(struct braid_shm *shm, uint64_t id, uint64_t seal,
+		   const struct braid_shm_upcalls *upcalls, void *owner);
+/* Lets other processes in. Call it before any peer is added. */
 int braid_shm_share(struct braid_shm *shm);
 void braid_shm_close(struct braid_shm *shm);
+/* In the child of a fork, whose copy of the listener would outlive the parent. */
+void braid_shm_disown(struct braid_shm *shm);
 
 struct braid_shm_peer *braid_shm_add_peer(struct braid_shm *shm, uint64_t id, void *owner);
 /* Makes the ring to a peer. -FI_EAGAIN: ask again later. Other errors: not by shared memory. */

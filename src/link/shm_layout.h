@@ -9,9 +9,9 @@
 
 #include "link/source.h"
 
-#define BRAID_SHM_VERSION 1
+#define BRAID_SHM_VERSION 2
 #define BRAID_SHM_CHUNK_SIZE (32 * BRAID_KIB + 64)
-#define BRAID_SHM_CHUNK_COUNT 64
+#define BRAID_SHM_CHUNK_COUNT 48
 #define BRAID_SHM_BELL_BITS 63
 /* The doorbell's last bit: some ring of the owner's has a copy to share. */
 #define BRAID_SHM_HELP_BELL (1ULL << BRAID_SHM_BELL_BITS)
@@ -64,10 +64,13 @@ struct braid_shared_copy {
 struct braid_ring {
 	/* Bytes that the reader has finished with, since the start. */
 	BRAID_SHM_APART _Atomic uint64_t consumed;
+	/* It has few writers, so each may have more under way. */
+	atomic_bool reader_has_room;
 	/* From the reader: the doorbell bit to set after each frame, or 0 while it polls. */
 	BRAID_SHM_APART _Atomic uint64_t bell;
 	atomic_bool writer_has_doorbell;
 	_Atomic uint8_t writer_end;
+	atomic_bool reader_has_given_up;
 	/* A writer that finds this set clears it, and calls the reader's socket. */
 	atomic_bool reader_sleeps;
 	BRAID_SHM_APART struct braid_shared_copy copy;

@@ -37,7 +37,10 @@ static bool read_range(struct braid_shm_peer *peer, const struct braid_buffer *s
 		braid_info("cross-process copy is refused (%s): copying twice\n", strerror(errno));
 		peer->process = 0;
 	}
-	return got == (ssize_t)(size + sizeof(proof)) && proof == peer->id;
+	/* A peer that gives up on us takes its buffers back too, once it has ended its ring. */
+	atomic_thread_fence(memory_order_acquire);
+	return got == (ssize_t)(size + sizeof(proof)) && proof == peer->id &&
+	       atomic_load(&peer->reader.ring->writer_end) == BRAID_RING_OPEN;
 }
 
 static void read_own(const struct braid_buffer *source, const struct braid_buffer *target,

@@ -6,7 +6,10 @@
 /* Frames from one ring in one poll, so that a flood cannot starve the others. */
 #define READ_BATCH 64
 /* One sleeping reader must not hold the whole pool. */
-#define CHUNKS_PER_PEER (BRAID_SHM_CHUNK_COUNT / 4)
+#define CHUNKS_PER_PEER (BRAID_SHM_CHUNK_COUNT / 3)
+/* What is under way cannot be held back, and a flood from a whole node must stay within bounds. */
+#define CROWD_SIZE 32
+#define CHUNKS_PER_CROWDED_PEER 2
 
 static void look_at_reader(struct braid_shm_peer *peer)
 {
@@ -49,7 +52,10 @@ void *braid_shm_reserve_slowly(struct braid_shm_peer *peer, size_t *size, size_t
 
 	look_at_reader(peer);
 	if (*size > writer->frame_max) {
-		if (writer->chunk_count == CHUNKS_PER_PEER ||
+		bool has_room =
+			atomic_load_explicit(&writer->ring->reader_has_room, memory_order_relaxed);
+
+		if (writer->chunk_count >= (has_room ? CHUNKS_PER_PEER : CHUNKS_PER_CROWDED_PEER) ||
 		    writer->position + BRAID_CACHE_LINE > writer->limit)
 			return NULL;
 		writer->reserved_chunk = find_chunk(shm);
@@ -128,11 +134,24 @@ static void set_hot(struct braid_shm_peer *peer, bool is_hot)
 			      memory_order_relaxed);
 }
 
+static void tell_of_room(struct braid_shm_peer *peer)
+{
+	bool has_room = peer->shm->reader_count <= CROWD_SIZE;
+
+	if (peer->reader.has_room != has_room)
+		atomic_store_explicit(&peer->reader.ring->reader_has_room, has_room,
+				      memory_order_relaxed);
+	peer->reader.has_room = has_room;
+}
+
 void braid_shm_start_reading(struct braid_shm_peer *peer, struct braid_ring *ring, uint32_t size)
 {
 	peer->reader.ring = ring;
 	peer->reader.size = size;
 	peer->reader.bell_bit = peer->shm->reader_count++ % BRAID_SHM_BELL_BITS;
+	braid_list_each (struct braid_shm_peer, other, &peer->shm->peers, link)
+		if (other->reader.ring)
+			tell_of_room(other);
 	set_hot(peer, true);
 }
 
@@ -216,6 +235,7 @@ void braid_shm_choose_hot_rings(struct braid_shm *shm)
 		if (!reader->ring)
 			continue;
 		reader->position_when_tended = reader->position;
+		tell_of_room(peer);
 		if (reader->is_hot && was_idle && hot_count > HOT_MAX &&
 		    atomic_load_explicit(&reader->ring->writer_has_doorbell,
 					 memory_order_relaxed)) {

@@ -3,6 +3,7 @@
  * sends complete in order, so two counters say which buffers are free.
  */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/host.h"
 #include "base/log.h"
@@ -10,7 +11,10 @@
 #include "link/queues.h"
 
 #define SEND_DEPTH 256
-#define RECEIVE_DEPTH 1024
+/* A hello and a frame from each of a thousand peers at once. */
+#define RECEIVE_DEPTH 2048
+/* Idle ones. Only a failed send needs this, since a full queue reaps for itself. */
+#define POLLS_PER_REAPING 16
 #define GRH_SIZE 40
 #define LAST_SEND_NS (50 * BRAID_US)
 /* Making a handle may block while a neighbour is sought. Retries take at most this share of time.
@@ -32,7 +36,9 @@ struct handle {
 struct ud {
 	struct braid_carrier carrier;
 	struct ibv_qp *qp;
-	struct ibv_cq *cq;
+	/* Apart, so that a full send queue can be emptied without reading a backlog of arrivals. */
+	struct ibv_cq *cq, *send_cq;
+	unsigned poll_count;
 	uint64_t posted, completed;
 	uint32_t inline_max;
 	uint32_t signal_mask;
@@ -114,6 +120,35 @@ static int aim(struct braid_carrier *carrier, const struct braid_locator *remote
 	return 0;
 }
 
+/* A failed send halts the queue and flushes the rest, which the channel sees as loss. */
+static BRAID_SLOW void resume_sending(struct ud *ud, enum ibv_wc_status status)
+{
+	struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_RTS};
+
+	if (status == IBV_WC_WR_FLUSH_ERR)
+		return;
+	braid_warn("a UD send on %s failed: %s\n", ud->carrier.name, ibv_wc_status_str(status));
+	if (ibv_modify_qp(ud->qp, &attributes, IBV_QP_STATE))
+		ud->carrier.is_broken = true;
+}
+
+static __attribute__((noinline)) void reap_sends(struct ud *ud)
+{
+	struct ibv_wc completions[BRAID_POLL_BATCH];
+	int count = ibv_poll_cq(ud->send_cq, BRAID_POLL_BATCH, completions);
+
+	for (int i = 0; i < count; i++) {
+		ud->completed = completions[i].wr_id;
+		if (unlikely(completions[i].status != IBV_WC_SUCCESS))
+			resume_sending(ud, completions[i].status);
+	}
+}
+
+static unsigned send_room(const struct ud *ud)
+{
+	return ud->bounce.count - (ud->posted - ud->completed);
+}
+
 static unsigned send_packets(struct braid_route *route, const struct braid_packet *packets,
 			     unsigned count)
 {
@@ -121,10 +156,12 @@ static unsigned send_packets(struct braid_route *route, const struct braid_packe
 	struct ibv_send_wr requests[BRAID_BATCH_MAX];
 	struct ibv_sge entries[BRAID_BATCH_MAX];
 
+	if (unlikely(count > send_room(ud)))
+		reap_sends(ud);
 	/* These are lost, as on any dead path. */
 	if (unlikely(ud->carrier.is_broken))
 		return count;
-	count = braid_min(count, ud->bounce.count - (ud->posted - ud->completed));
+	count = braid_min(count, send_room(ud));
 	for (unsigned i = 0; i < count; i++) {
 		struct ibv_send_wr *request = &requests[i];
 		uint64_t number = ud->posted + i;
@@ -145,18 +182,6 @@ static unsigned send_packets(struct braid_route *route, const struct braid_packe
 	return count;
 }
 
-/* A failed send halts the queue and flushes the rest, which the channel sees as loss. */
-static BRAID_SLOW void resume_sending(struct ud *ud, enum ibv_wc_status status)
-{
-	struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_RTS};
-
-	if (status == IBV_WC_WR_FLUSH_ERR)
-		return;
-	braid_warn("a UD send on %s failed: %s\n", ud->carrier.name, ibv_wc_status_str(status));
-	if (ibv_modify_qp(ud->qp, &attributes, IBV_QP_STATE))
-		ud->carrier.is_broken = true;
-}
-
 static unsigned poll_queue(struct braid_carrier *carrier)
 {
 	struct ud *ud = ud_of(carrier);
@@ -166,17 +191,16 @@ static unsigned poll_queue(struct braid_carrier *carrier)
 	for (int i = 0; i < count; i++) {
 		const struct ibv_wc *completion = &completions[i];
 
-		if (completion->wr_id & BRAID_WORK_IS_RECEIVE) {
-			carrier->is_broken |= completion->status == IBV_WC_WR_FLUSH_ERR;
-			/* Posted again, it would come straight back. A repair posts it. */
-			if (likely(completion->status != IBV_WC_WR_FLUSH_ERR))
-				braid_inbox_deliver(&ud->inbox, carrier, completion, GRH_SIZE);
-			continue;
-		}
-		ud->completed = completion->wr_id;
-		if (unlikely(completion->status != IBV_WC_SUCCESS))
-			resume_sending(ud, completion->status);
+		/* Posted again, it would come straight back. A repair posts it. */
+		if (unlikely(completion->status == IBV_WC_WR_FLUSH_ERR))
+			carrier->is_broken = true;
+		else
+			braid_inbox_deliver(&ud->inbox, carrier, completion, GRH_SIZE);
 	}
+	if (count <= 0 && !(++ud->poll_count % POLLS_PER_REAPING))
+		reap_sends(ud);
+	if (likely(!carrier->is_broken))
+		braid_inbox_catch_up(&ud->inbox);
 	return count > 0 ? count : 0;
 }
 
@@ -195,10 +219,11 @@ static void close_queue(struct braid_carrier *carrier)
 	if (ud->qp)
 		ibv_destroy_qp(ud->qp);
 	braid_cq_destroy(ud->cq);
+	braid_cq_destroy(ud->send_cq);
 	destroy_handles(&ud->handles);
 	destroy_handles(&ud->old_handles);
 	braid_slab_close(&ud->bounce);
-	braid_slab_close(&ud->inbox.slab);
+	braid_inbox_close(&ud->inbox);
 	free(ud);
 }
 
@@ -206,15 +231,16 @@ static int open_buffers(struct ud *ud, const struct braid_nic *nic)
 {
 	uint32_t limit = braid_min(nic->limits.max_qp_wr, nic->limits.max_cqe / 2);
 	uint32_t mtu = ud->carrier.locator.mtu, send_depth = SEND_DEPTH;
+	uint32_t receive_depth = braid_slab_share(nic, GRH_SIZE + mtu, RECEIVE_DEPTH);
 
-	while (send_depth > limit)
+	while (send_depth > braid_min(limit, receive_depth / 4))
 		send_depth /= 2;
 	/* With little lockable memory, each attempt leaves more of it for the receive side. */
 	for (; send_depth; send_depth /= 4) {
 		if (braid_slab_open(&ud->bounce, nic, mtu, send_depth))
 			break;
 		if (!braid_slab_open(&ud->inbox.slab, nic, GRH_SIZE + mtu,
-				     braid_min(RECEIVE_DEPTH, limit)))
+				     braid_min(receive_depth, limit)))
 			return 0;
 		braid_slab_close(&ud->bounce);
 	}
@@ -243,11 +269,14 @@ static int start_queue(struct ud *ud, const struct braid_rail *rail)
 
 static int open_queue(struct ud *ud, const struct braid_rail *rail)
 {
-	ud->cq = braid_cq_create(rail->nic, ud->bounce.count + ud->inbox.slab.count);
-	if (!ud->cq)
-		return -FI_ENOSPC;
+	ud->cq = braid_cq_create(rail->nic, ud->inbox.slab.count);
+	if (ud->cq)
+		ud->send_cq =
+			ibv_create_cq(rail->nic->context, (int)ud->bounce.count, NULL, NULL, 0);
+	if (!ud->send_cq)
+		return errno == ENOMEM ? -FI_ENOMEM : -FI_ENOSPC;
 
-	struct ibv_qp_init_attr init = {.send_cq = ud->cq,
+	struct ibv_qp_init_attr init = {.send_cq = ud->send_cq,
 					.recv_cq = ud->cq,
 					.cap = {.max_send_wr = ud->bounce.count,
 						.max_recv_wr = ud->inbox.slab.count,
@@ -256,7 +285,7 @@ static int open_queue(struct ud *ud, const struct braid_rail *rail)
 					.qp_type = IBV_QPT_UD};
 	ud->inbox.qp = ud->qp = braid_create_qp(rail->nic, &init);
 	if (!ud->qp)
-		return -FI_ENOSPC;
+		return errno == ENOMEM ? -FI_ENOMEM : -FI_ENOSPC;
 	ud->inline_max = init.cap.max_inline_data;
 	return start_queue(ud, rail);
 }
@@ -271,7 +300,8 @@ static void repair(struct braid_carrier *carrier)
 	if (ibv_modify_qp(ud->qp, &attributes, IBV_QP_STATE))
 		return;
 	/* Ends: a queue pair in reset adds none. */
-	while (ibv_poll_cq(ud->cq, BRAID_POLL_BATCH, stale) > 0)
+	while (ibv_poll_cq(ud->cq, BRAID_POLL_BATCH, stale) > 0 ||
+	       ibv_poll_cq(ud->send_cq, BRAID_POLL_BATCH, stale) > 0)
 		;
 	ud->completed = ud->posted;
 	ud->inbox.spent_count = 0;
@@ -294,6 +324,14 @@ static void follow_rail(struct braid_carrier *carrier)
 	carrier->locator.mtu = braid_min(carrier->locator.mtu, ud->bounce.stride);
 	carrier->locator.port = ud->qp->qp_num;
 	carrier->is_broken |= ud->pkey_index != carrier->rail->pkey_index;
+}
+
+size_t braid_ud_least_locked(const struct braid_rail *rail)
+{
+	size_t stride = braid_round_up(GRH_SIZE + rail->locator.mtu, BRAID_CACHE_LINE);
+
+	return braid_round_up(BRAID_SLAB_COUNT_MIN * stride, getpagesize()) +
+	       braid_round_up(rail->locator.mtu, getpagesize());
 }
 
 int braid_ud_open(const struct braid_rail *rail, struct braid_carrier **carrier)

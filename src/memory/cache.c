@@ -1,23 +1,16 @@
 #include "memory/cache.h"
 
 #include <stdlib.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include "memory/watch.h"
 
-void braid_cache_open(struct braid_cache *cache, uint64_t byte_limit, unsigned nic_count)
+void braid_cache_open(struct braid_cache *cache, uint64_t byte_limit,
+		      const struct braid_rails *rails)
 {
-	struct rlimit lockable;
-
 	*cache = (struct braid_cache){0};
 	/* An older kernel's fork protection would hide cached buffers from a child. */
-	if (!nic_count || ibv_is_fork_initialized() != IBV_FORK_UNNEEDED)
-		return;
-	cache->byte_limit = byte_limit;
-	/* Each NIC's registration counts against the limit, from which root is exempt. */
-	if (geteuid() && !getrlimit(RLIMIT_MEMLOCK, &lockable))
-		cache->byte_limit = braid_min(byte_limit, lockable.rlim_cur / 2 / nic_count);
+	if (rails->nic_count && ibv_is_fork_initialized() == IBV_FORK_UNNEEDED)
+		cache->byte_limit = braid_min(byte_limit, rails->nics[0].lockable_bytes / 2);
 }
 
 static struct braid_entry *new_entry(struct braid_cache *cache, struct iovec range, int access)

@@ -28,7 +28,8 @@ struct braid_entry {
 	bool is_closed; /* a pool that must not be registered again */
 };
 
-void braid_cache_open(struct braid_cache *cache, uint64_t byte_limit, unsigned nic_count);
+void braid_cache_open(struct braid_cache *cache, uint64_t byte_limit,
+		      const struct braid_rails *rails);
 /* Lets go of memory that the application has freed. */
 void braid_cache_tend(struct braid_cache *cache);
 void braid_cache_close(struct braid_cache *cache);

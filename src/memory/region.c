@@ -4,7 +4,9 @@
 
 #include "base/log.h"
 
-#define SLAB_COUNT_MIN 16
+/* Of a NIC's lockable memory. There are two such queues, their send buffers, often a second
+ * endpoint, and the application's memory. */
+#define RECEIVE_SHARE 8
 
 struct ibv_mr *braid_region_on(struct braid_region *region, const struct braid_nic *nic)
 {
@@ -55,15 +57,21 @@ int braid_slab_open_readable(struct braid_slab *slab, const struct braid_nic *ni
 										    : -FI_ENOMEM;
 }
 
+uint32_t braid_slab_share(const struct braid_nic *nic, uint32_t buffer_size, uint32_t wanted)
+{
+	return braid_min(wanted, braid_max(nic->lockable_bytes / RECEIVE_SHARE / buffer_size,
+					   BRAID_SLAB_COUNT_MIN));
+}
+
 int braid_slab_open(struct braid_slab *slab, const struct braid_nic *nic, uint32_t buffer_size,
 		    uint32_t count)
 {
 	*slab = (struct braid_slab){.stride = braid_round_up(buffer_size, BRAID_CACHE_LINE),
 				    .count = count};
 	while (!try_slab(slab, nic, IBV_ACCESS_LOCAL_WRITE)) {
-		if (slab->count <= SLAB_COUNT_MIN)
+		if (slab->count <= BRAID_SLAB_COUNT_MIN)
 			return -FI_ENOMEM;
-		slab->count /= 2;
+		slab->count = braid_max(slab->count / 2, BRAID_SLAB_COUNT_MIN);
 	}
 	return 0;
 }

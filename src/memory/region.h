@@ -5,6 +5,8 @@
 #include "base/buffer.h"
 #include "rail/rail.h"
 
+#define BRAID_SLAB_COUNT_MIN 16
+
 struct braid_region {
 	struct iovec range;
 	int access;
@@ -25,6 +27,8 @@ struct braid_slab {
 
 /* Memory that peers may read, and that holds nothing. */
 int braid_slab_open_readable(struct braid_slab *slab, const struct braid_nic *nic, uint32_t size);
+/* How many receive buffers one queue may have, so that the first does not lock all there is. */
+uint32_t braid_slab_share(const struct braid_nic *nic, uint32_t buffer_size, uint32_t wanted);
 /* Gives fewer than `count` buffers when the limit on locked memory allows no more. */
 int braid_slab_open(struct braid_slab *slab, const struct braid_nic *nic, uint32_t buffer_size,
 		    uint32_t count);

@@ -6,8 +6,10 @@
 
 ssize_t braid_access(struct braid_peer *peer, const struct braid_order *order)
 {
-	ssize_t room = braid_send_find_room(&peer, order->flags, order->context);
+	if ((order->payload.length | order->result.length) >> BRAID_LENGTH_BITS)
+		return -FI_EMSGSIZE;
 
+	ssize_t room = braid_send_find_room(&peer, 0, order->flags, order->context);
 	if (room <= 0)
 		return room;
 

@@ -71,7 +71,8 @@ static bool take_heads(struct braid_label *label, const char **bytes,
 	struct braid_terms terms;
 
 	if (label->flags & BRAID_HAS_TERMS) {
-		if (!take_part(label, bytes, &terms, sizeof(terms)) || !terms.ticket)
+		if (!take_part(label, bytes, &terms, sizeof(terms)) || !terms.ticket ||
+		    terms.ticket >> BRAID_TICKET_BITS || terms.length >> BRAID_LENGTH_BITS)
 			return false;
 		label->ticket = terms.ticket;
 		label->length = terms.length;

@@ -35,7 +35,6 @@ static struct braid_channel *create_peer(struct braid_hub *hub BRAID_UNUSED)
 	braid_list_init(&peer->pending_link);
 	braid_list_init(&peer->granted);
 	braid_list_init(&peer->pulling);
-	braid_list_init(&peer->paused_link);
 	braid_list_init(&peer->borrower_link);
 	return &peer->channel;
 }
@@ -48,16 +47,6 @@ static struct braid_send *any_send(struct braid_peer *peer)
 	for (unsigned i = 0; i < BRAID_COUNT(lists); i++)
 		if (!braid_list_is_empty(lists[i]))
 			return braid_list_entry(lists[i]->next, struct braid_send, link);
-	return NULL;
-}
-
-static struct braid_receive *any_posted(struct braid_queues queues[2])
-{
-	struct braid_list *lists[] = {&queues[0].posted, &queues[1].indexed, &queues[1].posted};
-
-	for (unsigned i = 0; i < BRAID_COUNT(lists); i++)
-		if (!braid_list_is_empty(lists[i]))
-			return braid_list_entry(lists[i]->next, struct braid_receive, link);
 	return NULL;
 }
 
@@ -77,7 +66,6 @@ static void stop_serving(struct braid_peer *peer)
 	while ((queued = braid_list_pop(&peer->replies, struct braid_queued_reply, link)))
 		braid_pool_put(&braid_engine_of(peer)->reply_pool, queued);
 	braid_list_remove(&peer->pending_link);
-	braid_list_remove(&peer->paused_link);
 	braid_keys_forget_all(peer);
 }
 
@@ -87,7 +75,8 @@ static void destroy_peer(struct braid_channel *channel)
 	struct braid_receive *receive;
 	struct braid_send *send;
 
-	while ((receive = take_unfinished_receive(peer)) || (receive = any_posted(peer->queues)))
+	while ((receive = take_unfinished_receive(peer)) ||
+	       (receive = braid_find_posted(peer->queues, NULL)))
 		braid_receive_fail(braid_engine_of(peer), receive, BRAID_DISCARDED, NULL);
 	while ((send = any_send(peer)))
 		braid_send_finish(send, BRAID_DISCARDED, NULL);
@@ -101,17 +90,22 @@ static bool awaits_peer(struct braid_channel *channel)
 	bool was_peeked_at = peer->was_peeked_at;
 
 	peer->was_peeked_at = false;
-	return was_peeked_at || any_send(peer) || any_posted(peer->queues) ||
+	return was_peeked_at || any_send(peer) || braid_find_posted(peer->queues, NULL) ||
 	       peer->filling_receive || !braid_list_is_empty(&peer->granted) ||
 	       !braid_list_is_empty(&peer->pulling) || !braid_list_is_empty(&peer->replies);
 }
 
 static bool has_unread(struct braid_channel *channel)
 {
-	const struct braid_queues *queues = peer_of(channel)->queues;
+	return peer_of(channel)->message_count;
+}
 
-	return !braid_list_is_empty(&queues[0].unexpected) ||
-	       !braid_list_is_empty(&queues[1].unexpected);
+static bool holds_peer(struct braid_channel *channel)
+{
+	const struct braid_peer *peer = peer_of(channel);
+
+	return peer->name_count || peer->message_count || peer->access_count ||
+	       awaits_peer(channel);
 }
 
 /* Receives that name a peer which closed in good order stay posted, for the owner to cancel. */
@@ -131,7 +125,7 @@ static void end_peer(struct braid_channel *channel, bool has_lost_frames)
 		is_reported |= braid_send_finish(send, FI_EHOSTUNREACH, text);
 	}
 	while ((receive = take_unfinished_receive(peer)) ||
-	       (has_failed && (receive = any_posted(peer->queues)))) {
+	       (has_failed && (receive = braid_find_posted(peer->queues, NULL)))) {
 		braid_receive_fail(engine, receive, FI_EHOSTUNREACH, text);
 		is_reported = true;
 	}
@@ -148,23 +142,28 @@ static void end_peer(struct braid_channel *channel, bool has_lost_frames)
 }
 
 int braid_engine_open(struct braid_engine *engine, struct braid_site *site,
-		      const struct braid_door *door, const struct braid_bindings *bindings)
+		      const struct braid_entrance *entrance, const struct braid_bindings *bindings)
 {
-	static const struct braid_hub_upcalls upcalls = {
-		create_peer, destroy_peer,     braid_take_frame, awaits_peer,
-		end_peer,    braid_merge_peer, has_unread};
+	static const struct braid_hub_upcalls upcalls = {.create = create_peer,
+							 .destroy = destroy_peer,
+							 .met = braid_name_newcomer,
+							 .deliver = braid_take_frame,
+							 .awaits = awaits_peer,
+							 .ended = end_peer,
+							 .merged = braid_merge_peer,
+							 .has_unread = has_unread,
+							 .holds = holds_peer};
 
 	*engine = (struct braid_engine){.bound = *bindings};
 	braid_list_init(&engine->borrowers);
 	braid_list_init(&engine->pending);
-	braid_list_init(&engine->paused);
 	init_queues(engine->queues);
 	braid_pool_init(&engine->send_pool, sizeof(struct braid_send), POOL_KEEP_BYTES);
 	braid_pool_init(&engine->receive_pool, sizeof(struct braid_receive), POOL_KEEP_BYTES);
 	braid_pool_init(&engine->reply_pool, sizeof(struct braid_queued_reply), POOL_KEEP_BYTES);
 	braid_pool_init(&engine->access_pool, sizeof(struct braid_access), POOL_KEEP_BYTES);
 	braid_service_open_pool(engine, POOL_KEEP_BYTES);
-	return braid_hub_open(&engine->hub, site, door, &upcalls);
+	return braid_hub_open(&engine->hub, site, entrance, &upcalls);
 }
 
 static __attribute__((noinline)) unsigned pump_pending(struct braid_engine *engine)
@@ -255,7 +254,7 @@ void braid_engine_close(struct braid_engine *engine)
 	struct braid_receive *receive;
 
 	drop_messages(engine, false);
-	while ((receive = any_posted(engine->queues)))
+	while ((receive = braid_find_posted(engine->queues, NULL)))
 		braid_receive_fail(engine, receive, BRAID_DISCARDED, NULL);
 	braid_hub_close(&engine->hub);
 	braid_map_destroy(&engine->by_ticket);

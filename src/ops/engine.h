@@ -15,6 +15,11 @@
 #define BRAID_ATOMIC_SIZE_MAX (8 * BRAID_KIB)
 /* Per peer: sends that may wait for its channel, and unfinished accesses. More get -FI_EAGAIN. */
 #define BRAID_BACKLOG_MAX 1024
+/*
+ * Bytes that go to a peer between two polls, and none at first. A sender that only injects must
+ * hear of a restraint, and take the answers to its hellos.
+ */
+#define BRAID_ALLOWANCE (32 * BRAID_KIB)
 /* Beside FI_* flags: a call of the fi_inject family, which has no context to report to. */
 #define BRAID_UNREPORTED (1ULL << 63)
 
@@ -35,13 +40,17 @@ struct braid_order {
 	void *context;
 };
 
+struct braid_engine;
+
 /* What an endpoint is bound to. A queue may be NULL if no operation of ours will use it. */
 struct braid_bindings {
 	struct braid_completions *sent, *received;
 	struct braid_counter *counters[BRAID_COUNTED_KINDS];
 	const struct braid_map *areas; /* by key */
 	uint64_t rights;	       /* that peers have through this endpoint */
-	bool reports_sources;
+	/* Only for FI_SOURCE: names a peer with braid_engine_name, if it is in the address vector.
+	 */
+	int (*find_names)(struct braid_engine *engine, const struct braid_record *record);
 };
 
 /* Untagged and tagged messages never match each other, so each has its own. */
@@ -67,13 +76,18 @@ struct braid_peer {
 	struct braid_queues queues[2];
 
 	fi_addr_t name; /* for completions */
+	unsigned name_count;
+	unsigned message_count; /* unexpected or claimed */
 
 	/* Sends and accesses. */
 	struct braid_list fenced, outbox, awaiting, streams;
 	unsigned outbox_count;	 /* with those that are fenced */
 	unsigned unfenced_count; /* the application's, wherever they are */
 	unsigned access_count;
-	bool has_paused_us, prefers_streams;
+	int allowance; /* what is left of BRAID_ALLOWANCE; none while we are restrained */
+	uint16_t trickle_count, trickled_at_ms;
+	uint8_t own_restraint, its_restraint;
+	bool prefers_streams;
 	bool was_peeked_at; /* in vain, since the channel last asked whether we await it */
 	struct braid_list replies;
 	struct braid_list pending_link;
@@ -82,7 +96,6 @@ struct braid_peer {
 	struct braid_receive *filling_receive;
 	struct braid_message *filling_message;
 	struct braid_list granted, pulling;
-	struct braid_list paused_link;
 
 	struct braid_map held_keys; /* its BRAID_KEY frames */
 	struct braid_map lent_keys; /* the rails on which we gave it each of our keys */
@@ -101,9 +114,9 @@ struct braid_engine {
 	struct braid_pool send_pool, receive_pool, reply_pool, access_pool, service_pool;
 	struct braid_map by_ticket;
 	struct braid_map claims; /* messages, by the claiming context */
-	size_t unexpected_bytes;
-	struct braid_list paused;    /* peers that we told to pause */
-	struct braid_list borrowers; /* peers with keys of ours */
+	size_t unexpected_bytes, unexpected_count;
+	enum braid_restraint restraint; /* the strictest that a peer is under */
+	struct braid_list borrowers;	/* peers with keys of ours */
 	size_t multi_receive_min;
 	bool is_closing;
 	struct braid_hub hub;
@@ -115,7 +128,7 @@ static inline struct braid_engine *braid_engine_of(const struct braid_peer *peer
 }
 
 int braid_engine_open(struct braid_engine *engine, struct braid_site *site,
-		      const struct braid_door *door, const struct braid_bindings *bindings);
+		      const struct braid_entrance *entrance, const struct braid_bindings *bindings);
 /* Returns the number of events. */
 unsigned braid_engine_poll(struct braid_engine *engine);
 
@@ -180,12 +193,14 @@ BRAID_INLINE bool braid_send_quickly(struct braid_peer *peer,
 
 	if (unlikely(length > BRAID_INJECT_MAX ||
 		     operation->flags & (BRAID_NEEDS_REPLY | FI_FENCE) || peer->outbox_count ||
-		     peer->has_paused_us || (is_reported && sent->promised == sent->capacity)))
+		     (int)size > peer->allowance ||
+		     (is_reported && sent->promised == sent->capacity)))
 		return false;
 
 	struct braid_envelope *frame = braid_channel_reserve_whole(&peer->channel, size);
 	if (unlikely(!frame))
 		return false;
+	peer->allowance -= (int)size;
 	braid_address_envelope(frame, operation, length);
 	braid_copy(frame + 1, operation->segments->iov_base, length);
 	braid_channel_send(&peer->channel, size, is_reported);

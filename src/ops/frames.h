@@ -9,6 +9,10 @@
 /* Longer messages wait at the sender until they are matched. */
 #define BRAID_EAGER_MAX (32 * BRAID_KIB)
 
+/* More than a process can map, and than an endpoint can send in a century. */
+#define BRAID_LENGTH_BITS 48
+#define BRAID_TICKET_BITS 56
+
 enum braid_frame_kind {
 	BRAID_EAGER,   /* envelope, terms if it wants a receipt, payload */
 	BRAID_REQUEST, /* envelope, terms, and a source if the receiver may read */
@@ -18,10 +22,15 @@ enum braid_frame_kind {
 	/* The rest are a braid_reply. */
 	BRAID_GRANT,
 	BRAID_DONE,
-	BRAID_REFUSED, /* the receiver is closing */
-	BRAID_PAUSE,   /* send requests, not eager payload */
-	BRAID_RESUME,
-	BRAID_REVOKE, /* forget the BRAID_KEY of the key in `ticket` */
+	BRAID_REFUSED,	/* the receiver is closing */
+	BRAID_RESTRAIN, /* to the braid_restraint in `length` */
+	BRAID_REVOKE,	/* forget the BRAID_KEY of the key in `ticket` */
+};
+
+enum braid_restraint {
+	BRAID_FREE,
+	BRAID_SLOWED, /* messages trickle */
+	BRAID_PAUSED, /* and go as requests, not as eager payload */
 };
 
 enum braid_envelope_flags {

@@ -13,6 +13,14 @@ static uint64_t receive_hash(const struct braid_peer *source, uint64_t tag, uint
 	return braid_mix(braid_mix((uintptr_t)source, ignore), tag & ~ignore);
 }
 
+static uint64_t hash_of_receive(const struct braid_table *table BRAID_UNUSED,
+				const struct braid_list *node)
+{
+	const struct braid_receive *receive = container_of(node, struct braid_receive, node);
+
+	return receive_hash(receive->indexed_source, receive->tag, receive->ignore);
+}
+
 static bool learn_mask(struct braid_receive_index *index, uint64_t ignore)
 {
 	for (unsigned i = 0; i < index->mask_count; i++)
@@ -33,12 +41,11 @@ static void index_receives(struct braid_engine *engine, struct braid_peer *sourc
 	if (!index->table.count)
 		index->mask_count = 0;
 	braid_list_each_safe (struct braid_receive, receive, &queues[1].posted, link) {
+		receive->indexed_source = source;
 		if (!learn_mask(index, receive->ignore) ||
-		    !braid_table_add(&index->table, &receive->node,
-				     receive_hash(source, receive->tag, receive->ignore)))
+		    !braid_table_add(&index->table, &receive->node, hash_of_receive))
 			continue;
 		receive->flags |= BRAID_IS_INDEXED;
-		receive->indexed_source = source;
 		braid_list_move(&queues[1].indexed, &receive->link);
 	}
 }
@@ -81,7 +88,7 @@ static struct braid_receive *search_index(const struct braid_table *table,
 					  uint64_t ignore)
 {
 	braid_list_each (struct braid_receive, receive,
-			 braid_table_bucket(table, receive_hash(source, tag, ignore)), node.link)
+			 braid_table_bucket(table, receive_hash(source, tag, ignore)), node)
 		if (receive->indexed_source == source && receive->ignore == ignore &&
 		    braid_tags_match(receive, tag))
 			return receive;
@@ -104,6 +111,17 @@ struct braid_receive *braid_index_take_receive(struct braid_peer *source, uint64
 	return first;
 }
 
+static uint64_t hash_of_message(const struct braid_table *table, const struct braid_list *node)
+{
+	return container_of(node, struct braid_message, node)->label.tag &
+	       ~container_of(table, struct braid_message_index, table)->mask;
+}
+
+bool braid_index_add_message(struct braid_engine *engine, struct braid_message *message)
+{
+	return braid_table_add(&engine->message_index.table, &message->node, hash_of_message);
+}
+
 /* While there is an index, it has every tagged message. */
 static void index_messages(struct braid_engine *engine, uint64_t ignore)
 {
@@ -113,7 +131,7 @@ static void index_messages(struct braid_engine *engine, uint64_t ignore)
 	index->mask = ignore;
 	index->steps_lost = 0;
 	braid_list_each (struct braid_message, message, &engine->queues[1].unexpected, link)
-		if (!braid_table_add(&index->table, &message->node, message->label.tag & ~ignore))
+		if (!braid_index_add_message(engine, message))
 			return;
 }
 
@@ -125,7 +143,7 @@ static struct braid_message *search_messages(struct braid_engine *engine, struct
 	if (index->table.count && !(receive->ignore & ~index->mask)) {
 		braid_list_each (struct braid_message, message,
 				 braid_table_bucket(&index->table, receive->tag & ~index->mask),
-				 node.link) {
+				 node) {
 			if (braid_tags_match(receive, message->label.tag) &&
 			    (!source || message->label.source == source))
 				return message;

@@ -17,8 +17,12 @@ static bool make_room(struct braid_engine *engine, fi_addr_t name)
 
 static void give_name(struct braid_engine *engine, struct braid_peer *peer, fi_addr_t name)
 {
+	if (engine->named[name])
+		engine->named[name]->name_count--;
 	engine->named[name] = peer;
-	if (engine->bound.reports_sources && peer->name == FI_ADDR_NOTAVAIL)
+	peer->name_count++;
+	peer->channel.is_forsaken = false;
+	if (engine->bound.find_names && peer->name == FI_ADDR_NOTAVAIL)
 		peer->name = name;
 }
 
@@ -50,10 +54,23 @@ void braid_engine_forget_name(struct braid_engine *engine, fi_addr_t name)
 	if (!peer)
 		return;
 	engine->named[name] = NULL;
+	peer->channel.is_forsaken = !--peer->name_count;
 	if (peer->name == name) {
 		peer->name = FI_ADDR_NOTAVAIL;
-		rename_all(engine, peer, peer);
+		if (peer->name_count)
+			rename_all(engine, peer, peer);
+		braid_name_newcomer(&peer->channel);
 	}
+}
+
+void braid_name_newcomer(struct braid_channel *channel)
+{
+	struct braid_peer *peer = container_of(channel, struct braid_peer, channel);
+	struct braid_engine *engine = braid_engine_of(peer);
+
+	if (engine->bound.find_names && peer->name == FI_ADDR_NOTAVAIL &&
+	    engine->bound.find_names(engine, channel->record))
+		braid_give_up_for_memory(peer);
 }
 
 static void hand_over_sends(struct braid_list *sends, struct braid_peer *twin)

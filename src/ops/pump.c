@@ -1,6 +1,6 @@
 /*
- * Turns a peer's replies, outbox and granted streams into frames. Only the channel's room limits
- * this, never the peer's application, so nothing here can wait on a match.
+ * Turns a peer's replies, outbox and granted streams into frames. Only the channel's room and the
+ * clock limit this, never the peer's application, so nothing here can wait on a match.
  */
 #include "ops/state.h"
 
@@ -128,6 +128,28 @@ static bool send_eager_frame(struct braid_send *send)
 	return true;
 }
 
+static bool send_next_frame(struct braid_send *send)
+{
+	return send->envelope.kind == BRAID_REQUEST ? send_request(send) : send_eager_frame(send);
+}
+
+/* A pause may have come while it was queued. */
+static BRAID_SLOW bool start_restrained(struct braid_send *send)
+{
+	struct braid_peer *peer = send->peer;
+
+	if (!braid_may_start_message(peer))
+		return false;
+	if (!braid_send_choose_protocol(send)) {
+		braid_give_up_for_memory(peer);
+		return false;
+	}
+	if (!send_next_frame(send))
+		return false;
+	peer->trickle_count--;
+	return true;
+}
+
 static bool advance_outbox(struct braid_peer *peer)
 {
 	struct braid_send *send = braid_list_first(&peer->outbox, struct braid_send, link);
@@ -137,7 +159,10 @@ static bool advance_outbox(struct braid_peer *peer)
 	if (send->state == BRAID_SEND_QUEUED && braid_access_of(send) &&
 	    braid_access_try_rdma(braid_access_of(send)))
 		return true;
-	return send->envelope.kind == BRAID_REQUEST ? send_request(send) : send_eager_frame(send);
+	if (unlikely(peer->own_restraint) && send->state == BRAID_SEND_QUEUED &&
+	    braid_is_message(send))
+		return start_restrained(send);
+	return send_next_frame(send);
 }
 
 /* The receiver's BRAID_DONE answers these frames, so they may borrow the application's buffer. */

@@ -195,24 +195,24 @@ ssize_t braid_receive_slowly(struct braid_engine *engine, struct braid_peer *sou
 	return 0;
 }
 
-static struct braid_receive *find_posted(struct braid_queues queues[2], const void *context)
+struct braid_receive *braid_find_posted(struct braid_queues queues[2], const void *const *context)
 {
 	struct braid_list *lists[] = {&queues[0].posted, &queues[1].indexed, &queues[1].posted};
 
 	for (unsigned i = 0; i < BRAID_COUNT(lists); i++)
 		braid_list_each (struct braid_receive, receive, lists[i], link)
-			if (receive->context == context)
+			if (!context || receive->context == *context)
 				return receive;
 	return NULL;
 }
 
 void braid_cancel(struct braid_engine *engine, const void *context)
 {
-	struct braid_receive *receive = find_posted(engine->queues, context);
+	struct braid_receive *receive = braid_find_posted(engine->queues, &context);
 
 	braid_each_peer (peer, engine)
 		if (!receive)
-			receive = find_posted(peer->queues, context);
+			receive = braid_find_posted(peer->queues, &context);
 	if (receive)
 		braid_receive_fail(engine, receive, FI_ECANCELED, NULL);
 }

@@ -132,14 +132,15 @@ bool braid_send_choose_protocol(struct braid_send *send)
 {
 	struct braid_engine *engine = braid_engine_of(send->peer);
 	size_t length = send->buffer.length;
-	bool is_message = send->flags & (FI_MSG | FI_TAGGED);
+	bool is_paused = send->peer->own_restraint == BRAID_PAUSED && length;
 	bool is_request =
-		length > BRAID_EAGER_MAX || (is_message && (send->flags & FI_MATCH_COMPLETE ||
-							    (send->peer->has_paused_us && length)));
+		length > BRAID_EAGER_MAX ||
+		(braid_is_message(send) && (send->flags & FI_MATCH_COMPLETE || is_paused));
 
 	send->envelope.kind = is_request ? BRAID_REQUEST : BRAID_EAGER;
 	send->envelope.length = is_request ? 0 : length;
-	if (!is_request && !(send->flags & BRAID_NEEDS_REPLY) && !braid_access_of(send))
+	if (send->ticket ||
+	    (!is_request && !(send->flags & BRAID_NEEDS_REPLY) && !braid_access_of(send)))
 		return true;
 	if (braid_map_put(&engine->by_ticket, engine->ticket_count + 1, send))
 		return false;
@@ -186,12 +187,15 @@ static bool is_full(const struct braid_peer *peer, uint64_t flags)
 	       (flags & (FI_RMA | FI_ATOMIC) && peer->access_count >= BRAID_BACKLOG_MAX);
 }
 
-ssize_t braid_send_find_room(struct braid_peer **peer, uint64_t flags, void *context)
+ssize_t braid_send_find_room(struct braid_peer **peer, size_t needed, uint64_t flags, void *context)
 {
 	/* A sender that only injects never polls, and would never hear that there is room again. */
-	if ((*peer)->outbox_count || is_full(*peer, flags)) {
+	if ((*peer)->outbox_count || is_full(*peer, flags) || (*peer)->allowance < (int)needed) {
+		if (!(*peer)->outbox_count)
+			braid_hub_expire_clock((*peer)->channel.hub);
 		braid_engine_poll(braid_engine_of(*peer));
 		*peer = braid_peer_follow(*peer);
+		(*peer)->allowance = (*peer)->own_restraint ? 0 : BRAID_ALLOWANCE;
 	}
 	if (braid_channel_has_ended(&(*peer)->channel))
 		return refuse(*peer, flags, context);
@@ -204,12 +208,16 @@ ssize_t braid_send_slowly(struct braid_peer *peer, const struct braid_operation 
 
 	braid_buffer_init(&buffer, operation->segments, operation->count);
 	buffer.descriptor = operation->descriptor;
-	if (operation->flags & FI_INJECT && buffer.length > BRAID_INJECT_MAX)
+	if ((operation->flags & FI_INJECT && buffer.length > BRAID_INJECT_MAX) ||
+	    buffer.length >> BRAID_LENGTH_BITS)
 		return -FI_EMSGSIZE;
 
-	ssize_t room = braid_send_find_room(&peer, operation->flags, operation->context);
-	if (room <= 0)
-		return room;
+	size_t needed = sizeof(struct braid_envelope) +
+			(buffer.length > BRAID_EAGER_MAX ? 0 : buffer.length);
+	ssize_t room = braid_send_find_room(&peer, needed, operation->flags, operation->context);
+	if (room <= 0 || braid_send_quickly(peer, operation))
+		return room < 0 ? room : 0;
+	peer->allowance -= (int)braid_min(needed, peer->allowance);
 
 	struct braid_send *send = braid_pool_get(&braid_engine_of(peer)->send_pool);
 	if (!send)
@@ -252,8 +260,8 @@ void braid_send_take_reply(struct braid_peer *peer, const struct braid_reply *re
 	bool is_ours = send && send->peer == peer;
 	bool is_requested = is_ours && send->state == BRAID_SEND_REQUESTED;
 
-	if (reply->kind == BRAID_PAUSE || reply->kind == BRAID_RESUME)
-		peer->has_paused_us = reply->kind == BRAID_PAUSE;
+	if (reply->kind == BRAID_RESTRAIN && reply->length <= BRAID_PAUSED)
+		braid_take_restraint(peer, reply->length);
 	else if (reply->kind == BRAID_REVOKE)
 		braid_keys_forget(peer, reply->ticket);
 	else if (reply->kind == BRAID_GRANT && is_requested && reply->length &&

@@ -43,18 +43,22 @@ struct braid_access {
 /* What is known of a message once its first frame is here. */
 struct braid_label {
 	struct braid_peer *source;
-	uint64_t tag, data, length, ticket;
-	uint8_t kind, flags;
-	uint32_t arrived; /* bytes of an eager payload, or of a request's source */
+	uint64_t tag, data;
+	/* Packed, because a flood leaves millions of these. */
+	uint64_t length : BRAID_LENGTH_BITS;
+	uint64_t arrived : 16; /* bytes of an eager payload, or of a request's source */
+	uint64_t ticket : BRAID_TICKET_BITS;
+	uint64_t flags : 7, kind : 1;
 };
 
 /* A message that no receive has taken yet. */
 struct braid_message {
-	struct braid_list source_link, link;
-	struct braid_table_node node;
+	struct braid_list source_link, link, node;
 	struct braid_label label;
 	char bytes[];
 };
+
+_Static_assert(sizeof(struct braid_message) + sizeof(size_t) <= 96, "with malloc's own word");
 
 struct braid_receive {
 	struct braid_list link;
@@ -72,7 +76,7 @@ struct braid_receive {
 	 */
 	void (*finish)(struct braid_receive *receive, int error, const char *text);
 	/* With BRAID_IS_INDEXED. */
-	struct braid_table_node node;
+	struct braid_list node;
 	const struct braid_peer *indexed_source;
 	/* With FI_MULTI_RECV. */
 	unsigned part_count;
@@ -114,6 +118,11 @@ static inline struct braid_access *braid_access_of(const struct braid_send *send
 		       : NULL;
 }
 
+static inline bool braid_is_message(const struct braid_send *send)
+{
+	return send->flags & (FI_MSG | FI_TAGGED);
+}
+
 /* A poll can find that a peer is another one. */
 static inline struct braid_peer *braid_peer_follow(struct braid_peer *peer)
 {
@@ -131,16 +140,22 @@ BRAID_INLINE bool braid_tags_match(const struct braid_receive *receive, uint64_t
 /* The receive that an arriving message matches, out of the index but still on its list. */
 struct braid_receive *braid_index_take_receive(struct braid_peer *source, uint64_t tag);
 void braid_index_remove_receive(struct braid_engine *engine, struct braid_receive *receive);
+bool braid_index_add_message(struct braid_engine *engine, struct braid_message *message);
 struct braid_message *braid_index_find_message(struct braid_engine *engine,
 					       struct braid_peer *source,
 					       const struct braid_receive *receive);
 
 /* names.c */
 void braid_merge_peer(struct braid_channel *channel);
+void braid_name_newcomer(struct braid_channel *channel);
 
 /* send.c */
-/* Polls if the peer is busy. Returns 1 if it can take one more, or else the call's result. */
-ssize_t braid_send_find_room(struct braid_peer **peer, uint64_t flags, void *context);
+/*
+ * Polls if the peer is busy, or its allowance is below `needed`. Returns 1 if it can take one more,
+ * or else the call's result.
+ */
+ssize_t braid_send_find_room(struct braid_peer **peer, size_t needed, uint64_t flags,
+			     void *context);
 /* Takes over a send that has its peer, flags, context, buffer and envelope. */
 ssize_t braid_send_start(struct braid_send *send, const struct braid_buffer *appendix);
 /* Chooses between eager payload and a request, and takes a ticket if need be. */
@@ -184,6 +199,8 @@ bool braid_multi_match(struct braid_receive *whole, const struct braid_label *la
 void braid_multi_release(struct braid_engine *engine, struct braid_receive *whole, int error);
 
 /* receive.c */
+/* The first of these queues' receives, or if `context` is not NULL, the first with `*context`. */
+struct braid_receive *braid_find_posted(struct braid_queues queues[2], const void *const *context);
 /* Matches it with the messages that are here, or else lists it. */
 void braid_receive_post(struct braid_engine *engine, struct braid_peer *source,
 			struct braid_receive *receive);
@@ -201,6 +218,17 @@ void braid_queue_reply(struct braid_peer *peer, struct braid_reply reply);
 void braid_take_frame(void *channel, const char *frame, size_t size);
 void braid_reject_frame(struct braid_peer *peer);
 void braid_give_up_for_memory(struct braid_peer *peer);
+
+/* restraint.c */
+/* At the receiver, once what it keeps has grown by a message of this peer's, or has shrunk. */
+void braid_restrain(struct braid_peer *peer);
+void braid_lift_restraints(struct braid_engine *engine);
+/* Whether there is room for what a request says of its sender's memory. */
+bool braid_may_keep_source(const struct braid_engine *engine);
+/* At the sender. */
+void braid_take_restraint(struct braid_peer *peer, enum braid_restraint restraint);
+/* False if a message must wait, for a millisecond at most. */
+bool braid_may_start_message(struct braid_peer *peer);
 
 /* unexpected.c */
 void braid_message_keep(const struct braid_label *label, const char *bytes);

@@ -1,15 +1,13 @@
-/*
- * Keeps messages that came before their receives. A link is never left undrained, since the awaited
- * message may be behind a flood; instead, flooding peers are told to keep their payloads.
- */
+/* Keeps messages that came before their receives. */
 #include "ops/state.h"
 
-#define PAUSE_ABOVE_BYTES (32 * BRAID_MIB)
-#define RESUME_BELOW_BYTES (16 * BRAID_MIB)
+/* The unit in which malloc gives memory. */
+#define GRAIN 16
 
-static size_t payload_size(const struct braid_label *label)
+/* The payload that it has or will have, or else a request's source. */
+static size_t stored_size(const struct braid_label *label)
 {
-	return label->kind == BRAID_EAGER ? label->length : 0;
+	return braid_round_up(label->kind == BRAID_EAGER ? label->length : label->arrived, GRAIN);
 }
 
 void braid_message_note_whole(struct braid_message *message)
@@ -38,31 +36,30 @@ void braid_message_keep(const struct braid_label *label, const char *bytes)
 		return;
 	}
 
-	struct braid_message *message =
-		malloc(sizeof(*message) + braid_max(payload_size(label), label->arrived));
+	/* Without its source, a request is streamed once it is matched. */
+	struct braid_label kept = *label;
+	if (unlikely(label->kind == BRAID_REQUEST) && !braid_may_keep_source(engine))
+		kept.arrived = 0;
+
+	struct braid_message *message = malloc(sizeof(*message) + stored_size(&kept));
 	if (unlikely(!message)) {
 		braid_give_up_for_memory(peer);
 		return;
 	}
-	message->label = *label;
-	braid_copy(message->bytes, bytes, label->arrived);
+	message->label = kept;
+	braid_copy(message->bytes, bytes, kept.arrived);
 	braid_list_append(&peer->queues[set].unexpected, &message->source_link);
 	braid_list_append(&engine->queues[set].unexpected, &message->link);
 	if (unlikely(engine->message_index.table.count) && set)
-		braid_table_add(&engine->message_index.table, &message->node,
-				label->tag & ~engine->message_index.mask);
-	if (label->kind == BRAID_REQUEST)
-		return;
-	if (label->arrived == label->length)
+		braid_index_add_message(engine, message);
+	if (kept.kind == BRAID_EAGER && kept.arrived == kept.length)
 		braid_message_note_whole(message);
-	else
+	else if (kept.kind == BRAID_EAGER)
 		peer->filling_message = message;
-	engine->unexpected_bytes += label->length;
-	if (unlikely(engine->unexpected_bytes > PAUSE_ABOVE_BYTES) &&
-	    !braid_list_is_linked(&peer->paused_link)) {
-		braid_list_append(&engine->paused, &peer->paused_link);
-		braid_queue_reply(peer, (struct braid_reply){.kind = BRAID_PAUSE});
-	}
+	peer->message_count++;
+	engine->unexpected_count++;
+	engine->unexpected_bytes += stored_size(&kept);
+	braid_restrain(peer);
 }
 
 void braid_message_unlist(struct braid_message *message)
@@ -83,10 +80,10 @@ void braid_message_free(struct braid_message *message)
 
 	if (peer->filling_message == message)
 		peer->filling_message = NULL;
-	engine->unexpected_bytes -= payload_size(&message->label);
+	peer->message_count--;
+	engine->unexpected_count--;
+	engine->unexpected_bytes -= stored_size(&message->label);
 	braid_message_unlist(message);
 	free(message);
-	while (engine->unexpected_bytes < RESUME_BELOW_BYTES &&
-	       (peer = braid_list_pop(&engine->paused, struct braid_peer, paused_link)))
-		braid_queue_reply(peer, (struct braid_reply){.kind = BRAID_RESUME});
+	braid_lift_restraints(engine);
 }

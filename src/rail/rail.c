@@ -108,6 +108,9 @@ void braid_rails_open(struct braid_rails *rails, const struct braid_settings *se
 	list_interfaces(&discovery);
 	if (settings->links & BRAID_LINK_UD)
 		braid_discover_ports(&discovery);
+	rails->lockable_bytes = rails->nic_count ? braid_host_lockable_bytes() : UINT64_MAX;
+	for (unsigned i = 0; i < rails->nic_count; i++)
+		rails->nics[i].lockable_bytes = rails->lockable_bytes / rails->nic_count;
 	braid_measure_distances(rails);
 	sort(rails);
 	spread(rails, braid_host_local_rank());

@@ -41,6 +41,7 @@ struct braid_nic {
 	unsigned index;
 	const char *name;
 	bool has_port_news;
+	uint64_t lockable_bytes;     /* its share of the process's */
 	uint64_t registration_count; /* of the application's memory */
 };
 
@@ -75,6 +76,7 @@ struct braid_rails {
 	const struct braid_settings *settings;
 	uint32_t unmatched_patterns; /* a bit for each item of FI_BRAID_RAILS */
 	uint64_t review_at_ns;
+	uint64_t lockable_bytes; /* by this process; UINT64_MAX for no limit */
 };
 
 /* Finding no rail is not an error. `device`, if not NULL, is the only NIC to use. */

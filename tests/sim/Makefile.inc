@@ -13,6 +13,8 @@ sim_sources = \
 	tests/sim/model/cluster.c \
 	tests/sim/model/cluster.h \
 	tests/sim/model/datagrams.c \
+	tests/sim/model/heap.c \
+	tests/sim/model/heap.h \
 	tests/sim/model/host.c \
 	tests/sim/model/interfaces.c \
 	tests/sim/model/launcher.h \
@@ -24,6 +26,8 @@ sim_sources = \
 	tests/sim/model/outage.c \
 	tests/sim/model/outage.h \
 	tests/sim/model/pmix.c \
+	tests/sim/model/refusals.c \
+	tests/sim/model/refusals.h \
 	tests/sim/model/resolver.c \
 	tests/sim/model/sockets.c \
 	tests/sim/model/sockets.h \
@@ -73,11 +77,13 @@ sim_sources = \
 	tests/sim/scenarios/departures.c \
 	tests/sim/scenarios/doors.c \
 	tests/sim/scenarios/failover.c \
+	tests/sim/scenarios/idleness.c \
 	tests/sim/scenarios/load.c \
 	tests/sim/scenarios/locality.c \
 	tests/sim/scenarios/multi.c \
 	tests/sim/scenarios/progress.c \
 	tests/sim/scenarios/rails.c \
+	tests/sim/scenarios/refusals.c \
 	tests/sim/scenarios/registrations.c \
 	tests/sim/scenarios/settings.c \
 	tests/sim/scenarios/stage.c \
@@ -97,8 +103,20 @@ sim_sources = \
 	tests/sim/random/rounds.c \
 	tests/sim/random/steps.c \
 	tests/sim/random/workload.c \
-	tests/support/tap.c tests/support/tap.h \
-	$(portable_sources)
+	tests/sim/scale/churn.c \
+	tests/sim/scale/crowd.c \
+	tests/sim/scale/crowd.h \
+	tests/sim/scale/flood.c \
+	tests/sim/scale/peers.c \
+	tests/sim/scale/storms.c \
+	tests/support/tap.c tests/support/tap.h
+
+check_LIBRARIES = tests/sim/libprovider.a tests/sim/libprovider-sanitized.a
+sim_provider_flags = $(AM_CFLAGS) -DSIM_IN_PROVIDER -include tests/sim/model/heap.h
+tests_sim_libprovider_a_SOURCES = $(portable_sources)
+tests_sim_libprovider_a_CFLAGS = $(sim_provider_flags)
+tests_sim_libprovider_sanitized_a_SOURCES = $(portable_sources)
+tests_sim_libprovider_sanitized_a_CFLAGS = $(sim_provider_flags) $(SANITIZE_CFLAGS)
 
 # Each has a SIM_WRAP in tests/sim/model.
 sim_wrapped = \
@@ -108,7 +126,7 @@ sim_wrapped = \
 	-Wl,--wrap=getifaddrs,--wrap=freeifaddrs,--wrap=if_indextoname,--wrap=if_nametoindex \
 	-Wl,--wrap=getaddrinfo,--wrap=freeaddrinfo \
 	-Wl,--wrap=mmap,--wrap=munmap,--wrap=process_vm_readv,--wrap=eventfd_write \
-	-Wl,--wrap=hwloc_topology_init,--wrap=sched_getaffinity,--wrap=getrlimit,--wrap=braid_notice
+	-Wl,--wrap=hwloc_topology_init,--wrap=sched_getaffinity,--wrap=braid_notice
 
 # Without libibverbs, a verbs call that the model lacks is a link error.
 sim_libraries = $(FABRIC_LIBS) $(HWLOC_LIBS)
@@ -119,11 +137,11 @@ TESTS += tests/sim/sim tests/sim/sim-sanitized
 tests_sim_sim_SOURCES = $(sim_sources)
 tests_sim_sim_CFLAGS = $(AM_CFLAGS)
 tests_sim_sim_LDFLAGS = $(sim_wrapped)
-tests_sim_sim_LDADD = $(sim_libraries)
+tests_sim_sim_LDADD = tests/sim/libprovider.a $(sim_libraries)
 
 tests_sim_sim_sanitized_SOURCES = $(sim_sources)
 tests_sim_sim_sanitized_CFLAGS = $(AM_CFLAGS) $(SANITIZE_CFLAGS)
 tests_sim_sim_sanitized_LDFLAGS = $(sim_wrapped)
-tests_sim_sim_sanitized_LDADD = $(sim_libraries)
+tests_sim_sim_sanitized_LDADD = tests/sim/libprovider-sanitized.a $(sim_libraries)
 
 EXTRA_DIST += tests/sim/mutants

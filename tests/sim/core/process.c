@@ -238,6 +238,13 @@ void sim_kill(struct sim_process *process)
 	alive--;
 }
 
+void sim_die(void)
+{
+	sim_kill(current);
+	switch_to(&scheduler);
+	sim_fail("a process ran after its death");
+}
+
 uint64_t sim_total(enum sim_counter counter)
 {
 	const struct sim_process *process;

@@ -35,6 +35,7 @@ struct sim_process {
 	uint32_t endpoints_enabled, random_draws;
 	struct sim_queue notices; /* the lines that braid printed */
 	long held[SIM_RESOURCE_COUNT];
+	long heap_bytes, heap_peak, allocation_count; /* the provider's */
 	uint64_t counters[SIM_COUNTER_COUNT];
 };
 
@@ -69,6 +70,8 @@ void sim_wake(struct sim_process *process, uint64_t delay_ns);
 void sim_stop(struct sim_process *process, uint64_t duration_ns);
 /* As SIGKILL, for a process other than the caller. */
 void sim_kill(struct sim_process *process);
+/* The same for the caller. */
+_Noreturn void sim_die(void);
 
 uint64_t sim_total(enum sim_counter counter);
 const char *sim_counter_name(enum sim_counter counter);

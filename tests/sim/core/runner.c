@@ -26,7 +26,18 @@
 static struct tap_test tests[MOST_TESTS];
 static size_t test_count;
 static uint64_t first_seed = 1, chosen_seed_count, most_failures = UINT64_MAX;
-static bool stays_in_process;
+static uint64_t current_seed;
+static bool stays_in_process, is_benchmark;
+
+uint64_t sim_current_seed(void)
+{
+	return current_seed;
+}
+
+static bool names_benchmark(const char *name)
+{
+	return !strncmp(name, "benchmark_", strlen("benchmark_"));
+}
 
 void sim_register(const char *name, void (*test)(void))
 {
@@ -37,7 +48,7 @@ void sim_register(const char *name, void (*test)(void))
 static _Noreturn void simulate_here(void (*simulation)(void), uint64_t seed,
 				    struct sim_outcome *outcome)
 {
-	sim_seed(seed);
+	sim_seed(current_seed = seed);
 	simulation();
 	outcome->trace_hash = sim_trace_hash();
 	for (int i = 0; i < SIM_COUNTER_COUNT; i++)
@@ -62,7 +73,8 @@ bool sim_simulate(void (*simulation)(void), uint64_t seed, struct sim_outcome *o
 
 	pid_t child = fork();
 	if (!child) {
-		setrlimit(RLIMIT_CPU, &(struct rlimit){CPU_LIMIT_S, CPU_LIMIT_S + 1});
+		if (!is_benchmark)
+			setrlimit(RLIMIT_CPU, &(struct rlimit){CPU_LIMIT_S, CPU_LIMIT_S + 1});
 		simulate_here(simulation, seed, shared);
 	}
 	CHECK(child > 0 && waitpid(child, &status, 0) == child);
@@ -90,6 +102,7 @@ const uint64_t *sim_repeat(const char *name, void (*simulation)(void), unsigned 
 		count = chosen_seed_count;
 	/* A soak may take any time; each simulation has a limit of its own. */
 	alarm(0);
+	is_benchmark = names_benchmark(name);
 	while (done < count && failures < (chosen_seed_count ? most_failures : 1)) {
 		uint64_t seed = first_seed + done++;
 		struct sim_outcome outcome;
@@ -189,6 +202,16 @@ static const struct tap_test *find_test(const char *name)
 	exit(2);
 }
 
+static void leave_out_benchmarks(void)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < test_count; i++)
+		if (!names_benchmark(tests[i].name))
+			tests[kept++] = tests[i];
+	test_count = kept;
+}
+
 int main(int argc, char **argv)
 {
 	/* A crash must not take the end of the trace with it. */
@@ -197,6 +220,8 @@ int main(int argc, char **argv)
 	mallopt(M_MMAP_THRESHOLD, KEPT_BYTES);
 	mallopt(M_TRIM_THRESHOLD, KEPT_BYTES);
 	parse_options(argc, argv);
+	if (optind == argc)
+		leave_out_benchmarks();
 	for (int i = optind; i < argc; i++)
 		find_test(argv[i]);
 	if (!stays_in_process)

@@ -19,6 +19,9 @@ bool sim_simulate(void (*simulation)(void), uint64_t seed, struct sim_outcome *o
 const uint64_t *sim_repeat(const char *name, void (*simulation)(void), unsigned seed_count);
 /* A fault that never strikes, or a path that is never taken, would make a pass worthless. */
 void sim_require_counts(const uint64_t *totals, enum sim_counter first, enum sim_counter end);
+/* The one that this simulation runs on. */
+uint64_t sim_current_seed(void);
+/* A name that starts with "benchmark_" runs only when asked for, and may take any time. */
 void sim_register(const char *name, void (*test)(void));
 
 /* Makes a test of a function that calls sim_repeat or sim_simulate itself. */

@@ -44,6 +44,8 @@ static void open_domain(struct sim_rank *me)
 		      FI_FENCE | (me->reports_sources ? FI_SOURCE : 0) |
 		      (me->counter_count > SIM_TALLY_REMOTE_WRITE ? FI_RMA_EVENT : 0);
 	hints->domain_attr->name = me->domain_name ? strdup(me->domain_name) : NULL;
+	hints->ep_attr->auth_key = me->auth_key ? (uint8_t *)strdup(me->auth_key) : NULL;
+	hints->ep_attr->auth_key_size = me->auth_key ? strlen(me->auth_key) : 0;
 	hints->addr_format = me->address_format;
 	hints->domain_attr->mr_mode = me->mr_mode;
 	hints->mode = FI_CONTEXT | FI_CONTEXT2;
@@ -54,6 +56,8 @@ static void open_domain(struct sim_rank *me)
 	SIM_MUST(provider->getinfo(API_VERSION, me->door_node, me->door_port ? port : NULL,
 				   me->door_port ? FI_SOURCE : 0, hints, &me->info));
 	fi_freeinfo(hints);
+	/* libfabric frees the answer. */
+	sim_self()->heap_bytes = 0;
 
 	/* libfabric's core would fill in these versions. */
 	me->info->fabric_attr->api_version = API_VERSION;
@@ -121,6 +125,7 @@ uint64_t sim_close(void)
 	SIM_MUST(fi_close(&me->av->fid));
 	SIM_MUST(fi_close(&me->domain->fid));
 	SIM_MUST(fi_close(&me->fabric->fid));
+	SIM_REQUIRE(!sim_self()->heap_bytes, "leaked %ld bytes", sim_self()->heap_bytes);
 	fi_freeinfo(me->info);
 	return sim_now() - start_ns;
 }
@@ -145,7 +150,8 @@ static fi_addr_t insert_door(const struct sim_rank *peer)
 	snprintf(port, sizeof(port), "%u", peer->door_port);
 	SIM_MUST(fi_av_insertsvc(sim_me()->av,
 				 peer->door_alias ? peer->door_alias : peer->process->host->name,
-				 port, &address, 0, NULL));
+				 port, &address, 0, NULL) -
+		 1);
 	return address;
 }
 
@@ -161,7 +167,8 @@ fi_addr_t sim_address_of(int rank)
 		while (!sim_ranks[rank].name_size)
 			sim_poll();
 		SIM_MUST(fi_av_insert(me->av, sim_ranks[rank].name, 1, &me->addresses[rank], 0,
-				      NULL));
+				      NULL) -
+			 1);
 	} else if (me->naming == SIM_BY_DOOR) {
 		me->addresses[rank] = insert_door(&sim_ranks[rank]);
 	} else {

@@ -9,6 +9,7 @@
 
 #include "tests/sim/core/process.h"
 #include "tests/sim/model/cluster.h"
+#include "tests/sim/model/refusals.h"
 
 #define SIM_MOST_RANKS 64
 #define SIM_NAME_SIZE 64
@@ -47,7 +48,7 @@ struct sim_rank {
 	/* FI_BRAID_*, read when the endpoint opens. NULL leaves the default. */
 	const char *links, *rails, *rc_max, *timeout;
 	const char *pkey, *service_level, *traffic_class, *gid, *cache_size;
-	const char *domain_name;
+	const char *domain_name, *auth_key;
 	enum sim_naming naming;
 	enum sim_waiting waiting;
 	/* Where the endpoint listens: a node, or NULL for every address, and a port, or 0 for none.
@@ -94,10 +95,10 @@ static inline int sim_my_rank(void)
 
 static inline struct sim_rank *sim_me(void)
 {
-	return &sim_ranks[sim_my_rank()];
+	return sim_self()->argument;
 }
 
-#define SIM_MUST(call) sim_must(#call, call)
+#define SIM_MUST(call) sim_must(#call, SIM_PERSIST(call))
 void sim_must(const char *call, ssize_t result);
 
 /* job.c */

@@ -134,7 +134,7 @@ void sim_submit(struct sim_operation *operation, ssize_t (*call)(struct sim_oper
 		sim_remark("it is %s", sim_describe(operation).text);
 	operation->owner->pending++;
 	operation->started_ns = sim_now();
-	while ((result = call(operation, peer)) == -FI_EAGAIN)
+	while ((result = SIM_PERSIST(call(operation, peer))) == -FI_EAGAIN)
 		sim_poll();
 	SIM_REQUIRE(!result || -result == request->tolerated_error, "%s was refused: %s",
 		    sim_describe(operation).text, fi_strerror((int)-result));

@@ -40,6 +40,13 @@ unsigned braid_host_local_rank(void)
 	return sim_self()->local_rank;
 }
 
+uint64_t braid_host_lockable_bytes(void)
+{
+	const struct sim_host *host = sim_self()->host;
+
+	return host->lockable_bytes ? (uint64_t)host->lockable_bytes : UINT64_MAX;
+}
+
 void braid_host_yield(void)
 {
 	if (sim_in_coroutine())

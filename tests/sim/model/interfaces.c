@@ -122,6 +122,9 @@ static void describe(struct listed_interface *listed, struct sim_interface *inte
 
 SIM_WRAP(int, getifaddrs, struct ifaddrs **list)
 {
+	if (SIM_REFUSES())
+		return -1;
+
 	const struct sim_queue *interfaces = &sim_self()->host->interfaces;
 	struct listed_interface *listed = sim_allocate((interfaces->count + 1) * sizeof(*listed));
 

@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/uio.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -108,6 +107,9 @@ SIM_WRAP(int, eventfd_write, int descriptor, eventfd_t value)
 SIM_WRAP(void *, mmap, void *address, size_t size, int protection, int flags, int file,
 	 off_t offset)
 {
+	if (sim_is_acting() && SIM_REFUSES())
+		return MAP_FAILED;
+
 	void *memory = real_mmap(address, size, protection, flags, file, offset);
 
 	if (memory != MAP_FAILED && sim_is_acting())
@@ -138,13 +140,5 @@ SIM_WRAP(int, sched_getaffinity, pid_t pid, size_t size, cpu_set_t *cpus)
 	for (unsigned cpu = 0; cpu < 64; cpu++)
 		if (!bound || bound >> cpu & 1)
 			CPU_SET_S(cpu, size, cpus);
-	return 0;
-}
-
-/* Root is exempt from the real limit, and a seed must mean the same run for every user. */
-SIM_WRAP(int, getrlimit, int resource, struct rlimit *limit)
-{
-	SIM_REQUIRE(resource == RLIMIT_MEMLOCK, "resource limit %d is not modelled", resource);
-	*limit = (struct rlimit){RLIM_INFINITY, RLIM_INFINITY};
 	return 0;
 }

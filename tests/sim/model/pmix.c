@@ -9,6 +9,7 @@
 #include "pmix/client.h"
 #include "tests/sim/core/process.h"
 #include "tests/sim/model/launcher.h"
+#include "tests/sim/model/refusals.h"
 
 #define JOB_HASH 0x51b0b51d
 
@@ -84,6 +85,9 @@ void braid_pmix_commit(void)
 
 struct braid_pmix_fetch *braid_pmix_start_fetch(uint32_t rank, uint32_t index, bool refresh)
 {
+	if (SIM_REFUSES())
+		return NULL;
+
 	struct braid_pmix_fetch *fetch = sim_allocate(sizeof(*fetch));
 	struct sim_process *self = sim_self();
 	const struct record *record = find(rank, index, NULL);

@@ -27,6 +27,8 @@ struct sim_socket *sim_socket_find(int descriptor)
 
 SIM_WRAP(int, socket, int family, int type, int protocol)
 {
+	if (SIM_REFUSES())
+		return -1;
 	if (family == AF_UNIX)
 		return real_socket(family, type, protocol);
 	SIM_REQUIRE((family == AF_INET || family == AF_INET6) &&

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "tests/sim/model/network.h"
+#include "tests/sim/model/refusals.h"
 
 /*
  * Opens the definition of wrap_<name>, which the linker puts in the place of a C library

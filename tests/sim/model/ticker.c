@@ -87,6 +87,9 @@ static void run_tick(struct sim_event *event)
 
 struct braid_ticker *braid_host_start_ticker(braid_tick_fn *tick, void *argument)
 {
+	if (SIM_REFUSES())
+		return NULL;
+
 	struct braid_ticker *ticker = sim_allocate(sizeof(*ticker));
 
 	*ticker = (struct braid_ticker){

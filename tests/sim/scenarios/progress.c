@@ -1,7 +1,7 @@
 /* Peers that compute, stop or cannot be heard for a while are slow, not dead. */
 #include "tests/sim/scenarios/stage.h"
 
-#define COMPUTATION_NS (180 * BRAID_SECOND)
+#define COMPUTATION_NS (600 * BRAID_SECOND)
 #define BACKLOG 30
 #define OUTAGE_NS (50 * BRAID_MS)
 

@@ -17,6 +17,9 @@ struct sim_channel {
 
 struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 {
+	if (SIM_REFUSES())
+		return NULL;
+
 	struct sim_channel *channel = sim_allocate(sizeof(*channel));
 
 	channel->verbs =
@@ -36,6 +39,8 @@ int ibv_destroy_comp_channel(struct ibv_comp_channel *verbs)
 
 int sim_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 {
+	if (SIM_REFUSES())
+		return ENOMEM;
 	SIM_REQUIRE(verbs->channel && !solicited_only, "armed a CQ in a way that is not modelled");
 	((struct sim_cq *)verbs)->is_armed = true;
 	return 0;
@@ -43,6 +48,9 @@ int sim_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 
 int ibv_get_cq_event(struct ibv_comp_channel *verbs, struct ibv_cq **notified, void **context)
 {
+	if (SIM_REFUSES())
+		return -1;
+
 	struct sim_channel *channel = (struct sim_channel *)verbs;
 	struct sim_cq *cq = channel->cq;
 	eventfd_t one;
@@ -70,6 +78,8 @@ void ibv_ack_cq_events(struct ibv_cq *verbs, unsigned count)
 struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
 			     struct ibv_comp_channel *channel, int comp_vector)
 {
+	if (SIM_REFUSES())
+		return NULL;
 	SIM_REQUIRE(!comp_vector, "completion vectors are not modelled");
 	if (cqe < 1 || cqe > sim_context_of(context)->device->limits.max_cqe)
 		return sim_refuse(EINVAL);
@@ -154,6 +164,9 @@ void sim_cq_forget(struct ibv_cq *verbs, struct sim_qp *qp)
 
 int sim_poll_cq(struct ibv_cq *verbs, int capacity, struct ibv_wc *completions)
 {
+	if (SIM_REFUSES())
+		return -1;
+
 	struct sim_cq *cq = (struct sim_cq *)verbs;
 	int count = 0;
 

@@ -12,6 +12,9 @@
 
 struct ibv_device **ibv_get_device_list(int *num_devices)
 {
+	if (SIM_REFUSES())
+		return NULL;
+
 	const struct sim_queue *devices = &sim_self()->host->devices;
 	struct ibv_device **list = sim_allocate((devices->count + 1) * sizeof(void *));
 
@@ -34,8 +37,20 @@ const char *ibv_get_device_name(struct ibv_device *device)
 	return device->name;
 }
 
+static int open_event_file(const struct sim_device *device)
+{
+	static int shared = -1;
+
+	if (!device->saves_descriptors)
+		return eventfd(0, EFD_CLOEXEC);
+	return shared = shared < 0 ? eventfd(0, EFD_CLOEXEC) : shared;
+}
+
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
+	if (SIM_REFUSES())
+		return NULL;
+
 	struct sim_context *context = sim_allocate(sizeof(*context));
 
 	context->verbs = (struct ibv_context){
@@ -46,7 +61,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 			.post_recv = sim_post_recv,
 			.post_srq_recv = sim_post_srq_recv},
 		.cmd_fd = -1,
-		.async_fd = eventfd(0, EFD_CLOEXEC),
+		.async_fd = open_event_file((struct sim_device *)device),
 		.num_comp_vectors = 1,
 	};
 	context->device = (struct sim_device *)device;
@@ -62,7 +77,8 @@ int ibv_close_device(struct ibv_context *verbs)
 
 	SIM_REQUIRE(!context->children, "closed a device that still has a PD or a CQ");
 	SIM_REQUIRE(!context->unacked_events, "closed a device with an unacked event");
-	close(verbs->async_fd);
+	if (!context->device->saves_descriptors)
+		close(verbs->async_fd);
 	sim_queue_free(&context->events);
 	sim_queue_remove(&context->device->contexts, context);
 	context->owner->held[SIM_DEVICE_CONTEXT]--;
@@ -72,6 +88,8 @@ int ibv_close_device(struct ibv_context *verbs)
 
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
 {
+	if (SIM_REFUSES())
+		return ENOMEM;
 	*device_attr = sim_context_of(context)->device->limits;
 	return 0;
 }
@@ -80,6 +98,8 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
 int ibv_query_port(struct ibv_context *context, uint8_t port_num,
 		   struct _compat_ibv_port_attr *port_attr)
 {
+	if (SIM_REFUSES())
+		return ENOMEM;
 	if (port_num != 1)
 		return EINVAL;
 	*(struct ibv_port_attr *)port_attr = sim_context_of(context)->device->port;
@@ -90,6 +110,9 @@ int ibv_query_port(struct ibv_context *context, uint8_t port_num,
 int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t gid_index,
 		      struct ibv_gid_entry *entry, uint32_t flags, size_t entry_size)
 {
+	if (SIM_REFUSES())
+		return ENOMEM;
+
 	const struct sim_device *device = sim_context_of(context)->device;
 
 	if (port_num != 1 || gid_index >= SIM_GID_SLOTS || flags || entry_size < sizeof(*entry))
@@ -104,6 +127,8 @@ int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t g
 
 int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __be16 *pkey)
 {
+	if (SIM_REFUSES())
+		return -1;
 	if (port_num != 1 || index < 0 || index >= SIM_PKEY_SLOTS)
 		return -1;
 	*pkey = htons(sim_context_of(context)->device->pkeys[index]);
@@ -164,6 +189,9 @@ static struct sim_queue awaiting_port_ack;
 
 int ibv_get_async_event(struct ibv_context *verbs, struct ibv_async_event *event)
 {
+	if (SIM_REFUSES())
+		return -1;
+
 	struct sim_context *context = sim_context_of(verbs);
 	struct ibv_async_event *oldest = sim_queue_take(&context->events, 0);
 

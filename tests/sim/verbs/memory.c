@@ -26,6 +26,9 @@ int ibv_fork_init(void)
 
 struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 {
+	if (SIM_REFUSES())
+		return NULL;
+
 	struct sim_pd *pd = sim_allocate(sizeof(*pd));
 
 	pd->verbs.context = context;
@@ -91,6 +94,8 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 
 struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
 {
+	if (SIM_REFUSES())
+		return NULL;
 	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, access);
 }
 

@@ -10,6 +10,7 @@
 
 #include <errno.h>
 
+#include "tests/sim/model/refusals.h"
 #include "tests/sim/verbs/control.h"
 
 #define SIM_MAX_SGE 16

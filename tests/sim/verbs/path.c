@@ -114,6 +114,9 @@ static void check_is_new(const struct sim_pd *pd, const struct ibv_global_route 
 
 struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
+	if (SIM_REFUSES())
+		return NULL;
+
 	struct sim_device *device = sim_context_of(pd->context)->device;
 	struct sim_path path;
 	int error = sim_path_resolve(&path, device, attr);

@@ -90,6 +90,9 @@ static void reach_last_receive(struct sim_event *event)
 
 struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
+	if (SIM_REFUSES())
+		return NULL;
+
 	static uint64_t last_serial;
 	const struct ibv_qp_init_attr *wanted = qp_init_attr;
 	struct sim_context *context = sim_context_of(pd->context);
@@ -322,6 +325,9 @@ static void reset(struct sim_qp *qp)
 
 int ibv_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int attr_mask)
 {
+	if (SIM_REFUSES())
+		return ENOMEM;
+
 	struct sim_qp *qp = (struct sim_qp *)verbs;
 
 	SIM_REQUIRE(attr_mask & IBV_QP_STATE, "only changes of state are modelled");

@@ -5,6 +5,9 @@
 
 struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
 {
+	if (SIM_REFUSES())
+		return NULL;
+
 	const struct ibv_device_attr *limits = &sim_context_of(pd->context)->device->limits;
 	const struct ibv_srq_attr *wanted = &srq_init_attr->attr;
 
@@ -64,7 +67,10 @@ int sim_post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *request, struct
 {
 	struct sim_srq *srq = (struct sim_srq *)verbs;
 
-	(void)bad;
+	if (SIM_REFUSES()) {
+		*bad = request;
+		return ENOMEM;
+	}
 	/* Only now does the loss matter: a program that is closing may skip the wait. */
 	SIM_REQUIRE(!srq->leaked_buffers,
 		    "SRQ buffers leaked: a queue pair was destroyed before LAST_WQE_REACHED "
@@ -77,7 +83,10 @@ int sim_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *request, struct ibv_
 {
 	struct sim_qp *qp = (struct sim_qp *)verbs;
 
-	(void)bad;
+	if (SIM_REFUSES()) {
+		*bad = request;
+		return ENOMEM;
+	}
 	SIM_REQUIRE(!verbs->srq, "posted a receive to a queue pair that has an SRQ");
 	SIM_REQUIRE(verbs->state != IBV_QPS_RESET, "posted a receive in state RESET");
 	post(&qp->own_receives, verbs->pd, request);

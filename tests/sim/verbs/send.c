@@ -103,7 +103,10 @@ int sim_post_send(struct ibv_qp *verbs, struct ibv_send_wr *request, struct ibv_
 {
 	struct sim_qp *qp = (struct sim_qp *)verbs;
 
-	(void)bad;
+	if (SIM_REFUSES()) {
+		*bad = request;
+		return ENOMEM;
+	}
 	for (; request; request = request->next) {
 		check_request(qp, request);
 

@@ -1,0 +1,77 @@
+/*
+ * Each channel is visited about once a second. With nothing in flight no timer runs, so only a
+ * visit finds a dead peer, or takes back what an idle or a departed one holds.
+ */
+#include "channel/remote.h"
+
+/* Two, because a caller may hold a channel across the one poll in which it is merged. */
+#define QUIET_VISITS 2
+#define VISITS_PER_SPARE_CHECK 4
+
+void braid_channel_schedule_visit(struct braid_channel *channel)
+{
+	struct braid_hub *hub = channel->hub;
+
+	channel->visit_at_ns =
+		hub->now_ns + braid_min(BRAID_SECOND, hub->settings->timeout_ns / 16);
+	braid_list_move(&hub->channels, &channel->link);
+}
+
+static void check_on_peer(struct braid_channel *channel)
+{
+	if (channel->shm) {
+		braid_shm_call(channel->shm);
+	} else if (channel->state == BRAID_CHANNEL_IDLE) {
+		braid_channel_connect(channel);
+	} else if (channel->state == BRAID_CHANNEL_OPEN && braid_channel_remote(channel)) {
+		channel->remote->timer.wants_answer = true;
+		braid_channel_activate(channel);
+	}
+}
+
+/*
+ * Though nobody awaits it. On the network, silence cannot be told from a long stop, and so only a
+ * peer that the application has done with is put to that test.
+ */
+static bool is_worth_checking(struct braid_channel *channel)
+{
+	return !(++channel->visit_count % VISITS_PER_SPARE_CHECK) &&
+	       (channel->shm || (channel->is_forsaken && braid_channel_uses_network(channel)));
+}
+
+static bool is_unused(struct braid_channel *channel)
+{
+	return braid_channel_has_ended(channel) && channel->quiet_visits == QUIET_VISITS &&
+	       !braid_list_is_linked(&channel->ending_link) &&
+	       !channel->hub->upcalls.holds(channel);
+}
+
+/* An alias is how a rank or a door leads to its twin, and so stays as long as that does. */
+static void destroy_if_unused(struct braid_channel *channel)
+{
+	uint64_t id = channel->record->id;
+
+	if (!is_unused(channel) || channel->alias_count ||
+	    (channel->twin && !is_unused(channel->twin)) ||
+	    (id && !braid_departed_add(&channel->hub->departed, id, channel->is_gone)))
+		return;
+	if (channel->twin)
+		channel->twin->alias_count--;
+	braid_channel_unlist(channel);
+	braid_channel_destroy(channel);
+}
+
+void braid_channel_visit(struct braid_channel *channel)
+{
+	channel->quiet_visits += channel->quiet_visits < QUIET_VISITS;
+	if (braid_channel_has_ended(channel)) {
+		destroy_if_unused(channel);
+		return;
+	}
+	if (channel->remote)
+		braid_promotion_visit(channel->remote);
+	if (channel->hub->upcalls.awaits(channel) || is_worth_checking(channel))
+		check_on_peer(channel);
+	else if (channel->remote && channel->quiet_visits == QUIET_VISITS)
+		braid_channel_try_sleeping(channel);
+}

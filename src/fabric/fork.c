@@ -1,0 +1,66 @@
+#include "fabric/fork.h"
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct braid_list domains = {&domains, &domains};
+static bool is_watching;
+
+static void lock(void)
+{
+	pthread_mutex_lock(&mutex);
+}
+
+static void unlock(void)
+{
+	pthread_mutex_unlock(&mutex);
+}
+
+static void disown(void)
+{
+	struct braid_endpoint *endpoint;
+	struct braid_domain *domain;
+
+	while ((domain = braid_list_pop(&domains, struct braid_domain, link))) {
+		domain->is_inherited = true;
+		/* Another thread may have held it, and the child has no other threads. */
+		braid_lock_init(&domain->lock, true);
+		while ((endpoint =
+				braid_list_pop(&domain->endpoints, struct braid_endpoint, link))) {
+			endpoint->is_enabled = false;
+			endpoint->tx.directions = endpoint->rx.directions = 0;
+			braid_hub_disown(&endpoint->engine.hub);
+		}
+	}
+	unlock();
+}
+
+static void watch(void)
+{
+	is_watching = !pthread_atfork(lock, unlock, disown);
+}
+
+int braid_fork_list_domain(struct braid_domain *domain)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, watch);
+	if (!is_watching)
+		return -FI_ENOMEM;
+	lock();
+	braid_list_append(&domains, &domain->link);
+	unlock();
+	return 0;
+}
+
+void braid_fork_list_endpoint(struct braid_endpoint *endpoint)
+{
+	lock();
+	braid_list_append(&endpoint->domain->endpoints, &endpoint->link);
+	unlock();
+}
+
+void braid_fork_unlist(struct braid_list *link)
+{
+	lock();
+	braid_list_remove(link);
+	unlock();
+}

@@ -1,0 +1,15 @@
+/*
+ * A child of fork shares its parent's rings, sockets and queue pairs, and must touch none of them.
+ * Its copies of the objects refuse all work, and closing them only returns.
+ */
+#ifndef BRAID_FABRIC_FORK_H
+#define BRAID_FABRIC_FORK_H
+
+#include "fabric/objects.h"
+
+/* The lists that a child walks change only through these, so that a fork finds them whole. */
+int braid_fork_list_domain(struct braid_domain *domain);
+void braid_fork_list_endpoint(struct braid_endpoint *endpoint);
+void braid_fork_unlist(struct braid_list *link);
+
+#endif

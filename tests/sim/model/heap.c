@@ -1,0 +1,44 @@
+#include "tests/sim/model/heap.h"
+
+#include <malloc.h>
+
+#include "tests/sim/model/refusals.h"
+
+/* With the word that malloc keeps before each block. */
+static long footprint(void *memory)
+{
+	return memory ? (long)(malloc_usable_size(memory) + sizeof(size_t)) : 0;
+}
+
+static void *resize(void *old, size_t size, int is_zeroed)
+{
+	struct sim_process *self = sim_self();
+
+	self->heap_bytes -= footprint(old);
+
+	void *memory = is_zeroed ? calloc(1, size) : realloc(old, size);
+	SIM_REQUIRE(memory, "out of memory");
+	self->heap_bytes += footprint(memory);
+	self->allocation_count++;
+	if (self->heap_bytes > self->heap_peak)
+		self->heap_peak = self->heap_bytes;
+	return memory;
+}
+
+void *sim_heap_resize(void *old, size_t size, int is_zeroed)
+{
+	return SIM_REFUSES() ? NULL : resize(old, size, is_zeroed);
+}
+
+char *sim_heap_copy(const char *text)
+{
+	size_t size = strlen(text) + 1;
+
+	return SIM_REFUSES() ? NULL : memcpy(resize(NULL, size, false), text, size);
+}
+
+void sim_heap_free(void *memory)
+{
+	sim_self()->heap_bytes -= footprint(memory);
+	free(memory);
+}

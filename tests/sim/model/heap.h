@@ -1,0 +1,20 @@
+/* Comes before each of the provider's files, so that its allocations are counted and can fail. */
+#ifndef BRAID_SIM_HEAP_H
+#define BRAID_SIM_HEAP_H
+
+#include <stdlib.h>
+#include <string.h>
+
+void *sim_heap_resize(void *old, size_t size, int is_zeroed);
+char *sim_heap_copy(const char *text);
+void sim_heap_free(void *memory);
+
+#ifdef SIM_IN_PROVIDER
+#define malloc(size) sim_heap_resize(NULL, size, 0)
+#define calloc(count, size) sim_heap_resize(NULL, (count) * (size), 1)
+#define realloc(old, size) sim_heap_resize(old, size, 0)
+#define strdup(text) sim_heap_copy(text)
+#define free(memory) sim_heap_free(memory)
+#endif
+
+#endif
