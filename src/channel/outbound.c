@@ -105,7 +105,12 @@ static bool has_room(const struct braid_remote *remote)
 
 	if (unlikely(!remote->is_known))
 		return out->queued - out->acked < braid_max(out->peer_window, UNSENT_MIN);
-	return out->queued - out->sent < braid_min(UNSENT_MAX, UNSENT_MIN + out->peer_window);
+
+	uint32_t unsent = out->queued - out->sent;
+	return likely(unsent < UNSENT_MIN) ||
+	       unsent < braid_min(UNSENT_MAX,
+				  braid_min(out->peer_window,
+					    remote->primary->flow.congestion_window / 2));
 }
 
 void *braid_remote_reserve(struct braid_remote *remote, size_t *size, size_t least)

@@ -2,6 +2,8 @@
 #include "channel/remote.h"
 
 #define POLLS_PER_CLOCK 16
+/* Thousands of remotes may wait for one full queue, and need not all try it in each poll. */
+#define REFUSALS_PER_POLL 8
 #define TICK_NS (50 * BRAID_US)
 #define TEND_NS BRAID_MS
 /* Senders are counted, and unused carriers go cold, once in this time. */
@@ -105,6 +107,7 @@ static __attribute__((noinline)) void serve_ready(struct braid_hub *hub)
 {
 	const struct braid_list *last = hub->ready.previous;
 	struct braid_remote *remote;
+	unsigned refusals = 0;
 
 	do {
 		remote = braid_list_entry(braid_list_shift(&hub->ready), struct braid_remote,
@@ -115,7 +118,8 @@ static __attribute__((noinline)) void serve_ready(struct braid_hub *hub)
 			braid_remote_send_ack(remote);
 		braid_remote_transmit(remote);
 		braid_stripe_advance(remote);
-	} while (&remote->ready_link != last);
+		refusals += braid_list_is_linked(&remote->ready_link);
+	} while (&remote->ready_link != last && refusals < REFUSALS_PER_POLL);
 }
 
 static BRAID_SLOW unsigned finish_channels(struct braid_hub *hub)

@@ -7,6 +7,8 @@
 
 #define PAYLOAD_MAX (64 * SIM_MIB)
 #define ENVELOPE_MAX 96
+/* What a busy peer costs, flood or no flood. */
+#define PEER_BYTES (2 * SIM_KIB)
 
 static uint32_t message_count;
 static size_t message_size;
@@ -31,7 +33,8 @@ static void receive_last_first(void)
 		for (int sender = 1; sender < crowd_size; sender++)
 			crowd_receive_one(number, message_size);
 
-	long beyond_envelopes = sim_self()->heap_peak - (long)(total * ENVELOPE_MAX);
+	long beyond_envelopes =
+		sim_self()->heap_peak - (long)(total * ENVELOPE_MAX + crowd_size * PEER_BYTES);
 	printf("# %d senders of %u x %zu bytes: at most %.1f MiB beyond %d bytes an envelope\n",
 	       crowd_size - 1, message_count, message_size, (double)beyond_envelopes / SIM_MIB,
 	       ENVELOPE_MAX);

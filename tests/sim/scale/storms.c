@@ -67,8 +67,14 @@ SIM_TEST(cold_all_to_all_resends_little, 1)
 
 SIM_TEST(benchmark_all_to_all, 1)
 {
+	const struct sim_host *host;
+
 	crowd_gather(1024, 16, "ud,rc");
-	run("all-to-all", send_to_all, 1, 1000);
+	/* At 4096 the receive buffers alone would take 9 GB. */
+	for (size_t i = 0; (host = sim_queue_at(&sim_hosts, i)); i++)
+		((struct sim_device *)sim_queue_at(&host->devices, 0))->port.active_mtu =
+			IBV_MTU_1024;
+	run("all-to-all", send_to_all, 1, 900);
 }
 
 static void converge(uint32_t count, size_t size)
