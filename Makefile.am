@@ -64,9 +64,11 @@ EXTRA_DIST = autogen.sh docs .clang-format .clang-tidy
 check_PROGRAMS =
 check_LTLIBRARIES =
 TESTS =
+MOSTLYCLEANFILES =
 
 include tests/unit/Makefile.inc
 include tests/sim/Makefile.inc
 include tests/provider/Makefile.inc
+include tests/fuzz/Makefile.inc
 include mpi-tests/Makefile.inc
 include contrib/Makefile.inc

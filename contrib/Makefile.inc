@@ -3,10 +3,10 @@ contrib_faults_mangle_SOURCES = contrib/faults/mangle.c
 contrib_faults_refuse_copy_SOURCES = contrib/faults/refuse-copy.c
 
 EXTRA_DIST += \
-	contrib/bench contrib/check contrib/demo contrib/lab \
+	contrib/bench contrib/check contrib/demo contrib/fuzz contrib/lab \
 	contrib/mpich-tests contrib/osu contrib/slurm \
 	contrib/lib/jobs.sh contrib/lib/runtimes.sh contrib/lib/slurm.sh contrib/lib/upstream.sh \
-	contrib/suites/runtimes contrib/suites/srun \
+	contrib/bench-scale contrib/suites/hostile contrib/suites/runtimes contrib/suites/srun \
 	contrib/fabtests contrib/fabtests.list \
 	contrib/bench-rails contrib/lib/rails.sh contrib/suites/rails \
 	contrib/guest/boot contrib/guest/init contrib/guest/remote-shell \

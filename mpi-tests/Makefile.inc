@@ -10,6 +10,11 @@ mpi_tests_ring_SOURCES = mpi-tests/ring.c $(mpi_tests_support) \
 	mpi-tests/support/endpoint.c mpi-tests/support/endpoint.h
 mpi_tests_ring_LDADD = $(FABRIC_LIBS)
 
+check_PROGRAMS += mpi-tests/footprint
+mpi_tests_footprint_SOURCES = mpi-tests/footprint.c $(mpi_tests_support) \
+	mpi-tests/support/endpoint.c mpi-tests/support/endpoint.h
+mpi_tests_footprint_LDADD = $(FABRIC_LIBS)
+
 check_PROGRAMS += mpi-tests/cost
 mpi_tests_cost_SOURCES = mpi-tests/cost.c
 mpi_tests_cost_LDFLAGS = -export-dynamic
@@ -63,7 +68,7 @@ mpi_tests_bare_LDADD = $(MPI_LIBS)
 # The same programs for another MPI: make mpi-tests/verify-mpich MPI_PREFIX=DIRECTORY
 other_verifiers = mpi-tests/verify-openmpi5 mpi-tests/verify-mpich
 other_speeds = mpi-tests/speed-openmpi5 mpi-tests/speed-mpich
-MOSTLYCLEANFILES = $(other_verifiers) $(other_speeds)
+MOSTLYCLEANFILES += $(other_verifiers) $(other_speeds)
 $(other_verifiers): $(mpi_tests_verify_SOURCES)
 $(other_speeds): $(mpi_tests_speed_SOURCES)
 $(other_verifiers) $(other_speeds):

@@ -1,4 +1,5 @@
-/* refuse-copy COMMAND...: runs it with cross-process copy refused, as many containers do. */
+/* refuse-copy COMMAND...: runs it with cross-process copy and userfaultfd refused, as many
+ * containers do. */
 #include <err.h>
 #include <errno.h>
 #include <linux/filter.h>
@@ -12,6 +13,7 @@ int main(int argc, char **argv)
 {
 	struct sock_filter rules[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_userfaultfd, 3, 0),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),

@@ -7,7 +7,9 @@ network_packages=(iproute2 mount)
 lab_packages=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers)
 slurm_packages=(slurmctld slurmd slurm-client)
 bench_packages=(hpcc valgrind gnuplot-nox)
-test_packages=(clang-format clang-tidy shellcheck libfabric-bin "${bench_packages[@]}")
+fuzz_packages=(clang libclang-rt-dev)
+test_packages=(clang-format clang-tidy shellcheck libfabric-bin "${bench_packages[@]}"
+	"${fuzz_packages[@]}")
 
 run_apt() {
 	local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o Dpkg::Use-Pty=0 "$@")

@@ -16,7 +16,7 @@ static void must(const char *call, ssize_t result)
 		errx(1, "%s: %s", call, fi_strerror((int)-result));
 }
 
-void endpoint_open(struct endpoint *endpoint)
+void endpoint_open_with(struct endpoint *endpoint, uint64_t more_caps)
 {
 	struct fi_av_attr av_attributes = {.type = FI_AV_TABLE};
 	struct fi_cq_attr cq_attributes = {.format = FI_CQ_FORMAT_TAGGED};
@@ -24,7 +24,7 @@ void endpoint_open(struct endpoint *endpoint)
 
 	if (!hints)
 		errx(1, "out of memory");
-	hints->caps = FI_TAGGED | FI_DIRECTED_RECV;
+	hints->caps = FI_TAGGED | FI_DIRECTED_RECV | more_caps;
 	hints->mode = FI_CONTEXT | FI_CONTEXT2;
 	hints->ep_attr->type = FI_EP_RDM;
 	MUST(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &info));
@@ -38,6 +38,11 @@ void endpoint_open(struct endpoint *endpoint)
 	MUST(fi_enable(endpoint->ep));
 	fi_freeinfo(info);
 	fi_freeinfo(hints);
+}
+
+void endpoint_open(struct endpoint *endpoint)
+{
+	endpoint_open_with(endpoint, 0);
 }
 
 void endpoint_close(struct endpoint *endpoint)

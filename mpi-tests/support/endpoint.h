@@ -24,6 +24,7 @@ struct operation {
 };
 
 void endpoint_open(struct endpoint *endpoint);
+void endpoint_open_with(struct endpoint *endpoint, uint64_t more_caps);
 void endpoint_close(struct endpoint *endpoint);
 
 void endpoint_send(struct endpoint *endpoint, struct operation *operation, const void *data,

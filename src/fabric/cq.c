@@ -137,20 +137,29 @@ static int signal_readers(struct fid_cq *fid)
 	return 0;
 }
 
+/* Programs that expect the others often pass an entry that they have not initialised. */
+static bool comes_with_text(int error)
+{
+	return error != FI_ECANCELED && error != FI_ETRUNC && error != FI_ENOMSG;
+}
+
 static void hand_over_text(struct braid_cq *cq, const char *text, struct fi_cq_err_entry *error)
 {
 	/* Before version 1.5 the entry had no size, and the buffer was always the provider's. */
 	bool has_size = FI_VERSION_GE(cq->domain->fabric->fid.api_version, FI_VERSION(1, 5));
 	size_t size = has_size && error->err_data ? error->err_data_size : 0;
+	bool has_text = comes_with_text(error->err);
 
 	if (!size) {
-		error->err_data = text ? cq->error_text : NULL;
-		size = text ? sizeof(cq->error_text) : 0;
+		error->err_data = has_text ? cq->error_text : NULL;
+		size = sizeof(cq->error_text);
 	}
-	if (size)
-		size = braid_min(size, snprintf(error->err_data, size, "%s", text ? text : "") + 1);
+	if (has_text)
+		size = braid_min(size, snprintf(error->err_data, size, "%s",
+						text ? text : fi_strerror(error->err)) +
+					       1);
 	if (has_size)
-		error->err_data_size = text ? size : 0;
+		error->err_data_size = has_text ? size : 0;
 }
 
 static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *error,
@@ -180,7 +189,9 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *error,
 static const char *explain(struct fid_cq *fid BRAID_UNUSED, int code, const void *error_data,
 			   char *buffer, size_t size)
 {
-	const char *text = error_data && *(const char *)error_data ? error_data : fi_strerror(code);
+	const char *text = comes_with_text(code) && error_data && *(const char *)error_data
+				   ? error_data
+				   : fi_strerror(code);
 
 	if (!buffer || !size)
 		return text;

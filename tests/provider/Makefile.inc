@@ -31,6 +31,7 @@ provider_traffic_sources = $(provider_test_support) \
 	tests/provider/traffic/counters.c \
 	tests/provider/traffic/depth.c \
 	tests/provider/traffic/doors.c \
+	tests/provider/traffic/forks.c \
 	tests/provider/traffic/liveness.c \
 	tests/provider/traffic/main.c \
 	tests/provider/traffic/matching.c \

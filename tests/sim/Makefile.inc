@@ -107,6 +107,7 @@ sim_sources = \
 	tests/sim/scale/crowd.c \
 	tests/sim/scale/crowd.h \
 	tests/sim/scale/flood.c \
+	tests/sim/scale/huge.c \
 	tests/sim/scale/peers.c \
 	tests/sim/scale/storms.c \
 	tests/support/tap.c tests/support/tap.h

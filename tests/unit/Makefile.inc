@@ -1,7 +1,13 @@
-# Single files of the provider, where the real kernel matters and no fi_* call reaches them.
+# Single files of the provider, where no fi_* call shows what matters.
 check_PROGRAMS += tests/unit/watch
 TESTS += tests/unit/watch
 tests_unit_watch_SOURCES = tests/unit/watch.c tests/support/tap.c tests/support/tap.h \
 	src/base/host.c src/base/log.c src/memory/watch.c
 tests_unit_watch_CFLAGS = $(AM_CFLAGS)
 tests_unit_watch_LDADD = $(FABRIC_LIBS)
+
+check_PROGRAMS += tests/unit/secret
+TESTS += tests/unit/secret
+tests_unit_secret_SOURCES = tests/unit/secret.c tests/support/tap.c tests/support/tap.h \
+	src/base/secret.c
+tests_unit_secret_CFLAGS = $(AM_CFLAGS)

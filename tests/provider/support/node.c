@@ -10,6 +10,12 @@ size_t node_count;
 
 static char closing_lines[64 * KIB];
 
+static void give_key(uint8_t **key, size_t *size, const char *text)
+{
+	*key = text ? (uint8_t *)strdup(text) : NULL;
+	*size = text ? strlen(text) : 0;
+}
+
 struct fi_info *usual_hints(void)
 {
 	struct fi_info *hints = fi_allocinfo();
@@ -27,6 +33,9 @@ struct fi_info *usual_hints(void)
 	hints->domain_attr->threading = node_options.threading ?: FI_THREAD_DOMAIN;
 	hints->domain_attr->av_type = node_options.av_type ?: FI_AV_TABLE;
 	hints->domain_attr->cq_data_size = 4;
+	give_key(&hints->ep_attr->auth_key, &hints->ep_attr->auth_key_size, node_options.auth_key);
+	give_key(&hints->domain_attr->auth_key, &hints->domain_attr->auth_key_size,
+		 node_options.domain_auth_key);
 	return hints;
 }
 

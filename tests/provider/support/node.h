@@ -30,6 +30,7 @@ struct node_options {
 	enum fi_wait_obj wait_object;
 	int mr_mode;
 	uint32_t address_format;
+	const char *auth_key, *domain_auth_key;
 	/* Arguments of fi_getinfo. */
 	const char *host, *port;
 	uint64_t lookup_flags;

@@ -58,6 +58,12 @@ void cue_await(void)
 	CHECK_EQ(read(side_channel, &cue, 1), 1);
 }
 
+void cue_await_end(void)
+{
+	while (read(side_channel, &(char){0}, 1) > 0)
+		;
+}
+
 static int await_change(int options)
 {
 	int status;

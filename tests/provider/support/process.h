@@ -14,6 +14,8 @@ void process_start(void (*run)(void));
 /* Signals that bypass the provider. Neither polls, so waiting for one is like computing. */
 void cue_give(void);
 void cue_await(void);
+/* Returns when the other side has gone. */
+void cue_await_end(void);
 
 /* These return once the child has ended well, stopped, been continued, or died. */
 void process_join(void);

@@ -122,6 +122,25 @@ static void an_error_entry_is_filled_completely(void)
 	close_all();
 }
 
+/* As fabtests' fi_recv_cancel does. */
+static void a_cancellation_is_read_into_an_uninitialised_entry(void)
+{
+	struct fi_cq_err_entry entry;
+
+	open_pair();
+	transfer(sender, (struct message){0});
+
+	struct operation *receive = receive_start(receiver, (struct message){.size = 8});
+	CHECK_EQ(fi_cancel(&receiver->ep->fid, receive), 0);
+	memset(&entry, 0x11, sizeof(entry));
+	CHECK_EQ(fi_cq_readerr(receiver->cq, &entry, 0), 1);
+	CHECK(entry.err == FI_ECANCELED && !entry.err_data_size);
+	CHECK_CONTAINS(fi_cq_strerror(receiver->cq, entry.prov_errno, entry.err_data, NULL, 0),
+		       "ancel");
+	operation_free(receive);
+	close_all();
+}
+
 /* Through calls that take no flags. Afterwards both have ended, reported or not. */
 static void pass_with_default_flags(struct operation *send, struct operation *receive)
 {
@@ -213,6 +232,7 @@ const struct tap_test completion_queue_tests[] = {
 	TAP_TEST(an_empty_queue_says_try_again),
 	TAP_TEST(the_queue_grows),
 	TAP_TEST(an_error_entry_is_filled_completely),
+	TAP_TEST(a_cancellation_is_read_into_an_uninitialised_entry),
 	TAP_TEST(selective_queues_report_only_on_request),
 	TAP_TEST(selective_queues_still_report_errors),
 	TAP_TEST(default_flags_ask_for_completions),

@@ -1,6 +1,7 @@
 /* Peers named by host and port. The ports are on loopback; data takes the link under test. */
 #include <arpa/inet.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -192,7 +193,97 @@ static void a_port_in_use_is_an_error(void)
 	node_close(node);
 }
 
+static void check_is_refused(const char *auth_key)
+{
+	node_options.auth_key = auth_key;
+	node_options.domain_auth_key = NULL;
+
+	struct node *client = open_at(NULL, NULL, 0);
+	struct operation *send =
+		send_start(client, (struct message){8, .to = insert_by_port(client, LOOPBACK)});
+	await(send);
+	CHECK_CONTAINS(send->error_text, "auth_key");
+	failure_finish(send, FI_EHOSTUNREACH);
+	node_close(client);
+}
+
+static void a_port_with_an_auth_key_admits_only_its_holders(void)
+{
+	close(reserve_port());
+	node_options.domain_auth_key = "sesame";
+	open_at(LOOPBACK, port, FI_SOURCE);
+	node_options.domain_auth_key = "overridden";
+	node_options.auth_key = "sesame";
+	open_at(NULL, NULL, 0);
+
+	fi_addr_t server = insert_by_port(sender, LOOPBACK);
+	pass(sender, server, receiver, FI_ADDR_UNSPEC);
+	check_is_refused("Sesame");
+	check_is_refused(NULL);
+	warm_up_towards(sender, server, receiver);
+	close_all();
+	CHECK(closed_total("door", "dropped") >= 2);
+}
+
+static void an_auth_key_is_not_shown_to_a_port_without_one(void)
+{
+	close(reserve_port());
+	open_at(LOOPBACK, port, FI_SOURCE);
+	check_is_refused("sesame");
+	node_close(receiver);
+}
+
+static void an_address_is_no_use_without_the_auth_key(void)
+{
+	setenv("FI_BRAID_TIMEOUT", "1", true);
+	node_options.auth_key = "sesame";
+	node_join();
+	node_options.auth_key = "barley";
+	node_join();
+
+	struct operation *receive = receive_start(receiver, (struct message){.size = 8});
+	failure_finish(send_with(sender, (struct message){.size = 8}, FI_DELIVERY_COMPLETE),
+		       FI_EHOSTUNREACH);
+	CHECK(!receive->is_complete);
+	node_close(sender);
+	node_close(receiver);
+}
+
+/* Of zeroes, of ones, and with a knock's first byte. */
+static void junk_at_a_port_is_counted_and_gets_no_larger_answer(void)
+{
+	struct sockaddr_in door = {.sin_family = AF_INET,
+				   .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+	int file = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0);
+	const size_t sizes[] = {0, 1, 23, 24, 100, 511, 512, 513, 1400};
+	char junk[1400], answer[2000];
+
+	close(reserve_port());
+	node_options.auth_key = "sesame";
+	open_at(LOOPBACK, port, FI_SOURCE);
+	door.sin_port = htons(atoi(port));
+	CHECK_EQ(connect(file, (struct sockaddr *)&door, sizeof(door)), 0);
+	for (size_t i = 0; i < 3 * COUNT_OF(sizes); i++) {
+		size_t size = sizes[i / 3];
+
+		memset(junk, i % 3 == 1 ? 0xff : 0, sizeof(junk));
+		if (i % 3 == 2)
+			junk[0] = (char)receiver->info->ep_attr->protocol_version;
+		CHECK_EQ(send(file, junk, size, 0), size);
+		poll_for(0.02);
+		CHECK(recv(file, answer, sizeof(answer), 0) < (ssize_t)(size < 40 ? size : 40));
+	}
+	poll_for(0.2);
+	node_close(receiver);
+	CHECK_EQ(closed_total("door", "dropped"), 3 * COUNT_OF(sizes));
+	close(file);
+}
+
 const struct tap_test door_tests[] = {
+	TAP_TEST(a_port_with_an_auth_key_admits_only_its_holders),
+	TAP_TEST(an_auth_key_is_not_shown_to_a_port_without_one),
+	TAP_TEST(an_address_is_no_use_without_the_auth_key),
+	TAP_TEST(junk_at_a_port_is_counted_and_gets_no_larger_answer),
 	TAP_TEST(each_address_format),
 	TAP_TEST(either_kind_of_name_inserts_anywhere),
 	TAP_TEST(a_client_may_start_before_its_server),

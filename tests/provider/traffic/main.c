@@ -8,7 +8,7 @@ extern const struct tap_test call_tests[], size_tests[], matching_tests[], peek_
 	completion_queue_tests[], completion_level_tests[], close_tests[], liveness_tests[],
 	thread_tests[], rma_tests[], protection_tests[], atomic_tests[], contention_tests[],
 	counter_tests[], multi_receive_tests[], source_tests[], door_tests[], wait_tests[],
-	registration_tests[], depth_tests[];
+	registration_tests[], depth_tests[], fork_tests[], huge_tests[];
 
 int main(int argc, char **argv)
 {
@@ -33,9 +33,12 @@ int main(int argc, char **argv)
 		wait_tests,
 		registration_tests,
 		depth_tests,
+		fork_tests,
+		huge_tests,
 	};
 	const char *dash = strrchr(program_invocation_short_name, '-');
 
 	CHECK(dash);
-	return program_run(dash + 1, tables, COUNT_OF(tables), argc, argv);
+	/* The last table needs much memory, and runs only by name. */
+	return program_run(dash + 1, tables, COUNT_OF(tables) - (argc == 1), argc, argv);
 }

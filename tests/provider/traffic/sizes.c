@@ -1,4 +1,7 @@
 /* Messages on each side of every size at which the protocol changes, and receives too short. */
+#include <stdlib.h>
+#include <string.h>
+
 #include "tests/provider/support/operation.h"
 
 /* Enough below a limit to cross it whatever the headers take. */
@@ -121,6 +124,34 @@ static void rendezvous_truncation(void)
 	check_truncation(receiver, LARGE_SIZE);
 	close_all();
 }
+
+/* Past any 32-bit length. The source is mostly the kernel's page of zeroes. */
+static void a_message_of_five_gibibytes(void)
+{
+	const size_t size = 5120 * MIB + 1, step = MIB - 1;
+	uint8_t *from = allocate(1, size), *to = allocate(1, size);
+	struct operation *send = send_prepare((struct message){0});
+	struct operation *receive = receive_prepare((struct message){0}, 0);
+
+	open_pair();
+	memset(to, BLANK_BYTE, size);
+	for (size_t at = 0; at + sizeof(at) <= size; at += step)
+		memcpy(from + at, &at, sizeof(at));
+	POST(fi_trecv(receiver->ep, to, size, NULL, FI_ADDR_UNSPEC, 0, 0, receive));
+	POST(fi_tsend(sender->ep, from, size, NULL, 0, 0, send));
+	await_outcome(receive, 0);
+	await_outcome(send, 0);
+	CHECK_EQ(receive->entry.len, size);
+	CHECK(!memcmp(from, to, size));
+	CHECK_EQ(fi_tsend(sender->ep, from, (size_t)1 << 48, NULL, 0, 0, send), -FI_EMSGSIZE);
+	close_all();
+	operation_free(send);
+	operation_free(receive);
+	free(from);
+	free(to);
+}
+
+const struct tap_test huge_tests[] = {TAP_TEST(a_message_of_five_gibibytes), {0}};
 
 const struct tap_test size_tests[] = {
 	TAP_TEST(size_boundaries),

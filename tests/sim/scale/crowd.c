@@ -9,6 +9,8 @@
 /* What a rank's processor takes for a call, and for each KiB that it copies. */
 #define CALL_NS 100
 #define KIB_NS 100
+/* Slower than a real one, because a thousand ranks that spin are most of the work to simulate. */
+#define IDLE_POLL_NS 3000
 #define RECEIVES_POSTED 16
 #define BARRIER_NS (10 * BRAID_MS)
 
@@ -103,6 +105,7 @@ static bool poll_once(struct fi_cq_tagged_entry *entry)
 
 	if (result == -FI_EAGAIN) {
 		sim_poll_gap();
+		sim_sleep(IDLE_POLL_NS);
 		return false;
 	}
 	sim_must("fi_cq_read", result);

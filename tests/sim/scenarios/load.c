@@ -1,4 +1,5 @@
 /* More traffic than the receiver, or the switch before it, has room for. */
+#include "tests/sim/core/sanitizer.h"
 #include "tests/sim/scenarios/stage.h"
 
 #define INCAST_SENDERS 15
@@ -79,4 +80,62 @@ SIM_TEST(lossy_stream_outlasts_16_bit_counters, 2)
 	sim_run_job(stream, 60 * BRAID_SECOND);
 	/* Only what was lost or overtaken may be sent again. */
 	CHECK(sim_total(SIM_UDP_DATAGRAMS) + sim_total(SIM_UD_SENDS) < 2 * STREAM_COUNT);
+}
+
+static uint64_t packets_sent(void)
+{
+	const uint64_t *counters = sim_self()->counters;
+
+	return counters[SIM_UD_SENDS] + counters[SIM_RC_SENDS] + counters[SIM_UDP_DATAGRAMS];
+}
+
+static void count_a_steady_exchange(void)
+{
+	sim_open();
+	stage_warm_up();
+	stage_ping_pong(100, 8);
+
+	uint64_t packets = packets_sent();
+	long allocations = sim_self()->allocation_count;
+	for (int i = 0; i < 1000; i++) {
+		const struct sim_operation *receive =
+			SIM_RECEIVE(.peer = !sim_my_rank(), .size = 8);
+
+		if (sim_my_rank())
+			sim_await(receive);
+		SIM_SEND(.peer = !sim_my_rank(), .size = 8, .is_inject = true);
+		sim_await(receive);
+	}
+	CHECK_EQ(packets_sent() - packets, 1000);
+	/* The sanitized build keeps no pools. */
+	CHECK(SIM_SANITIZED || sim_self()->allocation_count - allocations < 3);
+}
+
+SIM_TEST(small_message_takes_one_packet_and_no_allocation, 9)
+{
+	stage_ranks(stage_network_link(), 2);
+	sim_run_job(count_a_steady_exchange, 60 * BRAID_SECOND);
+}
+
+static void send_alone_and_in_a_burst(void)
+{
+	const uint64_t *counters = sim_self()->counters;
+
+	sim_open();
+	stage_warm_up();
+	for (int i = 0; i < STREAM_WINDOW; i++) {
+		uint64_t before = counters[SIM_UDP_DATAGRAMS];
+
+		(sim_my_rank() ? sim_start_receive : sim_start_send)(
+			(struct sim_request){.peer = !sim_my_rank(), .size = 8});
+		CHECK(sim_my_rank() || i >= 8 || counters[SIM_UDP_DATAGRAMS] == before + 1);
+	}
+	CHECK(sim_my_rank() || counters[SIM_GSO_SENDS]);
+	sim_await_all();
+}
+
+SIM_TEST(only_a_long_burst_waits_for_a_batch, 1)
+{
+	stage_ranks(STAGE_UDP, 2);
+	sim_run_job(send_alone_and_in_a_burst, 60 * BRAID_SECOND);
 }

@@ -57,6 +57,76 @@ SIM_TEST(frame_with_wrong_id_is_dropped_and_counted, 6)
 	CHECK(sim_statistic(sim_ranks[1].process, link, "dropped"));
 }
 
+static bool keep_a_copy(struct sim_packet *packet)
+{
+	if (packet->carrier != SIM_RC && !sim_ranks[0].barriers_entered)
+		sim_network_hold(packet);
+	return false;
+}
+
+/* Rank 1 comes back on the same port, and then every packet of its first life comes again. */
+static void meet_twice(void)
+{
+	sim_open();
+	stage_ping_pong(3, 8);
+	sim_barrier();
+	if (sim_my_rank() == 1) {
+		sim_close();
+		sim_open();
+	} else {
+		SIM_MUST(fi_av_remove(sim_me()->av, &sim_me()->addresses[1], 1, 0));
+		sim_me()->addresses[1] = FI_ADDR_NOTAVAIL;
+	}
+	/* Long enough, or not, for the first channel to be destroyed. */
+	sim_poll_for(SIM_PICK(BRAID_MS, BRAID_SECOND));
+	sim_barrier();
+	sim_network_pause(stage_nic(sim_my_rank(), 0), false);
+	stage_ping_pong(3, 100);
+	check_nothing_arrives();
+}
+
+SIM_TEST(restarted_peer_is_a_new_one_and_replays_are_dropped, 12)
+{
+	const char *link = stage_datagram_link();
+
+	sim_faults.drops = keep_a_copy;
+	sim_run_job(meet_twice, 60 * BRAID_SECOND);
+	CHECK(sim_statistic(sim_ranks[1].process, link, "dropped") >= 3);
+}
+
+static uint64_t packets_sent(const struct sim_process *process)
+{
+	return process->counters[SIM_UD_SENDS] + process->counters[SIM_UDP_DATAGRAMS];
+}
+
+static void ignore_a_stranger(void)
+{
+	const struct sim_process *self = sim_self();
+
+	sim_open();
+	if (sim_my_rank() == 1) {
+		long allocations = self->allocation_count;
+
+		sim_barrier();
+		sim_poll_for(100 * BRAID_MS);
+		CHECK_EQ(self->allocation_count, allocations);
+		CHECK_EQ(packets_sent(self), 0);
+	} else {
+		check_send_fails();
+		sim_barrier();
+	}
+}
+
+SIM_TEST(stranger_gets_no_answer_and_costs_no_memory, 4)
+{
+	const char *link = stage_datagram_link();
+
+	sim_ranks[sim_below(2)].auth_key = "another job";
+	sim_run_job(ignore_a_stranger, 60 * BRAID_SECOND);
+	CHECK_EQ(sim_statistic(sim_ranks[1].process, link, "dropped"),
+		 packets_sent(sim_ranks[0].process));
+}
+
 static void insert_other_version(void)
 {
 	char name[SIM_NAME_SIZE];

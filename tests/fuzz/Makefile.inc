@@ -1,0 +1,10 @@
+# Only clang has libFuzzer, so this has a rule of its own. contrib/fuzz builds and runs it.
+fuzz_sources = tests/fuzz/frames.c tests/fuzz/fuzz.h tests/fuzz/parsers.c
+EXTRA_DIST += $(fuzz_sources)
+MOSTLYCLEANFILES += tests/fuzz/fuzz
+tests/fuzz/fuzz: $(fuzz_sources) $(portable_sources) $(host_sources)
+	$(AM_V_CCLD)$(MKDIR_P) tests/fuzz && clang $(DEFS) $(AM_CPPFLAGS) -std=gnu11 -g -O1 \
+		-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
+		-Wl,--wrap=braid_host_now_ns,--wrap=braid_host_random,--wrap=braid_notice \
+		-Wl,--wrap=braid_udp_open,--wrap=getaddrinfo \
+		-o $@ $$(printf '%s\n' $^ | grep '\.c$$') $(src_libbraid_fi_la_LIBADD)

@@ -1,0 +1,234 @@
+/*
+ * An endpoint with receives posted, sends under way and two regions open, whose peer says whatever
+ * the input says. Its one carrier sends nowhere. Each buffer is a block of its own, so that
+ * AddressSanitizer sees any step outside one.
+ *
+ * An input is a series of steps: a kind, a length of two bytes, and that many bytes.
+ */
+#include <stdlib.h>
+
+#include "channel/remote.h"
+#include "ops/receive.h"
+#include "tests/fuzz/fuzz.h"
+
+#define OWN_ID 0x0101010101010101
+#define PEER_ID 0x0202020202020202
+#define UNTOUCHED 0x5a
+#define AREA_SIZE 300
+#define WRAP(type, name, ...) \
+	type wrap_##name(__VA_ARGS__) __asm__("__wrap_" #name); \
+	type wrap_##name(__VA_ARGS__)
+
+enum step {
+	STEP_PACKET,	 /* as it is */
+	STEP_OWN_PACKET, /* with the right version and ids, and numbers counted from the next due */
+	STEP_FRAME,	 /* the body of the next frame in order */
+	STEP_TIME,
+	STEP_OPERATION,
+	STEP_KINDS
+};
+
+static uint64_t now_ns;
+static struct braid_site site;
+static struct braid_engine engine;
+static struct braid_completions completions;
+static struct braid_carrier carrier;
+static struct braid_peer *peer;
+static void *blocks[64];
+static unsigned block_count;
+
+WRAP(uint64_t, braid_host_now_ns, void)
+{
+	return now_ns;
+}
+
+WRAP(int, braid_host_random, uint64_t *value)
+{
+	*value = OWN_ID;
+	return 0;
+}
+
+WRAP(void, braid_notice, const char *format BRAID_UNUSED, ...)
+{
+}
+
+static int aim(struct braid_carrier *own, const struct braid_locator *remote,
+	       struct braid_route *route)
+{
+	*route = (struct braid_route){.carrier = own,
+				      .mtu = braid_min(own->locator.mtu, remote->mtu)};
+	return 0;
+}
+
+/* Reading what is sent shows up a response from outside a region. */
+static unsigned send_nowhere(struct braid_route *route, const struct braid_packet *packets,
+			     unsigned count)
+{
+	static volatile char copy[BRAID_PACKET_MAX];
+
+	for (const struct braid_packet *packet = packets; packet < packets + count; packet++) {
+		if (packet->head.iov_len + packet->tail.iov_len > route->mtu)
+			abort();
+		braid_copy((char *)copy, packet->head.iov_base, packet->head.iov_len);
+		braid_copy((char *)copy, packet->tail.iov_base, packet->tail.iov_len);
+	}
+	return count;
+}
+
+static unsigned find_nothing(struct braid_carrier *own BRAID_UNUSED)
+{
+	return 0;
+}
+
+static void close_nothing(struct braid_carrier *own BRAID_UNUSED)
+{
+}
+
+WRAP(int, braid_udp_open, const struct braid_rail *rail, struct braid_carrier **opened)
+{
+	static const struct braid_carrier_ops ops = {.link = "udp",
+						     .aim = aim,
+						     .send = send_nowhere,
+						     .poll = find_nothing,
+						     .close = close_nothing};
+
+	carrier = (struct braid_carrier){.ops = &ops,
+					 .rail = rail,
+					 .name = "none",
+					 .locator = rail->locator,
+					 .capacity = 64};
+	*opened = &carrier;
+	return 0;
+}
+
+static struct iovec new_block(size_t size)
+{
+	blocks[block_count] = memset(malloc(size), UNTOUCHED, size);
+	return (struct iovec){blocks[block_count++], size};
+}
+
+static void start_access(uint8_t choice, struct iovec block)
+{
+	struct braid_order order = {.head = {.verb = choice & 1 ? BRAID_READ : BRAID_WRITE,
+					     .range_count = 1,
+					     .ranges = {{.len = block.iov_len}}},
+				    .flags = FI_RMA | (choice & 1 ? FI_READ : FI_WRITE)};
+
+	braid_buffer_init(choice & 1 ? &order.result : &order.payload, &block, 1);
+	braid_access(peer, &order);
+}
+
+static void start_operation(uint8_t choice)
+{
+	static const size_t sizes[] = {1, 100, 3000, 40000};
+	static const uint64_t receive_flags[] = {FI_TAGGED, FI_MSG, FI_MSG | FI_MULTI_RECV,
+						 FI_TAGGED | FI_PEEK | FI_DISCARD};
+	struct iovec block = new_block(sizes[choice & 3]);
+	struct braid_operation operation = {&block, 1, .ignore = choice & 0x80 ? UINT64_MAX : 0,
+					    .flags = FI_COMPLETION};
+	uint8_t variant = choice >> 2 & 3;
+
+	if (choice & 0x20) {
+		operation.flags |= receive_flags[variant];
+		braid_receive_slowly(&engine, choice & 0x10 ? peer : NULL, &operation);
+	} else if (choice & 0x10) {
+		start_access(variant, block);
+	} else {
+		operation.flags |= FI_TAGGED | (variant ? FI_DELIVERY_COMPLETE : 0);
+		braid_send_slowly(peer, &operation);
+	}
+}
+
+static void take_packet(enum step step, const uint8_t *bytes, size_t size)
+{
+	const struct braid_remote *remote = peer->channel.remote;
+	size_t offset = step == STEP_FRAME ? sizeof(struct braid_header) : 0;
+	struct braid_header header = {.window = 64};
+	char *packet = malloc(offset + size);
+
+	braid_copy(packet + offset, bytes, size);
+	if (step != STEP_PACKET && offset + size >= sizeof(header) && remote) {
+		if (step == STEP_OWN_PACKET)
+			memcpy(&header, packet, sizeof(header));
+		header.version = BRAID_WIRE_VERSION;
+		header.to = OWN_ID;
+		header.from = PEER_ID;
+		header.sequence += remote->in.expected;
+		header.ack += step == STEP_FRAME ? remote->out.sent : remote->out.acked;
+		memcpy(packet, &header, sizeof(header));
+	}
+	braid_hub_receive(&engine.hub, &carrier, packet, offset + size);
+	free(packet);
+}
+
+static void take_steps(const uint8_t *bytes, size_t size)
+{
+	while (size >= 3) {
+		enum step step = bytes[0] % STEP_KINDS;
+		size_t length =
+			step < STEP_TIME ? braid_min(bytes[1] | bytes[2] << 8, size - 3) : 0;
+
+		if (step == STEP_TIME)
+			now_ns += bytes[1] * BRAID_MS;
+		else if (step != STEP_OPERATION)
+			take_packet(step, bytes + 3, length);
+		else if (block_count < BRAID_COUNT(blocks))
+			start_operation(bytes[1]);
+		braid_hub_expire_clock(&engine.hub);
+		braid_engine_poll(&engine);
+		bytes += 3 + length;
+		size -= 3 + length;
+	}
+}
+
+static void open_engine(const struct braid_map *areas)
+{
+	const struct braid_locator locator = {.ip = {{[10] = 0xff, 0xff, 192, 0, 2, 1}},
+					      .mtu = 1472};
+	struct braid_record record = {.id = PEER_ID, .locator_count = 1, .locators = {locator}};
+	struct braid_bindings bindings = {.sent = &completions,
+					  .received = &completions,
+					  .areas = areas,
+					  .rights = FI_REMOTE_READ | FI_REMOTE_WRITE};
+
+	site.settings =
+		(struct braid_settings){.links = BRAID_LINK_UDP, .timeout_ns = BRAID_SECOND};
+	site.rails.settings = &site.settings;
+	site.rails.count = 1;
+	site.rails.rails[0] = (struct braid_rail){.locator = locator, .is_up = true};
+	completions = (struct braid_completions){0};
+	braid_waiter_init(&completions.waiter, NULL);
+	if (braid_engine_open(&engine, &site, &(struct braid_entrance){0}, &bindings))
+		abort();
+	peer = braid_engine_name(&engine, 0, &record);
+	braid_channel_connect(&peer->channel);
+}
+
+void fuzz_frames(const uint8_t *bytes, size_t size)
+{
+	struct braid_area areas[] = {{.key = 0, .rights = FI_REMOTE_READ | FI_REMOTE_WRITE},
+				     {.key = 1, .base = 4096, .rights = FI_REMOTE_READ}};
+	struct braid_map by_key = {0};
+
+	now_ns = BRAID_SECOND;
+	for (size_t i = 0; i < BRAID_COUNT(areas); i++) {
+		areas[i].pool = braid_cache_add_pool(&site.cache, new_block(AREA_SIZE), 0, false);
+		braid_map_put(&by_key, areas[i].key, &areas[i]);
+	}
+	open_engine(&by_key);
+	take_steps(bytes, size);
+	braid_engine_start_closing(&engine);
+	braid_engine_close(&engine);
+	braid_completions_destroy(&completions);
+	for (size_t at = 0; at < AREA_SIZE; at++)
+		if (((uint8_t *)blocks[1])[at] != UNTOUCHED)
+			abort();
+	for (size_t i = 0; i < BRAID_COUNT(areas); i++) {
+		if (areas[i].users)
+			abort();
+		braid_cache_remove_pool(areas[i].pool);
+	}
+	braid_map_destroy(&by_key);
+	while (block_count)
+		free(blocks[--block_count]);
+}

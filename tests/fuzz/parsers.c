@@ -1,0 +1,105 @@
+/* Records, addresses and settings. What is accepted must also survive being written and reread. */
+#include <netdb.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "fabric/address.h"
+#include "tests/fuzz/fuzz.h"
+
+#define REQUIRE(condition) ((condition) ? (void)0 : abort())
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+int real_getaddrinfo(const char *node, const char *service, const struct addrinfo *hints,
+		     struct addrinfo **results) __asm__("__real_getaddrinfo");
+int numeric_getaddrinfo(const char *node, const char *service, const struct addrinfo *hints,
+			struct addrinfo **results) __asm__("__wrap_getaddrinfo");
+
+/* No made-up name may reach a name server. */
+int numeric_getaddrinfo(const char *node, const char *service, const struct addrinfo *hints,
+			struct addrinfo **results)
+{
+	struct addrinfo numeric = *hints;
+
+	numeric.ai_flags |= AI_NUMERICHOST | AI_NUMERICSERV;
+	return real_getaddrinfo(node, service, &numeric, results);
+}
+
+static void fuzz_record(const uint8_t *bytes, size_t size)
+{
+	uint8_t encoded[BRAID_RECORD_SIZE_MAX];
+	struct braid_record record, again;
+	struct braid_address address;
+	char text[100] = "";
+
+	if (braid_record_decode(&record, bytes, size))
+		return;
+	braid_record_describe(&record, text, sizeof(text));
+	REQUIRE(!braid_record_decode(&again, encoded, braid_record_encode(&record, encoded)));
+	REQUIRE(again.id == record.id && again.locator_count == record.locator_count);
+	braid_record_to_address(&record, &address);
+	REQUIRE(!braid_record_decode(&again, &address, sizeof(address)) && again.id == record.id);
+}
+
+static void fuzz_address(const uint8_t *bytes, size_t size)
+{
+	static const uint32_t formats[] = {BRAID_NATIVE_FORMAT, FI_SOCKADDR, FI_SOCKADDR_IN,
+					   FI_SOCKADDR_IN6, FI_ADDR_STR};
+	char written[BRAID_FORMATTED_SIZE_MAX];
+	struct braid_record record, again;
+
+	for (size_t i = 0; i < BRAID_COUNT(formats); i++) {
+		size_t taken = size;
+
+		if (braid_address_read(formats[i], bytes, &taken, &record))
+			continue;
+		REQUIRE(taken <= size);
+		if (!record.has_door)
+			continue;
+		taken = braid_address_write(FI_ADDR_STR, &record, written);
+		REQUIRE(!braid_address_read(FI_ADDR_STR, written, &taken, &again));
+		REQUIRE(again.door.port == record.door.port);
+	}
+}
+
+static void fuzz_settings(const uint8_t *bytes, size_t size)
+{
+	static const char *const names[] = {"FI_BRAID_LINKS",	      "FI_BRAID_RAILS",
+					    "FI_BRAID_RC_MAX",	      "FI_BRAID_TIMEOUT",
+					    "FI_BRAID_PKEY",	      "FI_BRAID_GID",
+					    "FI_BRAID_SERVICE_LEVEL", "FI_BRAID_TRAFFIC_CLASS",
+					    "FI_BRAID_CACHE_SIZE",    "FI_BRAID_STATS"};
+	static char entry[4096];
+	static bool is_defined;
+	struct braid_settings settings;
+	char complaint[200] = "";
+
+	if (!size)
+		return;
+	if (!is_defined)
+		braid_settings_define();
+	is_defined = true;
+
+	/* setenv would keep a copy of every value for ever. */
+	const char *name = names[*bytes % BRAID_COUNT(names)];
+	*entry = '\0';
+	braid_append(entry, sizeof(entry), "%s=", name);
+	strncat(entry, (const char *)bytes + 1, braid_min(size - 1, sizeof(entry) / 2));
+	putenv(entry);
+	if (braid_settings_read(&settings, complaint, sizeof(complaint)))
+		REQUIRE(strstr(complaint, name));
+	else
+		REQUIRE(settings.links && settings.timeout_ns && settings.service_level < 16 &&
+			settings.rail_count <= BRAID_RAIL_PATTERN_MAX);
+	unsetenv(name);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+	static void (*const parsers[])(const uint8_t *, size_t) = {fuzz_frames, fuzz_record,
+								   fuzz_address, fuzz_settings};
+
+	if (size)
+		parsers[*bytes % BRAID_COUNT(parsers)](bytes + 1, size - 1);
+	return 0;
+}
