@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
+#include "channel/call.h"
 #include "channel/remote.h"
 #include "pmix/client.h"
 
@@ -46,14 +47,15 @@ static bool is_on_this_node(const struct braid_channel *channel)
 {
 	const struct braid_record *self = &channel->hub->self, *record = channel->record;
 
-	return record->id == self->id ||
+	return (record->id == self->id && !channel->is_connection) ||
 	       (record->node == self->node && record->shares_memory && self->shares_memory);
 }
 
 static struct braid_shm_peer *shm_peer_of(struct braid_channel *channel)
 {
 	if (!channel->shm)
-		channel->shm = braid_shm_add_peer(&channel->hub->shm, channel->record->id, channel);
+		channel->shm = braid_shm_add_peer(&channel->hub->shm, channel->record->id,
+						  braid_channel_own_id(channel), channel);
 	return channel->shm;
 }
 
@@ -73,7 +75,7 @@ static int connect_by_shm(struct braid_channel *channel)
 	if (!error) {
 		channel->shm_outlet = channel->shm;
 	} else if (error != -FI_EAGAIN && !channel->shm->reader.ring) {
-		braid_shm_remove_peer(channel->shm, true);
+		braid_shm_remove_peer(channel->shm, BRAID_RING_ABANDONED, true);
 		channel->shm = NULL;
 	}
 	return error;
@@ -113,6 +115,8 @@ static int connect_by_network(struct braid_channel *channel, int shm_error, bool
 			     channel->hub->self.host, fi_strerror(-shm_error));
 	if (!remote->is_known)
 		braid_search_greet(remote);
+	if (channel->is_connection)
+		braid_promotion_urge(remote);
 	channel->network_outlet = remote;
 	return 0;
 }
@@ -127,7 +131,9 @@ void braid_channel_connect(struct braid_channel *channel)
 		channel->state = BRAID_CHANNEL_CONNECTING;
 		braid_channel_activate(channel);
 	}
-	if (!channel->record->id && channel->record->has_door) {
+	if (!channel->record->id && channel->is_connection) {
+		braid_call_repeat(channel);
+	} else if (!channel->record->id && channel->record->has_door) {
 		braid_door_knock(channel);
 	} else if (!channel->record->id) {
 		start_fetch(channel, !is_first_try);
@@ -173,10 +179,12 @@ bool braid_channel_tick(struct braid_channel *channel)
 	channel->quiet_visits = 0;
 	if (channel->fetch)
 		poll_fetch(channel);
+	if (channel->is_connection && channel->call)
+		braid_call_tick(channel);
 	if (channel->state == BRAID_CHANNEL_CONNECTING)
 		keep_connecting(channel);
 	if (braid_channel_has_ended(channel))
-		return false;
+		return channel->remote && braid_farewell_tick(channel->remote);
 
 	bool is_running = channel->fetch || channel->state == BRAID_CHANNEL_CONNECTING;
 	if (!(remote = channel->remote))
@@ -236,11 +244,14 @@ void braid_channel_finish(struct braid_channel *channel)
 	bool has_lost_frames = false;
 
 	braid_channel_stop_fetching(channel);
+	braid_call_end(channel);
 	if (channel->shm) {
-		has_lost_frames = braid_shm_has_unread(channel->shm);
+		has_lost_frames = braid_shm_unread(channel->shm);
 		channel->is_gone |= channel->shm->has_vanished;
-		braid_shm_remove_peer(channel->shm, channel->shm->has_vanished ||
-							    channel->state == BRAID_CHANNEL_CLOSED);
+		braid_shm_remove_peer(
+			channel->shm,
+			channel->is_hung_up ? BRAID_RING_CLOSED : BRAID_RING_ABANDONED,
+			channel->shm->has_vanished || channel->state == BRAID_CHANNEL_CLOSED);
 		channel->shm = NULL;
 	}
 	if (remote) {
@@ -253,12 +264,25 @@ void braid_channel_finish(struct braid_channel *channel)
 		remote->farewells_left = 0;
 		if (channel->state == BRAID_CHANNEL_FAILED)
 			braid_remote_send_fin(remote, BRAID_PACKET_FIN);
+		else if (channel->is_hung_up)
+			braid_farewell_start(remote);
 	}
 	channel->hub->upcalls.ended(channel, has_lost_frames);
 }
 
+void braid_channel_hang_up(struct braid_channel *channel)
+{
+	channel->is_hung_up |= !braid_channel_has_ended(channel);
+	end(channel, BRAID_CHANNEL_CLOSED, "was disconnected by this process");
+	if (!braid_list_is_linked(&channel->ending_link))
+		return;
+	braid_list_remove(&channel->ending_link);
+	braid_channel_finish(channel);
+}
+
 void braid_channel_destroy(struct braid_channel *channel)
 {
+	braid_call_end(channel);
 	braid_channel_stop_fetching(channel);
 	if (channel->remote) {
 		braid_stripe_abandon(channel->remote);
@@ -277,21 +301,22 @@ void braid_channel_destroy(struct braid_channel *channel)
 	channel->hub->upcalls.destroy(channel);
 }
 
-static int take_greeting(void *hub, uint64_t id, const void *introduction, size_t size,
+static int take_greeting(void *hub, const struct braid_shm_greeting *greeting, size_t size,
 			 struct braid_shm_peer **peer)
 {
+	struct braid_channel *channel;
 	struct braid_record record;
-	int error = braid_record_decode(&record, introduction, size);
+	int error = braid_record_decode(&record, greeting->introduction, size);
 
 	if (error == -FI_ENOPROTOOPT)
-		braid_hub_explain_version(hub, *(const uint8_t *)introduction);
-	if (error || record.id != id)
+		braid_hub_explain_version(hub, (uint8_t)greeting->introduction[0]);
+	if (error || record.id != greeting->from)
 		return -FI_EINVAL;
-
-	struct braid_channel *channel = braid_channel_to(hub, &record);
-	if (channel && braid_channel_has_ended(channel))
+	if ((error = braid_channel_introduced(hub, greeting->key, &record, &channel)))
+		return error == -FI_EINVAL ? -FI_ECONNRESET : error;
+	if (braid_channel_has_ended(channel))
 		return -FI_ECONNRESET;
-	*peer = channel ? shm_peer_of(channel) : NULL;
+	*peer = shm_peer_of(channel);
 	return *peer ? 0 : -FI_ENOMEM;
 }
 

@@ -33,7 +33,9 @@ struct braid_channel {
 	struct braid_shm_peer *shm_outlet;
 	struct braid_remote *network_outlet;
 	enum braid_channel_state state : 8;
-	unsigned alias_count : 24; /* channels whose twin this is */
+	bool is_connection : 1, is_caller : 1;
+	bool is_hung_up : 1;	   /* by this side */
+	unsigned alias_count : 21; /* channels whose twin this is */
 	uint8_t visit_count, quiet_visits;
 	bool is_forsaken; /* the application has removed its names; set by the layer above */
 	bool is_gone;	  /* it has ended by the peer's act, not by our giving up */
@@ -47,7 +49,16 @@ struct braid_channel {
 	uint64_t connecting_since_ns, retry_at_ns, visit_at_ns;
 	struct braid_list link, active_link, ending_link;
 	char *epitaph; /* why it ended */
-	uint64_t knock_nonce, asked_door_key;
+	union {
+		struct {
+			uint64_t knock_nonce, asked_door_key;
+		};
+		/* Of a connection. */
+		struct {
+			struct braid_call *call;
+			uint64_t token; /* the peer's id on the wire; its complement is ours */
+		};
+	};
 	/* Set if this channel, known by rank or door, turned out to lead to another one's peer. */
 	struct braid_channel *twin;
 };
@@ -84,6 +95,8 @@ struct braid_hub_upcalls {
 	void (*deliver)(void *channel, const char *frame, size_t size);
 	/* Whether anything depends on the peer being alive. */
 	bool (*awaits)(struct braid_channel *channel);
+	/* Before `ended`: a call has failed. `error` is positive. */
+	void (*refused)(struct braid_channel *channel, int error, struct iovec data);
 	/* Runs once, after the last delivery. No frame refers to lent memory any more. */
 	void (*ended)(struct braid_channel *channel, bool has_lost_frames);
 	/* Instead of `ended`: the channel, which has carried nothing, gives way to its twin. */
@@ -116,8 +129,15 @@ struct braid_site {
 	struct braid_cache cache;
 };
 
+enum braid_hub_kind {
+	BRAID_HUB_PEERS,
+	BRAID_HUB_DATAGRAMS,   /* frames are sent once, whole, and may be lost */
+	BRAID_HUB_CONNECTIONS, /* it has no name, and no channel but those of calls */
+};
+
 /* Who may reach a hub. */
 struct braid_entrance {
+	enum braid_hub_kind kind;
 	const struct braid_door *door; /* NULL for none */
 	struct braid_secret secret;
 };
@@ -134,8 +154,11 @@ struct braid_hub {
 	struct braid_list ready;  /* remotes with something to send */
 	struct braid_list ending; /* channels */
 	unsigned polls_until_clock, poll_count;
-	/* Each id on the wire is masked with this, so that only one auth_key's holders meet. */
+	/* Each id on the wire is masked with this, so that only hubs of one kind and auth_key meet.
+	 */
 	uint64_t seal;
+	enum braid_hub_kind kind;
+	unsigned links; /* that the settings and its kind allow */
 	struct braid_hub_upcalls upcalls;
 	struct braid_map by_id, by_rank, by_door;
 	struct braid_pool frame_pools[BRAID_FRAME_POOLS], chunk_pool;
@@ -173,6 +196,9 @@ struct braid_hub {
 	uint8_t introduction[BRAID_RECORD_SIZE_MAX];
 };
 
+/* The longest frame that a hub for datagrams can send. 0 if it would have no link. */
+size_t braid_datagram_frame_max(const struct braid_rails *rails);
+
 /* Opens the links, and the door if there is one. `site` must outlive the hub. */
 int braid_hub_open(struct braid_hub *hub, struct braid_site *site,
 		   const struct braid_entrance *entrance, const struct braid_hub_upcalls *upcalls);
@@ -188,6 +214,8 @@ static inline void braid_hub_expire_clock(struct braid_hub *hub)
 
 /* Closing: poll until nothing is undelivered, leave, poll until it has left, close. */
 size_t braid_channel_undelivered(const struct braid_channel *channel);
+/* The same, with what lies in a ring: a hub's rings outlive it, but one channel's chunks do not. */
+size_t braid_channel_unread(const struct braid_channel *channel);
 void braid_hub_leave(struct braid_hub *hub);
 /* Ends within a second of polling, whatever the peers do. */
 bool braid_hub_has_left(const struct braid_hub *hub);

@@ -56,7 +56,7 @@ void braid_channel_unlist(struct braid_channel *channel)
 {
 	struct braid_hub *hub = channel->hub;
 
-	unlist_from(&hub->by_id, channel->record->id, channel);
+	unlist_from(&hub->by_id, braid_channel_key(channel), channel);
 	unlist_from(&hub->by_rank, braid_rank_key(channel->record), channel);
 	unlist_from(&hub->by_door, braid_door_key(&channel->record->door), channel);
 	unlist_from(&hub->by_door, channel->asked_door_key, channel);
@@ -69,8 +69,7 @@ static void meet(struct braid_channel *channel)
 	channel->hub->upcalls.met(channel);
 }
 
-/* Replaces a rank or a door by an address, or any of those by a newer whole record. */
-static int learn(struct braid_channel *channel, const struct braid_record *record)
+int braid_channel_learn(struct braid_channel *channel, const struct braid_record *record)
 {
 	struct braid_record *known = channel->record;
 
@@ -79,26 +78,27 @@ static int learn(struct braid_channel *channel, const struct braid_record *recor
 		return 0;
 
 	struct braid_record *copy = braid_record_copy(record);
-	if (!copy || (!known->id && braid_map_put(&channel->hub->by_id, record->id, channel))) {
+	bool is_new = !known->id && !channel->is_connection;
+	if (!copy || (is_new && braid_map_put(&channel->hub->by_id, record->id, channel))) {
 		free(copy);
 		return -FI_ENOMEM;
 	}
 	channel->record = copy;
 	channel->retry_at_ns = 0;
 	/* Unlisted, the door is asked when it is next named. */
-	(void)list_door(channel);
+	if (!channel->is_connection)
+		(void)list_door(channel);
 	if (record->is_whole)
 		braid_channel_stop_fetching(channel);
 	if (channel->remote && !braid_channel_has_ended(channel))
 		braid_lanes_take_record(channel->remote, known);
-	if (!known->id)
+	if (is_new)
 		meet(channel);
 	free(known);
 	return 0;
 }
 
-static struct braid_channel *create(struct braid_hub *hub, const struct braid_record *record,
-				    bool takes_rank)
+struct braid_channel *braid_channel_create(struct braid_hub *hub, const struct braid_record *record)
 {
 	struct braid_channel *channel = hub->upcalls.create(hub);
 
@@ -112,6 +112,17 @@ static struct braid_channel *create(struct braid_hub *hub, const struct braid_re
 		braid_channel_destroy(channel);
 		return NULL;
 	}
+	braid_channel_schedule_visit(channel);
+	return channel;
+}
+
+static struct braid_channel *create(struct braid_hub *hub, const struct braid_record *record,
+				    bool takes_rank)
+{
+	struct braid_channel *channel = braid_channel_create(hub, record);
+
+	if (!channel)
+		return NULL;
 	if ((record->id && braid_map_put(&hub->by_id, record->id, channel)) ||
 	    (takes_rank && braid_map_put(&hub->by_rank, braid_rank_key(record), channel)) ||
 	    (list_door(channel) && !record->id)) {
@@ -119,7 +130,6 @@ static struct braid_channel *create(struct braid_hub *hub, const struct braid_re
 		braid_channel_destroy(channel);
 		return NULL;
 	}
-	braid_channel_schedule_visit(channel);
 	if (record->id)
 		meet(channel);
 	else if (record->has_door)
@@ -185,7 +195,21 @@ struct braid_channel *braid_channel_to(struct braid_hub *hub, const struct braid
 		channel = asking_for(hub, record);
 	if (!channel)
 		return create(hub, record, takes_rank);
-	return learn(channel, record) ? NULL : channel;
+	return braid_channel_learn(channel, record) ? NULL : channel;
+}
+
+int braid_channel_introduced(struct braid_hub *hub, uint64_t key, const struct braid_record *record,
+			     struct braid_channel **channel)
+{
+	if (hub->kind != BRAID_HUB_CONNECTIONS) {
+		if (record->id != key)
+			return -FI_EINVAL;
+		return (*channel = braid_channel_to(hub, record)) ? 0 : -FI_ENOMEM;
+	}
+	*channel = braid_map_get(&hub->by_id, key);
+	if (!*channel || ((*channel)->record->id && (*channel)->record->id != record->id))
+		return -FI_EINVAL;
+	return braid_channel_learn(*channel, record);
 }
 
 bool braid_hub_knows(const struct braid_hub *hub, const struct braid_record *record)
@@ -228,5 +252,5 @@ void braid_channel_take_record(struct braid_channel *channel, const void *bytes,
 	if (twin && twin != channel)
 		give_way(channel, twin);
 	else
-		learn(channel, &record);
+		braid_channel_learn(channel, &record);
 }

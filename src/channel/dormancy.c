@@ -51,8 +51,9 @@ struct braid_remote *braid_channel_remote(struct braid_channel *channel)
 		return NULL;
 	remote->channel = channel;
 	remote->hub = channel->hub;
+	remote->own_id = braid_channel_own_id(channel);
 	/* Each direction starts at its sender's id, so no handshake need come before data. */
-	remote->in.expected = remote->in.first = (uint32_t)channel->record->id;
+	remote->in.expected = remote->in.first = (uint32_t)braid_channel_key(channel);
 	braid_list_init(&remote->ready_link);
 	braid_list_init(&remote->transfers);
 	braid_outbound_init(remote);

@@ -59,6 +59,15 @@ bool braid_farewell_tick(struct braid_remote *remote)
 	return remote->farewells_left;
 }
 
+void braid_farewell_start(struct braid_remote *remote)
+{
+	remote->farewells_left = FIN_TRIES + 1;
+	remote->timer.backoff = 0;
+	remote->timer.deadline_ns = 0;
+	braid_farewell_tick(remote);
+	braid_channel_activate(remote->channel);
+}
+
 void braid_hub_leave(struct braid_hub *hub)
 {
 	hub->is_leaving = true;
@@ -68,11 +77,7 @@ void braid_hub_leave(struct braid_hub *hub)
 		if (!braid_channel_uses_network(channel) || braid_channel_has_ended(channel) ||
 		    !(remote = braid_channel_remote(channel)))
 			continue;
-		remote->farewells_left = FIN_TRIES + 1;
-		remote->timer.backoff = 0;
-		remote->timer.deadline_ns = 0;
-		braid_farewell_tick(remote);
-		braid_channel_activate(channel);
+		braid_farewell_start(remote);
 	}
 }
 

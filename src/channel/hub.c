@@ -73,6 +73,10 @@ static void explain_memlock(struct braid_hub *hub, const struct braid_rail *rail
 void braid_hub_open_rail(struct braid_hub *hub, const struct braid_rail *rail)
 {
 	struct braid_carrier *carrier;
+
+	if (!(hub->links & braid_link_of(rail)))
+		return;
+
 	int error = rail->nic ? braid_ud_open(rail, &carrier) : braid_udp_open(rail, &carrier);
 
 	if (error) {
@@ -123,7 +127,7 @@ static void publish(struct braid_hub *hub)
 	struct braid_record *self = &hub->self;
 	struct braid_job job;
 
-	if (braid_pmix_join(&job)) {
+	if (hub->kind != BRAID_HUB_CONNECTIONS && braid_pmix_join(&job)) {
 		uint32_t index = braid_pmix_next_index();
 
 		/* Later endpoints have no name by rank, and are reached by address alone. */
@@ -150,7 +154,10 @@ int braid_hub_open(struct braid_hub *hub, struct braid_site *site,
 	*hub = (struct braid_hub){
 		.upcalls = *upcalls,
 		.secret = entrance->secret,
-		.seal = braid_secret_sign(entrance->secret, "seal", strlen("seal")),
+		.kind = entrance->kind,
+		.seal = braid_secret_sign(entrance->secret, "seal", strlen("seal")) +
+			entrance->kind,
+		.links = settings->links,
 		.settings = settings,
 		.rails = rails,
 		.cache = &site->cache,
@@ -179,6 +186,8 @@ int braid_hub_open(struct braid_hub *hub, struct braid_site *site,
 		return error;
 	}
 	braid_rails_tend(rails, hub->host_now_ns);
+	if (hub->kind == BRAID_HUB_DATAGRAMS)
+		hub->links &= braid_datagram_links(rails);
 	for (unsigned i = 0; i < rails->count; i++) {
 		const struct braid_rail *rail = &rails->rails[i];
 
@@ -187,7 +196,7 @@ int braid_hub_open(struct braid_hub *hub, struct braid_site *site,
 		if (rail->is_up)
 			braid_hub_open_rail(hub, rail);
 	}
-	if (settings->links & BRAID_LINK_SHM)
+	if (hub->links & BRAID_LINK_SHM)
 		share_memory(hub);
 	if (!hub->carrier_count && !hub->self.shares_memory) {
 		braid_notice(

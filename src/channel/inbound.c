@@ -108,10 +108,12 @@ static struct braid_remote *find_sender(struct braid_hub *hub, const struct brai
 
 	if (header->kind != BRAID_PACKET_HELLO && header->kind != BRAID_PACKET_HELLO_REPLY)
 		channel = braid_map_get(&hub->by_id, header->from);
-	else if (!braid_record_decode(&record, body, size) && record.id == header->from &&
-		 record.is_whole)
-		channel = braid_channel_to(hub, &record);
-	return channel && header->from != hub->self.id ? braid_channel_remote(channel) : NULL;
+	else if (braid_record_decode(&record, body, size) || !record.is_whole ||
+		 braid_channel_introduced(hub, header->from, &record, &channel))
+		return NULL;
+	if (!channel || !channel->record->id || header->from == hub->self.id)
+		return NULL;
+	return braid_channel_remote(channel);
 }
 
 static __attribute__((noinline)) bool take_unusual(struct braid_hub *hub,
@@ -120,14 +122,21 @@ static __attribute__((noinline)) bool take_unusual(struct braid_hub *hub,
 						   const char *body, size_t size)
 {
 	bool is_rc = braid_carrier_is_rc(carrier);
+	uint8_t last_kind =
+		hub->kind == BRAID_HUB_DATAGRAMS ? BRAID_PACKET_DATAGRAM : BRAID_PACKET_FIN_REPLY;
 	struct braid_remote *remote = NULL;
 
-	if (header->kind <= (is_rc ? BRAID_PACKET_CONTROL : BRAID_PACKET_FIN_REPLY) &&
+	if (header->kind <= (is_rc ? BRAID_PACKET_CONTROL : last_kind) &&
 	    (header->kind != BRAID_PACKET_ACK || size >= sizeof(struct braid_echoes)))
 		remote = find_sender(hub, header, body, size);
 	if (!remote)
 		return false;
 	remote->is_known = true;
+	if (header->kind == BRAID_PACKET_DATAGRAM) {
+		remote->channel->quiet_visits = 0;
+		hub->upcalls.deliver(remote->channel, body, size);
+		return true;
+	}
 	if (header->kind == BRAID_PACKET_HELLO || header->kind == BRAID_PACKET_HELLO_REPLY) {
 		braid_remote_take_ack(remote, header);
 		braid_search_take_hello(remote, carrier, header);

@@ -30,7 +30,7 @@ void braid_outbound_empty_pools(struct braid_hub *hub)
 
 void braid_outbound_init(struct braid_remote *remote)
 {
-	uint32_t first = (uint32_t)remote->hub->self.id;
+	uint32_t first = (uint32_t)remote->own_id;
 	uint32_t share = FIRST_FRAMES_IN_ALL / braid_max(remote->hub->peers_expected, 1);
 
 	remote->out = (struct braid_outbound){
@@ -54,7 +54,7 @@ BRAID_INLINE struct braid_frame *new_frame(struct braid_remote *remote, size_t b
 			.header = {.version = BRAID_WIRE_VERSION,
 				   .kind = BRAID_PACKET_FRAME,
 				   .to = remote->channel->record->id ^ remote->hub->seal,
-				   .from = remote->hub->self.id}};
+				   .from = remote->own_id}};
 	return frame;
 }
 
@@ -91,6 +91,8 @@ static size_t frame_max(struct braid_remote *remote)
 {
 	uint32_t mtu = route_of(remote->primary)->mtu;
 
+	if (unlikely(remote->hub->kind == BRAID_HUB_DATAGRAMS))
+		return BRAID_FRAME_MAX;
 	if (unlikely(remote->stripes_frames))
 		braid_each_lane (lane, remote)
 			if (braid_lane_may_take_bulk(lane))
@@ -201,7 +203,7 @@ bool braid_remote_signal(struct braid_remote *remote, struct braid_route *route,
 		return true;
 	header.version = BRAID_WIRE_VERSION;
 	header.to = remote->channel->record->id ^ remote->hub->seal;
-	header.from = remote->hub->self.id;
+	header.from = remote->own_id;
 	stamp(remote, route, &header);
 	braid_hub_use(remote->hub, route->carrier);
 	return route->carrier->ops->send(
@@ -347,6 +349,10 @@ void braid_remote_transmit(struct braid_remote *remote)
 	/* Frames that came before the hello would be dropped. */
 	if (unlikely(remote->search.owes_hello) && !braid_search_greet(remote))
 		return;
+	if (unlikely(remote->hub->kind == BRAID_HUB_DATAGRAMS)) {
+		braid_datagram_transmit(remote);
+		return;
+	}
 	while (remote->out.unsent || remote->out.lost_count) {
 		unsigned limit = BRAID_BATCH_MAX;
 		struct braid_lane *lane = unlikely(remote->stripes_frames)

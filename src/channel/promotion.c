@@ -140,8 +140,8 @@ static bool create(struct braid_lane *lane)
 {
 	struct braid_hub *hub = lane->remote->hub;
 	const struct braid_rail *rail = &hub->rails->rails[lane->path.pair.rail];
-	bool is_allowed = hub->settings->links & BRAID_LINK_RC &&
-			  connection_count(hub) < hub->settings->rc_max;
+	bool is_allowed =
+		hub->links & BRAID_LINK_RC && connection_count(hub) < hub->settings->rc_max;
 	struct braid_rc *carrier = is_allowed ? carrier_for(hub, rail) : NULL;
 	uint64_t first_psn;
 
@@ -172,6 +172,11 @@ static bool deserves_connection(const struct braid_lane *lane)
 		braid_pair_cost(remote, lane->path.pair) <
 			braid_pair_cost(remote, remote->primary->path.pair)) &&
 	       connection_count(remote->hub) < budget - budget / 4;
+}
+
+void braid_promotion_urge(struct braid_remote *remote)
+{
+	remote->heat = braid_max(remote->heat, 8 * HEAT_TO_PROMOTE);
 }
 
 void braid_promotion_tick(struct braid_remote *remote)
@@ -235,7 +240,7 @@ static void answer(struct braid_remote *remote, struct braid_lane *lane,
 					    .receiver_attempt = offer->sender_attempt});
 	/* The peer now backs off. If room turns up in the next seconds, the offer is ours to make.
 	 */
-	remote->heat = braid_max(remote->heat, 8 * HEAT_TO_PROMOTE);
+	braid_promotion_urge(remote);
 }
 
 static void take_offer(struct braid_remote *remote, struct braid_lane *lane,

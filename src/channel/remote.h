@@ -152,6 +152,7 @@ struct braid_search {
 struct braid_remote {
 	struct braid_channel *channel;
 	struct braid_hub *hub;
+	uint64_t own_id;	    /* on the wire */
 	struct braid_lane *primary; /* never NULL, and dead only if all are */
 	struct braid_list ready_link;
 	struct braid_outbound out;
@@ -178,6 +179,22 @@ struct braid_remote {
 	     lane = lane->index + 1 < (remote)->lane_count ? (remote)->lanes[lane->index + 1] \
 							   : NULL)
 /* NOLINTEND(bugprone-macro-parentheses) */
+
+/* How the peer calls itself on the wire, which is the channel's key in `by_id`. */
+static inline uint64_t braid_channel_key(const struct braid_channel *channel)
+{
+	return channel->is_connection ? channel->token : channel->record->id;
+}
+
+static inline uint64_t braid_channel_own_id(const struct braid_channel *channel)
+{
+	return channel->is_connection ? ~channel->token : channel->hub->self.id;
+}
+
+static inline unsigned braid_link_of(const struct braid_rail *rail)
+{
+	return rail->nic ? BRAID_LINK_UD : BRAID_LINK_UDP;
+}
 
 static inline bool braid_lane_is_live(const struct braid_lane *lane)
 {
@@ -279,7 +296,25 @@ void braid_channel_visit(struct braid_channel *channel);
 bool braid_departed_add(struct braid_departed *departed, uint64_t id, bool is_gone);
 void braid_departed_destroy(struct braid_departed *departed);
 
+/* call.c */
+void braid_call_repeat(struct braid_channel *channel);
+void braid_call_tick(struct braid_channel *channel);
+/* Does nothing to a channel that has no call. */
+void braid_call_end(struct braid_channel *channel);
+
+/* datagram.c */
+unsigned braid_datagram_links(const struct braid_rails *rails);
+void braid_datagram_transmit(struct braid_remote *remote);
+
 /* directory.c */
+/* One that nothing finds yet. NULL if memory is short. */
+struct braid_channel *braid_channel_create(struct braid_hub *hub,
+					   const struct braid_record *record);
+/* Replaces a rank or a door by an address, or any of those by a newer whole record. */
+int braid_channel_learn(struct braid_channel *channel, const struct braid_record *record);
+/* The channel of whoever introduces itself so, under this key. -FI_EINVAL if there can be none. */
+int braid_channel_introduced(struct braid_hub *hub, uint64_t key, const struct braid_record *record,
+			     struct braid_channel **channel);
 /* Nothing finds the channel any more. */
 void braid_channel_unlist(struct braid_channel *channel);
 /* Takes in a record that was asked for, by PMIx or at a door. */
@@ -367,6 +402,7 @@ uint64_t braid_timer_delay_ns(const struct braid_remote *remote);
 void braid_timer_restart(struct braid_remote *remote);
 
 /* farewell.c */
+void braid_farewell_start(struct braid_remote *remote);
 bool braid_farewell_tick(struct braid_remote *remote);
 void braid_remote_send_fin(struct braid_remote *remote, enum braid_packet_kind kind);
 void braid_remote_take_fin(struct braid_remote *remote, const struct braid_header *header);
@@ -419,6 +455,8 @@ void braid_search_take_hello(struct braid_remote *remote, struct braid_carrier *
 void braid_promotion_tick(struct braid_remote *remote);
 void braid_promotion_take_control(struct braid_remote *remote, const char *frame, size_t size);
 void braid_promotion_drop(struct braid_lane *lane);
+/* Asks for a connection as soon as there is room for one. */
+void braid_promotion_urge(struct braid_remote *remote);
 /* Notes which connections are in use. */
 void braid_promotion_visit(struct braid_remote *remote);
 

@@ -121,3 +121,9 @@ size_t braid_channel_undelivered(const struct braid_channel *channel)
 {
 	return channel->remote ? channel->remote->out.queued - channel->remote->out.acked : 0;
 }
+
+size_t braid_channel_unread(const struct braid_channel *channel)
+{
+	return braid_channel_undelivered(channel) +
+	       (channel->shm ? braid_shm_unread(channel->shm) : 0);
+}

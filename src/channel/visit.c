@@ -21,7 +21,7 @@ static void check_on_peer(struct braid_channel *channel)
 {
 	if (channel->shm) {
 		braid_shm_call(channel->shm);
-	} else if (channel->state == BRAID_CHANNEL_IDLE) {
+	} else if (channel->state == BRAID_CHANNEL_IDLE && !channel->is_connection) {
 		braid_channel_connect(channel);
 	} else if (channel->state == BRAID_CHANNEL_OPEN && braid_channel_remote(channel)) {
 		channel->remote->timer.wants_answer = true;
@@ -31,12 +31,13 @@ static void check_on_peer(struct braid_channel *channel)
 
 /*
  * Though nobody awaits it. On the network, silence cannot be told from a long stop, and so only a
- * peer that the application has done with is put to that test.
+ * connection, or a peer that the application has done with, is put to that test.
  */
 static bool is_worth_checking(struct braid_channel *channel)
 {
 	return !(++channel->visit_count % VISITS_PER_SPARE_CHECK) &&
-	       (channel->shm || (channel->is_forsaken && braid_channel_uses_network(channel)));
+	       (channel->shm || ((channel->is_forsaken || channel->is_connection) &&
+				 braid_channel_uses_network(channel)));
 }
 
 static bool is_unused(struct braid_channel *channel)
@@ -49,7 +50,7 @@ static bool is_unused(struct braid_channel *channel)
 /* An alias is how a rank or a door leads to its twin, and so stays as long as that does. */
 static void destroy_if_unused(struct braid_channel *channel)
 {
-	uint64_t id = channel->record->id;
+	uint64_t id = channel->is_connection ? 0 : channel->record->id;
 
 	if (!is_unused(channel) || channel->alias_count ||
 	    (channel->twin && !is_unused(channel->twin)) ||

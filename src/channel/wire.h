@@ -26,6 +26,7 @@ enum braid_packet_kind {
 	BRAID_PACKET_HELLO_REPLY,
 	BRAID_PACKET_FIN,
 	BRAID_PACKET_FIN_REPLY,
+	BRAID_PACKET_DATAGRAM, /* a frame that is sent once */
 };
 
 enum braid_packet_flags {
@@ -82,6 +83,25 @@ struct braid_control {
 struct braid_knock {
 	uint8_t version, is_answer, unused[6];
 	uint64_t door_key, nonce; /* the caller's, and echoed */
+};
+
+#define BRAID_CALL_DATA_MAX 256
+
+enum braid_call_kind {
+	/* After the two kinds at a door. */
+	BRAID_CALL = 2,
+	BRAID_CALL_RINGS,
+	BRAID_CALL_REFUSED,
+	BRAID_CALL_STRANGER, /* to a caller with another version or auth_key; not signed */
+};
+
+/* At a listener. A call has every field; an answer ends with its data. Each adds a signature. */
+struct braid_call_packet {
+	uint8_t version, kind;
+	uint16_t data_size, record_size, unused;
+	uint64_t token; /* the caller's id on the connection; its complement is the other side's */
+	uint8_t data[BRAID_CALL_DATA_MAX];
+	uint8_t record[BRAID_MTU_MIN];
 };
 
 #define BRAID_FRAME_MAX (BRAID_PACKET_MAX - sizeof(struct braid_header))

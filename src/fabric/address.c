@@ -14,7 +14,7 @@
 bool braid_format_is_served(uint32_t format)
 {
 	return format == BRAID_NATIVE_FORMAT || format == FI_SOCKADDR || format == FI_SOCKADDR_IN ||
-	       format == FI_SOCKADDR_IN6 || format == FI_ADDR_STR;
+	       format == FI_SOCKADDR_IN6 || format == FI_ADDR_STR || format == FI_ADDR_IB_UD;
 }
 
 static int from_sockaddr(const void *bytes, size_t size, struct braid_record *record)
@@ -171,4 +171,43 @@ void braid_address_hand_over(uint32_t format, const struct braid_record *record,
 	*size = braid_address_write(format, record, whole);
 	if (capacity)
 		memcpy(address, whole, braid_min(capacity, *size));
+}
+
+int braid_address_read_door(uint32_t format, const void *address, size_t size,
+			    struct braid_door *door)
+{
+	struct braid_record record;
+
+	if (!address || braid_address_read(format, address, &size, &record) || !record.has_door)
+		return -FI_EINVAL;
+	*door = record.door;
+	return 0;
+}
+
+int braid_address_hand_over_door(uint32_t format, const struct braid_door *door, void *address,
+				 size_t *size)
+{
+	size_t capacity = *size;
+
+	braid_address_hand_over(format == FI_ADDR_STR ? format : FI_SOCKADDR,
+				&(struct braid_record){.door = *door}, address, size);
+	return *size > capacity ? -FI_ETOOSMALL : 0;
+}
+
+static int set_door(uint32_t format, const struct braid_door *door, void **address, size_t *size)
+{
+	free(*address);
+	*address = malloc(BRAID_FORMATTED_SIZE_MAX);
+	*size = *address ? BRAID_FORMATTED_SIZE_MAX : 0;
+	return *address ? braid_address_hand_over_door(format, door, *address, size) : -FI_ENOMEM;
+}
+
+int braid_address_set_doors(struct fi_info *info, const struct braid_door *source,
+			    const struct braid_door *destination)
+{
+	int error = set_door(info->addr_format, source, &info->src_addr, &info->src_addrlen);
+
+	return error ? error
+		     : set_door(info->addr_format, destination, &info->dest_addr,
+				&info->dest_addrlen);
 }

@@ -9,6 +9,12 @@
 
 bool braid_format_is_served(uint32_t format);
 
+/* FI_ADDR_IB_UD is opaque to programs, so braid's own format can go by that name too. */
+static inline uint32_t braid_format_of(const struct fi_info *info)
+{
+	return info->addr_format == FI_ADDR_IB_UD ? BRAID_NATIVE_FORMAT : info->addr_format;
+}
+
 /*
  * Reads an address of at most `*size` bytes, and sets `*size` to its length even if it is bad.
  * -FI_EINVAL if so, or -FI_ENOPROTOOPT if it is braid's own but of another version.
@@ -21,6 +27,15 @@ size_t braid_address_write(uint32_t format, const struct braid_record *record,
 /* Copies what fits in `*size` bytes, and sets `*size` to the whole length. */
 void braid_address_hand_over(uint32_t format, const struct braid_record *record, void *address,
 			     size_t *size);
+
+/* These three are for a bare host and port. In braid's own format that is a socket address. */
+int braid_address_read_door(uint32_t format, const void *address, size_t size,
+			    struct braid_door *door);
+/* -FI_ETOOSMALL if it had to be cut. */
+int braid_address_hand_over_door(uint32_t format, const struct braid_door *door, void *address,
+				 size_t *size);
+int braid_address_set_doors(struct fi_info *info, const struct braid_door *source,
+			    const struct braid_door *destination);
 
 /* Looks up a host and port, as getaddrinfo(3) does. `flags` may hold FI_SOURCE and FI_NUMERICHOST.
  */

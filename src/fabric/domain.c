@@ -1,6 +1,8 @@
 /* The domain: the settings and rails that its endpoints share, and their lock. */
 #include "base/host.h"
 #include "base/log.h"
+#include "fabric/address.h"
+#include "fabric/endpoint.h"
 #include "fabric/fork.h"
 #include "fabric/nic.h"
 #include "fabric/progress.h"
@@ -93,8 +95,8 @@ static struct fi_ops_domain domain_ops = {
 	BRAID_UNSUPPORTED(fi_ops_domain, scalable_ep),
 	.cntr_open = braid_cntr_open,
 	.poll_open = braid_poll_open,
-	BRAID_UNSUPPORTED(fi_ops_domain, stx_ctx),
-	BRAID_UNSUPPORTED(fi_ops_domain, srx_ctx),
+	.stx_ctx = braid_shared_tx_open,
+	.srx_ctx = braid_shared_rx_open,
 	.query_atomic = braid_query_atomic,
 	BRAID_UNSUPPORTED(fi_ops_domain, query_collective),
 };
@@ -109,6 +111,7 @@ int braid_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fi
 	int error = domain ? braid_read_settings(&domain->site.settings) : -FI_ENOMEM;
 	if (!error) {
 		braid_list_init(&domain->endpoints);
+		braid_list_init(&domain->faces);
 		error = braid_fork_list_domain(domain);
 	}
 	if (error) {
@@ -118,15 +121,18 @@ int braid_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fi
 	domain->fid = (struct fid_domain){
 		{FI_CLASS_DOMAIN, context, &generic_ops}, &domain_ops, &braid_mr_ops};
 	domain->fabric = container_of(fabric, struct braid_fabric, fid);
-	domain->address_format = info->addr_format;
+	domain->address_format = braid_format_of(info);
 	domain->mr_mode = mr_mode_of(info);
 	if (info->domain_attr)
 		domain->secret = braid_secret_from(info->domain_attr->auth_key,
 						   info->domain_attr->auth_key_size);
 	braid_lock_init(&domain->lock,
 			!info->domain_attr || info->domain_attr->threading != FI_THREAD_DOMAIN);
-	braid_rails_open(&domain->site.rails, &domain->site.settings, braid_device_of(info));
-	if (!braid_device_of(info))
+
+	char device[BRAID_NAME_SIZE];
+	bool has_device = braid_read_domain_name(info, &domain->site.settings, device);
+	braid_rails_open(&domain->site.rails, &domain->site.settings, has_device ? device : NULL);
+	if (!has_device)
 		braid_rails_warn_of_unmatched(&domain->site.rails);
 	braid_cache_open(&domain->site.cache, domain->site.settings.cache_bytes,
 			 &domain->site.rails);

@@ -1,4 +1,6 @@
 /* The endpoint object: binding, enabling, naming and closing. Other files have its data calls. */
+#include "fabric/endpoint.h"
+
 #include "fabric/address.h"
 #include "fabric/fork.h"
 #include "fabric/progress.h"
@@ -30,6 +32,11 @@ static int bind_cq(struct braid_endpoint *endpoint, struct braid_cq *cq, uint64_
 		bind_side(&endpoint->tx, cq, flags);
 	if (flags & FI_RECV)
 		bind_side(&endpoint->rx, cq, flags);
+	/* For a shared receive, the endpoint that takes it decides. */
+	if (endpoint->matcher.is_shared) {
+		endpoint->rx.forced_flags = 0;
+		braid_shared_choose_home(endpoint);
+	}
 	return 0;
 }
 
@@ -66,6 +73,11 @@ static int bind_object(struct fid *fid, struct fid *object, uint64_t flags)
 		error = -FI_EOPBADSTATE;
 	else if (object && object->fclass == FI_CLASS_CQ)
 		error = bind_cq(endpoint, container_of(object, struct braid_cq, fid.fid), flags);
+	else if (endpoint->matcher.is_shared)
+		error = -FI_EINVAL;
+	else if (object &&
+		 (object->fclass == FI_CLASS_SRX_CTX || object->fclass == FI_CLASS_STX_CTX))
+		error = braid_shared_bind(endpoint, object);
 	else if (object && object->fclass == FI_CLASS_AV)
 		error = bind_av(endpoint, container_of(object, struct braid_av, fid.fid));
 	else if (object && object->fclass == FI_CLASS_CNTR)
@@ -77,26 +89,34 @@ static int bind_object(struct fid *fid, struct fid *object, uint64_t flags)
 	return error;
 }
 
-static struct braid_bindings bindings_of(struct braid_endpoint *endpoint)
+static void gather_bindings(struct braid_endpoint *endpoint)
 {
 	struct braid_cq *tx = endpoint->tx.cq, *rx = endpoint->rx.cq;
-	struct braid_bindings bindings = {.sent = tx ? &tx->completions : NULL,
-					  .received = rx ? &rx->completions : NULL,
-					  .areas = &endpoint->domain->areas,
-					  .rights = endpoint->caps & BRAID_REMOTE_RIGHTS};
+	struct braid_bindings *bound = &endpoint->bound;
 
-	if (endpoint->caps & FI_SOURCE)
-		bindings.find_names = braid_av_find_names;
+	*bound = (struct braid_bindings){
+		.sent = tx ? &tx->completions : NULL,
+		.received = rx ? &rx->completions : NULL,
+		.inject_max = BRAID_INJECT_MAX,
+		.size_max = BRAID_LENGTH_MAX,
+		.matcher = &(endpoint->shared_rx ? endpoint->shared_rx : endpoint)->matcher,
+		.receive_flags = endpoint->rx.forced_flags,
+		.areas = &endpoint->domain->areas,
+		.rights = endpoint->caps & BRAID_REMOTE_RIGHTS};
+	if (endpoint->type == FI_EP_DGRAM)
+		bound->inject_max = bound->size_max = braid_datagram_size_max(
+			braid_datagram_frame_max(&endpoint->domain->site.rails));
+	if (endpoint->caps & FI_SOURCE && !endpoint->connection)
+		bound->find_names = braid_av_find_names;
 	for (unsigned kind = 0; kind < BRAID_COUNTED_KINDS; kind++)
 		if (endpoint->cntrs[kind])
-			bindings.counters[kind] = &endpoint->cntrs[kind]->counter;
-	return bindings;
+			bound->counters[kind] = &endpoint->cntrs[kind]->counter;
 }
 
 /* Where addresses are hosts and ports, every endpoint needs a door to have a name. */
 static const struct braid_door *door_of(struct braid_endpoint *endpoint)
 {
-	uint32_t format = endpoint->domain->address_format;
+	uint32_t format = endpoint->address_format;
 
 	if (format == BRAID_NATIVE_FORMAT)
 		return endpoint->has_door && endpoint->door.port ? &endpoint->door : NULL;
@@ -105,35 +125,58 @@ static const struct braid_door *door_of(struct braid_endpoint *endpoint)
 	return &endpoint->door;
 }
 
-static int enable(struct braid_endpoint *endpoint)
+int braid_endpoint_start_engine(struct braid_endpoint *endpoint,
+				const struct braid_entrance *entrance)
 {
 	struct braid_domain *domain = endpoint->domain;
-	struct braid_bindings bindings = bindings_of(endpoint);
+	int error = braid_engine_open(&endpoint->engine, &domain->site, entrance, &endpoint->bound);
 
-	if (domain->is_inherited)
-		return -FI_EOPBADSTATE;
-	if (endpoint->is_enabled)
-		return 0;
-	if (!endpoint->av)
-		return -FI_ENOAV;
-	/* Programs bind a queue only to the side that they use. The other side stays closed. */
-	if (endpoint->caps & (BRAID_TX_DIRECTIONS | FI_RECV) && !bindings.sent &&
-	    !bindings.received)
-		return -FI_ENOCQ;
-
-	struct braid_entrance entrance = {door_of(endpoint), endpoint->secret};
-	int error = braid_engine_open(&endpoint->engine, &domain->site, &entrance, &bindings);
 	if (error)
 		return error;
-	if (bindings.find_names && braid_av_start_naming(endpoint)) {
+	if (endpoint->bound.find_names && braid_av_start_naming(endpoint)) {
 		braid_engine_close(&endpoint->engine);
 		return -FI_ENOMEM;
 	}
-	endpoint->engine.multi_receive_min = endpoint->multi_receive_min;
-	endpoint->tx.directions = bindings.sent ? endpoint->caps & BRAID_TX_DIRECTIONS : 0;
-	endpoint->rx.directions = bindings.received ? endpoint->caps & FI_RECV : 0;
+	braid_fork_list(&domain->endpoints, &endpoint->link);
+	return 0;
+}
+
+static int start_unconnected(struct braid_endpoint *endpoint)
+{
+	struct braid_entrance entrance = {
+		.kind = endpoint->type == FI_EP_DGRAM ? BRAID_HUB_DATAGRAMS : BRAID_HUB_PEERS,
+		.door = door_of(endpoint),
+		.secret = endpoint->secret};
+	int error = braid_endpoint_start_engine(endpoint, &entrance);
+
+	if (!error && endpoint->tx.cq)
+		endpoint->tx.directions = endpoint->caps & BRAID_TX_DIRECTIONS;
+	return error;
+}
+
+int braid_endpoint_enable(struct braid_endpoint *endpoint)
+{
+	if (endpoint->domain->is_inherited)
+		return -FI_EOPBADSTATE;
+	if (endpoint->is_enabled || endpoint->matcher.is_shared)
+		return 0;
+	if (!endpoint->av && !endpoint->connection)
+		return -FI_ENOAV;
+	/* Programs bind a queue only to the side that they use. The other side stays closed. */
+	if (!endpoint->rx.cq &&
+	    (endpoint->shared_rx ||
+	     (endpoint->caps & (BRAID_TX_DIRECTIONS | FI_RECV) && !endpoint->tx.cq)))
+		return -FI_ENOCQ;
+	gather_bindings(endpoint);
+
+	int error = (endpoint->connection ? braid_connection_enable : start_unconnected)(endpoint);
+	if (error)
+		return error;
+	if (endpoint->shared_rx)
+		braid_shared_join(endpoint);
+	else if (endpoint->rx.cq)
+		endpoint->rx.directions = endpoint->caps & FI_RECV;
 	endpoint->is_enabled = true;
-	braid_fork_list_endpoint(endpoint);
 	return 0;
 }
 
@@ -161,7 +204,7 @@ static int control(struct fid *fid, int command, void *argument)
 
 	braid_lock_for_control(&endpoint->domain->lock);
 	if (command == FI_ENABLE)
-		error = enable(endpoint);
+		error = braid_endpoint_enable(endpoint);
 	else if (command == FI_GETOPSFLAG || command == FI_SETOPSFLAG)
 		error = access_op_flags(endpoint, command == FI_SETOPSFLAG, argument);
 	braid_lock_stand_down(&endpoint->domain->lock);
@@ -171,7 +214,7 @@ static int control(struct fid *fid, int command, void *argument)
 static int get_name(struct fid *fid, void *name, size_t *size)
 {
 	struct braid_endpoint *endpoint = endpoint_of(fid);
-	uint32_t format = endpoint->domain->address_format;
+	uint32_t format = endpoint->address_format;
 	size_t capacity = *size;
 
 	if (endpoint->is_enabled)
@@ -185,14 +228,10 @@ static int get_name(struct fid *fid, void *name, size_t *size)
 
 static int take_door(struct braid_endpoint *endpoint, const void *name, size_t size)
 {
-	struct braid_record record;
+	int error = braid_address_read_door(endpoint->address_format, name, size, &endpoint->door);
 
-	if (!name || braid_address_read(endpoint->domain->address_format, name, &size, &record) ||
-	    !record.has_door)
-		return -FI_EINVAL;
-	endpoint->door = record.door;
-	endpoint->has_door = true;
-	return 0;
+	endpoint->has_door |= !error;
+	return error;
 }
 
 static int set_name(struct fid *fid, void *name, size_t size)
@@ -207,26 +246,40 @@ static ssize_t cancel(struct fid *fid, void *context)
 	struct braid_endpoint *endpoint = endpoint_of(fid);
 
 	braid_lock(&endpoint->domain->lock);
-	if (endpoint->rx.directions)
-		braid_cancel(&endpoint->engine, context);
+	if (endpoint->shared_rx && endpoint->is_enabled)
+		braid_cancel(endpoint->bound.matcher, NULL, context);
+	else if (endpoint->rx.directions &&
+		 !braid_cancel(&endpoint->matcher, endpoint->only_peer, context) &&
+		 endpoint->type == FI_EP_RDM)
+		braid_engine_cancel(&endpoint->engine, context);
 	braid_unlock(&endpoint->domain->lock);
+	return 0;
+}
+
+int braid_hand_over_size(size_t answer, void *value, size_t *size)
+{
+	size_t capacity = *size;
+
+	*size = sizeof(answer);
+	if (capacity < *size)
+		return -FI_ETOOSMALL;
+	memcpy(value, &answer, *size);
 	return 0;
 }
 
 static int get_option(struct fid *fid, int level, int name, void *value, size_t *size)
 {
 	struct braid_endpoint *endpoint = endpoint_of(fid);
-	size_t capacity = *size;
 
+	if (level == FI_OPT_ENDPOINT && name == FI_OPT_CM_DATA_SIZE && endpoint->connection)
+		return braid_hand_over_size(BRAID_CALL_DATA_MAX, value, size);
 	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
 		return -FI_ENOPROTOOPT;
-	*size = sizeof(size_t);
-	if (capacity < *size)
-		return -FI_ETOOSMALL;
 	braid_lock_for_control(&endpoint->domain->lock);
-	memcpy(value, &endpoint->multi_receive_min, *size);
+
+	int error = braid_hand_over_size(endpoint->receiver.multi_receive_min, value, size);
 	braid_lock_stand_down(&endpoint->domain->lock);
-	return 0;
+	return error;
 }
 
 /* MPICH sets this after enabling. */
@@ -239,10 +292,17 @@ static int set_option(struct fid *fid, int level, int name, const void *value, s
 	if (size != sizeof(size_t))
 		return -FI_EINVAL;
 	braid_lock_for_control(&endpoint->domain->lock);
-	memcpy(&endpoint->multi_receive_min, value, size);
-	endpoint->engine.multi_receive_min = endpoint->multi_receive_min;
+	memcpy(&endpoint->receiver.multi_receive_min, value, size);
 	braid_lock_stand_down(&endpoint->domain->lock);
 	return 0;
+}
+
+void braid_endpoint_destroy(struct braid_endpoint *endpoint)
+{
+	if (!endpoint->domain->is_inherited)
+		braid_matcher_close(&endpoint->matcher);
+	free(endpoint->connection);
+	free(endpoint);
 }
 
 static int close_endpoint(struct fid *fid)
@@ -250,9 +310,15 @@ static int close_endpoint(struct fid *fid)
 	struct braid_endpoint *endpoint = endpoint_of(fid);
 	struct braid_domain *domain = endpoint->domain;
 
-	if (endpoint->is_enabled)
+	if (endpoint->users)
+		return -FI_EBUSY;
+	if (endpoint->connection)
+		braid_connection_destroy(endpoint);
+	else if (endpoint->is_enabled)
 		braid_endpoint_drain(endpoint);
 	braid_lock_for_control(&domain->lock);
+	braid_fork_unlist(&endpoint->link);
+	braid_shared_leave(endpoint);
 	if (endpoint->av)
 		endpoint->av->users--;
 	if (endpoint->tx.cq)
@@ -263,9 +329,9 @@ static int close_endpoint(struct fid *fid)
 		if (endpoint->cntrs[kind])
 			endpoint->cntrs[kind]->users--;
 	braid_eq_release(endpoint->eq);
+	braid_endpoint_destroy(endpoint);
 	domain->users--;
 	braid_lock_stand_down(&domain->lock);
-	free(endpoint);
 	return 0;
 }
 
@@ -295,15 +361,12 @@ static struct fi_ops_cm connection_ops = {
 	BRAID_UNSUPPORTED(fi_ops_cm, join),
 };
 
-int braid_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **opened,
-			void *context)
+struct braid_endpoint *braid_endpoint_create(struct braid_domain *domain, void *context)
 {
-	if (!info || !braid_info_is_served(info))
-		return -FI_EINVAL;
-
 	struct braid_endpoint *endpoint = calloc(1, sizeof(*endpoint));
+
 	if (!endpoint)
-		return -FI_ENOMEM;
+		return NULL;
 	endpoint->fid = (struct fid_ep){.fid = {FI_CLASS_EP, context, &generic_ops},
 					.ops = &endpoint_ops,
 					.cm = &connection_ops,
@@ -312,20 +375,44 @@ int braid_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct 
 					.tagged = &braid_tagged_ops,
 					.atomic = &braid_atomic_ops,
 					.collective = &braid_no_collective_ops};
-	endpoint->domain = container_of(domain, struct braid_domain, fid);
-	endpoint->caps = braid_caps_for(info->caps);
+	endpoint->domain = domain;
+	endpoint->address_format = domain->address_format;
+	endpoint->receiver =
+		(struct braid_receiver){&endpoint->matcher, &endpoint->bound, MULTI_RECEIVE_MIN};
+	braid_matcher_open(&endpoint->matcher);
+	braid_list_init(&endpoint->link);
+	braid_list_init(&endpoint->members);
+	braid_list_init(&endpoint->member_link);
+	return endpoint;
+}
+
+int braid_endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **opened,
+			void *context)
+{
+	struct braid_domain *domain = container_of(fid, struct braid_domain, fid);
+
+	if (!info || !braid_info_is_served(info))
+		return -FI_EINVAL;
+
+	struct braid_endpoint *endpoint = braid_endpoint_create(domain, context);
+	if (!endpoint)
+		return -FI_ENOMEM;
+	endpoint->type = info->ep_attr && info->ep_attr->type ? info->ep_attr->type : FI_EP_RDM;
+	endpoint->caps = braid_caps_for(info, endpoint->type);
 	endpoint->tx.op_flags = info->tx_attr ? info->tx_attr->op_flags : 0;
 	endpoint->rx.op_flags = info->rx_attr ? info->rx_attr->op_flags : 0;
-	endpoint->multi_receive_min = MULTI_RECEIVE_MIN;
-	endpoint->secret = endpoint->domain->secret;
-	if (info->ep_attr && info->ep_attr->auth_key_size)
-		endpoint->secret =
-			braid_secret_from(info->ep_attr->auth_key, info->ep_attr->auth_key_size);
-	if (info->src_addr && take_door(endpoint, info->src_addr, info->src_addrlen)) {
-		free(endpoint);
-		return -FI_EINVAL;
+	endpoint->secret = braid_secret_of(info, domain->secret);
+	if (endpoint->type == FI_EP_MSG)
+		endpoint->address_format = braid_format_of(info);
+
+	int error = info->src_addr ? take_door(endpoint, info->src_addr, info->src_addrlen) : 0;
+	if (!error && endpoint->type == FI_EP_MSG)
+		error = braid_connection_prepare(endpoint, info);
+	if (error) {
+		braid_endpoint_destroy(endpoint);
+		return error;
 	}
-	braid_domain_hold(endpoint->domain);
+	braid_domain_hold(domain);
 	*opened = &endpoint->fid;
 	return 0;
 }

@@ -1,13 +1,17 @@
-/* Event queues. Each event is posted by the call that causes it, so reading needs no progress. */
+/* Event queues. Events are posted by calls and by braid's threads, so reading needs no progress. */
 #include <stdio.h>
 
+#include "base/log.h"
 #include "fabric/unsupported.h"
 #include "fabric/wait.h"
 
 struct event {
 	struct braid_list link;
 	uint32_t type;
-	int error; /* if set, `bytes` is an fi_eq_entry */
+	int error; /* if set, `bytes` is an fi_eq_entry and then the error's data */
+	/* News of a connection: its data may be cut, and it goes when this object closes. */
+	const struct fid *subject;
+	struct fi_info *info; /* ours until it is read */
 	size_t size;
 	char bytes[];
 };
@@ -32,14 +36,17 @@ void braid_eq_release(struct braid_eq *eq)
 		atomic_fetch_sub(&eq->users, 1);
 }
 
-static int append(struct braid_eq *eq, uint32_t type, const void *bytes, size_t size, int error)
+static int append(struct braid_eq *eq, const struct event *head, struct iovec entry,
+		  struct iovec data)
 {
-	struct event *event = malloc(sizeof(*event) + size);
+	struct event *event = malloc(sizeof(*event) + entry.iov_len + data.iov_len);
 
 	if (!event)
 		return -FI_ENOMEM;
-	*event = (struct event){.type = type, .error = error, .size = size};
-	braid_copy(event->bytes, bytes, size);
+	*event = *head;
+	event->size = entry.iov_len + data.iov_len;
+	braid_copy(event->bytes, entry.iov_base, entry.iov_len);
+	braid_copy(event->bytes + entry.iov_len, data.iov_base, data.iov_len);
 	pthread_mutex_lock(&eq->mutex);
 	braid_list_append(&eq->events, &event->link);
 	braid_waiter_note_change(&eq->waiter);
@@ -49,7 +56,38 @@ static int append(struct braid_eq *eq, uint32_t type, const void *bytes, size_t 
 
 int braid_eq_post(struct braid_eq *eq, uint32_t type, struct fi_eq_entry entry, int error)
 {
-	return append(eq, type, &entry, sizeof(entry), error);
+	return append(eq, &(struct event){.type = type, .error = error},
+		      (struct iovec){&entry, sizeof(entry)}, (struct iovec){0});
+}
+
+/* An error's data is the other application's, so the reason can only be logged. */
+int braid_eq_post_news(struct braid_eq *eq, uint32_t type, struct fid *object, struct fi_info *info,
+		       const struct braid_news *news)
+{
+	struct event head = {.type = type, .error = news->error, .subject = object, .info = info};
+	struct fi_eq_entry failure = {.fid = object, .context = object->context};
+	struct fi_eq_cm_entry entry = {.fid = object, .info = info};
+
+	if (!news->error)
+		return append(eq, &head, (struct iovec){&entry, sizeof(entry)}, news->data);
+	braid_warn("cannot connect: %s\n", news->text);
+	return append(eq, &head, (struct iovec){&failure, sizeof(failure)}, news->data);
+}
+
+static void drop(struct event *event)
+{
+	braid_list_remove(&event->link);
+	fi_freeinfo(event->info);
+	free(event);
+}
+
+void braid_eq_forget(struct braid_eq *eq, const struct fid *object)
+{
+	pthread_mutex_lock(&eq->mutex);
+	braid_list_each_safe (struct event, event, &eq->events, link)
+		if (event->subject == object)
+			drop(event);
+	pthread_mutex_unlock(&eq->mutex);
 }
 
 static ssize_t write_event(struct fid_eq *fid, uint32_t type, const void *bytes, size_t size,
@@ -58,7 +96,8 @@ static ssize_t write_event(struct fid_eq *fid, uint32_t type, const void *bytes,
 	if (!eq_of(fid)->is_writable || size > SIZE_MAX / 2)
 		return -FI_EINVAL;
 
-	int error = append(eq_of(fid), type, bytes, size, 0);
+	int error = append(eq_of(fid), &(struct event){.type = type},
+			   (struct iovec){(void *)bytes, size}, (struct iovec){0});
 	return error ? error : (ssize_t)size;
 }
 
@@ -77,10 +116,10 @@ static ssize_t take_event(struct braid_eq *eq, uint32_t *type, void *bytes, size
 		return -FI_EAGAIN;
 	if (event->error)
 		return -FI_EAVAIL;
-	if (event->size > capacity)
+	if (capacity < (event->subject ? sizeof(struct fi_eq_cm_entry) : event->size))
 		return -FI_ETOOSMALL;
 
-	ssize_t size = (ssize_t)event->size;
+	ssize_t size = (ssize_t)braid_min(event->size, capacity);
 	if (type)
 		*type = event->type;
 	braid_copy(bytes, event->bytes, size);
@@ -120,6 +159,21 @@ static ssize_t await_event(struct fid_eq *fid, uint32_t *type, void *bytes, size
 	return read_by(eq_of(fid), type, bytes, capacity, flags, braid_deadline_ns(timeout_ms));
 }
 
+static void hand_over_data(struct braid_eq *eq, const struct event *event,
+			   struct fi_eq_err_entry *error)
+{
+	/* Before version 1.5 the entry had no size, and the buffer was always the provider's. */
+	bool has_size = FI_VERSION_GE(eq->fabric->fid.api_version, FI_VERSION(1, 5));
+	size_t size = event->size - sizeof(struct fi_eq_entry);
+
+	if (has_size && error->err_data_size && error->err_data)
+		size = braid_min(size, error->err_data_size);
+	else
+		error->err_data = size ? eq->error_data : NULL;
+	braid_copy(error->err_data, event->bytes + sizeof(struct fi_eq_entry), size);
+	error->err_data_size = size;
+}
+
 static ssize_t read_error(struct fid_eq *fid, struct fi_eq_err_entry *error, uint64_t flags)
 {
 	struct braid_eq *eq = eq_of(fid);
@@ -131,11 +185,9 @@ static ssize_t read_error(struct fid_eq *fid, struct fi_eq_err_entry *error, uin
 	if (event && event->error) {
 		_Static_assert(offsetof(struct fi_eq_err_entry, err) == sizeof(struct fi_eq_entry),
 			       "an error entry starts with a plain one");
-		memcpy(error, event->bytes, event->size);
+		memcpy(error, event->bytes, sizeof(struct fi_eq_entry));
 		error->err = error->prov_errno = event->error;
-		if (!error->err_data_size)
-			error->err_data = NULL;
-		error->err_data_size = 0;
+		hand_over_data(eq, event, error);
 		consume(eq, flags);
 		result = sizeof(*error);
 	}
@@ -168,8 +220,8 @@ static int close_eq(struct fid *fid)
 
 	if (atomic_load(&eq->users))
 		return -FI_EBUSY;
-	while (!braid_list_is_empty(&eq->events))
-		consume(eq, 0);
+	braid_list_each_safe (struct event, event, &eq->events, link)
+		drop(event);
 	braid_waiter_destroy(&eq->waiter);
 	pthread_mutex_destroy(&eq->mutex);
 	atomic_fetch_sub(&eq->fabric->users, 1);

@@ -14,21 +14,28 @@ static void unlock(void)
 	pthread_mutex_unlock(&mutex);
 }
 
-static void disown(void)
+static void disown_all(struct braid_list *endpoints, bool have_engines)
 {
 	struct braid_endpoint *endpoint;
+
+	while ((endpoint = braid_list_pop(endpoints, struct braid_endpoint, link))) {
+		endpoint->is_enabled = false;
+		endpoint->tx.directions = endpoint->rx.directions = 0;
+		if (have_engines)
+			braid_hub_disown(&endpoint->engine.hub);
+	}
+}
+
+static void disown(void)
+{
 	struct braid_domain *domain;
 
 	while ((domain = braid_list_pop(&domains, struct braid_domain, link))) {
 		domain->is_inherited = true;
 		/* Another thread may have held it, and the child has no other threads. */
 		braid_lock_init(&domain->lock, true);
-		while ((endpoint =
-				braid_list_pop(&domain->endpoints, struct braid_endpoint, link))) {
-			endpoint->is_enabled = false;
-			endpoint->tx.directions = endpoint->rx.directions = 0;
-			braid_hub_disown(&endpoint->engine.hub);
-		}
+		disown_all(&domain->endpoints, true);
+		disown_all(&domain->faces, false);
 	}
 	unlock();
 }
@@ -45,16 +52,14 @@ int braid_fork_list_domain(struct braid_domain *domain)
 	pthread_once(&once, watch);
 	if (!is_watching)
 		return -FI_ENOMEM;
-	lock();
-	braid_list_append(&domains, &domain->link);
-	unlock();
+	braid_fork_list(&domains, &domain->link);
 	return 0;
 }
 
-void braid_fork_list_endpoint(struct braid_endpoint *endpoint)
+void braid_fork_list(struct braid_list *list, struct braid_list *link)
 {
 	lock();
-	braid_list_append(&endpoint->domain->endpoints, &endpoint->link);
+	braid_list_append(list, link);
 	unlock();
 }
 

@@ -9,7 +9,7 @@
 
 /* The lists that a child walks change only through these, so that a fork finds them whole. */
 int braid_fork_list_domain(struct braid_domain *domain);
-void braid_fork_list_endpoint(struct braid_endpoint *endpoint);
+void braid_fork_list(struct braid_list *list, struct braid_list *link);
 void braid_fork_unlist(struct braid_list *link);
 
 #endif

@@ -17,6 +17,9 @@
 #define TAG_FORMAT_NAMES 0x10000
 #define PROTOCOL (FI_PROV_SPECIFIC | 0xb4a1d)
 
+/* libfabric's own flag, set when ofi_rxm or ofi_rxd looks for a provider to stack on. */
+#define ASKED_BY_A_LAYER (1ULL << 59)
+
 #define PRIMARY_CAPS (BRAID_MESSAGE_CAPS | BRAID_ACCESS_CAPS | FI_DIRECTED_RECV)
 #define REACH_CAPS (FI_LOCAL_COMM | FI_REMOTE_COMM)
 /* These have a cost, and MPICH asks for whatever is listed unasked. */
@@ -61,6 +64,8 @@ static const struct fi_domain_attr domain_offer = {.threading = FI_THREAD_SAFE,
 						   .rx_ctx_cnt = OBJECT_COUNT_MAX,
 						   .max_ep_tx_ctx = 1,
 						   .max_ep_rx_ctx = 1,
+						   .max_ep_stx_ctx = OBJECT_COUNT_MAX,
+						   .max_ep_srx_ctx = OBJECT_COUNT_MAX,
 						   .cntr_cnt = OBJECT_COUNT_MAX,
 						   .mr_iov_limit = 1,
 						   .caps = REACH_CAPS,
@@ -97,17 +102,22 @@ static bool serves_rx(const struct fi_rx_attr *rx)
 	       MET(rx->size <= QUEUE_SIZE_MAX) && MET(rx->iov_limit <= BRAID_IOV_LIMIT);
 }
 
-/* Answering for other types would let ofi_rxm and ofi_rxd stack on braid, and outrank it. */
+static bool is_one_context(size_t count)
+{
+	return count <= 1 || count == FI_SHARED_CONTEXT;
+}
+
 static bool serves_endpoint(const struct fi_ep_attr *ep)
 {
-	return MET(ep->type == FI_EP_UNSPEC || ep->type == FI_EP_RDM) &&
+	return MET(ep->type <= FI_EP_RDM) &&
 	       MET(ep->protocol == FI_PROTO_UNSPEC || ep->protocol == PROTOCOL) &&
 	       MET(ep->protocol_version <= BRAID_WIRE_VERSION) &&
 	       MET(ep->max_msg_size <= endpoint_offer.max_msg_size) &&
 	       MET(ep->max_order_raw_size <= BRAID_ATOMIC_SIZE_MAX) &&
 	       MET(ep->max_order_war_size <= BRAID_ATOMIC_SIZE_MAX) &&
-	       MET(ep->max_order_waw_size <= BRAID_ATOMIC_SIZE_MAX) && MET(ep->tx_ctx_cnt <= 1) &&
-	       MET(ep->rx_ctx_cnt <= 1) && MET(ep->auth_key_size <= BRAID_AUTH_KEY_MAX) &&
+	       MET(ep->max_order_waw_size <= BRAID_ATOMIC_SIZE_MAX) &&
+	       MET(is_one_context(ep->tx_ctx_cnt)) && MET(is_one_context(ep->rx_ctx_cnt)) &&
+	       MET(ep->auth_key_size <= BRAID_AUTH_KEY_MAX) &&
 	       MET(ep->auth_key || !ep->auth_key_size);
 }
 
@@ -117,9 +127,10 @@ static bool serves_domain(const struct fi_domain_attr *domain)
 	       MET(domain->av_type <= FI_AV_TABLE) &&
 	       MET(domain->cq_data_size <= sizeof(uint64_t)) &&
 	       MET(domain->mr_key_size <= sizeof(uint64_t)) && MET(domain->max_ep_tx_ctx <= 1) &&
-	       MET(domain->max_ep_rx_ctx <= 1) && MET(!domain->max_ep_stx_ctx) &&
-	       MET(!domain->max_ep_srx_ctx) && MET(domain->cntr_cnt <= OBJECT_COUNT_MAX) &&
-	       MET(domain->mr_iov_limit <= 1) && MET(!(domain->caps & ~REACH_CAPS)) &&
+	       MET(domain->max_ep_rx_ctx <= 1) && MET(domain->max_ep_stx_ctx <= OBJECT_COUNT_MAX) &&
+	       MET(domain->max_ep_srx_ctx <= OBJECT_COUNT_MAX) &&
+	       MET(domain->cntr_cnt <= OBJECT_COUNT_MAX) && MET(domain->mr_iov_limit <= 1) &&
+	       MET(!(domain->caps & ~REACH_CAPS)) &&
 	       MET(domain->auth_key_size <= BRAID_AUTH_KEY_MAX) &&
 	       MET(domain->auth_key || !domain->auth_key_size);
 }
@@ -134,7 +145,7 @@ bool braid_info_is_served(const struct fi_info *hints)
 	       (!hints->fabric_attr || MET(is_our_name(hints->fabric_attr->name)));
 }
 
-uint64_t braid_caps_for(uint64_t asked)
+static uint64_t caps_for(uint64_t asked)
 {
 	uint64_t caps = asked | REACH_CAPS | FI_FENCE;
 
@@ -151,6 +162,47 @@ uint64_t braid_caps_for(uint64_t asked)
 	if (caps & BRAID_ACCESS_CAPS && !(caps & BRAID_ACCESS_DIRECTIONS))
 		caps |= BRAID_ACCESS_DIRECTIONS;
 	return caps & FI_MSG && caps & FI_RECV ? caps | FI_MULTI_RECV : caps;
+}
+
+/* A connection has one source, and on a shared context an address would mean several peers. */
+static uint64_t caps_lacking(const struct fi_info *hints, enum fi_ep_type type)
+{
+	bool is_shared = hints && hints->ep_attr && hints->ep_attr->rx_ctx_cnt == FI_SHARED_CONTEXT;
+
+	if (type == FI_EP_DGRAM)
+		return BRAID_ACCESS_CAPS | BRAID_ACCESS_DIRECTIONS | FI_RMA_EVENT | FI_FENCE |
+		       FI_DIRECTED_RECV;
+	return type == FI_EP_MSG || is_shared ? FI_DIRECTED_RECV : 0;
+}
+
+uint64_t braid_caps_for(const struct fi_info *hints, enum fi_ep_type type)
+{
+	return caps_for(hints ? hints->caps : 0) & ~caps_lacking(hints, type);
+}
+
+struct braid_secret braid_secret_of(const struct fi_info *info, struct braid_secret of_domain)
+{
+	const struct fi_ep_attr *ep = info->ep_attr;
+
+	return ep && ep->auth_key_size ? braid_secret_from(ep->auth_key, ep->auth_key_size)
+				       : of_domain;
+}
+
+static bool serves_datagrams(const struct fi_info *hints)
+{
+	return (!hints->tx_attr ||
+		(MET(!hints->tx_attr->msg_order) &&
+		 MET(!(hints->tx_attr->op_flags & (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE))))) &&
+	       (!hints->rx_attr || MET(!hints->rx_attr->msg_order));
+}
+
+static bool serves_type(const struct fi_info *hints, enum fi_ep_type type)
+{
+	if (hints->ep_attr && hints->ep_attr->type && hints->ep_attr->type != type)
+		return false;
+	return MET(!(hints->caps & caps_lacking(hints, type))) &&
+	       (type != FI_EP_MSG || MET(!braid_domain_is_for_datagrams(hints))) &&
+	       (type != FI_EP_DGRAM || serves_datagrams(hints));
 }
 
 /* The modes let peers use RDMA, but Open MPI's tagged path would skip a provider that needs them.
@@ -188,6 +240,12 @@ static void follow_hints(struct fi_info *info, const struct fi_info *hints)
 	}
 	if (hints->ep_attr && hints->ep_attr->mem_tag_format >= TAG_FORMAT_NAMES)
 		info->ep_attr->mem_tag_format = hints->ep_attr->mem_tag_format;
+	if (hints->ep_attr && hints->ep_attr->tx_ctx_cnt)
+		info->ep_attr->tx_ctx_cnt = hints->ep_attr->tx_ctx_cnt;
+	if (hints->ep_attr && hints->ep_attr->rx_ctx_cnt)
+		info->ep_attr->rx_ctx_cnt = hints->ep_attr->rx_ctx_cnt;
+	if (info->ep_attr->type == FI_EP_MSG)
+		info->handle = hints->handle;
 	if (!asked)
 		return;
 	domain->av_type = asked->av_type;
@@ -223,10 +281,11 @@ static bool copy_auth_keys(struct fi_info *info, const struct fi_info *hints)
 }
 
 /* libfabric's own copy may be longer than the structures that we were built with. */
-static struct fi_info *make_answer(uint32_t version, const struct fi_info *hints)
+static struct fi_info *make_answer(uint32_t version, const struct fi_info *hints,
+				   enum fi_ep_type type)
 {
-	uint64_t caps = braid_caps_for(hints ? hints->caps : 0);
-	const char *device = hints ? braid_device_of(hints) : NULL;
+	uint64_t caps = braid_caps_for(hints, type);
+	const char *name = hints && hints->domain_attr ? hints->domain_attr->name : NULL;
 	struct fi_info *info = fi_allocinfo();
 
 	if (!info)
@@ -235,13 +294,14 @@ static struct fi_info *make_answer(uint32_t version, const struct fi_info *hints
 	*info->rx_attr = rx_offer;
 	*info->ep_attr = endpoint_offer;
 	*info->domain_attr = domain_offer;
+	info->ep_attr->type = type;
 	info->caps = caps;
 	info->tx_attr->caps = caps & TX_CAPS;
 	info->rx_attr->caps = caps & RX_CAPS;
 	info->domain_attr->mr_mode = mr_mode_for(version, hints, caps);
 	if (hints)
 		follow_hints(info, hints);
-	info->domain_attr->name = strdup(device ? device : braid_provider.name);
+	info->domain_attr->name = strdup(is_our_name(name) ? braid_provider.name : name);
 	info->fabric_attr->name = strdup(braid_provider.name);
 	if (info->domain_attr->name && info->fabric_attr->name &&
 	    (!hints || copy_auth_keys(info, hints)))
@@ -250,25 +310,57 @@ static struct fi_info *make_answer(uint32_t version, const struct fi_info *hints
 	return NULL;
 }
 
+static int fit_to_datagrams(struct fi_info *answer, const struct fi_info *hints, size_t frame_max)
+{
+	struct fi_ep_attr *ep = answer->ep_attr;
+
+	if (!MET(frame_max))
+		return -FI_ENODATA;
+	ep->max_msg_size = answer->tx_attr->inject_size = braid_datagram_size_max(frame_max);
+	ep->max_order_raw_size = ep->max_order_war_size = ep->max_order_waw_size = 0;
+	answer->tx_attr->msg_order = answer->rx_attr->msg_order = 0;
+	answer->tx_attr->rma_iov_limit = 0;
+	if (hints && ((hints->ep_attr && !MET(hints->ep_attr->max_msg_size <= ep->max_msg_size)) ||
+		      (hints->tx_attr && !MET(hints->tx_attr->inject_size <= ep->max_msg_size))))
+		return -FI_ENODATA;
+	return 0;
+}
+
 int braid_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
 		  const struct fi_info *hints, struct fi_info **info)
 {
+	/* MPI takes the first. A layer that stacked on the others would come before it. */
+	static const enum fi_ep_type types[] = {FI_EP_RDM, FI_EP_MSG, FI_EP_DGRAM};
+	size_t type_count = flags & ASKED_BY_A_LAYER ? 1 : BRAID_COUNT(types), frame_max;
+	struct fi_info *answers = NULL, **last = &answers;
 	struct braid_settings settings;
 
 	if (hints && !braid_info_is_served(hints))
 		return -FI_ENODATA;
 
 	int error = braid_read_settings(&settings);
-	if (error)
-		return error;
+	for (size_t i = 0; i < type_count && !error; i++) {
+		if (hints && !serves_type(hints, types[i]))
+			continue;
 
-	struct fi_info *answer = make_answer(version, hints);
-	error = answer ? braid_fill_places(answer, node, service, flags, hints) : -FI_ENOMEM;
-	if (!error)
-		error = braid_fill_nic(answer, &settings);
+		struct fi_info *answer = make_answer(version, hints, types[i]);
+		error = answer ? braid_fill_places(answer, node, service, flags, hints)
+			       : -FI_ENOMEM;
+		if (!error)
+			error = braid_fill_nic(answer, settings, &frame_max);
+		if (!error && types[i] == FI_EP_DGRAM)
+			error = fit_to_datagrams(answer, hints, frame_max);
+		if (error) {
+			fi_freeinfo(answer);
+			error = error == -FI_ENODATA ? 0 : error;
+		} else {
+			*last = answer;
+			last = &answer->next;
+		}
+	}
 	if (error)
-		fi_freeinfo(answer);
-	else
-		*info = answer;
-	return error;
+		fi_freeinfo(answers);
+	else if (answers)
+		*info = answers;
+	return error || answers ? error : -FI_ENODATA;
 }

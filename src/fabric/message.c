@@ -1,5 +1,5 @@
 /* fi_msg(3) and fi_tagged(3). Every call comes down to one send or one receive, inlined. */
-#include "fabric/objects.h"
+#include "fabric/progress.h"
 #include "ops/receive.h"
 
 #define SEND_FLAGS (BRAID_TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_FENCE | FI_MORE)
@@ -49,11 +49,22 @@ BRAID_INLINE ssize_t post_send(struct fid_ep *fid, fi_addr_t address,
 	return error;
 }
 
+static ssize_t receive_slowly(struct braid_endpoint *endpoint, struct braid_peer *source,
+			      const struct braid_operation *operation)
+{
+	/* A caller may loop on peeks alone. */
+	if (operation->flags & FI_PEEK) {
+		braid_domain_poll(endpoint->domain);
+		source = braid_peer_follow(source);
+	}
+	return braid_receive_slowly(&endpoint->receiver, source, operation);
+}
+
 BRAID_INLINE ssize_t post_receive(struct fid_ep *fid, fi_addr_t address,
 				  struct braid_operation operation)
 {
 	struct braid_endpoint *endpoint = endpoint_of(fid);
-	struct braid_peer *source = NULL;
+	struct braid_peer *source = endpoint->only_peer;
 	ssize_t error = 0;
 
 	if (unlikely(!endpoint->rx.directions))
@@ -66,8 +77,8 @@ BRAID_INLINE ssize_t post_receive(struct fid_ep *fid, fi_addr_t address,
 	if (address != FI_ADDR_UNSPEC && endpoint->caps & FI_DIRECTED_RECV &&
 	    (operation.flags & (FI_PEEK | FI_CLAIM)) != FI_CLAIM)
 		error = braid_find_peer(endpoint, address, &source);
-	if (likely(!error) && !braid_receive_quickly(&endpoint->engine, source, &operation))
-		error = braid_receive_slowly(&endpoint->engine, source, SPILLED(operation));
+	if (likely(!error) && !braid_receive_quickly(&endpoint->receiver, source, &operation))
+		error = receive_slowly(endpoint, source, SPILLED(operation));
 	braid_unlock(&endpoint->domain->lock);
 	return error;
 }

@@ -9,9 +9,11 @@
 
 #include "base/host.h"
 #include "base/log.h"
+#include "channel/channel.h"
 #include "fabric/unsupported.h"
-#include "rail/rail.h"
 
+/* As the verbs provider names its domains for UD. */
+#define DATAGRAM_SUFFIX "-dgram"
 /* Runtimes call fi_getinfo many times in a row, and each look opens every device. */
 #define MEMORY_NS BRAID_SECOND
 
@@ -21,7 +23,7 @@ struct facts {
 	char name[BRAID_NAME_SIZE], firmware[64], address[INET6_ADDRSTRLEN];
 	char vendor[12], device[12], version[12], network[12];
 	struct fi_bus_attr bus;
-	size_t mtu, speed;
+	size_t mtu, speed, datagram_frame_max;
 };
 
 struct nic {
@@ -31,11 +33,30 @@ struct nic {
 	struct facts facts;
 };
 
-const char *braid_device_of(const struct fi_info *info)
+bool braid_domain_is_for_datagrams(const struct fi_info *info)
+{
+	const char *name = info->domain_attr ? info->domain_attr->name : NULL;
+	const char *dash = name ? strrchr(name, '-') : NULL;
+
+	return dash && !strcmp(dash, DATAGRAM_SUFFIX);
+}
+
+bool braid_read_domain_name(const struct fi_info *info, struct braid_settings *settings,
+			    char device[BRAID_NAME_SIZE])
 {
 	const char *name = info->domain_attr ? info->domain_attr->name : NULL;
 
-	return name && strcasecmp(name, braid_provider.name) != 0 ? name : NULL;
+	if (!name || !strcasecmp(name, braid_provider.name))
+		return false;
+
+	size_t length = strlen(name);
+	if (braid_domain_is_for_datagrams(info)) {
+		settings->links &= BRAID_LINK_UD;
+		length -= strlen(DATAGRAM_SUFFIX);
+	}
+	snprintf(device, BRAID_NAME_SIZE, "%.*s", (int)braid_min(length, BRAID_NAME_SIZE - 1),
+		 name);
+	return true;
 }
 
 static void find_bus(const struct ibv_device *device, struct fi_bus_attr *bus)
@@ -83,6 +104,7 @@ static bool look(const struct braid_settings *settings, const char *device, stru
 	facts->is_found = false;
 	if (rails->count && rails->rails[0].nic && rails->rails[0].is_up)
 		note_facts(&rails->rails[0], facts);
+	facts->datagram_frame_max = braid_datagram_frame_max(rails);
 	braid_rails_close(rails);
 	free(rails);
 	return true;
@@ -167,13 +189,16 @@ static struct fid_nic *make_nic(const struct facts *facts)
 	return &nic->fid;
 }
 
-int braid_fill_nic(struct fi_info *answer, const struct braid_settings *settings)
+int braid_fill_nic(struct fi_info *answer, struct braid_settings settings,
+		   size_t *datagram_frame_max)
 {
-	const char *device = braid_device_of(answer);
+	char name[BRAID_NAME_SIZE];
+	const char *device = braid_read_domain_name(answer, &settings, name) ? name : NULL;
 	struct facts facts;
 
-	if (!recall(settings, device, &facts))
+	if (!recall(&settings, device, &facts))
 		return -FI_ENOMEM;
+	*datagram_frame_max = facts.datagram_frame_max;
 	if (facts.is_found)
 		return (answer->nic = make_nic(&facts)) ? 0 : -FI_ENOMEM;
 	if (device)

@@ -9,6 +9,7 @@
 #include <rdma/fi_tagged.h>
 
 #include "base/lock.h"
+#include "channel/wire.h"
 #include "ops/engine.h"
 
 #define BRAID_MESSAGE_CAPS (FI_MSG | FI_TAGGED)
@@ -31,7 +32,7 @@ struct braid_domain {
 	struct fid_domain fid;
 	/* Guards everything in this domain. */
 	struct braid_lock lock;
-	struct braid_list endpoints; /* enabled ones */
+	struct braid_list endpoints; /* those with an open engine */
 	unsigned idle_polls;	     /* in a row, with nothing sent in between */
 	atomic_uint idle_polls_per_yield;
 	/* Read by the stand-in without the lock: whether the application polls, or sleeps on us. */
@@ -39,8 +40,10 @@ struct braid_domain {
 	unsigned users;
 
 	struct braid_fabric *fabric;
-	struct braid_list link; /* among the process's */
-	bool is_inherited;	/* this process is a child of the one that opened it */
+	struct braid_list link;	 /* among the process's */
+	struct braid_list faces; /* the other endpoints: connections and shared contexts */
+	unsigned calling_count;	 /* connections that are coming about */
+	bool is_inherited;	 /* this process is a child of the one that opened it */
 	struct braid_secret secret;
 	struct braid_ticker *stand_in;
 	unsigned poll_count_at_last_look;
@@ -104,6 +107,7 @@ struct braid_eq {
 	bool is_writable;
 	pthread_mutex_t mutex; /* guards the rest */
 	struct braid_list events;
+	uint8_t error_data[BRAID_CALL_DATA_MAX]; /* of the last error that was read */
 	struct braid_waiter waiter;
 };
 
@@ -115,28 +119,45 @@ struct braid_side {
 	struct braid_cq *cq;
 };
 
+/*
+ * Besides an endpoint of any type, this may be a shared receive context, or a *switchboard*: the
+ * hidden holder of the engine that a domain's connections share.
+ */
 struct braid_endpoint {
 	struct fid_ep fid;
 	struct braid_domain *domain;
 	struct braid_side tx, rx;
 	uint64_t caps;
+	struct braid_receiver receiver;
+	struct braid_peer *only_peer; /* of a connection */
+	struct braid_bindings bound;
+	struct braid_matcher matcher;
 	struct braid_list link;
-	struct braid_engine engine;
+	struct braid_engine engine; /* open only if it is enabled, and has no connection */
 
+	enum fi_ep_type type; /* FI_EP_UNSPEC for the two that are not endpoints */
 	bool is_enabled, has_door;
+	uint32_t address_format;
 	struct braid_door door;
 	struct braid_secret secret;
-	size_t multi_receive_min;
 	struct braid_av *av;
 	struct braid_eq *eq;
 	struct braid_cntr *cntrs[BRAID_COUNTED_KINDS];
+	struct braid_connection *connection;
+	struct braid_endpoint *shared_rx;
+	struct braid_shared_tx *shared_tx;
+	/* Of a shared context: its enabled endpoints. `users` counts those that are bound to it. */
+	struct braid_list members, member_link;
+	unsigned users;
 };
 
 int braid_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
 		  const struct fi_info *hints, struct fi_info **info);
 /* Whether braid can be what `hints` asks for. */
 bool braid_info_is_served(const struct fi_info *hints);
-uint64_t braid_caps_for(uint64_t asked);
+uint64_t braid_caps_for(const struct fi_info *hints, enum fi_ep_type type);
+/* The endpoint's auth_key, or else the domain's. Zeroes for none. */
+struct braid_secret braid_secret_of(const struct fi_info *info, struct braid_secret of_domain);
 
 int braid_read_settings(struct braid_settings *settings);
 int braid_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
@@ -166,7 +187,7 @@ BRAID_INLINE int braid_find_peer(struct braid_endpoint *endpoint, fi_addr_t addr
 	if (likely(address < endpoint->engine.name_capacity &&
 		   (*peer = endpoint->engine.named[address])))
 		return 0;
-	return braid_av_resolve(endpoint, address, peer);
+	return (*peer = endpoint->only_peer) ? 0 : braid_av_resolve(endpoint, address, peer);
 }
 
 int braid_cq_open(struct fid_domain *domain, struct fi_cq_attr *attributes, struct fid_cq **cq,
@@ -186,9 +207,12 @@ int braid_eq_hold(struct braid_eq **slot, struct fid *object);
 void braid_eq_release(struct braid_eq *eq);
 /* `error` is positive or 0. */
 int braid_eq_post(struct braid_eq *eq, uint32_t type, struct fi_eq_entry entry, int error);
+/* An event of connection management. The queue takes over `info`, if this succeeds. */
+int braid_eq_post_news(struct braid_eq *eq, uint32_t type, struct fid *object, struct fi_info *info,
+		       const struct braid_news *news);
+/* Drops the unread news of an object that is closing. */
+void braid_eq_forget(struct braid_eq *eq, const struct fid *object);
 
-int braid_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **endpoint,
-			void *context);
 /* Completes an order whose head has its verb and ranges, and starts it. */
 ssize_t braid_post_access(struct fid_ep *fid, fi_addr_t target, struct braid_order *order);
 int braid_query_atomic(struct fid_domain *domain, enum fi_datatype datatype, enum fi_op op,

@@ -58,7 +58,8 @@ static bool hand_over(uint32_t format, const struct place *place, void **address
 int braid_fill_places(struct fi_info *answer, const char *node, const char *service, uint64_t flags,
 		      const struct fi_info *hints)
 {
-	uint32_t format = hints ? hints->addr_format : BRAID_NATIVE_FORMAT;
+	uint32_t format = hints ? braid_format_of(hints) : BRAID_NATIVE_FORMAT;
+	bool is_ib_ud = hints && hints->addr_format == FI_ADDR_IB_UD;
 	struct place source = {0}, destination = {0};
 	struct place *named = !node && !service ? NULL : flags & FI_SOURCE ? &source : &destination;
 
@@ -79,13 +80,18 @@ int braid_fill_places(struct fi_info *answer, const char *node, const char *serv
 		braid_info("the source address is not one of this host's\n");
 		return -FI_ENODATA;
 	}
+	if (answer->ep_attr->type == FI_EP_MSG) {
+		if (is_ib_ud || (destination.is_known && !destination.record.has_door))
+			return -FI_ENODATA;
+		format = format == BRAID_NATIVE_FORMAT ? FI_SOCKADDR : format;
+	}
 	choose_source(format, &destination, &source);
 	/* Programs that name a port expect to exchange socket addresses, and leave room for no
 	 * more. */
-	if (format == FI_SOCKADDR || (format == BRAID_NATIVE_FORMAT && service &&
+	if (format == FI_SOCKADDR || (format == BRAID_NATIVE_FORMAT && service && !is_ib_ud &&
 				      (!destination.is_known || destination.record.has_door)))
 		format = braid_ip_is_v4(&source.record.door.ip) ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
-	answer->addr_format = format;
+	answer->addr_format = is_ib_ud ? FI_ADDR_IB_UD : format;
 	return hand_over(format, &source, &answer->src_addr, &answer->src_addrlen) &&
 			       hand_over(format, &destination, &answer->dest_addr,
 					 &answer->dest_addrlen)

@@ -2,6 +2,7 @@
 
 #include "base/host.h"
 #include "fabric/fork.h"
+#include "ops/connection.h"
 #include "pmix/client.h"
 
 #define IDLE_POLLS_PER_YIELD 512
@@ -78,7 +79,8 @@ void braid_stand_in(void *argument, struct braid_nap *nap)
 		return;
 	}
 	nap->duration_ns = domain->nap_ns = next_nap(domain->nap_ns, take_turn(domain));
-	if ((atomic_load(&domain->armed_count) || domain->areas.count) && !doze(domain, nap))
+	if ((atomic_load(&domain->armed_count) || domain->areas.count || domain->calling_count) &&
+	    !doze(domain, nap))
 		nap->duration_ns = domain->nap_ns = 0;
 	domain->poll_count_at_last_look =
 		atomic_load_explicit(&domain->poll_count, memory_order_relaxed);
@@ -103,29 +105,53 @@ void braid_domain_drain_area(struct braid_domain *domain, const struct braid_are
 		nap_then_poll(domain, &nap_ns);
 }
 
-void braid_endpoint_drain(struct braid_endpoint *endpoint)
+/* Returns for how long the work has stood still, or 0 once it is done. */
+static uint64_t await_work(struct braid_domain *domain, const struct braid_engine *engine,
+			   const struct braid_peer *only_peer)
 {
-	struct braid_domain *domain = endpoint->domain;
-	struct braid_engine *engine = &endpoint->engine;
 	uint64_t patience_ns = braid_min(domain->site.settings.timeout_ns, CLOSE_PATIENCE_NS);
 	uint64_t least_work = UINT64_MAX, advanced_at_ns = 0, nap_ns = 0, work;
 
-	braid_lock_for_control(&domain->lock);
-	braid_engine_start_closing(engine);
 	take_turn(domain);
 	/* Ends: only a new low in the work that is left renews the patience. */
-	while ((work = braid_engine_work_left(engine))) {
+	while ((work = only_peer ? braid_connection_work_left(only_peer)
+				 : braid_engine_work_left(engine))) {
 		if (work < least_work) {
 			least_work = work;
 			advanced_at_ns = engine->hub.now_ns;
 		} else if (engine->hub.now_ns - advanced_at_ns >= patience_ns) {
-			braid_engine_give_up(engine, engine->hub.now_ns - advanced_at_ns);
-			break;
+			return engine->hub.now_ns - advanced_at_ns;
 		}
 		nap_then_poll(domain, &nap_ns);
 	}
+	return 0;
+}
+
+void braid_domain_disconnect(struct braid_domain *domain, struct braid_peer *peer)
+{
+	uint64_t waited_ns = await_work(domain, braid_engine_of(peer), peer);
+
+	if (waited_ns)
+		braid_peer_give_up(peer, waited_ns);
+	braid_channel_hang_up(&peer->channel);
+	/* Ends: what RDMA still holds fails when its retired queue pair is destroyed. */
+	for (uint64_t nap_ns = 0; !braid_connection_is_idle(peer);)
+		nap_then_poll(domain, &nap_ns);
+}
+
+void braid_endpoint_drain(struct braid_endpoint *endpoint)
+{
+	struct braid_domain *domain = endpoint->domain;
+	struct braid_engine *engine = &endpoint->engine;
+
+	braid_lock_for_control(&domain->lock);
+	braid_engine_start_closing(engine);
+
+	uint64_t waited_ns = await_work(domain, engine, NULL);
+	if (waited_ns)
+		braid_engine_give_up(engine, waited_ns);
 	braid_hub_leave(&engine->hub);
-	for (nap_ns = 0; !braid_hub_has_left(&engine->hub);)
+	for (uint64_t nap_ns = 0; !braid_hub_has_left(&engine->hub);)
 		nap_then_poll(domain, &nap_ns);
 	braid_fork_unlist(&endpoint->link);
 	braid_engine_close(engine);

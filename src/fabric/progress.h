@@ -34,6 +34,9 @@ void braid_domain_rest(struct braid_domain *domain);
 braid_tick_fn braid_stand_in;
 /* Polls until no access is using the area. Call it with the lock for control. */
 void braid_domain_drain_area(struct braid_domain *domain, const struct braid_area *area);
+/* Delivers what a connection has completed, and cancels the rest. Call it with the lock for
+ * control. */
+void braid_domain_disconnect(struct braid_domain *domain, struct braid_peer *peer);
 /* Delivers what the endpoint accepted and takes leave of its peers. Call it without the lock. */
 void braid_endpoint_drain(struct braid_endpoint *endpoint);
 

@@ -1,6 +1,6 @@
 /* The library's one export, and the fabric object. */
 #include "base/log.h"
-#include "fabric/objects.h"
+#include "fabric/endpoint.h"
 #include "fabric/unsupported.h"
 #include "fabric/wait.h"
 #include "pmix/client.h"
@@ -22,7 +22,7 @@ static int open_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **op
 	static struct fi_ops_fabric ops = {
 		.size = offsetof(struct fi_ops_fabric, domain2),
 		.domain = braid_domain_open,
-		BRAID_UNSUPPORTED(fi_ops_fabric, passive_ep),
+		.passive_ep = braid_passive_open,
 		.eq_open = braid_eq_open,
 		BRAID_UNSUPPORTED(fi_ops_fabric, wait_open),
 		.trywait = braid_try_wait,

@@ -25,7 +25,9 @@ ssize_t braid_post_access(struct fid_ep *fid, fi_addr_t target, struct braid_ord
 	if (!endpoint->is_enabled)
 		return -FI_EOPBADSTATE;
 	if (!(endpoint->tx.directions & (FI_READ | FI_WRITE)))
-		return -FI_EOPNOTSUPP;
+		return endpoint->connection && endpoint->caps & (FI_READ | FI_WRITE)
+			       ? -FI_EOPBADSTATE
+			       : -FI_EOPNOTSUPP;
 	if (order->flags & ~(ACCESS_FLAGS | REDUNDANT_FLAGS | BRAID_UNREPORTED))
 		return -FI_EBADFLAGS;
 	if (!fit_ranges(&order->head, has_result ? order->result.length : order->payload.length))

@@ -96,7 +96,8 @@ int braid_shm_share(struct braid_shm *shm)
 	return 0;
 }
 
-struct braid_shm_peer *braid_shm_add_peer(struct braid_shm *shm, uint64_t id, void *owner)
+struct braid_shm_peer *braid_shm_add_peer(struct braid_shm *shm, uint64_t id, uint64_t own_key,
+					  void *owner)
 {
 	struct braid_shm_peer *peer = calloc(1, sizeof(*peer));
 
@@ -105,7 +106,9 @@ struct braid_shm_peer *braid_shm_add_peer(struct braid_shm *shm, uint64_t id, vo
 	peer->shm = shm;
 	peer->owner = owner;
 	peer->id = id;
-	peer->stats = id == shm->id ? &shm->self_stats : &shm->stats;
+	peer->own_key = own_key;
+	peer->is_self = id == own_key;
+	peer->stats = peer->is_self ? &shm->self_stats : &shm->stats;
 	braid_list_init(&peer->writer.chunks);
 	braid_list_init(&peer->reader.link);
 	braid_list_append(&shm->peers, &peer->link);
@@ -148,6 +151,7 @@ static int send_ring(struct braid_shm_peer *peer, int connection)
 					      .ring_size = next_ring_size(shm),
 					      .to = peer->id,
 					      .from = shm->id,
+					      .key = peer->own_key,
 					      .proof_address = (uintptr_t)&shm->proof};
 	int files[2] = {shm->segment_file};
 	size_t mapping_size = braid_ring_mapping_size(greeting.ring_size);
@@ -169,7 +173,7 @@ static int send_ring(struct braid_shm_peer *peer, int connection)
 
 int braid_shm_connect(struct braid_shm_peer *peer)
 {
-	if (peer->id == peer->shm->id)
+	if (peer->is_self)
 		return connect_to_self(peer);
 
 	int connection = braid_shm_dial(peer->id ^ peer->shm->seal);
@@ -192,7 +196,7 @@ int braid_shm_attach(struct braid_shm *shm, const struct braid_shm_greeting *gre
 
 	if (size < RING_SIZE_MIN || size > RING_SIZE_MAX || (size & (size - 1)) ||
 	    !holds(files[0], sizeof(struct braid_shm_segment)) ||
-	    !holds(files[1], braid_ring_mapping_size(size)) || greeting->from == shm->id)
+	    !holds(files[1], braid_ring_mapping_size(size)) || greeting->key == shm->id)
 		return -FI_EINVAL;
 
 	struct braid_shm_segment *segment = map(files[0], sizeof(*segment));
@@ -201,8 +205,7 @@ int braid_shm_attach(struct braid_shm *shm, const struct braid_shm_greeting *gre
 	int error = -FI_ENOMEM;
 
 	if (segment && ring)
-		error = shm->upcalls.greeted(shm->owner, greeting->from, greeting->introduction,
-					     introduction_size, &peer);
+		error = shm->upcalls.greeted(shm->owner, greeting, introduction_size, &peer);
 	if (error == -FI_ECONNRESET)
 		atomic_store(&ring->reader_has_given_up, true);
 	if (error || peer->reader.ring) {
@@ -228,7 +231,7 @@ static void release(struct braid_shm_peer *peer, enum braid_ring_end end)
 		unmap(writer->ring, braid_ring_mapping_size(writer->size));
 		peer->shm->writer_count--;
 	}
-	if (peer->id != peer->shm->id) {
+	if (!peer->is_self) {
 		if (peer->reader.ring && end == BRAID_RING_ABANDONED)
 			atomic_store(&peer->reader.ring->reader_has_given_up, true);
 		if (braid_shm_abandon_help(peer))
@@ -241,13 +244,13 @@ static void release(struct braid_shm_peer *peer, enum braid_ring_end end)
 	free(peer);
 }
 
-void braid_shm_remove_peer(struct braid_shm_peer *peer, bool has_departed)
+void braid_shm_remove_peer(struct braid_shm_peer *peer, enum braid_ring_end end, bool has_departed)
 {
 	/* A peer that may still read keeps its chunks: reusing them would hand it wrong bytes. */
 	braid_list_each_safe (struct braid_shm_chunk, chunk, &peer->writer.chunks, link)
 		if (has_departed)
 			braid_list_move(&peer->shm->spare_chunks, &chunk->link);
-	release(peer, BRAID_RING_ABANDONED);
+	release(peer, end);
 }
 
 void braid_shm_close(struct braid_shm *shm)

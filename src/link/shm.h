@@ -55,6 +55,8 @@ struct braid_shm_peer {
 	void *owner;
 
 	uint64_t id;
+	uint64_t own_key; /* for the greeting */
+	bool is_self;	  /* its ring is private. A connection within one endpoint is not that */
 	uint64_t proof_address;
 	pid_t process; /* 0 if we cannot read its memory */
 	struct braid_shm_pull *awaiting_help;
@@ -66,8 +68,8 @@ struct braid_shm_peer {
 
 struct braid_shm_upcalls {
 	/* Gives the braid_shm_add_peer entry for a greeting. -FI_ENOMEM asks to hear it again. */
-	int (*greeted)(void *owner, uint64_t id, const void *introduction, size_t size,
-		       struct braid_shm_peer **peer);
+	int (*greeted)(void *owner, const struct braid_shm_greeting *greeting,
+		       size_t introduction_size, struct braid_shm_peer **peer);
 	void (*deliver)(void *peer_owner, const char *frame, size_t size);
 	/* Every frame of the peer's has been delivered, and no more will come. */
 	void (*departed)(void *peer_owner, bool has_closed);
@@ -109,12 +111,14 @@ void braid_shm_close(struct braid_shm *shm);
 /* In the child of a fork, whose copy of the listener would outlive the parent. */
 void braid_shm_disown(struct braid_shm *shm);
 
-struct braid_shm_peer *braid_shm_add_peer(struct braid_shm *shm, uint64_t id, void *owner);
+struct braid_shm_peer *braid_shm_add_peer(struct braid_shm *shm, uint64_t id, uint64_t own_key,
+					  void *owner);
 /* Makes the ring to a peer. -FI_EAGAIN: ask again later. Other errors: not by shared memory. */
 int braid_shm_connect(struct braid_shm_peer *peer);
 /* `has_departed` if the peer is known to read no more. */
-void braid_shm_remove_peer(struct braid_shm_peer *peer, bool has_departed);
-bool braid_shm_has_unread(const struct braid_shm_peer *peer);
+void braid_shm_remove_peer(struct braid_shm_peer *peer, enum braid_ring_end end, bool has_departed);
+/* Bytes of our ring. */
+size_t braid_shm_unread(const struct braid_shm_peer *peer);
 /* Wakes the peer if it sleeps, and finds out if it died without closing. Several system calls. */
 void braid_shm_call(struct braid_shm_peer *peer);
 

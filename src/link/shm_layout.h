@@ -24,6 +24,7 @@ struct braid_shm_greeting {
 	uint32_t version; /* first in every version */
 	uint32_t ring_size;
 	uint64_t to, from;
+	uint64_t key;		/* `from` again, or the sender's id on one connection */
 	uint64_t proof_address; /* where the sender's own memory holds `from`, until it closes */
 	char introduction[BRAID_SHM_INTRODUCTION_MAX]; /* cut to its length */
 };
@@ -81,7 +82,7 @@ struct braid_ring {
 _Static_assert(sizeof(struct braid_ring_cell) == 8, "shared layout");
 _Static_assert(sizeof(struct braid_ring) == 512, "shared layout");
 _Static_assert(offsetof(struct braid_shm_segment, chunks) == 128, "shared layout");
-_Static_assert(offsetof(struct braid_shm_greeting, introduction) == 32, "shared layout");
+_Static_assert(offsetof(struct braid_shm_greeting, introduction) == 40, "shared layout");
 _Static_assert(BRAID_SHM_CHUNK_SIZE <= UINT16_MAX, "a cell holds the size");
 
 /* Differs from what earlier laps left at this position, and from fresh memory. */

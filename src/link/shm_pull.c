@@ -242,7 +242,7 @@ void braid_shm_pull(struct braid_shm_peer *peer, struct braid_shm_pull *pull)
 	struct braid_buffer source;
 
 	pull->has_failed = false;
-	if (peer->id == peer->shm->id) {
+	if (peer->is_self) {
 		braid_source_to_buffer(pull->source, &source);
 		read_own(&source, pull->target, pull->length);
 	} else if (pull->length >= SHARED_SIZE_MIN && peer->process && !peer->awaiting_help) {

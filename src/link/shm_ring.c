@@ -28,12 +28,11 @@ static void look_at_reader(struct braid_shm_peer *peer)
 	}
 }
 
-bool braid_shm_has_unread(const struct braid_shm_peer *peer)
+size_t braid_shm_unread(const struct braid_shm_peer *peer)
 {
 	const struct braid_shm_writer *writer = &peer->writer;
 
-	return writer->ring && atomic_load_explicit(&writer->ring->consumed,
-						    memory_order_relaxed) != writer->position;
+	return writer->ring ? writer->position - atomic_load(&writer->ring->consumed) : 0;
 }
 
 static struct braid_shm_chunk *find_chunk(struct braid_shm *shm)

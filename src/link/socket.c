@@ -3,7 +3,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/host.h"
 #include "base/log.h"
+#include "rail/rail.h"
 
 #define DISCARD_PORT 9
 
@@ -51,4 +53,63 @@ bool braid_socket_find_source(const struct braid_ip *ip, struct braid_ip *source
 	close(file);
 	*source = door.ip;
 	return true;
+}
+
+int braid_socket_listen(struct braid_door *door, uint8_t traffic_class)
+{
+	char host[BRAID_NAME_SIZE], ip[INET6_ADDRSTRLEN];
+	int file = braid_socket_open(&door->ip, &door->port, traffic_class);
+
+	if (file < 0) {
+		braid_host_name(host, sizeof(host));
+		braid_notice("%s cannot listen on %s, UDP port %u: %s", host,
+			     braid_ip_format(&door->ip, ip), door->port, fi_strerror(-file));
+	} else if (braid_ip_is_wildcard(&door->ip)) {
+		door->ip = braid_interface_main_ip(braid_ip_is_v4(&door->ip));
+	}
+	return file;
+}
+
+int braid_socket_open_to(struct braid_door *from, const struct braid_door *to,
+			 uint8_t traffic_class)
+{
+	union braid_sockaddr address;
+	socklen_t size = braid_ip_to_sockaddr(&to->ip, to->port, &address);
+
+	if ((braid_ip_is_wildcard(&from->ip) ||
+	     braid_ip_is_v4(&from->ip) != braid_ip_is_v4(&to->ip)) &&
+	    !braid_socket_find_source(&to->ip, &from->ip))
+		return -FI_ENETUNREACH;
+
+	int file = braid_socket_open(&from->ip, &from->port, traffic_class);
+	if (file >= 0 && connect(file, &address.any, size)) {
+		int error = -errno;
+
+		close(file);
+		return error;
+	}
+	return file;
+}
+
+ssize_t braid_socket_receive(int file, void *bytes, size_t capacity, struct braid_door *from)
+{
+	union braid_sockaddr address;
+	struct mmsghdr arrival = {.msg_hdr = {.msg_name = &address,
+					      .msg_namelen = sizeof(address),
+					      .msg_iov = &(struct iovec){bytes, capacity},
+					      .msg_iovlen = 1}};
+
+	if (recvmmsg(file, &arrival, 1, 0, NULL) != 1)
+		return -1;
+	if (from)
+		braid_door_from_sockaddr(&address, from);
+	return arrival.msg_hdr.msg_flags & MSG_TRUNC ? 0 : arrival.msg_len;
+}
+
+bool braid_socket_send(int file, const void *bytes, size_t size, const struct braid_door *to)
+{
+	union braid_sockaddr address;
+	socklen_t address_size = braid_ip_to_sockaddr(&to->ip, to->port, &address);
+
+	return sendto(file, bytes, size, 0, &address.any, address_size) >= 0;
 }

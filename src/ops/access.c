@@ -6,7 +6,7 @@
 
 ssize_t braid_access(struct braid_peer *peer, const struct braid_order *order)
 {
-	if ((order->payload.length | order->result.length) >> BRAID_LENGTH_BITS)
+	if (braid_max(order->payload.length, order->result.length) > peer->bound->size_max)
 		return -FI_EMSGSIZE;
 
 	ssize_t room = braid_send_find_room(&peer, 0, order->flags, order->context);

@@ -21,18 +21,29 @@ static struct braid_receive *find_receive(const struct braid_label *label)
 
 	struct braid_receive *directed =
 		braid_list_first(&peer->queues[0].posted, struct braid_receive, link);
-	struct braid_receive *any = braid_list_first(&braid_engine_of(peer)->queues[0].posted,
-						     struct braid_receive, link);
+	struct braid_receive *any =
+		braid_list_first(&peer->matcher->queues[0].posted, struct braid_receive, link);
 	return !any || (directed && directed->order < any->order) ? directed : any;
 }
 
 static void match(const struct braid_label *label, const char *bytes)
 {
+	struct braid_peer *peer = label->source;
 	struct braid_receive *receive;
 
-	while ((receive = find_receive(label))) {
+	/* Ends: each turn that goes on has retired a multi-receive. */
+	for (;;) {
+		/* A shared receive that is out of its queue must be sure of its promise. */
+		if (unlikely(peer->matcher->is_shared) &&
+		    !braid_completions_make_room(peer->bound->received)) {
+			braid_give_up_for_memory(peer);
+			return;
+		}
+		if (!(receive = find_receive(label)))
+			break;
 		if (!(receive->flags & FI_MULTI_RECV)) {
 			braid_list_remove(&receive->link);
+			braid_receive_bind(receive, peer->bound);
 			braid_receive_match(receive, label, bytes);
 			return;
 		}
@@ -102,6 +113,8 @@ static void take_message(struct braid_peer *peer, const char *frame, size_t size
 	if (peer->filling_receive || peer->filling_message || !take_heads(&label, &bytes, &head) ||
 	    !has_valid_payload(&label, bytes))
 		braid_reject_frame(peer);
+	else if (label.flags & BRAID_IS_WELCOME)
+		braid_connection_take_welcome(&label, bytes);
 	else if (label.flags & BRAID_IS_ACCESS)
 		braid_serve(&label, &head, bytes);
 	else if (label.flags & BRAID_IS_RESPONSE)
@@ -151,10 +164,10 @@ static __attribute__((noinline)) void take_any(struct braid_peer *peer, const ch
 /* The oldest tagged receive that could take a message from this peer, if that is plain to see. */
 BRAID_INLINE struct braid_receive *next_in_line(struct braid_peer *peer)
 {
-	struct braid_engine *engine = braid_engine_of(peer);
-	struct braid_list *directed = &peer->queues[1].posted, *any = &engine->queues[1].posted;
+	struct braid_matcher *matcher = peer->matcher;
+	struct braid_list *directed = &peer->queues[1].posted, *any = &matcher->queues[1].posted;
 
-	if (unlikely(engine->receive_index.table.count) ||
+	if (unlikely(matcher->receive_index.table.count) ||
 	    braid_list_is_empty(directed) == braid_list_is_empty(any))
 		return NULL;
 	return braid_list_entry((braid_list_is_empty(any) ? directed : any)->next,
@@ -167,7 +180,7 @@ BRAID_INLINE bool take_usual(struct braid_peer *peer, const char *frame, size_t 
 	struct braid_receive *receive = next_in_line(peer);
 	struct braid_envelope envelope;
 
-	if (!receive || size < sizeof(envelope))
+	if (!receive || !receive->bound || size < sizeof(envelope))
 		return false;
 	memcpy(&envelope, frame, sizeof(envelope));
 	if (envelope.kind != BRAID_EAGER ||

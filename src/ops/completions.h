@@ -40,9 +40,15 @@ BRAID_INLINE void braid_copy_entry(struct fi_cq_tagged_entry *to,
 bool braid_completions_grow(struct braid_completions *queue);
 void braid_completions_destroy(struct braid_completions *queue);
 
+/* If this succeeds, so does the next promise. */
+BRAID_INLINE bool braid_completions_make_room(struct braid_completions *queue)
+{
+	return likely(queue->promised != queue->capacity) || braid_completions_grow(queue);
+}
+
 BRAID_INLINE bool braid_completions_promise(struct braid_completions *queue)
 {
-	if (unlikely(queue->promised == queue->capacity) && !braid_completions_grow(queue))
+	if (!braid_completions_make_room(queue))
 		return false;
 	queue->promised++;
 	return true;

@@ -12,10 +12,18 @@ void braid_reply_done(const struct braid_label *label, int error)
 								      .ticket = label->ticket});
 }
 
+bool braid_receive_bind(struct braid_receive *receive, const struct braid_bindings *bound)
+{
+	if (!receive->bound && bound && braid_completions_promise(bound->received)) {
+		receive->bound = bound;
+		receive->flags |= bound->receive_flags;
+	}
+	return receive->bound;
+}
+
 static struct braid_completion *report_success(const struct braid_receive *receive,
 					       const struct braid_label *label)
 {
-	struct braid_engine *engine = braid_engine_of(label->source);
 	size_t capacity = receive->flags & FI_DISCARD ? SIZE_MAX : receive->buffer.length;
 
 	braid_reply_done(label, 0);
@@ -23,15 +31,14 @@ static struct braid_completion *report_success(const struct braid_receive *recei
 		return braid_receive_report_whole(receive, label);
 
 	struct braid_completion *completion = braid_completions_fail(
-		engine->bound.received, braid_receive_entry(receive->context, label, capacity),
+		receive->bound->received, braid_receive_entry(receive->context, label, capacity),
 		FI_ETRUNC, NULL);
 	completion->overflow = label->length - capacity;
-	braid_count(braid_counter_of(engine, FI_RECV), FI_ETRUNC);
+	braid_count(braid_counter_of(receive->bound, FI_RECV), FI_ETRUNC);
 	return completion;
 }
 
-struct braid_completion *braid_receive_report(struct braid_engine *engine,
-					      const struct braid_receive *receive, int error,
+struct braid_completion *braid_receive_report(const struct braid_receive *receive, int error,
 					      const char *text)
 {
 	struct fi_cq_tagged_entry entry = {.op_context = receive->context,
@@ -42,35 +49,35 @@ struct braid_completion *braid_receive_report(struct braid_engine *engine,
 	if (!error)
 		return report_success(receive, &receive->label);
 	if (error == BRAID_DISCARDED) {
-		braid_completions_release(engine->bound.received);
+		braid_completions_release(receive->bound->received);
 		return NULL;
 	}
 	if (error != FI_ENOMSG)
-		braid_count(braid_counter_of(engine, FI_RECV), error);
+		braid_count(braid_counter_of(receive->bound, FI_RECV), error);
 	if (receive->label.source)
 		entry = braid_receive_entry(receive->context, &receive->label, 0);
-	return braid_completions_fail(engine->bound.received, entry, error, text);
+	return braid_completions_fail(receive->bound->received, entry, error, text);
 }
 
-void braid_receive_fail(struct braid_engine *engine, struct braid_receive *receive, int error,
+void braid_receive_fail(struct braid_matcher *matcher, struct braid_receive *receive, int error,
 			const char *text)
 {
 	if (receive->flags & FI_MULTI_RECV) {
-		braid_multi_release(engine, receive, error);
+		braid_multi_release(matcher, receive, error);
 		return;
 	}
 	braid_list_remove(&receive->link);
-	braid_index_remove_receive(engine, receive);
+	braid_index_remove_receive(matcher, receive);
 	if (receive->flags & BRAID_IS_PART)
 		receive->finish(receive, error, text);
-	else
-		braid_receive_report(engine, receive, error, text);
-	braid_pool_put(&engine->receive_pool, receive);
+	else if (braid_receive_bind(receive, matcher->home))
+		braid_receive_report(receive, error, text);
+	braid_pool_put(&matcher->receive_pool, receive);
 }
 
 BRAID_INLINE void complete(struct braid_receive *receive, const struct braid_label *label)
 {
-	struct braid_engine *engine = braid_engine_of(label->source);
+	struct braid_matcher *matcher = label->source->matcher;
 
 	if (unlikely(receive->flags & BRAID_IS_PART)) {
 		receive->label = *label;
@@ -78,7 +85,7 @@ BRAID_INLINE void complete(struct braid_receive *receive, const struct braid_lab
 	} else {
 		report_success(receive, label);
 	}
-	braid_pool_put(&engine->receive_pool, receive);
+	braid_pool_put(&matcher->receive_pool, receive);
 }
 
 /* False if the rest of the message can no longer come. */
@@ -88,7 +95,7 @@ static bool expect_frames(struct braid_receive *receive)
 
 	if (!braid_channel_has_ended(&peer->channel))
 		return true;
-	braid_receive_fail(braid_engine_of(peer), receive, FI_EHOSTUNREACH,
+	braid_receive_fail(peer->matcher, receive, FI_EHOSTUNREACH,
 			   braid_channel_epitaph(&peer->channel));
 	return false;
 }

@@ -3,29 +3,20 @@
 #include "base/log.h"
 #include "ops/state.h"
 
-#define POOL_KEEP_BYTES (512 * BRAID_KIB)
-
 static struct braid_peer *peer_of(const struct braid_channel *channel)
 {
 	return container_of(channel, struct braid_peer, channel);
 }
 
-static void init_queues(struct braid_queues queues[2])
-{
-	for (unsigned set = 0; set < 2; set++) {
-		braid_list_init(&queues[set].posted);
-		braid_list_init(&queues[set].unexpected);
-		braid_list_init(&queues[set].indexed);
-	}
-}
-
-static struct braid_channel *create_peer(struct braid_hub *hub BRAID_UNUSED)
+static struct braid_channel *create_peer(struct braid_hub *hub)
 {
 	struct braid_peer *peer = calloc(1, sizeof(*peer));
 
 	if (!peer)
 		return NULL;
-	init_queues(peer->queues);
+	braid_queues_init(peer->queues);
+	peer->bound = container_of(hub, struct braid_engine, hub)->bound;
+	peer->matcher = peer->bound->matcher;
 	peer->name = FI_ADDR_NOTAVAIL;
 	braid_list_init(&peer->fenced);
 	braid_list_init(&peer->outbox);
@@ -77,7 +68,7 @@ static void destroy_peer(struct braid_channel *channel)
 
 	while ((receive = take_unfinished_receive(peer)) ||
 	       (receive = braid_find_posted(peer->queues, NULL)))
-		braid_receive_fail(braid_engine_of(peer), receive, BRAID_DISCARDED, NULL);
+		braid_receive_fail(peer->matcher, receive, BRAID_DISCARDED, NULL);
 	while ((send = any_send(peer)))
 		braid_send_finish(send, BRAID_DISCARDED, NULL);
 	stop_serving(peer);
@@ -108,37 +99,55 @@ static bool holds_peer(struct braid_channel *channel)
 	       awaits_peer(channel);
 }
 
-/* Receives that name a peer which closed in good order stay posted, for the owner to cancel. */
+/* Returns whether the application hears of any. */
+static bool fail_operations(struct braid_peer *peer, bool *has_lost_sends, bool *has_lost_access)
+{
+	const struct braid_channel *channel = &peer->channel;
+	const char *text = braid_channel_epitaph(channel);
+	int error = channel->is_hung_up ? FI_ECANCELED : FI_EHOSTUNREACH;
+	/* Those that name a peer which closed in good order stay posted, for the owner to cancel.
+	 */
+	bool fails_posted = channel->state == BRAID_CHANNEL_FAILED || channel->is_hung_up;
+	struct braid_receive *receive;
+	struct braid_send *send;
+	bool is_reported = false;
+
+	while ((send = any_send(peer))) {
+		*has_lost_sends = true;
+		*has_lost_access |= send->flags & (FI_RMA | FI_ATOMIC);
+		is_reported |= braid_send_finish(send, error, text);
+	}
+	while ((receive = take_unfinished_receive(peer)) ||
+	       (fails_posted && (receive = braid_find_posted(peer->queues, NULL)))) {
+		braid_receive_fail(peer->matcher, receive, error, text);
+		is_reported = true;
+	}
+	return is_reported;
+}
+
 static void end_peer(struct braid_channel *channel, bool has_lost_frames)
 {
 	struct braid_peer *peer = peer_of(channel);
-	struct braid_engine *engine = braid_engine_of(peer);
+	const struct braid_bindings *bound = peer->bound;
 	const char *text = braid_channel_epitaph(channel);
-	bool has_failed = channel->state == BRAID_CHANNEL_FAILED, is_reported = false,
-	     has_lost_access = false;
-	struct braid_receive *receive;
-	struct braid_send *send;
+	bool has_failed = channel->state == BRAID_CHANNEL_FAILED, has_lost_access = false;
+	bool is_reported = fail_operations(peer, &has_lost_frames, &has_lost_access);
 
-	while ((send = any_send(peer))) {
-		has_lost_frames = true;
-		has_lost_access |= send->flags & (FI_RMA | FI_ATOMIC);
-		is_reported |= braid_send_finish(send, FI_EHOSTUNREACH, text);
-	}
-	while ((receive = take_unfinished_receive(peer)) ||
-	       (has_failed && (receive = braid_find_posted(peer->queues, NULL)))) {
-		braid_receive_fail(engine, receive, FI_EHOSTUNREACH, text);
-		is_reported = true;
-	}
 	stop_serving(peer);
+	if (bound->tell)
+		bound->tell(bound, &(struct braid_news){.error = has_failed ? FI_EHOSTUNREACH : 0,
+							.text = text});
+	if (channel->is_connection && (!peer->was_welcomed || !has_failed))
+		return;
 	has_lost_frames &= has_failed || has_lost_access;
 	if (is_reported || has_lost_frames)
 		braid_notice("%s", text);
 	/* Sends that were lost after they completed have no context left, but must not pass unseen.
 	 */
-	if (has_lost_frames && !is_reported && !engine->is_closing && engine->bound.sent &&
-	    braid_completions_promise(engine->bound.sent))
-		braid_completions_fail(engine->bound.sent, braid_send_entry(NULL, 0),
-				       FI_EHOSTUNREACH, text);
+	if (has_lost_frames && !is_reported && !braid_engine_of(peer)->is_closing && bound->sent &&
+	    braid_completions_promise(bound->sent))
+		braid_completions_fail(bound->sent, braid_send_entry(NULL, 0), FI_EHOSTUNREACH,
+				       text);
 }
 
 int braid_engine_open(struct braid_engine *engine, struct braid_site *site,
@@ -149,20 +158,20 @@ int braid_engine_open(struct braid_engine *engine, struct braid_site *site,
 							 .met = braid_name_newcomer,
 							 .deliver = braid_take_frame,
 							 .awaits = awaits_peer,
+							 .refused = braid_connection_take_refusal,
 							 .ended = end_peer,
 							 .merged = braid_merge_peer,
 							 .has_unread = has_unread,
 							 .holds = holds_peer};
 
-	*engine = (struct braid_engine){.bound = *bindings};
+	*engine = (struct braid_engine){.bound = bindings};
 	braid_list_init(&engine->borrowers);
 	braid_list_init(&engine->pending);
-	init_queues(engine->queues);
-	braid_pool_init(&engine->send_pool, sizeof(struct braid_send), POOL_KEEP_BYTES);
-	braid_pool_init(&engine->receive_pool, sizeof(struct braid_receive), POOL_KEEP_BYTES);
-	braid_pool_init(&engine->reply_pool, sizeof(struct braid_queued_reply), POOL_KEEP_BYTES);
-	braid_pool_init(&engine->access_pool, sizeof(struct braid_access), POOL_KEEP_BYTES);
-	braid_service_open_pool(engine, POOL_KEEP_BYTES);
+	braid_pool_init(&engine->send_pool, sizeof(struct braid_send), BRAID_POOL_KEEP_BYTES);
+	braid_pool_init(&engine->reply_pool, sizeof(struct braid_queued_reply),
+			BRAID_POOL_KEEP_BYTES);
+	braid_pool_init(&engine->access_pool, sizeof(struct braid_access), BRAID_POOL_KEEP_BYTES);
+	braid_service_open_pool(engine, BRAID_POOL_KEEP_BYTES);
 	return braid_hub_open(&engine->hub, site, entrance, &upcalls);
 }
 
@@ -182,35 +191,12 @@ unsigned braid_engine_poll(struct braid_engine *engine)
 	return braid_list_is_empty(&engine->pending) ? events : events + pump_pending(engine);
 }
 
-static void drop_message(struct braid_message *message)
-{
-	if (message->label.kind == BRAID_REQUEST)
-		braid_message_refuse(&message->label);
-	braid_message_free(message);
-}
-
-/* A message that is still arriving may have to stay, to take the rest of its frames. */
-static void drop_messages(struct braid_engine *engine, bool keeps_unfinished)
-{
-	for (size_t i = 0; i < engine->claims.capacity; i++) {
-		struct braid_message *message = engine->claims.slots[i].value;
-
-		if (message)
-			braid_list_append(&engine->queues[1].unexpected, &message->link);
-	}
-	braid_map_destroy(&engine->claims);
-	for (unsigned set = 0; set < 2; set++)
-		braid_list_each_safe (struct braid_message, message,
-				      &engine->queues[set].unexpected, link)
-			if (!keeps_unfinished || message != message->label.source->filling_message)
-				drop_message(message);
-}
-
 /* Two peers that close with unmatched sends to each other would otherwise both wait. */
 void braid_engine_start_closing(struct braid_engine *engine)
 {
 	engine->is_closing = true;
-	drop_messages(engine, true);
+	braid_each_peer (peer, engine)
+		braid_messages_drop(peer, true);
 }
 
 static uint64_t work_left_for(const struct braid_peer *peer)
@@ -239,27 +225,28 @@ uint64_t braid_engine_work_left(const struct braid_engine *engine)
 	return work;
 }
 
+void braid_peer_give_up(struct braid_peer *peer, uint64_t waited_ns)
+{
+	braid_channel_fail(
+		&peer->channel,
+		"took nothing for %.1f s while %s was closing; messages to it may be lost",
+		(double)waited_ns / BRAID_SECOND, peer->channel.hub->self.host);
+}
+
 void braid_engine_give_up(struct braid_engine *engine, uint64_t waited_ns)
 {
 	braid_each_peer (peer, engine)
 		if (work_left_for(peer))
-			braid_channel_fail(
-				&peer->channel,
-				"took nothing for %.1f s while %s was closing; messages to it may be lost",
-				(double)waited_ns / BRAID_SECOND, engine->hub.self.host);
+			braid_peer_give_up(peer, waited_ns);
 }
 
 void braid_engine_close(struct braid_engine *engine)
 {
-	struct braid_receive *receive;
-
-	drop_messages(engine, false);
-	while ((receive = braid_find_posted(engine->queues, NULL)))
-		braid_receive_fail(engine, receive, BRAID_DISCARDED, NULL);
+	braid_each_peer (peer, engine)
+		braid_messages_drop(peer, false);
 	braid_hub_close(&engine->hub);
 	braid_map_destroy(&engine->by_ticket);
 	braid_pool_destroy(&engine->send_pool);
-	braid_pool_destroy(&engine->receive_pool);
 	braid_pool_destroy(&engine->reply_pool);
 	braid_pool_destroy(&engine->access_pool);
 	braid_pool_destroy(&engine->service_pool);

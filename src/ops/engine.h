@@ -42,15 +42,28 @@ struct braid_order {
 
 struct braid_engine;
 
+/* What has become of a connection. */
+struct braid_news {
+	bool is_open; /* or else it has ended, or never came about */
+	int error;    /* positive; 0 for an orderly end */
+	const char *text;
+	struct iovec data; /* from the other application */
+};
+
 /* What an endpoint is bound to. A queue may be NULL if no operation of ours will use it. */
 struct braid_bindings {
 	struct braid_completions *sent, *received;
+	size_t inject_max, size_max;
 	struct braid_counter *counters[BRAID_COUNTED_KINDS];
+	struct braid_matcher *matcher;
+	uint64_t receive_flags;	       /* FI_COMPLETION, unless that is selective */
 	const struct braid_map *areas; /* by key */
 	uint64_t rights;	       /* that peers have through this endpoint */
 	/* Only for FI_SOURCE: names a peer with braid_engine_name, if it is in the address vector.
 	 */
 	int (*find_names)(struct braid_engine *engine, const struct braid_record *record);
+	/* Only for a connection. */
+	void (*tell)(const struct braid_bindings *bound, const struct braid_news *news);
 };
 
 /* Untagged and tagged messages never match each other, so each has its own. */
@@ -71,8 +84,30 @@ struct braid_message_index {
 	size_t steps_lost;
 };
 
+/* Pairs messages with receives: for one endpoint, or for all that share a receive context. */
+struct braid_matcher {
+	struct braid_queues queues[2]; /* receives from anyone; messages from everyone */
+	uint64_t posting_count;
+	struct braid_pool receive_pool;
+	struct braid_receive_index receive_index;
+	struct braid_message_index message_index;
+	struct braid_map claims; /* messages, by the claiming context */
+	/* A shared receive has no bindings until it is matched. If it never is, it gets these. */
+	const struct braid_bindings *home;
+	bool is_shared;
+};
+
+/* Where an application's receives go. */
+struct braid_receiver {
+	struct braid_matcher *matcher;
+	const struct braid_bindings *bound; /* NULL for a shared context */
+	size_t multi_receive_min;
+};
+
 struct braid_peer {
 	struct braid_channel channel;
+	const struct braid_bindings *bound;
+	struct braid_matcher *matcher; /* that of `bound`, a step closer */
 	struct braid_queues queues[2];
 
 	fi_addr_t name; /* for completions */
@@ -88,6 +123,7 @@ struct braid_peer {
 	uint16_t trickle_count, trickled_at_ms;
 	uint8_t own_restraint, its_restraint;
 	bool prefers_streams;
+	bool was_welcomed;  /* a connection that has come about */
 	bool was_peeked_at; /* in vain, since the channel last asked whether we await it */
 	struct braid_list replies;
 	struct braid_list pending_link;
@@ -106,18 +142,13 @@ struct braid_engine {
 	struct braid_list pending; /* peers with something to send */
 	struct braid_peer **named; /* by fi_addr_t; NULL until first used */
 	size_t name_capacity;
-	struct braid_bindings bound;
-	struct braid_queues queues[2]; /* receives from anyone; messages from everyone */
-	uint64_t posting_count, ticket_count;
-	struct braid_message_index message_index;
-	struct braid_receive_index receive_index;
-	struct braid_pool send_pool, receive_pool, reply_pool, access_pool, service_pool;
+	const struct braid_bindings *bound; /* for each peer but a connection */
+	uint64_t ticket_count;
+	struct braid_pool send_pool, reply_pool, access_pool, service_pool;
 	struct braid_map by_ticket;
-	struct braid_map claims; /* messages, by the claiming context */
 	size_t unexpected_bytes, unexpected_count;
 	enum braid_restraint restraint; /* the strictest that a peer is under */
 	struct braid_list borrowers;	/* peers with keys of ours */
-	size_t multi_receive_min;
 	bool is_closing;
 	struct braid_hub hub;
 };
@@ -127,6 +158,17 @@ static inline struct braid_engine *braid_engine_of(const struct braid_peer *peer
 	return container_of(peer->channel.hub, struct braid_engine, hub);
 }
 
+static inline size_t braid_datagram_size_max(size_t frame_max)
+{
+	return frame_max ? braid_min(frame_max - sizeof(struct braid_envelope), BRAID_INJECT_MAX)
+			 : 0;
+}
+
+void braid_matcher_open(struct braid_matcher *matcher);
+/* After the engines that use it. */
+void braid_matcher_close(struct braid_matcher *matcher);
+
+/* `bindings` must outlive the engine. */
 int braid_engine_open(struct braid_engine *engine, struct braid_site *site,
 		      const struct braid_entrance *entrance, const struct braid_bindings *bindings);
 /* Returns the number of events. */
@@ -144,20 +186,26 @@ void braid_engine_revoke(struct braid_engine *engine, uint64_t key);
 void braid_engine_start_closing(struct braid_engine *engine);
 /* A measure that shrinks as accepted operations advance; 0 when none is left. */
 uint64_t braid_engine_work_left(const struct braid_engine *engine);
+void braid_peer_give_up(struct braid_peer *peer, uint64_t waited_ns);
 void braid_engine_give_up(struct braid_engine *engine, uint64_t waited_ns);
 void braid_engine_close(struct braid_engine *engine);
 
 ssize_t braid_send_slowly(struct braid_peer *peer, const struct braid_operation *operation);
 ssize_t braid_access(struct braid_peer *peer, const struct braid_order *order);
-/* Does nothing to an operation that is under way, which then completes as usual. */
-void braid_cancel(struct braid_engine *engine, const void *context);
+/*
+ * Cancels a receive from `source`, or from anyone if that is NULL. False if there is none: one that
+ * is under way completes as usual.
+ */
+bool braid_cancel(struct braid_matcher *matcher, struct braid_peer *source, const void *context);
+/* The same among receives that name a peer. */
+void braid_engine_cancel(struct braid_engine *engine, const void *context);
 
 #define BRAID_NEEDS_REPLY (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 
-BRAID_INLINE struct braid_counter *braid_counter_of(const struct braid_engine *engine,
+BRAID_INLINE struct braid_counter *braid_counter_of(const struct braid_bindings *bound,
 						    uint64_t flags)
 {
-	return engine->bound.counters[braid_counted_kind(flags)];
+	return bound->counters[braid_counted_kind(flags)];
 }
 
 BRAID_INLINE void braid_address_envelope(struct braid_envelope *envelope,
@@ -185,13 +233,13 @@ BRAID_INLINE struct fi_cq_tagged_entry braid_send_entry(void *context, uint64_t 
 BRAID_INLINE bool braid_send_quickly(struct braid_peer *peer,
 				     const struct braid_operation *operation)
 {
-	struct braid_engine *engine = braid_engine_of(peer);
-	struct braid_completions *sent = engine->bound.sent;
+	const struct braid_bindings *bound = peer->bound;
+	struct braid_completions *sent = bound->sent;
 	bool is_reported = operation->flags & FI_COMPLETION;
 	size_t length = operation->count == 1 ? operation->segments->iov_len : SIZE_MAX;
 	size_t size = sizeof(struct braid_envelope) + length;
 
-	if (unlikely(length > BRAID_INJECT_MAX ||
+	if (unlikely(length > bound->inject_max ||
 		     operation->flags & (BRAID_NEEDS_REPLY | FI_FENCE) || peer->outbox_count ||
 		     (int)size > peer->allowance ||
 		     (is_reported && sent->promised == sent->capacity)))
@@ -210,7 +258,7 @@ BRAID_INLINE bool braid_send_quickly(struct braid_peer *peer,
 				       braid_send_entry(operation->context,
 							operation->flags & (FI_MSG | FI_TAGGED)));
 	}
-	braid_count(braid_counter_of(engine, FI_SEND), 0);
+	braid_count(braid_counter_of(bound, FI_SEND), 0);
 	return true;
 }
 

@@ -12,6 +12,7 @@
 /* More than a process can map, and than an endpoint can send in a century. */
 #define BRAID_LENGTH_BITS 48
 #define BRAID_TICKET_BITS 56
+#define BRAID_LENGTH_MAX ((1ULL << BRAID_LENGTH_BITS) - 1)
 
 enum braid_frame_kind {
 	BRAID_EAGER,   /* envelope, terms if it wants a receipt, payload */
@@ -39,6 +40,7 @@ enum braid_envelope_flags {
 	BRAID_HAS_TERMS = 4,
 	BRAID_IS_ACCESS = 8,	/* an access head follows the terms */
 	BRAID_IS_RESPONSE = 16, /* to the access whose ticket is in `tag` */
+	BRAID_IS_WELCOME = 32,	/* opens a connection, or refuses it if `tag` is not 0 */
 };
 
 struct braid_envelope {

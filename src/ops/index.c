@@ -33,10 +33,10 @@ static bool learn_mask(struct braid_receive_index *index, uint64_t ignore)
 }
 
 /* Moves a long list's receives into the index. Those that it cannot take stay. */
-static void index_receives(struct braid_engine *engine, struct braid_peer *source)
+static void index_receives(struct braid_matcher *matcher, struct braid_peer *source)
 {
-	struct braid_queues *queues = source ? source->queues : engine->queues;
-	struct braid_receive_index *index = &engine->receive_index;
+	struct braid_queues *queues = source ? source->queues : matcher->queues;
+	struct braid_receive_index *index = &matcher->receive_index;
 
 	if (!index->table.count)
 		index->mask_count = 0;
@@ -50,10 +50,10 @@ static void index_receives(struct braid_engine *engine, struct braid_peer *sourc
 	}
 }
 
-void braid_index_remove_receive(struct braid_engine *engine, struct braid_receive *receive)
+void braid_index_remove_receive(struct braid_matcher *matcher, struct braid_receive *receive)
 {
 	if (receive->flags & BRAID_IS_INDEXED)
-		braid_table_remove(&engine->receive_index.table, &receive->node);
+		braid_table_remove(&matcher->receive_index.table, &receive->node);
 	receive->flags &= ~BRAID_IS_INDEXED;
 }
 
@@ -62,10 +62,10 @@ static struct braid_receive *earlier(struct braid_receive *a, struct braid_recei
 	return !a || (b && b->order < a->order) ? b : a;
 }
 
-static struct braid_receive *search_list(struct braid_engine *engine, struct braid_peer *source,
+static struct braid_receive *search_list(struct braid_matcher *matcher, struct braid_peer *source,
 					 uint64_t tag)
 {
-	struct braid_list *posted = &(source ? source->queues : engine->queues)[1].posted;
+	struct braid_list *posted = &(source ? source->queues : matcher->queues)[1].posted;
 	unsigned steps = 0;
 
 	braid_list_each (struct braid_receive, receive, posted, link) {
@@ -76,7 +76,7 @@ static struct braid_receive *search_list(struct braid_engine *engine, struct bra
 	}
 	if (steps < BRAID_SHALLOW)
 		return NULL;
-	index_receives(engine, source);
+	index_receives(matcher, source);
 	braid_list_each (struct braid_receive, receive, posted, link)
 		if (braid_tags_match(receive, tag))
 			return receive;
@@ -97,17 +97,17 @@ static struct braid_receive *search_index(const struct braid_table *table,
 
 struct braid_receive *braid_index_take_receive(struct braid_peer *source, uint64_t tag)
 {
-	struct braid_engine *engine = braid_engine_of(source);
-	const struct braid_receive_index *index = &engine->receive_index;
+	struct braid_matcher *matcher = source->matcher;
+	const struct braid_receive_index *index = &matcher->receive_index;
 	struct braid_receive *first =
-		earlier(search_list(engine, source, tag), search_list(engine, NULL, tag));
+		earlier(search_list(matcher, source, tag), search_list(matcher, NULL, tag));
 
 	for (unsigned i = 0; index->table.count && i < index->mask_count; i++)
 		first = earlier(first,
 				earlier(search_index(&index->table, source, tag, index->masks[i]),
 					search_index(&index->table, NULL, tag, index->masks[i])));
 	if (first)
-		braid_index_remove_receive(engine, first);
+		braid_index_remove_receive(matcher, first);
 	return first;
 }
 
@@ -117,28 +117,29 @@ static uint64_t hash_of_message(const struct braid_table *table, const struct br
 	       ~container_of(table, struct braid_message_index, table)->mask;
 }
 
-bool braid_index_add_message(struct braid_engine *engine, struct braid_message *message)
+bool braid_index_add_message(struct braid_matcher *matcher, struct braid_message *message)
 {
-	return braid_table_add(&engine->message_index.table, &message->node, hash_of_message);
+	return braid_table_add(&matcher->message_index.table, &message->node, hash_of_message);
 }
 
 /* While there is an index, it has every tagged message. */
-static void index_messages(struct braid_engine *engine, uint64_t ignore)
+static void index_messages(struct braid_matcher *matcher, uint64_t ignore)
 {
-	struct braid_message_index *index = &engine->message_index;
+	struct braid_message_index *index = &matcher->message_index;
 
 	braid_table_clear(&index->table);
 	index->mask = ignore;
 	index->steps_lost = 0;
-	braid_list_each (struct braid_message, message, &engine->queues[1].unexpected, link)
-		if (!braid_index_add_message(engine, message))
+	braid_list_each (struct braid_message, message, &matcher->queues[1].unexpected, link)
+		if (!braid_index_add_message(matcher, message))
 			return;
 }
 
-static struct braid_message *search_messages(struct braid_engine *engine, struct braid_peer *source,
+static struct braid_message *search_messages(struct braid_matcher *matcher,
+					     struct braid_peer *source,
 					     const struct braid_receive *receive)
 {
-	struct braid_message_index *index = &engine->message_index;
+	struct braid_message_index *index = &matcher->message_index;
 
 	if (index->table.count && !(receive->ignore & ~index->mask)) {
 		braid_list_each (struct braid_message, message,
@@ -154,18 +155,18 @@ static struct braid_message *search_messages(struct braid_engine *engine, struct
 
 	size_t steps = 0;
 	struct braid_message *message =
-		braid_message_search(engine, source, receive, SIZE_MAX, &steps);
+		braid_message_search(matcher, source, receive, SIZE_MAX, &steps);
 	index->steps_lost += steps;
 	return message;
 }
 
-struct braid_message *braid_index_find_message(struct braid_engine *engine,
+struct braid_message *braid_index_find_message(struct braid_matcher *matcher,
 					       struct braid_peer *source,
 					       const struct braid_receive *receive)
 {
-	const struct braid_message_index *index = &engine->message_index;
+	const struct braid_message_index *index = &matcher->message_index;
 
 	if (!index->table.count || index->steps_lost > REBUILD_FACTOR * index->table.count)
-		index_messages(engine, receive->ignore);
-	return search_messages(engine, source, receive);
+		index_messages(matcher, receive->ignore);
+	return search_messages(matcher, source, receive);
 }

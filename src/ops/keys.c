@@ -9,10 +9,9 @@ struct held_key {
 	struct braid_key frame;
 };
 
-static bool is_counted(const struct braid_engine *engine)
+static bool is_counted(const struct braid_bindings *bound)
 {
-	return braid_counter_of(engine, FI_REMOTE_READ) ||
-	       braid_counter_of(engine, FI_REMOTE_WRITE);
+	return braid_counter_of(bound, FI_REMOTE_READ) || braid_counter_of(bound, FI_REMOTE_WRITE);
 }
 
 void braid_keys_lend(struct braid_peer *peer, struct braid_area *area)
@@ -20,8 +19,8 @@ void braid_keys_lend(struct braid_peer *peer, struct braid_area *area)
 	struct braid_engine *engine = braid_engine_of(peer);
 	uintptr_t rails = braid_channel_rdma_rails(&peer->channel);
 
-	if (!rails || !area->allows_rdma || area->rights & ~engine->bound.rights ||
-	    is_counted(engine))
+	if (!rails || !area->allows_rdma || area->rights & ~peer->bound->rights ||
+	    is_counted(peer->bound))
 		return;
 
 	uintptr_t lent_rails = (uintptr_t)braid_map_get(&peer->lent_keys, area->key);
@@ -38,7 +37,7 @@ void braid_keys_lend(struct braid_peer *peer, struct braid_area *area)
 
 size_t braid_keys_describe(struct braid_peer *peer, uint64_t key, struct braid_key *frame)
 {
-	struct braid_area *area = braid_map_get(braid_engine_of(peer)->bound.areas, key);
+	struct braid_area *area = braid_map_get(peer->bound->areas, key);
 
 	if (!area || !area->allows_rdma || !braid_map_get(&peer->lent_keys, key))
 		return 0;

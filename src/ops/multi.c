@@ -9,15 +9,12 @@ static bool is_released(const struct braid_receive *whole)
 	return whole->error || !whole->buffer.count;
 }
 
-/* `last` is the completion of the part that has just finished, if there is one. */
-static void hand_back_if_done(struct braid_engine *engine, struct braid_receive *whole,
-			      struct braid_completion *last)
+/* The caller holds a promise. */
+static void hand_back(const struct braid_receive *whole, struct braid_completion *last)
 {
-	struct braid_completions *received = engine->bound.received;
+	struct braid_completions *received = whole->bound->received;
 	struct fi_cq_tagged_entry entry = {.op_context = whole->context, .flags = FI_MULTI_RECV};
 
-	if (whole->part_count || !is_released(whole))
-		return;
 	if (whole->error > 0) {
 		entry.flags |= FI_RECV | FI_MSG;
 		braid_completions_fail(received, entry, whole->error, NULL);
@@ -29,7 +26,20 @@ static void hand_back_if_done(struct braid_engine *engine, struct braid_receive 
 	} else {
 		braid_completions_push(received, entry);
 	}
-	braid_pool_put(&engine->receive_pool, whole);
+}
+
+/* `last` is the completion of the part that has just finished, if there is one. */
+static void hand_back_if_done(struct braid_matcher *matcher, struct braid_receive *whole,
+			      struct braid_completion *last)
+{
+	if (whole->part_count || !is_released(whole))
+		return;
+	/* Not by a new promise, which could move `last`. */
+	if (!whole->bound && last && !whole->error)
+		last->entry.flags |= FI_MULTI_RECV;
+	else if (braid_receive_bind(whole, matcher->home))
+		hand_back(whole, last);
+	braid_pool_put(&matcher->receive_pool, whole);
 }
 
 static void stop_taking(struct braid_receive *whole)
@@ -38,43 +48,43 @@ static void stop_taking(struct braid_receive *whole)
 	braid_list_remove(&whole->link);
 }
 
-void braid_multi_release(struct braid_engine *engine, struct braid_receive *whole, int error)
+void braid_multi_release(struct braid_matcher *matcher, struct braid_receive *whole, int error)
 {
 	whole->error = error;
 	stop_taking(whole);
-	hand_back_if_done(engine, whole, NULL);
+	hand_back_if_done(matcher, whole, NULL);
 }
 
 static void finish_part(struct braid_receive *part, int error, const char *text)
 {
-	struct braid_engine *engine = braid_engine_of(part->label.source);
+	struct braid_matcher *matcher = part->label.source->matcher;
 	struct braid_receive *whole = part->context;
 
 	part->context = whole->context;
 
-	struct braid_completion *completion = braid_receive_report(engine, part, error, text);
+	struct braid_completion *completion = braid_receive_report(part, error, text);
 	if (completion)
 		completion->entry.buf = part->buffer.segments[0].iov_base;
 	if (error == BRAID_DISCARDED)
 		whole->error = is_released(whole) ? error : 0;
 	whole->part_count--;
-	hand_back_if_done(engine, whole, completion);
+	hand_back_if_done(matcher, whole, completion);
 }
 
 bool braid_multi_match(struct braid_receive *whole, const struct braid_label *label,
 		       const char *bytes)
 {
-	struct braid_engine *engine = braid_engine_of(label->source);
+	const struct braid_bindings *bound = label->source->bound;
 	struct iovec place = braid_buffer_run(&whole->buffer, whole->offset, label->length);
 	struct braid_buffer buffer;
 
 	/* Another buffer may hold all of it. Only one that is too long for a whole buffer is cut.
 	 */
 	if (place.iov_len < label->length && whole->offset) {
-		braid_multi_release(engine, whole, 0);
+		braid_multi_release(label->source->matcher, whole, 0);
 		return false;
 	}
-	if (!braid_completions_promise(engine->bound.received)) {
+	if (!braid_completions_promise(bound->received)) {
 		braid_give_up_for_memory(label->source);
 		return true;
 	}
@@ -83,13 +93,13 @@ bool braid_multi_match(struct braid_receive *whole, const struct braid_label *la
 
 	struct braid_receive *part = braid_receive_part(label->source, whole, &buffer, finish_part);
 	if (!part) {
-		braid_completions_release(engine->bound.received);
+		braid_completions_release(bound->received);
 		return true;
 	}
-	part->flags |= whole->flags & ~FI_MULTI_RECV;
+	part->flags |= (whole->flags & ~FI_MULTI_RECV) | bound->receive_flags;
 	whole->part_count++;
 	whole->offset += place.iov_len;
-	if (whole->buffer.length - whole->offset < braid_max(engine->multi_receive_min, 1))
+	if (whole->buffer.length - whole->offset < whole->least_left)
 		stop_taking(whole);
 	braid_receive_match(part, label, bytes);
 	return true;

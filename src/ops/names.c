@@ -22,7 +22,7 @@ static void give_name(struct braid_engine *engine, struct braid_peer *peer, fi_a
 	engine->named[name] = peer;
 	peer->name_count++;
 	peer->channel.is_forsaken = false;
-	if (engine->bound.find_names && peer->name == FI_ADDR_NOTAVAIL)
+	if (engine->bound->find_names && peer->name == FI_ADDR_NOTAVAIL)
 		peer->name = name;
 }
 
@@ -68,8 +68,8 @@ void braid_name_newcomer(struct braid_channel *channel)
 	struct braid_peer *peer = container_of(channel, struct braid_peer, channel);
 	struct braid_engine *engine = braid_engine_of(peer);
 
-	if (engine->bound.find_names && peer->name == FI_ADDR_NOTAVAIL &&
-	    engine->bound.find_names(engine, channel->record))
+	if (engine->bound->find_names && peer->name == FI_ADDR_NOTAVAIL &&
+	    engine->bound->find_names(engine, channel->record))
 		braid_give_up_for_memory(peer);
 }
 
@@ -100,5 +100,5 @@ void braid_merge_peer(struct braid_channel *channel)
 	for (unsigned set = 0; set < 2; set++)
 		while ((receive = braid_list_pop(&peer->queues[set].posted, struct braid_receive,
 						 link)))
-			braid_receive_post(engine, twin, receive);
+			braid_receive_post(twin->matcher, twin, receive);
 }

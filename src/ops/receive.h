@@ -4,7 +4,7 @@
 
 #include "ops/state.h"
 
-ssize_t braid_receive_slowly(struct braid_engine *engine, struct braid_peer *source,
+ssize_t braid_receive_slowly(const struct braid_receiver *receiver, struct braid_peer *source,
 			     const struct braid_operation *operation);
 
 BRAID_INLINE void braid_receive_describe(struct braid_receive *receive,
@@ -23,23 +23,26 @@ BRAID_INLINE void braid_receive_describe(struct braid_receive *receive,
  * Lists a plain receive that no message awaits. False if it needs braid_receive_slowly, which takes
  * FI_PEEK, FI_CLAIM, FI_DISCARD and FI_MULTI_RECV too. `source` is NULL for any.
  */
-BRAID_INLINE bool braid_receive_quickly(struct braid_engine *engine, struct braid_peer *source,
+BRAID_INLINE bool braid_receive_quickly(const struct braid_receiver *receiver,
+					struct braid_peer *source,
 					const struct braid_operation *operation)
 {
+	struct braid_matcher *matcher = receiver->matcher;
+	const struct braid_bindings *bound = receiver->bound;
 	struct braid_queues *queues =
-		&(source ? source->queues : engine->queues)[(operation->flags & FI_TAGGED) != 0];
-	struct braid_completions *received = engine->bound.received;
+		&(source ? source->queues : matcher->queues)[(operation->flags & FI_TAGGED) != 0];
 
 	if (unlikely(operation->flags & (FI_PEEK | FI_CLAIM | FI_DISCARD | FI_MULTI_RECV) ||
-		     !braid_list_is_empty(&queues->unexpected) || !engine->receive_pool.spare ||
-		     received->promised == received->capacity ||
+		     !braid_list_is_empty(&queues->unexpected) || !matcher->receive_pool.spare ||
+		     !bound || bound->received->promised == bound->received->capacity ||
 		     (source && source->channel.state == BRAID_CHANNEL_FAILED)))
 		return false;
 
-	struct braid_receive *receive = braid_pool_get(&engine->receive_pool);
-	received->promised++;
+	struct braid_receive *receive = braid_pool_get(&matcher->receive_pool);
+	bound->received->promised++;
 	braid_receive_describe(receive, operation);
-	receive->order = engine->posting_count++;
+	receive->bound = bound;
+	receive->order = matcher->posting_count++;
 	braid_list_append(&queues->posted, &receive->link);
 	return true;
 }

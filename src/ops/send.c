@@ -69,10 +69,10 @@ static void release(struct braid_send *send, int error)
 }
 
 /* The caller holds a promise. */
-static bool report(struct braid_engine *engine, uint64_t flags, void *context, int error,
+static bool report(const struct braid_bindings *bound, uint64_t flags, void *context, int error,
 		   const char *text)
 {
-	struct braid_completions *sent = engine->bound.sent;
+	struct braid_completions *sent = bound->sent;
 
 	if (error > 0)
 		braid_completions_fail(sent, braid_send_entry(context, flags), error, text);
@@ -83,28 +83,30 @@ static bool report(struct braid_engine *engine, uint64_t flags, void *context, i
 	return error > 0;
 }
 
-static void count(struct braid_engine *engine, uint64_t flags, int error)
+static void count(const struct braid_bindings *bound, uint64_t flags, int error)
 {
 	if (error != BRAID_DISCARDED)
-		braid_count(braid_counter_of(engine, braid_send_entry(NULL, flags).flags), error);
+		braid_count(braid_counter_of(bound, braid_send_entry(NULL, flags).flags), error);
 }
 
 bool braid_send_finish(struct braid_send *send, int error, const char *text)
 {
 	struct braid_peer *peer = send->peer;
-	struct braid_engine *engine = braid_engine_of(peer);
+	const struct braid_bindings *bound = peer->bound;
 	bool is_reported = false;
 
 	if (is_response(send)) {
 		release(send, error);
 		return false;
 	}
-	count(engine, send->flags, error);
+	if (!(send->envelope.flags & BRAID_IS_WELCOME))
+		count(bound, send->flags, error);
 	/* Injects that are lost with their peer share one error entry; a refused one gets its own.
 	 */
-	if (!(send->flags & BRAID_UNREPORTED) || (error > 0 && error != FI_EHOSTUNREACH &&
-						  braid_completions_promise(engine->bound.sent)))
-		is_reported = report(engine, send->flags, send->context, error, text);
+	if (!(send->flags & BRAID_UNREPORTED) ||
+	    (error > 0 && error != FI_EHOSTUNREACH && error != FI_ECANCELED &&
+	     braid_completions_promise(bound->sent)))
+		is_reported = report(bound, send->flags, send->context, error, text);
 	peer->unfenced_count -= send->state != BRAID_SEND_FENCED;
 	release(send, error);
 	lift_fence(peer);
@@ -157,8 +159,7 @@ ssize_t braid_send_start(struct braid_send *send, const struct braid_buffer *app
 	send->state = BRAID_SEND_AWAY;
 	braid_list_init(&send->link);
 	if ((needs_copy && !copy_payload(send, appendix)) || !braid_send_choose_protocol(send) ||
-	    (!(send->flags & BRAID_UNREPORTED) &&
-	     !braid_completions_promise(braid_engine_of(peer)->bound.sent))) {
+	    (!(send->flags & BRAID_UNREPORTED) && !braid_completions_promise(peer->bound->sent))) {
 		release(send, BRAID_DISCARDED);
 		return -FI_ENOMEM;
 	}
@@ -170,14 +171,14 @@ ssize_t braid_send_start(struct braid_send *send, const struct braid_buffer *app
 
 static ssize_t refuse(struct braid_peer *peer, uint64_t flags, void *context)
 {
-	struct braid_engine *engine = braid_engine_of(peer);
+	const struct braid_bindings *bound = peer->bound;
 
 	if (flags & BRAID_UNREPORTED)
 		return -FI_EHOSTUNREACH;
-	if (!braid_completions_promise(engine->bound.sent))
+	if (!braid_completions_promise(bound->sent))
 		return -FI_ENOMEM;
-	count(engine, flags, FI_EHOSTUNREACH);
-	report(engine, flags, context, FI_EHOSTUNREACH, braid_channel_epitaph(&peer->channel));
+	count(bound, flags, FI_EHOSTUNREACH);
+	report(bound, flags, context, FI_EHOSTUNREACH, braid_channel_epitaph(&peer->channel));
 	return 0;
 }
 
@@ -208,8 +209,8 @@ ssize_t braid_send_slowly(struct braid_peer *peer, const struct braid_operation 
 
 	braid_buffer_init(&buffer, operation->segments, operation->count);
 	buffer.descriptor = operation->descriptor;
-	if ((operation->flags & FI_INJECT && buffer.length > BRAID_INJECT_MAX) ||
-	    buffer.length >> BRAID_LENGTH_BITS)
+	if ((operation->flags & FI_INJECT && buffer.length > peer->bound->inject_max) ||
+	    buffer.length > peer->bound->size_max)
 		return -FI_EMSGSIZE;
 
 	size_t needed = sizeof(struct braid_envelope) +
@@ -226,6 +227,9 @@ ssize_t braid_send_slowly(struct braid_peer *peer, const struct braid_operation 
 				    .flags = operation->flags,
 				    .context = operation->context,
 				    .buffer = buffer};
+	/* Nobody answers a datagram. */
+	if (peer->channel.hub->kind == BRAID_HUB_DATAGRAMS)
+		send->flags &= ~BRAID_NEEDS_REPLY;
 	braid_address_envelope(&send->envelope, operation, 0);
 	return braid_send_start(send, NULL);
 }

@@ -62,7 +62,7 @@ static bool is_well_formed(const struct braid_label *label, const struct braid_a
 /* Returns why the access is refused, or 0. An empty range touches nothing, and needs no key. */
 static int reach(struct service *service, const struct braid_access_head *head)
 {
-	const struct braid_bindings *bound = &braid_engine_of(service->label.source)->bound;
+	const struct braid_bindings *bound = service->label.source->bound;
 	struct iovec segments[BRAID_IOV_LIMIT] = {0};
 
 	for (unsigned i = 0; i < head->range_count; i++) {
@@ -117,13 +117,13 @@ static bool is_first_use(const struct service *service, unsigned index)
 static void report(struct service *service)
 {
 	const struct braid_label *label = &service->label;
-	struct braid_engine *engine = braid_engine_of(label->source);
-	struct braid_completions *received = engine->bound.received;
+	const struct braid_bindings *bound = label->source->bound;
+	struct braid_completions *received = bound->received;
 
 	for (unsigned i = 0; i < BRAID_IOV_LIMIT; i++)
 		if (is_first_use(service, i) && rights_needed(service) & FI_REMOTE_WRITE)
 			braid_count(service->areas[i]->write_counter, 0);
-	braid_count(braid_counter_of(engine, flags_of(service)), 0);
+	braid_count(braid_counter_of(bound, flags_of(service)), 0);
 	if (!(label->flags & BRAID_HAS_DATA) || !received)
 		return;
 	if (!braid_completions_promise(received)) {

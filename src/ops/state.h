@@ -4,6 +4,9 @@
 
 #include "ops/engine.h"
 
+/* How much a pool keeps of what is freed. */
+#define BRAID_POOL_KEEP_BYTES (512 * BRAID_KIB)
+
 /* In place of an error: the endpoint is closing, and nobody is to hear of the operation. */
 #define BRAID_DISCARDED (-1)
 
@@ -64,6 +67,8 @@ struct braid_receive {
 	struct braid_list link;
 	uint64_t tag, ignore;
 	uint64_t order; /* of posting */
+	/* Its completion queue has promised it an entry. NULL while a shared one is unmatched. */
+	const struct braid_bindings *bound;
 	uint64_t flags;
 	void *context;
 	struct braid_buffer buffer;
@@ -79,6 +84,7 @@ struct braid_receive {
 	struct braid_list node;
 	const struct braid_peer *indexed_source;
 	/* With FI_MULTI_RECV. */
+	size_t least_left;
 	unsigned part_count;
 	int error;
 
@@ -139,11 +145,18 @@ BRAID_INLINE bool braid_tags_match(const struct braid_receive *receive, uint64_t
 /* index.c: both searches are for tagged traffic. */
 /* The receive that an arriving message matches, out of the index but still on its list. */
 struct braid_receive *braid_index_take_receive(struct braid_peer *source, uint64_t tag);
-void braid_index_remove_receive(struct braid_engine *engine, struct braid_receive *receive);
-bool braid_index_add_message(struct braid_engine *engine, struct braid_message *message);
-struct braid_message *braid_index_find_message(struct braid_engine *engine,
+void braid_index_remove_receive(struct braid_matcher *matcher, struct braid_receive *receive);
+bool braid_index_add_message(struct braid_matcher *matcher, struct braid_message *message);
+struct braid_message *braid_index_find_message(struct braid_matcher *matcher,
 					       struct braid_peer *source,
 					       const struct braid_receive *receive);
+
+/* connection.c */
+void braid_connection_take_welcome(const struct braid_label *label, const char *bytes);
+void braid_connection_take_refusal(struct braid_channel *channel, int error, struct iovec data);
+
+/* matcher.c */
+void braid_queues_init(struct braid_queues queues[2]);
 
 /* names.c */
 void braid_merge_peer(struct braid_channel *channel);
@@ -196,14 +209,14 @@ void braid_keys_forget_all(struct braid_peer *peer);
 bool braid_multi_match(struct braid_receive *whole, const struct braid_label *label,
 		       const char *bytes);
 /* Takes no more messages, and reports that once its parts have finished. */
-void braid_multi_release(struct braid_engine *engine, struct braid_receive *whole, int error);
+void braid_multi_release(struct braid_matcher *matcher, struct braid_receive *whole, int error);
 
 /* receive.c */
 /* The first of these queues' receives, or if `context` is not NULL, the first with `*context`. */
 struct braid_receive *braid_find_posted(struct braid_queues queues[2], const void *const *context);
-/* Matches it with the messages that are here, or else lists it. */
-void braid_receive_post(struct braid_engine *engine, struct braid_peer *source,
-			struct braid_receive *receive);
+/* Matches it with the messages that are here, or else lists it. Only a shared one can fail. */
+int braid_receive_post(struct braid_matcher *matcher, struct braid_peer *source,
+		       struct braid_receive *receive);
 /* A receive with BRAID_IS_PART. NULL, with the channel failed, if memory is short. */
 struct braid_receive *braid_receive_part(struct braid_peer *peer, void *whole,
 					 const struct braid_buffer *buffer,
@@ -236,15 +249,18 @@ void braid_message_note_whole(struct braid_message *message);
 void braid_message_refuse(const struct braid_label *label);
 void braid_message_unlist(struct braid_message *message);
 void braid_message_free(struct braid_message *message);
+/* Refuses and frees a peer's messages. One that is still arriving may have to stay, to take the
+ * rest. */
+void braid_messages_drop(struct braid_peer *peer, bool keeps_unfinished);
 
 /* Walks at most `limit` messages, and counts those that it passes. */
-BRAID_INLINE struct braid_message *braid_message_search(struct braid_engine *engine,
+BRAID_INLINE struct braid_message *braid_message_search(struct braid_matcher *matcher,
 							struct braid_peer *source,
 							const struct braid_receive *receive,
 							size_t limit, size_t *steps)
 {
 	unsigned set = (receive->flags & FI_TAGGED) != 0;
-	struct braid_list *list = &(source ? source->queues : engine->queues)[set].unexpected;
+	struct braid_list *list = &(source ? source->queues : matcher->queues)[set].unexpected;
 
 	for (struct braid_list *at = list->next; at != list && *steps < limit;
 	     at = at->next, ++*steps) {
@@ -258,30 +274,31 @@ BRAID_INLINE struct braid_message *braid_message_search(struct braid_engine *eng
 	return NULL;
 }
 
-BRAID_INLINE struct braid_message *braid_message_find(struct braid_engine *engine,
+BRAID_INLINE struct braid_message *braid_message_find(struct braid_matcher *matcher,
 						      struct braid_peer *source,
 						      const struct braid_receive *receive)
 {
 	size_t steps = 0;
 	struct braid_message *message =
-		braid_message_search(engine, source, receive, BRAID_SHALLOW, &steps);
+		braid_message_search(matcher, source, receive, BRAID_SHALLOW, &steps);
 
-	return unlikely(steps == BRAID_SHALLOW) ? braid_index_find_message(engine, source, receive)
+	return unlikely(steps == BRAID_SHALLOW) ? braid_index_find_message(matcher, source, receive)
 						: message;
 }
 
 /* delivery.c */
+/* Gives a shared receive these bindings, if it has none yet. False if it is left with none. */
+bool braid_receive_bind(struct braid_receive *receive, const struct braid_bindings *bound);
 /* Gives a receive its message; `bytes` holds `label->arrived` of them. */
 void braid_receive_match(struct braid_receive *receive, const struct braid_label *label,
 			 const char *bytes);
 void braid_receive_take_more(struct braid_peer *peer, const char *bytes, size_t size);
 void braid_receive_take_data(struct braid_peer *peer, const char *bytes, size_t size);
 /* `error` is positive or BRAID_DISCARDED. */
-void braid_receive_fail(struct braid_engine *engine, struct braid_receive *receive, int error,
+void braid_receive_fail(struct braid_matcher *matcher, struct braid_receive *receive, int error,
 			const char *text);
 /* Tells the sender and the application of the end. Returns the completion, if there is one. */
-struct braid_completion *braid_receive_report(struct braid_engine *engine,
-					      const struct braid_receive *receive, int error,
+struct braid_completion *braid_receive_report(const struct braid_receive *receive, int error,
 					      const char *text);
 void braid_reply_done(const struct braid_label *label, int error);
 
@@ -301,18 +318,18 @@ braid_receive_entry(void *context, const struct braid_label *label, size_t lengt
 BRAID_INLINE struct braid_completion *
 braid_receive_report_whole(const struct braid_receive *receive, const struct braid_label *label)
 {
-	struct braid_engine *engine = braid_engine_of(label->source);
+	const struct braid_bindings *bound = receive->bound;
 	struct braid_completion *completion = NULL;
 
 	if (likely(receive->flags & FI_COMPLETION)) {
 		completion = braid_completions_push(
-			engine->bound.received,
+			bound->received,
 			braid_receive_entry(receive->context, label, label->length));
 		completion->source = label->source->name;
 	} else {
-		braid_completions_release(engine->bound.received);
+		braid_completions_release(bound->received);
 	}
-	braid_count(braid_counter_of(engine, FI_RECV), 0);
+	braid_count(braid_counter_of(bound, FI_RECV), 0);
 	return completion;
 }
 
@@ -323,7 +340,7 @@ BRAID_INLINE void braid_receive_complete_whole(struct braid_receive *receive,
 	void *place = receive->buffer.segments[0].iov_base;
 
 	braid_receive_report_whole(receive, label);
-	braid_pool_put(&braid_engine_of(label->source)->receive_pool, receive);
+	braid_pool_put(&label->source->matcher->receive_pool, receive);
 	/* Last, so that a call to memcpy saves no registers. Nobody reads a completion before we
 	 * unlock. */
 	braid_copy(place, bytes, label->length);

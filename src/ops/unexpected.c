@@ -1,6 +1,8 @@
 /* Keeps messages that came before their receives. */
 #include "ops/state.h"
 
+/* A datagram endpoint has no way to slow its senders, and drops what comes beyond these. */
+#define DATAGRAMS_MAX 1024
 /* The unit in which malloc gives memory. */
 #define GRAIN 16
 
@@ -29,8 +31,12 @@ void braid_message_keep(const struct braid_label *label, const char *bytes)
 {
 	struct braid_peer *peer = label->source;
 	struct braid_engine *engine = braid_engine_of(peer);
+	struct braid_matcher *matcher = peer->matcher;
 	unsigned set = label->flags & BRAID_IS_TAGGED;
 
+	if (unlikely(engine->hub.kind == BRAID_HUB_DATAGRAMS) &&
+	    engine->unexpected_count >= DATAGRAMS_MAX)
+		return;
 	if (unlikely(engine->is_closing) && label->kind == BRAID_REQUEST) {
 		braid_message_refuse(label);
 		return;
@@ -49,9 +55,9 @@ void braid_message_keep(const struct braid_label *label, const char *bytes)
 	message->label = kept;
 	braid_copy(message->bytes, bytes, kept.arrived);
 	braid_list_append(&peer->queues[set].unexpected, &message->source_link);
-	braid_list_append(&engine->queues[set].unexpected, &message->link);
-	if (unlikely(engine->message_index.table.count) && set)
-		braid_index_add_message(engine, message);
+	braid_list_append(&matcher->queues[set].unexpected, &message->link);
+	if (unlikely(matcher->message_index.table.count) && set)
+		braid_index_add_message(matcher, message);
 	if (kept.kind == BRAID_EAGER && kept.arrived == kept.length)
 		braid_message_note_whole(message);
 	else if (kept.kind == BRAID_EAGER)
@@ -64,7 +70,7 @@ void braid_message_keep(const struct braid_label *label, const char *bytes)
 
 void braid_message_unlist(struct braid_message *message)
 {
-	struct braid_table *index = &braid_engine_of(message->label.source)->message_index.table;
+	struct braid_table *index = &message->label.source->matcher->message_index.table;
 
 	if (index->count && message->label.flags & BRAID_IS_TAGGED &&
 	    braid_list_is_linked(&message->source_link))
@@ -86,4 +92,34 @@ void braid_message_free(struct braid_message *message)
 	braid_message_unlist(message);
 	free(message);
 	braid_lift_restraints(engine);
+}
+
+static void drop(struct braid_message *message)
+{
+	if (message->label.kind == BRAID_REQUEST)
+		braid_message_refuse(&message->label);
+	braid_message_free(message);
+}
+
+void braid_messages_drop(struct braid_peer *peer, bool keeps_unfinished)
+{
+	struct braid_message *unfinished = keeps_unfinished ? peer->filling_message : NULL;
+	struct braid_map *claims = &peer->matcher->claims;
+
+	for (unsigned set = 0; set < 2; set++)
+		braid_list_each_safe (struct braid_message, message, &peer->queues[set].unexpected,
+				      source_link)
+			if (message != unfinished)
+				drop(message);
+	/* A removal may bring a later entry into the same slot. */
+	for (size_t i = 0; i < claims->capacity && peer->message_count;) {
+		struct braid_message *message = claims->slots[i].value;
+
+		if (message && message->label.source == peer && message != unfinished) {
+			braid_map_remove(claims, claims->slots[i].key);
+			drop(message);
+		} else {
+			i++;
+		}
+	}
 }

@@ -32,6 +32,8 @@ static uint64_t now_ns;
 static struct braid_site site;
 static struct braid_engine engine;
 static struct braid_completions completions;
+static struct braid_matcher matcher;
+static struct braid_bindings bindings;
 static struct braid_carrier carrier;
 static struct braid_peer *peer;
 static void *blocks[64];
@@ -130,7 +132,8 @@ static void start_operation(uint8_t choice)
 
 	if (choice & 0x20) {
 		operation.flags |= receive_flags[variant];
-		braid_receive_slowly(&engine, choice & 0x10 ? peer : NULL, &operation);
+		braid_receive_slowly(&(struct braid_receiver){&matcher, &bindings, 1},
+				     choice & 0x10 ? peer : NULL, &operation);
 	} else if (choice & 0x10) {
 		start_access(variant, block);
 	} else {
@@ -186,11 +189,15 @@ static void open_engine(const struct braid_map *areas)
 	const struct braid_locator locator = {.ip = {{[10] = 0xff, 0xff, 192, 0, 2, 1}},
 					      .mtu = 1472};
 	struct braid_record record = {.id = PEER_ID, .locator_count = 1, .locators = {locator}};
-	struct braid_bindings bindings = {.sent = &completions,
-					  .received = &completions,
-					  .areas = areas,
-					  .rights = FI_REMOTE_READ | FI_REMOTE_WRITE};
 
+	braid_matcher_open(&matcher);
+	bindings = (struct braid_bindings){.sent = &completions,
+					   .received = &completions,
+					   .inject_max = BRAID_INJECT_MAX,
+					   .size_max = BRAID_LENGTH_MAX,
+					   .matcher = &matcher,
+					   .areas = areas,
+					   .rights = FI_REMOTE_READ | FI_REMOTE_WRITE};
 	site.settings =
 		(struct braid_settings){.links = BRAID_LINK_UDP, .timeout_ns = BRAID_SECOND};
 	site.rails.settings = &site.settings;
@@ -219,6 +226,7 @@ void fuzz_frames(const uint8_t *bytes, size_t size)
 	take_steps(bytes, size);
 	braid_engine_start_closing(&engine);
 	braid_engine_close(&engine);
+	braid_matcher_close(&matcher);
 	braid_completions_destroy(&completions);
 	for (size_t at = 0; at < AREA_SIZE; at++)
 		if (((uint8_t *)blocks[1])[at] != UNTOUCHED)

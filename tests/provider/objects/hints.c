@@ -15,15 +15,17 @@
 		fi_freeinfo(changed); \
 	} while (0)
 
-/* There is one entry for all rails, with nothing of libfabric's own layered over it. */
+/* A type has one entry for all rails, with nothing of libfabric's own layered over it. */
 static struct fi_info *answer(uint32_t version, const struct fi_info *hints)
 {
 	struct fi_info *info;
 
 	CHECK_EQ(fi_getinfo(version, NULL, NULL, 0, hints, &info), 0);
-	CHECK(strcmp(info->fabric_attr->prov_name, "braid") == 0);
-	CHECK(!info->next);
 	CHECK_EQ(info->ep_attr->type, FI_EP_RDM);
+	for (const struct fi_info *entry = info; entry; entry = entry->next) {
+		CHECK(strcmp(entry->fabric_attr->prov_name, "braid") == 0);
+		CHECK(entry == info || entry->ep_attr->type != FI_EP_RDM);
+	}
 	return info;
 }
 
@@ -197,11 +199,33 @@ static void unsupported_caps_are_refused(void)
 	CHECK_REFUSED(rx_attr->caps, FI_MSG | FI_HMEM);
 }
 
-/* Answering these would put ofi_rxm and ofi_rxd on top of braid, and ahead of it. */
+static void each_type_has_an_entry(void)
+{
+	const struct fi_info *connected = answer(API_VERSION, NULL)->next;
+
+	CHECK(connected && connected->next && !connected->next->next);
+	CHECK_EQ(connected->ep_attr->type, FI_EP_MSG);
+	CHECK_EQ(connected->caps & (FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV), FI_RMA | FI_ATOMIC);
+	CHECK_EQ(connected->next->ep_attr->type, FI_EP_DGRAM);
+	CHECK_EQ(connected->next->caps & (FI_MSG | FI_RMA | FI_ATOMIC), FI_MSG);
+}
+
+/* They would come ahead of braid itself, and MPI takes the first entry. */
+static void utility_providers_do_not_stack_on_braid(void)
+{
+	static const char *const stacks[] = {"braid;ofi_rxm", "braid;ofi_rxd"};
+
+	for (size_t i = 0; i < COUNT_OF(stacks); i++) {
+		struct fi_info *hints = fi_allocinfo(), *found;
+
+		hints->fabric_attr->prov_name = strdup(stacks[i]);
+		CHECK_EQ(fi_getinfo(API_VERSION, NULL, NULL, 0, hints, &found), -FI_ENODATA);
+		fi_freeinfo(hints);
+	}
+}
+
 static void other_endpoint_types_are_refused(void)
 {
-	CHECK_REFUSED(ep_attr->type, FI_EP_MSG);
-	CHECK_REFUSED(ep_attr->type, FI_EP_DGRAM);
 	CHECK_REFUSED(ep_attr->type, FI_EP_SOCK_STREAM);
 	CHECK_REFUSED(ep_attr->type, FI_EP_SOCK_DGRAM);
 }
@@ -215,7 +239,7 @@ static void demands_beyond_the_limits_are_refused(void)
 	CHECK_REFUSED(rx_attr->iov_limit, limits->rx_attr->iov_limit + 1);
 	CHECK_REFUSED(domain_attr->cq_data_size, limits->domain_attr->cq_data_size + 1);
 	CHECK_REFUSED(ep_attr->tx_ctx_cnt, 2);
-	CHECK_REFUSED(ep_attr->rx_ctx_cnt, FI_SHARED_CONTEXT);
+	CHECK_REFUSED(ep_attr->rx_ctx_cnt, 2);
 	CHECK_REFUSED(ep_attr->protocol, FI_PROTO_IWARP);
 	CHECK_REFUSED(addr_format, FI_ADDR_PSMX2);
 }
@@ -240,6 +264,8 @@ const struct tap_test hint_tests[] = {
 	TAP_TEST(threading_is_echoed),
 	TAP_TEST(primary_caps_come_only_on_request),
 	TAP_TEST(unsupported_caps_are_refused),
+	TAP_TEST(each_type_has_an_entry),
+	TAP_TEST(utility_providers_do_not_stack_on_braid),
 	TAP_TEST(other_endpoint_types_are_refused),
 	TAP_TEST(demands_beyond_the_limits_are_refused),
 	TAP_TEST(other_names_are_refused),

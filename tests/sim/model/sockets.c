@@ -137,7 +137,9 @@ SIM_WRAP(int, connect, int descriptor, const struct sockaddr *encoded, socklen_t
 		sim_local_note_caller(&renamed, length);
 		return 0;
 	}
-	SIM_REQUIRE(!udp->port, "connecting a bound socket is not modelled");
+	/* It goes on taking datagrams from anyone, and no ICMP error comes. */
+	if (udp->port)
+		return 0;
 	if (!sim_address_decode(encoded, length, udp->family, &address, &port))
 		return sim_errno(EINVAL);
 

@@ -1,0 +1,66 @@
+/*
+ * A hub for datagrams finds its peers and their lanes as any other does. Its frames have no number,
+ * are sent once, and are forgotten.
+ */
+#include "channel/remote.h"
+
+/* One kind only, so that the size of a datagram does not depend on where it goes. */
+unsigned braid_datagram_links(const struct braid_rails *rails)
+{
+	for (unsigned i = 0; i < rails->count; i++)
+		if (rails->rails[i].nic && rails->rails[i].is_up)
+			return BRAID_LINK_UD;
+	return BRAID_LINK_UDP;
+}
+
+size_t braid_datagram_frame_max(const struct braid_rails *rails)
+{
+	size_t mtu = 0;
+
+	for (const struct braid_rail *rail = rails->rails; rail < rails->rails + rails->count;
+	     rail++)
+		if (rail->is_up && braid_link_of(rail) == braid_datagram_links(rails))
+			mtu = braid_min(mtu ? mtu : BRAID_PACKET_MAX, rail->locator.mtu);
+	return mtu ? mtu - sizeof(struct braid_header) : 0;
+}
+
+/* False if the carrier is full. */
+static bool send_once(struct braid_remote *remote, struct braid_frame *frame)
+{
+	struct braid_route *route = &remote->primary->path.route;
+	struct braid_packet packet = {{&frame->header, sizeof(frame->header) + frame->body_size},
+				      {0}};
+	struct braid_carrier *carrier = route->carrier;
+
+	/* The peer's MTU is smaller than ours. A network would drop it too. */
+	if (packet.head.iov_len > route->mtu) {
+		carrier->stats.dropped++;
+		return true;
+	}
+	frame->header.kind = BRAID_PACKET_DATAGRAM;
+	frame->header.rail = carrier->locator.rail;
+	braid_hub_use(remote->hub, carrier);
+	if (!carrier->ops->send(route, &packet, 1))
+		return false;
+	carrier->stats.messages++;
+	carrier->stats.bytes += frame->body_size;
+	return true;
+}
+
+void braid_datagram_transmit(struct braid_remote *remote)
+{
+	struct braid_outbound *out = &remote->out;
+	struct braid_frame *frame;
+
+	/* Until the peer has answered, timers repeat the hello and look for another lane. */
+	remote->timer.wants_answer |= !remote->is_known;
+	while ((frame = out->oldest) && braid_lane_is_live(remote->primary)) {
+		if (!send_once(remote, frame)) {
+			braid_remote_make_ready(remote);
+			return;
+		}
+		out->oldest = out->unsent = frame->next;
+		out->queued--;
+		braid_frame_free(remote->hub, frame);
+	}
+}

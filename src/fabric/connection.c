@@ -1,0 +1,253 @@
+/* FI_EP_MSG: the calls and events of fi_cm(3) on an active endpoint. */
+#include "ops/connection.h"
+
+#include "base/log.h"
+#include "fabric/address.h"
+#include "fabric/endpoint.h"
+#include "fabric/fork.h"
+#include "fabric/progress.h"
+#include "fabric/unsupported.h"
+
+enum stage {
+	UNUSED,
+	ASKED, /* made for a request, which awaits fi_accept */
+	CALLING,
+	CONNECTED,
+	OVER
+};
+
+struct braid_connection {
+	enum stage stage;
+	struct braid_endpoint *switchboard;
+	struct braid_caller other; /* of a server, only the place */
+};
+
+static struct braid_endpoint *endpoint_of(struct fid_ep *fid)
+{
+	return container_of(fid, struct braid_endpoint, fid);
+}
+
+static void enter(struct braid_endpoint *endpoint, enum stage stage)
+{
+	endpoint->domain->calling_count +=
+		(stage == CALLING) - (endpoint->connection->stage == CALLING);
+	endpoint->connection->stage = stage;
+	if (stage == CONNECTED && endpoint->bound.sent)
+		endpoint->tx.directions = endpoint->caps & BRAID_TX_DIRECTIONS;
+}
+
+static struct braid_eq *eq_of(const struct braid_endpoint *endpoint)
+{
+	return endpoint->eq ? endpoint->eq : endpoint->domain->eq;
+}
+
+/* Once it is over, sends give errors, as they do to any peer that has gone. */
+static void tell(const struct braid_bindings *bound, const struct braid_news *news)
+{
+	struct braid_endpoint *endpoint = container_of(bound, struct braid_endpoint, bound);
+	enum stage stage = endpoint->connection->stage;
+	struct braid_news event = *news;
+
+	enter(endpoint, news->is_open ? CONNECTED : OVER);
+	if (stage == CONNECTED)
+		event = (struct braid_news){0};
+	else if (stage != CALLING)
+		return;
+	else if (!news->is_open && !news->error)
+		event.error = FI_ECONNABORTED;
+	if (braid_eq_post_news(eq_of(endpoint), stage == CONNECTED ? FI_SHUTDOWN : FI_CONNECTED,
+			       &endpoint->fid.fid, NULL, &event))
+		braid_notice("out of memory: an event of a connection is lost");
+}
+
+static int find_switchboard(struct braid_endpoint *endpoint, struct braid_endpoint **found)
+{
+	struct braid_domain *domain = endpoint->domain;
+
+	braid_list_each (struct braid_endpoint, other, &domain->endpoints, link)
+		if (other->users && braid_secrets_are_equal(other->secret, endpoint->secret)) {
+			*found = other;
+			return 0;
+		}
+
+	struct braid_endpoint *switchboard = braid_endpoint_create(domain, NULL);
+	if (!switchboard)
+		return -FI_ENOMEM;
+	switchboard->secret = endpoint->secret;
+	switchboard->bound.matcher = &switchboard->matcher;
+
+	int error = braid_endpoint_start_engine(
+		switchboard, &(struct braid_entrance){.kind = BRAID_HUB_CONNECTIONS,
+						      .secret = endpoint->secret});
+	if (error)
+		braid_endpoint_destroy(switchboard);
+	else
+		*found = switchboard;
+	return error;
+}
+
+int braid_connection_enable(struct braid_endpoint *endpoint)
+{
+	struct braid_connection *connection = endpoint->connection;
+
+	if (!eq_of(endpoint))
+		return -FI_ENOEQ;
+	if (!connection->switchboard) {
+		int error = find_switchboard(endpoint, &connection->switchboard);
+
+		if (error)
+			return error;
+		connection->switchboard->users++;
+	}
+	endpoint->bound.tell = tell;
+	endpoint->only_peer = braid_connection_open(&connection->switchboard->engine,
+						    &endpoint->bound, (uintptr_t)&endpoint->fid);
+	if (!endpoint->only_peer)
+		return -FI_ENOMEM;
+	braid_fork_list(&endpoint->domain->faces, &endpoint->link);
+	return 0;
+}
+
+static int start(struct braid_endpoint *endpoint, enum stage needed, struct iovec data)
+{
+	struct braid_connection *connection = endpoint->connection;
+	int error = connection->stage == needed ? braid_endpoint_enable(endpoint) : -FI_EOPBADSTATE;
+
+	if (error)
+		return error;
+	error = needed == ASKED ? braid_connection_answer(endpoint->only_peer, &connection->other,
+							  false, data)
+				: braid_channel_call(&endpoint->only_peer->channel, &endpoint->door,
+						     &connection->other.place, data);
+	if (error)
+		return error;
+	enter(endpoint, CALLING);
+	/* The application will now wait on its event queue, which polls nothing. */
+	braid_host_rouse_ticker(endpoint->domain->stand_in);
+	return 0;
+}
+
+static int connect_to(struct fid_ep *fid, const void *address, const void *bytes, size_t size)
+{
+	struct braid_endpoint *endpoint = endpoint_of(fid);
+	struct braid_record record;
+
+	if (!address ||
+	    braid_address_read(endpoint->address_format, address, &(size_t){SIZE_MAX}, &record) ||
+	    !record.has_door || !record.door.port)
+		return -FI_EINVAL;
+	braid_lock_for_control(&endpoint->domain->lock);
+	if (endpoint->connection->stage == UNUSED)
+		endpoint->connection->other.place = record.door;
+
+	int error = start(endpoint, UNUSED, braid_call_data(bytes, size));
+	braid_lock_stand_down(&endpoint->domain->lock);
+	return error;
+}
+
+static int accept_request(struct fid_ep *fid, const void *bytes, size_t size)
+{
+	struct braid_endpoint *endpoint = endpoint_of(fid);
+
+	braid_lock_for_control(&endpoint->domain->lock);
+
+	int error = start(endpoint, ASKED, braid_call_data(bytes, size));
+	braid_lock_stand_down(&endpoint->domain->lock);
+	return error;
+}
+
+static int shut_down(struct fid_ep *fid, uint64_t flags)
+{
+	struct braid_endpoint *endpoint = endpoint_of(fid);
+
+	if (flags)
+		return -FI_EBADFLAGS;
+	braid_lock_for_control(&endpoint->domain->lock);
+
+	bool has_begun = endpoint->connection->stage >= CALLING && endpoint->is_enabled;
+	if (has_begun)
+		braid_domain_disconnect(endpoint->domain, endpoint->only_peer);
+	braid_lock_stand_down(&endpoint->domain->lock);
+	return has_begun ? 0 : -FI_ENOTCONN;
+}
+
+static int get_name(struct fid *fid, void *name, size_t *size)
+{
+	struct braid_endpoint *endpoint = container_of(fid, struct braid_endpoint, fid.fid);
+
+	return braid_address_hand_over_door(endpoint->address_format, &endpoint->door, name, size);
+}
+
+static int set_name(struct fid *fid, void *name, size_t size)
+{
+	struct braid_endpoint *endpoint = container_of(fid, struct braid_endpoint, fid.fid);
+
+	if (endpoint->connection->stage != UNUSED)
+		return -FI_EOPBADSTATE;
+	return braid_address_read_door(endpoint->address_format, name, size, &endpoint->door);
+}
+
+static int get_peer(struct fid_ep *fid, void *name, size_t *size)
+{
+	const struct braid_endpoint *endpoint = endpoint_of(fid);
+	const struct braid_door *place = &endpoint->connection->other.place;
+
+	return place->port
+		       ? braid_address_hand_over_door(endpoint->address_format, place, name, size)
+		       : -FI_ENOTCONN;
+}
+
+int braid_connection_prepare(struct braid_endpoint *endpoint, const struct fi_info *info)
+{
+	static struct fi_ops_cm ops = {.size = sizeof(ops),
+				       .getname = get_name,
+				       .setname = set_name,
+				       .getpeer = get_peer,
+				       .connect = connect_to,
+				       .accept = accept_request,
+				       .shutdown = shut_down,
+				       BRAID_UNSUPPORTED(fi_ops_cm, listen),
+				       BRAID_UNSUPPORTED(fi_ops_cm, reject),
+				       BRAID_UNSUPPORTED(fi_ops_cm, join)};
+	struct braid_connection *connection = calloc(1, sizeof(*connection));
+
+	if (!connection)
+		return -FI_ENOMEM;
+	endpoint->connection = connection;
+	endpoint->fid.cm = &ops;
+	if (!endpoint->has_door)
+		endpoint->door.ip = braid_ip_wildcard(info->addr_format != FI_SOCKADDR_IN6);
+
+	int kind = info->handle ? braid_passive_hand_over(info->handle, &endpoint->door,
+							  &connection->other)
+				: 0;
+	connection->stage = kind > 0 ? ASKED : UNUSED;
+	return kind < 0 ? kind : 0;
+}
+
+void braid_connection_destroy(struct braid_endpoint *endpoint)
+{
+	struct braid_connection *connection = endpoint->connection;
+	struct braid_endpoint *switchboard = connection->switchboard;
+	struct braid_domain *domain = endpoint->domain;
+	bool was_last = false;
+
+	braid_lock_for_control(&domain->lock);
+	if (endpoint->is_enabled) {
+		/* The listener has done with the request, and the caller would go on ringing. */
+		if (connection->stage == ASKED)
+			braid_connection_answer(endpoint->only_peer, &connection->other, true,
+						(struct iovec){0});
+		enter(endpoint, OVER);
+		braid_domain_disconnect(domain, endpoint->only_peer);
+		braid_connection_close(endpoint->only_peer);
+		braid_eq_forget(eq_of(endpoint), &endpoint->fid.fid);
+	}
+	if (switchboard && !domain->is_inherited)
+		was_last = !--switchboard->users;
+	braid_lock_stand_down(&domain->lock);
+	if (was_last) {
+		braid_endpoint_drain(switchboard);
+		braid_endpoint_destroy(switchboard);
+	}
+}

@@ -1,0 +1,269 @@
+/* Passive endpoints. One belongs to no domain, and so has a thread of its own while it listens. */
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "fabric/address.h"
+#include "fabric/endpoint.h"
+#include "fabric/unsupported.h"
+
+#define BACKLOG 1024
+
+struct passive {
+	struct fid_pep fid;
+	struct braid_fabric *fabric;
+	struct fi_info *info;
+	struct braid_eq *eq;
+	struct braid_settings settings;
+	pid_t process; /* a child of fork must leave the thread and the socket alone */
+	struct braid_ticker *thread;
+	pthread_mutex_t mutex; /* guards the listener */
+	bool has_socket;
+	struct braid_listener listener;
+};
+
+struct request {
+	struct fid fid;
+	struct passive *passive;
+	struct braid_request call;
+};
+
+static struct passive *passive_of(struct fid *fid)
+{
+	return container_of(fid, struct passive, fid.fid);
+}
+
+static struct braid_request *create_request(struct braid_listener *listener)
+{
+	struct request *request = calloc(1, sizeof(*request));
+
+	if (!request)
+		return NULL;
+	request->fid.fclass = FI_CLASS_CONNREQ;
+	request->passive = container_of(listener, struct passive, listener);
+	return &request->call;
+}
+
+static void destroy_request(struct braid_request *call)
+{
+	free(container_of(call, struct request, call));
+}
+
+static bool offer_request(struct braid_listener *listener, struct braid_request *call)
+{
+	struct passive *passive = container_of(listener, struct passive, listener);
+	struct fi_info *info = fi_dupinfo(passive->info);
+
+	if (!info)
+		return false;
+	info->handle = &container_of(call, struct request, call)->fid;
+	if (!braid_address_set_doors(info, &listener->door, &call->caller.place) &&
+	    !braid_eq_post_news(passive->eq, FI_CONNREQ, &passive->fid.fid, info,
+				&(struct braid_news){.data = {call->data, call->data_size}}))
+		return true;
+	fi_freeinfo(info);
+	return false;
+}
+
+int braid_passive_hand_over(struct fid *handle, struct braid_door *own, struct braid_caller *caller)
+{
+	struct request *request = container_of(handle, struct request, fid);
+
+	if (handle->fclass == FI_CLASS_PEP) {
+		*own = passive_of(handle)->listener.door;
+		return 0;
+	}
+	if (handle->fclass != FI_CLASS_CONNREQ)
+		return -FI_EINVAL;
+	pthread_mutex_lock(&request->passive->mutex);
+
+	bool is_open = request->call.state == BRAID_REQUEST_OPEN;
+	*own = request->passive->listener.door;
+	*caller = request->call.caller;
+	braid_listener_take(&request->passive->listener, &request->call);
+	pthread_mutex_unlock(&request->passive->mutex);
+	return is_open ? 1 : -FI_EINVAL;
+}
+
+static int reject(struct fid_pep *fid, fid_t handle, const void *bytes, size_t size)
+{
+	struct passive *passive = passive_of(&fid->fid);
+
+	if (!handle || handle->fclass != FI_CLASS_CONNREQ ||
+	    container_of(handle, struct request, fid)->passive != passive)
+		return -FI_EINVAL;
+	pthread_mutex_lock(&passive->mutex);
+	braid_listener_refuse(&passive->listener, &container_of(handle, struct request, fid)->call,
+			      braid_call_data(bytes, size));
+	pthread_mutex_unlock(&passive->mutex);
+	return 0;
+}
+
+static int open_socket(struct passive *passive)
+{
+	int error = passive->has_socket ? 0
+					: braid_listener_open(&passive->listener,
+							      passive->settings.traffic_class);
+
+	passive->has_socket = !error;
+	return error;
+}
+
+static void serve(void *argument, struct braid_nap *nap)
+{
+	struct passive *passive = argument;
+
+	pthread_mutex_lock(&passive->mutex);
+	braid_listener_poll(&passive->listener);
+	pthread_mutex_unlock(&passive->mutex);
+	nap->duration_ns = BRAID_SECOND;
+	braid_nap_watch(nap, passive->listener.socket);
+}
+
+static int start_listening(struct fid_pep *fid)
+{
+	struct passive *passive = passive_of(&fid->fid);
+	int error = passive->eq ? open_socket(passive) : -FI_ENOEQ;
+
+	if (!error && !passive->thread &&
+	    !(passive->thread = braid_host_start_ticker(serve, passive)))
+		return -FI_ENOMEM;
+	return error;
+}
+
+static int set_name(struct fid *fid, void *name, size_t size)
+{
+	struct passive *passive = passive_of(fid);
+	int error = passive->has_socket ? -FI_EOPBADSTATE
+					: braid_address_read_door(passive->info->addr_format, name,
+								  size, &passive->listener.door);
+
+	return error ? error : open_socket(passive);
+}
+
+/* A name must have its port. */
+static int get_name(struct fid *fid, void *name, size_t *size)
+{
+	struct passive *passive = passive_of(fid);
+	int error = open_socket(passive);
+
+	return error ? error
+		     : braid_address_hand_over_door(passive->info->addr_format,
+						    &passive->listener.door, name, size);
+}
+
+static int get_option(struct fid *fid BRAID_UNUSED, int level, int name, void *value, size_t *size)
+{
+	if (level != FI_OPT_ENDPOINT || name != FI_OPT_CM_DATA_SIZE)
+		return -FI_ENOPROTOOPT;
+	return braid_hand_over_size(BRAID_CALL_DATA_MAX, value, size);
+}
+
+static int control(struct fid *fid, int command, void *argument)
+{
+	struct passive *passive = passive_of(fid);
+
+	if (command != FI_BACKLOG)
+		return -FI_ENOSYS;
+	if (!argument || *(int *)argument < 1)
+		return -FI_EINVAL;
+	pthread_mutex_lock(&passive->mutex);
+	passive->listener.backlog = *(int *)argument;
+	pthread_mutex_unlock(&passive->mutex);
+	return 0;
+}
+
+static int bind_eq(struct fid *fid, struct fid *object, uint64_t flags)
+{
+	return flags ? -FI_EBADFLAGS : braid_eq_hold(&passive_of(fid)->eq, object);
+}
+
+static int close_passive(struct fid *fid)
+{
+	struct passive *passive = passive_of(fid);
+
+	if (passive->process == getpid()) {
+		if (passive->thread)
+			braid_host_stop_ticker(passive->thread);
+		if (passive->eq)
+			braid_eq_forget(passive->eq, fid);
+		if (passive->has_socket)
+			braid_listener_close(&passive->listener);
+		if (passive->listener.dropped && passive->settings.prints_stats)
+			braid_notice("stats link=door messages=0 dropped=%" PRIu64,
+				     passive->listener.dropped);
+		pthread_mutex_destroy(&passive->mutex);
+	}
+	braid_eq_release(passive->eq);
+	atomic_fetch_sub(&passive->fabric->users, 1);
+	fi_freeinfo(passive->info);
+	free(passive);
+	return 0;
+}
+
+static int describe(struct passive *passive, const struct fi_info *info)
+{
+	struct braid_secret secret = {0};
+	int error = braid_read_settings(&passive->settings);
+
+	if (info->domain_attr)
+		secret = braid_secret_from(info->domain_attr->auth_key,
+					   info->domain_attr->auth_key_size);
+	passive->listener = (struct braid_listener){
+		.door.ip = braid_ip_wildcard(info->addr_format != FI_SOCKADDR_IN6),
+		.secret = braid_secret_of(info, secret),
+		.backlog = BACKLOG,
+		.create = create_request,
+		.offer = offer_request,
+		.destroy = destroy_request};
+	if (!error && info->src_addr)
+		error = braid_address_read_door(info->addr_format, info->src_addr,
+						info->src_addrlen, &passive->listener.door);
+	if (!error && !(passive->info = fi_dupinfo(info)))
+		error = -FI_ENOMEM;
+	return error;
+}
+
+int braid_passive_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_pep **opened,
+		       void *context)
+{
+	static struct fi_ops generic_ops = BRAID_GENERIC_OPS(close_passive, bind_eq, control);
+	static struct fi_ops_ep endpoint_ops = {.size = sizeof(endpoint_ops),
+						.getopt = get_option,
+						BRAID_UNSUPPORTED(fi_ops_ep, cancel),
+						BRAID_UNSUPPORTED(fi_ops_ep, setopt),
+						BRAID_UNSUPPORTED(fi_ops_ep, tx_ctx),
+						BRAID_UNSUPPORTED(fi_ops_ep, rx_ctx),
+						BRAID_UNSUPPORTED(fi_ops_ep, rx_size_left),
+						BRAID_UNSUPPORTED(fi_ops_ep, tx_size_left)};
+	static struct fi_ops_cm connection_ops = {.size = sizeof(connection_ops),
+						  .getname = get_name,
+						  .setname = set_name,
+						  .listen = start_listening,
+						  .reject = reject,
+						  BRAID_UNSUPPORTED(fi_ops_cm, getpeer),
+						  BRAID_UNSUPPORTED(fi_ops_cm, connect),
+						  BRAID_UNSUPPORTED(fi_ops_cm, accept),
+						  BRAID_UNSUPPORTED(fi_ops_cm, shutdown),
+						  BRAID_UNSUPPORTED(fi_ops_cm, join)};
+
+	if (!info || !info->ep_attr || info->ep_attr->type != FI_EP_MSG)
+		return -FI_ENOSYS;
+	if (!braid_info_is_served(info))
+		return -FI_EINVAL;
+
+	struct passive *passive = calloc(1, sizeof(*passive));
+	int error = passive ? describe(passive, info) : -FI_ENOMEM;
+	if (error) {
+		free(passive);
+		return error;
+	}
+	passive->fid = (struct fid_pep){
+		{FI_CLASS_PEP, context, &generic_ops}, &endpoint_ops, &connection_ops};
+	passive->fabric = container_of(fabric, struct braid_fabric, fid);
+	passive->process = getpid();
+	pthread_mutex_init(&passive->mutex, NULL);
+	atomic_fetch_add(&passive->fabric->users, 1);
+	*opened = &passive->fid;
+	return 0;
+}

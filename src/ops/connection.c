@@ -1,0 +1,116 @@
+/* The server accepts with a welcome, as its first message, and the client answers with another. */
+#include "ops/connection.h"
+
+#include "ops/state.h"
+
+_Static_assert(sizeof(struct braid_envelope) + BRAID_CALL_DATA_MAX <= BRAID_FRAME_MIN,
+	       "a welcome is never cut");
+
+struct braid_peer *braid_connection_open(struct braid_engine *engine,
+					 const struct braid_bindings *bound, fi_addr_t name)
+{
+	struct braid_channel *channel = braid_channel_for_connection(&engine->hub);
+
+	if (!channel)
+		return NULL;
+
+	struct braid_peer *peer = container_of(channel, struct braid_peer, channel);
+	peer->bound = bound;
+	peer->matcher = bound->matcher;
+	peer->name = name;
+	peer->name_count = 1;
+	return peer;
+}
+
+static bool queue_welcome(struct braid_peer *peer, bool refuses, struct iovec data)
+{
+	struct braid_send *send = braid_pool_get(&braid_engine_of(peer)->send_pool);
+	void *copy = send ? malloc(data.iov_len + 1) : NULL;
+
+	if (!copy) {
+		free(send);
+		return false;
+	}
+	braid_copy(copy, data.iov_base, data.iov_len);
+	*send = (struct braid_send){
+		.peer = peer,
+		.state = BRAID_SEND_AWAY,
+		.envelope = {.flags = BRAID_IS_WELCOME, .length = data.iov_len, .tag = refuses},
+		.flags = BRAID_UNREPORTED,
+		.copy = copy};
+	braid_buffer_init(&send->buffer, &(struct iovec){copy, data.iov_len}, 1);
+	braid_list_init(&send->link);
+	braid_send_queue(send);
+	return true;
+}
+
+int braid_connection_answer(struct braid_peer *peer, const struct braid_caller *caller,
+			    bool refuses, struct iovec data)
+{
+	int error = braid_channel_answer(&peer->channel, caller);
+
+	if (error)
+		return error;
+	if (queue_welcome(peer, refuses, data))
+		braid_pump(peer);
+	else
+		braid_give_up_for_memory(peer);
+	return 0;
+}
+
+void braid_connection_take_refusal(struct braid_channel *channel, int error, struct iovec data)
+{
+	const struct braid_bindings *bound =
+		container_of(channel, struct braid_peer, channel)->bound;
+
+	if (bound->tell)
+		bound->tell(bound, &(struct braid_news){.error = error,
+							.text = braid_channel_epitaph(channel),
+							.data = data});
+}
+
+void braid_connection_take_welcome(const struct braid_label *label, const char *bytes)
+{
+	struct iovec data = {(void *)bytes, label->arrived};
+	struct braid_peer *peer = label->source;
+	struct braid_channel *channel = &peer->channel;
+
+	if (!channel->is_connection || peer->was_welcomed || label->kind != BRAID_EAGER ||
+	    label->arrived != label->length || label->length > BRAID_CALL_DATA_MAX) {
+		braid_reject_frame(peer);
+	} else if (label->tag) {
+		braid_channel_fail(channel, "has refused the connection");
+		braid_connection_take_refusal(channel, FI_ECONNREFUSED, data);
+	} else if (channel->is_caller && !queue_welcome(peer, false, (struct iovec){0})) {
+		braid_give_up_for_memory(peer);
+	} else {
+		peer->was_welcomed = true;
+		peer->bound->tell(peer->bound, &(struct braid_news){.is_open = true, .data = data});
+	}
+}
+
+/* Not sends that await a match: the application has yet to hear that those are complete. */
+uint64_t braid_connection_work_left(const struct braid_peer *peer)
+{
+	if (braid_channel_has_ended(&peer->channel))
+		return 0;
+	return braid_channel_unread(&peer->channel) + peer->outbox_count * BRAID_MIB +
+	       peer->access_count + !braid_list_is_empty(&peer->replies);
+}
+
+bool braid_connection_is_idle(const struct braid_peer *peer)
+{
+	return !peer->access_count && braid_list_is_empty(&peer->pulling);
+}
+
+void braid_connection_close(struct braid_peer *peer)
+{
+	struct braid_receive *receive;
+
+	while ((receive = braid_find_posted(peer->queues, NULL)))
+		braid_receive_fail(peer->matcher, receive, BRAID_DISCARDED, NULL);
+	braid_messages_drop(peer, false);
+	peer->bound = braid_engine_of(peer)->bound;
+	peer->matcher = peer->bound->matcher;
+	peer->name_count = 0;
+}
