@@ -8,9 +8,9 @@ AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(WARN_CFLAGS)
 portable_sources = \
 	src/base/buffer.c src/base/buffer.h src/base/common.h src/base/host.h src/base/ip.c \
 	src/base/ip.h src/base/list.h src/base/lock.c src/base/lock.h src/base/log.c \
-	src/base/log.h src/base/map.c src/base/map.h src/base/pool.h src/base/secret.c \
-	src/base/secret.h src/base/settings.c src/base/settings.h src/base/table.c \
-	src/base/table.h src/base/waiter.c src/base/waiter.h \
+	src/base/log.h src/base/map.c src/base/map.h src/base/misspelling.c src/base/pool.h \
+	src/base/secret.c src/base/secret.h src/base/settings.c src/base/settings.h \
+	src/base/table.c src/base/table.h src/base/waiter.c src/base/waiter.h \
 	src/rail/discovery.h src/rail/events.c src/rail/interface.c src/rail/locality.c \
 	src/rail/port.c src/rail/rail.c src/rail/rail.h \
 	src/memory/cache.c src/memory/cache.h src/memory/region.c src/memory/region.h \
@@ -26,15 +26,16 @@ portable_sources = \
 	src/channel/lane.c src/channel/listener.c src/channel/loss.c src/channel/outage.c \
 	src/channel/outbound.c src/channel/pace.c src/channel/path.c src/channel/progress.c \
 	src/channel/promotion.c src/channel/record.c src/channel/record.h src/channel/remote.h \
-	src/channel/reorder.c src/channel/search.c src/channel/spread.c src/channel/stripe.c \
-	src/channel/timer.c src/channel/transfer.c src/channel/visit.c src/channel/wire.h \
+	src/channel/reorder.c src/channel/search.c src/channel/spread.c src/channel/status.c \
+	src/channel/stripe.c src/channel/timer.c src/channel/transfer.c src/channel/visit.c \
+	src/channel/wire.h \
 	src/ops/access.c src/ops/area.h src/ops/arithmetic.c src/ops/arithmetic.h \
 	src/ops/arrival.c src/ops/completions.c src/ops/completions.h src/ops/connection.c \
 	src/ops/connection.h src/ops/counter.h src/ops/delivery.c src/ops/engine.c \
 	src/ops/engine.h src/ops/frames.h src/ops/index.c src/ops/keys.c src/ops/matcher.c \
 	src/ops/multi.c src/ops/names.c src/ops/pump.c src/ops/receive.c src/ops/receive.h \
 	src/ops/restraint.c src/ops/send.c src/ops/service.c src/ops/state.h \
-	src/ops/unexpected.c \
+	src/ops/unexpected.c src/ops/waits.c \
 	src/fabric/address.c src/fabric/address.h src/fabric/atomic.c src/fabric/av.c \
 	src/fabric/av.h src/fabric/av_insert.c src/fabric/av_source.c src/fabric/cntr.c \
 	src/fabric/connection.c src/fabric/cq.c src/fabric/domain.c src/fabric/endpoint.c \
@@ -46,7 +47,7 @@ portable_sources = \
 	src/fabric/wait.c src/fabric/wait.h \
 	pmix/client.h
 
-host_sources = src/base/host.c src/memory/watch.c pmix/client.c
+host_sources = src/base/host.c src/base/inquiry.c src/base/inquiry.h src/memory/watch.c pmix/client.c
 
 # libpmix is not linked; pmix/client.c says why. PMIx may call back after libfabric has unloaded
 # its providers, so the library stays mapped.
@@ -63,15 +64,23 @@ uninstall-hook:
 	rm -f $(DESTDIR)$(providerdir)/libbraid-fi.so
 
 dist_man7_MANS = man/fi_braid.7
-EXTRA_DIST = autogen.sh docs .clang-format .clang-tidy
+dist_doc_DATA = LICENSE README.md
+pagesdir = $(docdir)/docs
+dist_pages_DATA = docs/architecture.md docs/examples.md docs/install.md docs/limits.md \
+	docs/moving.md docs/performance.md docs/runtimes.md docs/simulator.md docs/testing.md \
+	docs/troubleshooting.md docs/validating.md docs/wire.md docs/ip.svg docs/node.svg
+dist_pkgdata_DATA = contrib/braid.lua
+EXTRA_DIST = autogen.sh debian .clang-format .clang-tidy
 check_PROGRAMS =
 check_LTLIBRARIES =
 TESTS =
 MOSTLYCLEANFILES =
 
+include src/tools/Makefile.inc
 include tests/unit/Makefile.inc
 include tests/sim/Makefile.inc
 include tests/provider/Makefile.inc
 include tests/fuzz/Makefile.inc
 include mpi-tests/Makefile.inc
+include examples/Makefile.inc
 include contrib/Makefile.inc

@@ -8,18 +8,24 @@ AM_SILENT_RULES([yes])
 
 AC_PROG_CC
 AM_PROG_AR
+dnl Debian's ar warns about the default, cru.
+: "${AR_FLAGS=cr}"
+AC_SUBST([ARFLAGS], [cr])
 LT_INIT([disable-static])
 PKG_PROG_PKG_CONFIG
 
 AC_C_BIGENDIAN([AC_MSG_ERROR([braid's wire format needs a little-endian machine])], [:], [:], [:])
 
 dnl BRAID_REQUIRE(VARIABLE, pkg-config module, Debian package, RPM package)
-AC_DEFUN([BRAID_REQUIRE], [PKG_CHECK_MODULES([$1], [$2], [],
-	[AC_MSG_ERROR([$2 was not found: install $3 (Debian) or $4 (RPM)])])])
+AC_DEFUN([BRAID_REQUIRE], [PKG_CHECK_MODULES([$1], [$2], [], [braid_missing="$braid_missing
+  $2: install $3 (Debian) or $4 (RPM)"])])
+AS_IF([test -z "$PKG_CONFIG"], [braid_missing="
+  pkg-config: install pkgconf"])
 BRAID_REQUIRE([FABRIC], [libfabric >= 1.17], [libfabric-dev], [libfabric-devel])
 BRAID_REQUIRE([VERBS], [libibverbs >= 1.13], [libibverbs-dev], [rdma-core-devel])
 BRAID_REQUIRE([HWLOC], [hwloc >= 2], [libhwloc-dev], [hwloc-devel])
 BRAID_REQUIRE([PMIX], [pmix >= 4], [libpmix-dev], [pmix-devel])
+AS_IF([test -n "$braid_missing"], [AC_MSG_ERROR([these were not found:$braid_missing])])
 AC_SEARCH_LIBS([dlopen], [dl])
 
 dnl BRAID_TRY_FLAGS(VARIABLE, flags): sets VARIABLE if a program links with them.

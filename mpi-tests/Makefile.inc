@@ -27,7 +27,7 @@ mpi_tests_libnull_fi_la_LDFLAGS = -module -avoid-version -shared -rpath /nowhere
 mpi_tests_libnull_fi_la_LIBADD = $(FABRIC_LIBS)
 
 if HAVE_MPI
-check_PROGRAMS += mpi-tests/verify mpi-tests/speed mpi-tests/bare mpi-tests/endure
+check_PROGRAMS += mpi-tests/verify mpi-tests/speed mpi-tests/bare mpi-tests/endure mpi-tests/stuck
 endif
 
 mpi_tests_verify_SOURCES = mpi-tests/verify.c $(mpi_tests_support) \
@@ -55,6 +55,10 @@ mpi_tests_verify_LDADD = $(MPI_LIBS)
 mpi_tests_endure_SOURCES = mpi-tests/endure.c $(mpi_tests_support)
 mpi_tests_endure_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 mpi_tests_endure_LDADD = $(MPI_LIBS)
+
+mpi_tests_stuck_SOURCES = mpi-tests/stuck.c $(mpi_tests_support)
+mpi_tests_stuck_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+mpi_tests_stuck_LDADD = $(MPI_LIBS)
 
 mpi_tests_timing = mpi-tests/support/timing.c mpi-tests/support/timing.h
 mpi_tests_speed_SOURCES = mpi-tests/speed.c $(mpi_tests_timing)

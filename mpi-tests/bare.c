@@ -17,8 +17,6 @@
 
 #define USAGE "usage: mpirun -n 2 bare SECONDS_PER_FIGURE node|ip"
 #define MUST(call) ((call) < 0 ? err(1, "%s", #call) : (void)0)
-/* Processors fetch cache lines in pairs. */
-#define APART 128
 #define SEGMENT_SIZE 1472
 #define BATCH_SIZE (44 * SEGMENT_SIZE)
 /* Few enough for any socket buffer, so that nothing is lost. */
@@ -90,21 +88,12 @@ static void swap(void *own, void *other, int size)
 
 static void measure_node(void)
 {
-	MPI_Aint size = 2 * sizeof(*lines) + APART;
-	char *shared;
-	MPI_Win window;
-	int unit;
-
-	MPI_Win_allocate_shared(rank ? 0 : size, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &shared,
-				&window);
-	MPI_Win_shared_query(window, 0, &size, &unit, &shared);
-	lines = (void *)(shared + -(uintptr_t)shared % APART);
-	memset(lines[rank], 0, sizeof(*lines));
+	if (!(lines = timing_shared_memory(2 * sizeof(*lines))))
+		errx(2, "both ranks must be on one host");
 	swap((uint64_t[]){getpid(), (uintptr_t)buffer}, &peer, sizeof(peer));
 	report_latency(line_round_trip);
 	report_rate(line_window);
 	report_bandwidth(copy_window);
-	MPI_Win_free(&window);
 }
 
 /* Like every wait here, it ends unless a datagram is lost; the benchmark's time limit covers that.
@@ -174,7 +163,9 @@ int main(int argc, char **argv)
 	if (argc != 3 || ranks != 2 || (strcmp(argv[2], "node") != 0 && strcmp(argv[2], "ip") != 0))
 		errx(2, USAGE);
 	buffer = timing_buffer(LARGE_SIZE);
+	report_placement();
 	(strcmp(argv[2], "ip") ? measure_node : measure_ip)();
+	report_placement();
 	MPI_Finalize();
 	return 0;
 }

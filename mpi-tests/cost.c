@@ -4,6 +4,8 @@
  * message has arrived before it is polled for, so idle polling is left out.
  */
 #include <err.h>
+#include <poll.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,6 +51,18 @@ __attribute__((visibility("default"))) int clock_gettime(clockid_t clock, struct
 		return (int)syscall(SYS_clock_gettime, clock, time);
 	*time = (struct timespec){now_ns / SECOND_NS, now_ns % SECOND_NS};
 	return 0;
+}
+
+/* By that clock the count ends before braid's thread would wake, so it takes none of the work. */
+__attribute__((visibility("default"))) int
+ppoll(struct pollfd *files, nfds_t count, const struct timespec *limit, const sigset_t *signals)
+{
+	struct timespec left = limit ? *limit : (struct timespec){0};
+	int ready = (int)syscall(SYS_ppoll, files, count, limit ? &left : NULL, signals, _NSIG / 8);
+
+	while (counted_time_ns)
+		usleep(100000);
+	return ready;
 }
 
 static void open_side(struct fid_fabric *fabric, struct fi_info *info, struct side *side)
@@ -129,16 +143,24 @@ static void pass(struct side *from, struct side *to, int is_measured, long pause
 		errx(1, "a message has the wrong bytes");
 }
 
-int main(int argc, char **argv)
+static void start_counting(void)
 {
 	struct timespec now;
 
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	counted_time_ns = now.tv_sec * SECOND_NS + now.tv_nsec;
+}
+
+int main(int argc, char **argv)
+{
 	if (argc < 3 || argc > 4)
 		errx(2, "usage: cost PROVIDER COUNT [PAUSE_NS]");
 	open_sides(argv[1]);
 	for (long i = -WARM_UP; i < atol(argv[2]); i++) {
-		if (i >= 0 && !clock_gettime(CLOCK_MONOTONIC, &now))
-			counted_time_ns = now.tv_sec * SECOND_NS + now.tv_nsec + MESSAGE_NS;
+		if (i == 0)
+			start_counting();
+		if (i >= 0)
+			counted_time_ns += MESSAGE_NS;
 		pass(&sides[i & 1], &sides[!(i & 1)], i >= 0, argc > 3 ? atol(argv[3]) : 0);
 	}
 	counted_time_ns = 0;

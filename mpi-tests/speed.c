@@ -217,10 +217,12 @@ int main(int argc, char **argv)
 	timing_start(&argc, &argv, USAGE);
 	out = timing_buffer(LARGEST_SIZE);
 	in = timing_buffer(LARGEST_SIZE);
+	report_placement();
 	if (argc <= 2)
 		measure("basic");
 	for (int i = 2; i < argc; i++)
 		measure(argv[i]);
+	report_placement();
 	free(out);
 	free(in);
 	MPI_Finalize();

@@ -39,6 +39,7 @@ static struct {
 	__typeof__(PMIx_Commit) *commit;
 	__typeof__(PMIx_Get) *get;
 	__typeof__(PMIx_Get_nb) *get_nb;
+	__typeof__(PMIx_Get_version) *get_version;
 } library;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -69,8 +70,9 @@ static bool load_library(void)
 	library.commit = dlsym(handle, "PMIx_Commit");
 	library.get = dlsym(handle, "PMIx_Get");
 	library.get_nb = dlsym(handle, "PMIx_Get_nb");
-	return library.init && library.initialized && library.finalize && library.put &&
-	       library.commit && library.get && library.get_nb;
+	library.get_version = dlsym(handle, "PMIx_Get_version");
+	return library.get_version && library.init && library.initialized && library.finalize &&
+	       library.put && library.commit && library.get && library.get_nb;
 }
 
 static bool read_job(void)
@@ -118,6 +120,15 @@ bool braid_pmix_join(struct braid_job *job)
 	*job = joined;
 	pthread_mutex_unlock(&mutex);
 	return has_joined;
+}
+
+const char *braid_pmix_version(void)
+{
+	pthread_mutex_lock(&mutex);
+
+	const char *version = library.get_version || load_library() ? library.get_version() : NULL;
+	pthread_mutex_unlock(&mutex);
+	return version;
 }
 
 void braid_pmix_leave(void)

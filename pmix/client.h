@@ -19,6 +19,8 @@ struct braid_job {
 
 /* Describes this process's job. False if no PMIx launcher started it. */
 bool braid_pmix_join(struct braid_job *job);
+/* That of the library, or NULL if there is none. It needs no launcher. */
+const char *braid_pmix_version(void);
 /* Called once, when the provider is unloaded. */
 void braid_pmix_leave(void);
 

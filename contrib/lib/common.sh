@@ -21,7 +21,7 @@ die() {
 
 # A script's opening comment is its manual.
 show_help() {
-	sed -n '2,/^[^#]/s/^# \?//p' "$0"
+	sed -n '2,/^\([^#]\|$\)/s/^# \?//p' "$0"
 }
 
 bad_usage() {

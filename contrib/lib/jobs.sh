@@ -33,6 +33,14 @@ expect_count() {
 	test "$2" "$3" "$4" || fail "$1: expected $3 $4, got $2"
 }
 
+expect_output() {
+	grep -qE "$1" "$scratch/out" || fail "no line matches $1"
+}
+
+expect_all_cases() {
+	grep -qx "1\.\.$(grep -c '^ok ' "$scratch/out")" "$scratch/out" || fail "not every case passed"
+}
+
 # braid_job LINKS RANKS COMMAND...: every rank must send through braid, on just these links.
 braid_job() {
 	local links=$1 ranks=$2 status=0 used

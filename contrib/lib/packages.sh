@@ -8,7 +8,9 @@ lab_packages=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-provider
 slurm_packages=(slurmctld slurmd slurm-client)
 bench_packages=(hpcc valgrind gnuplot-nox)
 fuzz_packages=(clang libclang-rt-dev)
-test_packages=(clang-format clang-tidy shellcheck libfabric-bin "${bench_packages[@]}"
+debian_packages=(build-essential debhelper dpkg-dev git)
+cross_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
+test_packages=(clang-format clang-tidy shellcheck libfabric-bin jq tshark groff-base "${bench_packages[@]}"
 	"${fuzz_packages[@]}")
 
 run_apt() {

@@ -14,14 +14,14 @@ set key top left Left reverse font ",10"
 columns = system("head -n 1 '".ARG1."'")
 
 # A contender that failed has 0.
-time(figure, c) = strcol(1) eq figure && column(c) > 0 ? column(c) : NaN
+taken(figure, c) = strcol(1) eq figure && column(c) > 0 ? column(c) : NaN
 width(c) = word(columns, c)[1:5] eq "braid" ? 3 : 1
 
 set title "Half a round trip, us"
-plot for [c = 3:words(columns)] ARG1 skip 1 using 2:(time("one_way_us", c)) \
+plot for [c = 3:words(columns)] ARG1 skip 1 using 2:(taken("one_way_us", c)) \
 	with lines linewidth width(c) title word(columns, c)
 
 set title "Bandwidth, MB/s"
 set key bottom right
-plot for [c = 3:words(columns)] ARG1 skip 1 using 2:($2 / time("streamed_us", c)) \
+plot for [c = 3:words(columns)] ARG1 skip 1 using 2:($2 / taken("streamed_us", c)) \
 	with lines linewidth width(c) title word(columns, c)

@@ -15,10 +15,6 @@ verify() {
 	expect_all_cases
 }
 
-expect_all_cases() {
-	grep -qx "1\.\.$(grep -c '^ok ' "$scratch/out")" "$scratch/out" || fail "not every case passed"
-}
-
 # verify_groups LINKS RANKS VOLUME_PERCENT ARGUMENT...: under any runtime.
 verify_groups() {
 	local program=$build/mpi-tests/verify endpoints=$2

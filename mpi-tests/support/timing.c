@@ -2,6 +2,8 @@
 
 #include <err.h>
 #include <mpi.h>
+#include <stdatomic.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -77,4 +79,51 @@ char *timing_buffer(size_t size)
 	if (!buffer)
 		errx(1, "out of memory");
 	return memset(buffer, 'a' + rank, size);
+}
+
+void *timing_shared_memory(size_t size)
+{
+	MPI_Aint whole = rank ? 0 : (MPI_Aint)size + APART;
+	MPI_Comm host;
+	MPI_Win window;
+	char *shared;
+	int count;
+
+	MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+	MPI_Comm_size(host, &count);
+	if (ranks != 2 || count != 2)
+		return NULL;
+	MPI_Win_allocate_shared(whole, 1, MPI_INFO_NULL, host, &shared, &window);
+	MPI_Win_shared_query(window, 0, &whole, &count, &shared);
+	if (rank == 0)
+		memset(shared, 0, whole);
+	MPI_Barrier(host);
+	return shared + -(uintptr_t)shared % APART;
+}
+
+void report_placement(void)
+{
+	static struct {
+		_Alignas(APART) _Atomic long turn;
+	} * lines;
+	static long turn;
+	double least = 1;
+
+	if (!getenv("SPEED_PLACEMENT") ||
+	    (!lines && !(lines = timing_shared_memory(2 * sizeof(*lines)))))
+		return;
+	for (int sample = 0; sample < 10; sample++) {
+		double started = MPI_Wtime(), elapsed;
+
+		for (int i = 0; i < 500; i++) {
+			for (turn++; rank == 1 && lines[0].turn < turn;)
+				;
+			atomic_store_explicit(&lines[rank].turn, turn, memory_order_release);
+			while (rank == 0 && lines[1].turn < turn)
+				;
+		}
+		if ((elapsed = MPI_Wtime() - started) < least)
+			least = elapsed;
+	}
+	report("placement_us", 0, least * 1e6 / 1000);
 }

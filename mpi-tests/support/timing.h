@@ -8,6 +8,8 @@
 #define LARGE_SIZE (1 << 20)
 /* Sends that one reply acknowledges. */
 #define WINDOW 64
+/* Processors fetch cache lines in pairs. */
+#define APART 128
 
 extern int rank, ranks;
 /* Each figure runs for a set time, so one program suits shared memory and the lab alike. */
@@ -23,6 +25,11 @@ void report(const char *figure, int size, double value);
 void report_latency(void (*round_trip)(int size));
 void report_rate(void (*window)(int size));
 void report_bandwidth(void (*window)(int size));
+/* Zeroed memory of both ranks, aligned to APART. NULL unless they are two, on one host. */
+void *timing_shared_memory(size_t size);
+/* If SPEED_PLACEMENT is set: the time of a cache line between the ranks, which tells how near their
+ * cores are. */
+void report_placement(void);
 /* Aligned to a page, and written to. */
 char *timing_buffer(size_t size);
 

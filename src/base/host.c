@@ -21,12 +21,15 @@
 #include <unistd.h>
 
 #include "base/common.h"
+#include "base/inquiry.h"
 
 struct braid_ticker {
 	pthread_t thread;
 	int alarm; /* an eventfd */
 	atomic_bool is_stopping;
+	int inquiries; /* a listener, or -1 */
 	braid_tick_fn *tick;
+	braid_describe_fn *describe;
 	void *argument;
 };
 
@@ -164,16 +167,20 @@ bool braid_host_start_thread(pthread_t *thread, const char *name, void *(*run)(v
 
 static void take_nap(const struct braid_ticker *ticker, const struct braid_nap *nap)
 {
-	struct pollfd files[1 + BRAID_NAP_FILES_MAX];
+	struct pollfd files[2 + BRAID_NAP_FILES_MAX];
 	struct timespec duration = to_timespec(nap->duration_ns);
 	eventfd_t rousings;
 
-	for (unsigned i = 0; i <= nap->file_count; i++)
-		files[i] = (struct pollfd){i ? nap->files[i - 1] : ticker->alarm, POLLIN, 0};
-	if (ppoll(files, 1 + nap->file_count, &duration, NULL) < 0)
+	files[0] = (struct pollfd){ticker->alarm, POLLIN, 0};
+	files[1] = (struct pollfd){ticker->inquiries, POLLIN, 0};
+	for (unsigned i = 0; i < nap->file_count; i++)
+		files[2 + i] = (struct pollfd){nap->files[i], POLLIN, 0};
+	if (ppoll(files, 2 + nap->file_count, &duration, NULL) < 0)
 		braid_host_nap(nap->duration_ns);
-	else if (files[0].revents)
+	if (files[0].revents)
 		eventfd_read(ticker->alarm, &rousings);
+	if (files[1].revents)
+		braid_inquiry_answer(ticker->inquiries, ticker->describe, ticker->argument);
 }
 
 static void *run_ticker(void *argument)
@@ -193,16 +200,21 @@ static void free_ticker(struct braid_ticker *ticker)
 {
 	if (ticker->alarm >= 0)
 		close(ticker->alarm);
+	if (ticker->inquiries >= 0)
+		close(ticker->inquiries);
 	free(ticker);
 }
 
-struct braid_ticker *braid_host_start_ticker(braid_tick_fn *tick, void *argument)
+struct braid_ticker *braid_host_start_ticker(braid_tick_fn *tick, braid_describe_fn *describe,
+					     void *argument)
 {
 	struct braid_ticker *ticker = calloc(1, sizeof(*ticker));
 
 	if (!ticker)
 		return NULL;
 	ticker->tick = tick;
+	ticker->describe = describe;
+	ticker->inquiries = describe ? braid_inquiry_listen() : -1;
 	ticker->argument = argument;
 	ticker->alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (ticker->alarm < 0 ||

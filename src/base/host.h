@@ -59,7 +59,10 @@ bool braid_host_start_thread(pthread_t *thread, const char *name, void *(*run)(v
 
 /* A thread that calls `tick` with an empty nap, takes the nap that it describes, and repeats. */
 typedef void braid_tick_fn(void *argument, struct braid_nap *nap);
-struct braid_ticker *braid_host_start_ticker(braid_tick_fn *tick, void *argument);
+/* Appends to the text. Between two ticks, this answers braid-info; NULL for no answers. */
+typedef void braid_describe_fn(void *argument, char *text, size_t capacity);
+struct braid_ticker *braid_host_start_ticker(braid_tick_fn *tick, braid_describe_fn *describe,
+					     void *argument);
 /* Cuts the current or the next nap short. */
 void braid_host_rouse_ticker(struct braid_ticker *ticker);
 /* Returns once `tick` has run for the last time. */

@@ -20,14 +20,6 @@ struct word {
 	uint64_t value;
 };
 
-struct setting {
-	const char *name;
-	const char *fallback;
-	const char *purpose;
-	const char *accepts;
-	bool (*parse)(char *text, struct braid_settings *settings);
-};
-
 /* `words` ends with a NULL text. */
 static bool find_word(const struct word *words, const char *text, uint64_t *value)
 {
@@ -273,7 +265,7 @@ static bool parse_cache_size(char *text, struct braid_settings *settings)
 	return true;
 }
 
-static const struct setting table[] = {
+static const struct braid_setting table[] = {
 	{"LINKS", "all", "Links that may carry traffic", "a list from shm, ud, rc and udp, or all",
 	 parse_links},
 	{"RAILS", "all", "Rails to use",
@@ -297,6 +289,11 @@ static const struct setting table[] = {
 	 "1, 0, yes, no, true, false, on or off", parse_stats},
 };
 
+const struct braid_setting *braid_setting_at(size_t index)
+{
+	return index < BRAID_COUNT(table) ? &table[index] : NULL;
+}
+
 void braid_settings_define(void)
 {
 	for (size_t i = 0; i < BRAID_COUNT(table); i++)
@@ -305,7 +302,8 @@ void braid_settings_define(void)
 				table[i].fallback);
 }
 
-static bool parse(const struct setting *setting, const char *value, struct braid_settings *settings)
+static bool parse(const struct braid_setting *setting, const char *value,
+		  struct braid_settings *settings)
 {
 	char text[BRAID_RAIL_PATTERN_MAX * (BRAID_NAME_SIZE + 2)];
 

@@ -44,6 +44,21 @@ struct braid_settings {
 	struct braid_rail_pattern rails[BRAID_RAIL_PATTERN_MAX];
 };
 
+struct braid_setting {
+	const char *name; /* without the prefix */
+	const char *fallback;
+	const char *purpose;
+	const char *accepts;
+	bool (*parse)(char *text, struct braid_settings *settings);
+};
+
+#define BRAID_SETTING_PREFIX "FI_BRAID_"
+
+/* NULL past the last. */
+const struct braid_setting *braid_setting_at(size_t index);
+/* misspelling.c: prints a line for each variable that looks like a setting and is none. */
+void braid_settings_warn_of_misspellings(void);
+
 /* Makes the settings known to libfabric, which lists them in `fi_info -e`. */
 void braid_settings_define(void);
 

@@ -232,6 +232,8 @@ bool braid_hub_knows(const struct braid_hub *hub, const struct braid_record *rec
 void braid_hub_forget_door(struct braid_hub *hub, const struct braid_door *door);
 /* The `ended` upcall follows, from a poll. The text goes after the peer's name. */
 void braid_channel_fail(struct braid_channel *channel, const char *format, ...) BRAID_PRINTF(2);
+/* Appends a line for each way to the peer, with what is under way on it. */
+void braid_channel_describe(const struct braid_channel *channel, char *text, size_t capacity);
 const char *braid_channel_epitaph(const struct braid_channel *channel);
 
 static inline bool braid_channel_has_ended(const struct braid_channel *channel)

@@ -101,7 +101,7 @@ static size_t frame_max(struct braid_remote *remote)
 }
 
 /* What is queued can no longer be held back, so many senders to one peer each queue little. */
-static bool has_room(const struct braid_remote *remote)
+BRAID_INLINE bool has_room(const struct braid_remote *remote)
 {
 	const struct braid_outbound *out = &remote->out;
 
@@ -377,11 +377,29 @@ void braid_remote_transmit(struct braid_remote *remote)
 	}
 }
 
+/* The common case on RC: the new frame is the only one to send, and the window stays open. */
+BRAID_INLINE bool send_lone_frame(struct braid_remote *remote)
+{
+	struct braid_outbound *out = &remote->out;
+	struct braid_lane *lane = remote->primary;
+	struct braid_route *route = route_of(lane);
+	struct braid_frame *frame = out->reserved;
+
+	if (route == &lane->path.route || out->unsent != frame || out->lost_count ||
+	    out->queued - out->acked >= out->peer_window || remote->stripes_frames ||
+	    remote->search.owes_hello)
+		return false;
+	braid_hub_use(remote->hub, route->carrier);
+	return send_frames(lane, route, true, &frame, 1, false);
+}
+
 void braid_remote_send(struct braid_remote *remote, size_t size, bool poll_follows)
 {
 	struct braid_outbound *out = &remote->out;
 
 	queue(remote, out->reserved, size);
+	if (send_lone_frame(remote))
+		return;
 	out->burst_length = out->burst_poll == remote->hub->poll_count ? out->burst_length + 1 : 1;
 	out->burst_poll = remote->hub->poll_count;
 	if (out->burst_length > BURST_BATCH && out->burst_length % BURST_BATCH && poll_follows &&

@@ -196,10 +196,13 @@ int braid_address_hand_over_door(uint32_t format, const struct braid_door *door,
 
 static int set_door(uint32_t format, const struct braid_door *door, void **address, size_t *size)
 {
+	char whole[BRAID_FORMATTED_SIZE_MAX];
+
+	*size = sizeof(whole);
+	braid_address_hand_over_door(format, door, whole, size);
 	free(*address);
-	*address = malloc(BRAID_FORMATTED_SIZE_MAX);
-	*size = *address ? BRAID_FORMATTED_SIZE_MAX : 0;
-	return *address ? braid_address_hand_over_door(format, door, *address, size) : -FI_ENOMEM;
+	*address = malloc(*size);
+	return *address && memcpy(*address, whole, *size) ? 0 : -FI_ENOMEM;
 }
 
 int braid_address_set_doors(struct fi_info *info, const struct braid_door *source,

@@ -11,11 +11,13 @@
 /* A runtime reports only that it found no provider, so the reason must be printed here. */
 int braid_read_settings(struct braid_settings *settings)
 {
+	static pthread_once_t first_reading = PTHREAD_ONCE_INIT;
 	static _Atomic uint64_t last_complaint;
 	char complaint[BRAID_TEXT_SIZE];
 	int error = braid_settings_read(settings, complaint, sizeof(complaint));
 	uint64_t digest = error ? braid_hash(BRAID_HASH_START, complaint, strlen(complaint)) : 0;
 
+	pthread_once(&first_reading, braid_settings_warn_of_misspellings);
 	if (atomic_exchange(&last_complaint, digest) != digest && error)
 		braid_notice("%s", complaint);
 	return error;
@@ -78,6 +80,31 @@ static int bind_eq(struct fid *fid, struct fid *object, uint64_t flags)
 	return error;
 }
 
+static void describe(void *argument, char *text, size_t capacity)
+{
+	struct braid_domain *domain = argument;
+
+	braid_lock_for_control(&domain->lock);
+
+	/* The stand-in naps only while it does the application's polling. */
+	const char *activity = domain->armed_count ? "sleeps until a completion"
+			       : domain->nap_ns	   ? "is not calling braid"
+						   : "is polling";
+	braid_list_each (struct braid_endpoint, endpoint, &domain->endpoints, link) {
+		const struct braid_record *self = &endpoint->engine.hub.self;
+
+		if (self->job)
+			braid_append(text, capacity, "endpoint %u of rank %u", self->index,
+				     self->rank);
+		else
+			braid_append(text, capacity, "an endpoint");
+		braid_append(text, capacity, " on %s, whose application %s\n", self->host,
+			     activity);
+		braid_engine_describe(&endpoint->engine, text, capacity);
+	}
+	braid_lock_stand_down(&domain->lock);
+}
+
 static int mr_mode_of(const struct fi_info *info)
 {
 	int mode = info->domain_attr ? info->domain_attr->mr_mode : 0;
@@ -136,7 +163,7 @@ int braid_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fi
 		braid_rails_warn_of_unmatched(&domain->site.rails);
 	braid_cache_open(&domain->site.cache, domain->site.settings.cache_bytes,
 			 &domain->site.rails);
-	domain->stand_in = braid_host_start_ticker(braid_stand_in, domain);
+	domain->stand_in = braid_host_start_ticker(braid_stand_in, describe, domain);
 	if (!domain->stand_in) {
 		braid_notice("cannot start a thread; check `ulimit -u` and `ulimit -n`");
 		destroy(domain);

@@ -126,7 +126,7 @@ static int start_listening(struct fid_pep *fid)
 	int error = passive->eq ? open_socket(passive) : -FI_ENOEQ;
 
 	if (!error && !passive->thread &&
-	    !(passive->thread = braid_host_start_ticker(serve, passive)))
+	    !(passive->thread = braid_host_start_ticker(serve, NULL, passive)))
 		return -FI_ENOMEM;
 	return error;
 }

@@ -11,8 +11,8 @@
 
 /* The largest packet on any carrier: 8 KiB of payload and its headers. */
 #define BRAID_PACKET_MAX (8 * BRAID_KIB + 64)
-/* The most packets that one call may send. */
-#define BRAID_BATCH_MAX 64
+/* The most packets that one call may send: two whole segmented UDP sends at MTU 1500. */
+#define BRAID_BATCH_MAX 88
 
 struct braid_link_stats {
 	uint64_t messages, bytes, resends, read_bytes, written_bytes, dropped;

@@ -49,11 +49,10 @@ static char *take_bounce(struct braid_rc_connection *connection, struct braid_rc
 	return braid_slab_buffer(&rc->bounce, slot->bounce - 1);
 }
 
-unsigned braid_rc_send(struct braid_route *route, const struct braid_packet *packets,
-		       unsigned count)
+static __attribute__((noinline)) unsigned send_batch(struct braid_rc_connection *connection,
+						     const struct braid_packet *packets,
+						     unsigned count)
 {
-	struct braid_rc_connection *connection =
-		container_of(route, struct braid_rc_connection, route);
 	struct braid_rc *rc = braid_rc_of(connection);
 	struct ibv_send_wr requests[BRAID_BATCH_MAX];
 	struct ibv_sge entries[BRAID_BATCH_MAX];
@@ -79,6 +78,23 @@ unsigned braid_rc_send(struct braid_route *route, const struct braid_packet *pac
 	}
 	post(connection, requests, taken);
 	return taken;
+}
+
+unsigned braid_rc_send(struct braid_route *route, const struct braid_packet *packets,
+		       unsigned count)
+{
+	struct braid_rc_connection *connection =
+		container_of(route, struct braid_rc_connection, route);
+	struct ibv_send_wr request;
+	struct ibv_sge entry;
+
+	if (count != 1 || !braid_fits_inline(packets, connection->inline_max) ||
+	    connection->events.has_failed || !free_slots(connection))
+		return send_batch(connection, packets, count);
+	braid_prepare_send(&request, &entry, packets, NULL, 0);
+	occupy_slot(connection, &request, (struct braid_rc_slot){0}, false);
+	post(connection, &request, 1);
+	return 1;
 }
 
 static void prepare_flush(const struct braid_rc_connection *connection, struct ibv_send_wr *request,

@@ -182,6 +182,9 @@ void braid_engine_forget_name(struct braid_engine *engine, fi_addr_t name);
 /* Tells peers to stop using the RDMA keys of an area. */
 void braid_engine_revoke(struct braid_engine *engine, uint64_t key);
 
+/* Appends a line for each thing that it waits for. */
+void braid_engine_describe(struct braid_engine *engine, char *text, size_t capacity);
+
 /* Closing: start, poll while there is work or give it up, let the hub leave, and close. */
 void braid_engine_start_closing(struct braid_engine *engine);
 /* A measure that shrinks as accepted operations advance; 0 when none is left. */

@@ -16,7 +16,8 @@ enum braid_rail_rank {
 struct braid_discovery {
 	struct braid_rails *rails;
 	const struct braid_settings *settings;
-	const char *device; /* the only one to use, or NULL */
+	const char *device;		  /* the only one to use, or NULL */
+	braid_omission_fn *note_omission; /* or NULL */
 	struct ifaddrs *interfaces;
 	bool pattern_has_matched[BRAID_RAIL_PATTERN_MAX];
 };
@@ -24,6 +25,9 @@ struct braid_discovery {
 /* Applies FI_BRAID_RAILS. `device` is NULL for an IP interface. */
 bool braid_discovery_allows(struct braid_discovery *discovery, const struct braid_rail *rail,
 			    const char *device);
+#define BRAID_NOT_ALLOWED "FI_BRAID_RAILS leaves it out"
+void braid_discovery_omit(const struct braid_discovery *discovery, const struct braid_rail *rail,
+			  bool is_rdma, const char *reason);
 /* Keeps the best BRAID_RAIL_MAX, in order. */
 void braid_discovery_add(struct braid_discovery *discovery, const struct braid_rail *rail);
 

@@ -98,13 +98,20 @@ static void consider(struct braid_discovery *discovery, const struct ifaddrs *in
 		rail.rank = BRAID_RANK_LOOPBACK;
 	else
 		rail.rank = braid_ip_is_v4(ip) ? BRAID_RANK_IPV4 : BRAID_RANK_IPV6;
-	if (!braid_discovery_allows(discovery, &rail, NULL) || has_twin(discovery->rails, &rail))
+
+	bool is_allowed = braid_discovery_allows(discovery, &rail, NULL);
+	if (!is_allowed || has_twin(discovery->rails, &rail)) {
+		braid_discovery_omit(discovery, &rail, false,
+				     is_allowed ? "an earlier address of the interface is used"
+						: BRAID_NOT_ALLOWED);
 		return;
+	}
 
 	int mtu = largest_datagram(interface);
 	if (mtu < BRAID_MTU_MIN) {
 		braid_warn("interface %s is not used: it cannot carry %d-byte datagrams\n",
 			   rail.name, BRAID_MTU_MIN);
+		braid_discovery_omit(discovery, &rail, false, "it cannot carry 512-byte datagrams");
 		return;
 	}
 	rail.locator.mtu = braid_min(mtu, UINT16_MAX);

@@ -168,7 +168,7 @@ static const char *examine(struct braid_discovery *discovery, const struct ibv_p
 
 	rail->subnet_bits = braid_interface_subnet_bits(discovery->interfaces, &rail->locator.ip);
 	if (!*is_allowed)
-		return "FI_BRAID_RAILS allows none of its addresses";
+		return BRAID_NOT_ALLOWED;
 	return problem ? problem : gid_problem;
 }
 
@@ -196,10 +196,13 @@ static void consider_port(struct braid_discovery *discovery, struct braid_nic *n
 		braid_append(rail.name, sizeof(rail.name), ":%u", number);
 	if (ibv_query_port(nic->context, number, &port)) {
 		reject(discovery->rails, rail.name, "the port cannot be queried");
+		braid_discovery_omit(discovery, &rail, true, "the port cannot be queried");
 		return;
 	}
 
 	const char *problem = examine(discovery, &port, &rail, &is_allowed);
+	if (!is_allowed || (problem && !keeps_dead))
+		braid_discovery_omit(discovery, &rail, true, problem);
 	if (!is_allowed)
 		return;
 	if (problem)
@@ -234,6 +237,15 @@ static const char *open_nic(struct braid_nic *nic, struct ibv_device *device)
 	return nic->protection ? NULL : "it gave no protection domain";
 }
 
+static void omit_device(const struct braid_discovery *discovery, const char *name,
+			const char *reason)
+{
+	struct braid_rail rail = {0};
+
+	braid_append(rail.name, sizeof(rail.name), "%s", name);
+	braid_discovery_omit(discovery, &rail, true, reason);
+}
+
 static void consider_device(struct braid_discovery *discovery, struct ibv_device *device,
 			    bool keeps_dead)
 {
@@ -248,6 +260,8 @@ static void consider_device(struct braid_discovery *discovery, struct ibv_device
 	if (problem &&
 	    braid_discovery_allows(discovery, &(struct braid_rail){.port_number = 1}, nic->name))
 		reject(rails, nic->name, problem);
+	if (problem)
+		omit_device(discovery, nic->name, problem);
 	for (unsigned number = 1; !problem && number <= nic->limits.phys_port_cnt; number++)
 		consider_port(discovery, nic, number, keeps_dead);
 	for (unsigned i = 0; i < rails->count; i++)
@@ -273,12 +287,14 @@ void braid_discover_ports(struct braid_discovery *discovery)
 		    strcmp(discovery->device, ibv_get_device_name(devices[i])) != 0)
 			continue;
 		/* A dead port may come up later, but must not take the place of a live one. */
-		if (discovery->rails->nic_count < BRAID_NIC_MAX)
+		if (discovery->rails->nic_count < BRAID_NIC_MAX) {
 			consider_device(discovery, devices[i],
 					count <= BRAID_NIC_MAX || discovery->device);
-		else
-			braid_warn("more than %d devices: leaving out %s\n", BRAID_NIC_MAX,
-				   ibv_get_device_name(devices[i]));
+			continue;
+		}
+		braid_warn("more than %d devices: leaving out %s\n", BRAID_NIC_MAX,
+			   ibv_get_device_name(devices[i]));
+		omit_device(discovery, ibv_get_device_name(devices[i]), "12 devices are in use");
 	}
 	ibv_free_device_list(devices);
 }

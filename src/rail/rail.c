@@ -54,16 +54,26 @@ static void sort(struct braid_rails *rails)
 	}
 }
 
+void braid_discovery_omit(const struct braid_discovery *discovery, const struct braid_rail *rail,
+			  bool is_rdma, const char *reason)
+{
+	if (discovery->note_omission)
+		discovery->note_omission(rail, is_rdma, reason);
+}
+
 void braid_discovery_add(struct braid_discovery *discovery, const struct braid_rail *rail)
 {
 	struct braid_rails *rails = discovery->rails;
 
 	if (rails->count == BRAID_RAIL_MAX) {
-		bool is_better = order_of(rail) < order_of(&rails->rails[rails->count - 1]);
+		const struct braid_rail *last = &rails->rails[rails->count - 1];
+		bool is_better = order_of(rail) < order_of(last);
+		const struct braid_rail *loser = is_better ? last : rail;
 
-		if (rail->is_up && (!is_better || rails->rails[rails->count - 1].is_up))
+		if (loser->is_up)
 			braid_warn("more than %d rails: leaving out %s\n", BRAID_RAIL_MAX,
-				   is_better ? rails->rails[rails->count - 1].name : rail->name);
+				   loser->name);
+		braid_discovery_omit(discovery, loser, loser->nic, "there are 16 better rails");
 		if (!is_better)
 			return;
 		rails->count--;
@@ -95,10 +105,13 @@ static void spread(struct braid_rails *rails, unsigned local_rank)
 	}
 }
 
-void braid_rails_open(struct braid_rails *rails, const struct braid_settings *settings,
-		      const char *device)
+void braid_rails_survey(struct braid_rails *rails, const struct braid_settings *settings,
+			const char *device, braid_omission_fn *note_omission)
 {
-	struct braid_discovery discovery = {.rails = rails, .settings = settings, .device = device};
+	struct braid_discovery discovery = {.rails = rails,
+					    .settings = settings,
+					    .device = device,
+					    .note_omission = note_omission};
 	char text[INET6_ADDRSTRLEN];
 
 	memset(rails, 0, sizeof(*rails));
@@ -132,6 +145,12 @@ void braid_rails_open(struct braid_rails *rails, const struct braid_settings *se
 				   braid_ip_format(&rail->locator.ip, text), rail->locator.mtu,
 				   rail->distance);
 	}
+}
+
+void braid_rails_open(struct braid_rails *rails, const struct braid_settings *settings,
+		      const char *device)
+{
+	braid_rails_survey(rails, settings, device, NULL);
 }
 
 void braid_rails_warn_of_unmatched(const struct braid_rails *rails)

@@ -82,6 +82,10 @@ struct braid_rails {
 /* Finding no rail is not an error. `device`, if not NULL, is the only NIC to use. */
 void braid_rails_open(struct braid_rails *rails, const struct braid_settings *settings,
 		      const char *device);
+/* The same, and tells of each port or address that it leaves out. `rail` may have only a name. */
+typedef void braid_omission_fn(const struct braid_rail *rail, bool is_rdma, const char *reason);
+void braid_rails_survey(struct braid_rails *rails, const struct braid_settings *settings,
+			const char *device, braid_omission_fn *note_omission);
 void braid_rails_warn_of_unmatched(const struct braid_rails *rails);
 /* Finds rails that have gone down, come up or changed. A system call for each NIC. */
 void braid_rails_tend(struct braid_rails *rails, uint64_t now_ns);

@@ -21,14 +21,17 @@ tests_provider_api_LDADD = $(FABRIC_LIBS)
 
 # One program under four names: each tests the link that it is named after.
 provider_traffic_sources = $(provider_test_support) \
+	tests/provider/support/connection.c tests/provider/support/connection.h \
 	tests/provider/support/process.c tests/provider/support/process.h \
 	tests/provider/traffic/atomics.c \
 	tests/provider/traffic/calls.c \
 	tests/provider/traffic/close.c \
 	tests/provider/traffic/completion_levels.c \
 	tests/provider/traffic/completion_queue.c \
+	tests/provider/traffic/connections.c \
 	tests/provider/traffic/contention.c \
 	tests/provider/traffic/counters.c \
+	tests/provider/traffic/datagrams.c \
 	tests/provider/traffic/depth.c \
 	tests/provider/traffic/doors.c \
 	tests/provider/traffic/forks.c \
@@ -40,6 +43,7 @@ provider_traffic_sources = $(provider_test_support) \
 	tests/provider/traffic/protection.c \
 	tests/provider/traffic/registrations.c \
 	tests/provider/traffic/rma.c \
+	tests/provider/traffic/sharing.c \
 	tests/provider/traffic/sizes.c \
 	tests/provider/traffic/sources.c \
 	tests/provider/traffic/threads.c \

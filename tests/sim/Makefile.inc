@@ -52,6 +52,7 @@ sim_sources = \
 	tests/sim/driver/buffer.c \
 	tests/sim/driver/buffer.h \
 	tests/sim/driver/completion.c \
+	tests/sim/driver/connection.c \
 	tests/sim/driver/counters.c \
 	tests/sim/driver/effect.c \
 	tests/sim/driver/endpoint.c \
@@ -73,6 +74,7 @@ sim_sources = \
 	tests/sim/rules/writes.c \
 	tests/sim/scenarios/accesses.c \
 	tests/sim/scenarios/bootstrap.c \
+	tests/sim/scenarios/calls.c \
 	tests/sim/scenarios/connections.c \
 	tests/sim/scenarios/departures.c \
 	tests/sim/scenarios/doors.c \
@@ -90,6 +92,7 @@ sim_sources = \
 	tests/sim/scenarios/stage.h \
 	tests/sim/scenarios/strangers.c \
 	tests/sim/scenarios/striping.c \
+	tests/sim/scenarios/unreliable.c \
 	tests/sim/scenarios/waits.c \
 	tests/sim/random/accesses.c \
 	tests/sim/random/cluster.c \

@@ -26,8 +26,13 @@ struct fi_info *usual_hints(void)
 	hints->addr_format = node_options.address_format;
 	hints->domain_attr->mr_mode = node_options.mr_mode;
 	hints->mode = FI_CONTEXT | FI_CONTEXT2;
-	hints->ep_attr->type = FI_EP_RDM;
-	hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
+	hints->ep_attr->type = node_options.type ?: FI_EP_RDM;
+	if (hints->ep_attr->type != FI_EP_RDM || node_options.shares_contexts)
+		hints->caps &= ~FI_DIRECTED_RECV;
+	if (node_options.shares_contexts)
+		hints->ep_attr->tx_ctx_cnt = hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+	if (node_options.type != FI_EP_DGRAM)
+		hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
 	hints->tx_attr->op_flags = node_options.op_flags;
 	hints->rx_attr->op_flags = node_options.op_flags & FI_COMPLETION;
 	hints->domain_attr->threading = node_options.threading ?: FI_THREAD_DOMAIN;
@@ -39,9 +44,10 @@ struct fi_info *usual_hints(void)
 	return hints;
 }
 
-struct node *node_create(void)
+struct node *node_prepare(void)
 {
 	struct fi_info *hints = usual_hints();
+	struct fi_eq_attr eq_attributes = {.wait_obj = FI_WAIT_UNSPEC};
 	struct fi_av_attr av_attributes = {.type = hints->domain_attr->av_type};
 	struct fi_cq_attr cq_attributes = {.format = node_options.cq_format ?: FI_CQ_FORMAT_TAGGED,
 					   .size = node_options.cq_size,
@@ -62,6 +68,18 @@ struct node *node_create(void)
 	CHECK_EQ(fi_domain(node->fabric, copy, &node->domain, NULL), 0);
 	CHECK_EQ(fi_av_open(node->domain, &av_attributes, &node->av, NULL), 0);
 	CHECK_EQ(fi_cq_open(node->domain, &cq_attributes, &node->cq, NULL), 0);
+	if (node_options.type == FI_EP_MSG)
+		CHECK_EQ(fi_eq_open(node->fabric, &eq_attributes, &node->eq, NULL), 0);
+	fi_freeinfo(copy);
+	return node;
+}
+
+struct node *node_create(void)
+{
+	struct node *node = node_prepare();
+	struct fi_info *copy = fi_dupinfo(node->info);
+
+	CHECK(copy);
 	CHECK_EQ(fi_endpoint(node->domain, copy, &node->ep, NULL), 0);
 	fi_freeinfo(copy);
 	return node;
@@ -164,6 +182,8 @@ void node_close_rest(struct node *node)
 	CHECK_EQ(fi_close(&node->cq->fid), 0);
 	CHECK_EQ(fi_close(&node->av->fid), 0);
 	CHECK_EQ(fi_close(&node->domain->fid), 0);
+	if (node->eq)
+		CHECK_EQ(fi_close(&node->eq->fid), 0);
 	CHECK_EQ(fi_close(&node->fabric->fid), 0);
 	fi_freeinfo(node->info);
 }

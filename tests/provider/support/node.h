@@ -20,6 +20,8 @@ struct name {
 
 /* Zero gives the usual choice for each. */
 struct node_options {
+	enum fi_ep_type type;
+	bool shares_contexts;
 	uint64_t with_caps, without_caps;
 	uint64_t op_flags;
 	uint64_t bind_flags;
@@ -42,6 +44,7 @@ struct node {
 	struct fid_domain *domain;
 	struct fid_av *av;
 	struct fid_cq *cq;
+	struct fid_eq *eq; /* of a connected one */
 	struct fid_ep *ep;
 	struct name name;
 	/* Its place in every node's table, once it has joined. */
@@ -52,6 +55,7 @@ struct node {
 	 */
 	unsigned notice_count;
 	struct fi_cq_tagged_entry notice;
+	fi_addr_t last_source;
 };
 
 /* The options of every node opened from now on. */
@@ -62,6 +66,8 @@ extern size_t node_count;
 
 struct fi_info *usual_hints(void);
 
+/* Opens all the objects but the endpoint. */
+struct node *node_prepare(void);
 /* Opens all the objects, but neither binds nor enables the endpoint. */
 struct node *node_create(void);
 void node_enable(struct node *node);

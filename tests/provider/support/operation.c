@@ -36,7 +36,11 @@ static void read_error(struct node *node)
 void poll_node(struct node *node)
 {
 	struct fi_cq_tagged_entry entries[POLL_BATCH];
-	ssize_t count = fi_cq_read(node->cq, entries, node->keeps_completions ? 0 : POLL_BATCH);
+	fi_addr_t sources[POLL_BATCH];
+	size_t room = node->keeps_completions ? 0 : POLL_BATCH;
+	ssize_t count = node->info->caps & FI_SOURCE
+				? fi_cq_readfrom(node->cq, entries, room, sources)
+				: fi_cq_read(node->cq, entries, room);
 
 	if (count == -FI_EAVAIL && !node->keeps_completions)
 		read_error(node);
@@ -47,6 +51,8 @@ void poll_node(struct node *node)
 
 		/* An error entry starts with the fields of a tagged one. */
 		memcpy(&entry, &entries[i], sizeof(entries[i]));
+		if (node->info->caps & FI_SOURCE && entry.flags & FI_RECV)
+			node->last_source = sources[i];
 		if (!entry.op_context && entry.flags & FI_REMOTE_WRITE) {
 			node->notice = entries[i];
 			node->notice_count++;

@@ -8,11 +8,17 @@ extern const struct tap_test call_tests[], size_tests[], matching_tests[], peek_
 	completion_queue_tests[], completion_level_tests[], close_tests[], liveness_tests[],
 	thread_tests[], rma_tests[], protection_tests[], atomic_tests[], contention_tests[],
 	counter_tests[], multi_receive_tests[], source_tests[], door_tests[], wait_tests[],
-	registration_tests[], depth_tests[], fork_tests[], huge_tests[];
+	registration_tests[], depth_tests[], fork_tests[], connection_tests[], sharing_tests[],
+	datagram_tests[], huge_tests[];
 
 int main(int argc, char **argv)
 {
-	static const struct tap_test *const tables[] = {
+	static const struct tap_test none[] = {{0}};
+	const char *dash = strrchr(program_invocation_short_name, '-');
+
+	CHECK(dash);
+
+	const struct tap_test *const tables[] = {
 		call_tests,
 		size_tests,
 		matching_tests,
@@ -34,11 +40,12 @@ int main(int argc, char **argv)
 		registration_tests,
 		depth_tests,
 		fork_tests,
-		huge_tests,
+		connection_tests,
+		sharing_tests,
+		!strcmp(dash, "-ud") || !strcmp(dash, "-udp") ? datagram_tests : none,
+		/* These need much memory, and run only by name. */
+		argc > 1 ? huge_tests : none,
 	};
-	const char *dash = strrchr(program_invocation_short_name, '-');
 
-	CHECK(dash);
-	/* The last table needs much memory, and runs only by name. */
-	return program_run(dash + 1, tables, COUNT_OF(tables) - (argc == 1), argc, argv);
+	return program_run(dash + 1, tables, COUNT_OF(tables), argc, argv);
 }

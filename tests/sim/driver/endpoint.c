@@ -49,8 +49,13 @@ static void open_domain(struct sim_rank *me)
 	hints->addr_format = me->address_format;
 	hints->domain_attr->mr_mode = me->mr_mode;
 	hints->mode = FI_CONTEXT | FI_CONTEXT2;
-	hints->ep_attr->type = FI_EP_RDM;
-	hints->tx_attr->msg_order = hints->rx_attr->msg_order = ORDERS;
+	hints->ep_attr->type = me->type ? me->type : FI_EP_RDM;
+	if (me->type == FI_EP_DGRAM)
+		hints->caps = FI_MSG | FI_TAGGED;
+	else
+		hints->tx_attr->msg_order = hints->rx_attr->msg_order = ORDERS;
+	if (me->type == FI_EP_MSG)
+		hints->caps &= ~FI_DIRECTED_RECV;
 	hints->domain_attr->threading = sim_one_in(4) ? FI_THREAD_SAFE : FI_THREAD_DOMAIN;
 	snprintf(port, sizeof(port), "%u", me->door_port);
 	SIM_MUST(provider->getinfo(API_VERSION, me->door_node, me->door_port ? port : NULL,
@@ -72,7 +77,7 @@ void sim_set_multi_receive_min(size_t size)
 			   sizeof(size)));
 }
 
-void sim_open(void)
+void sim_open_queues(void)
 {
 	struct sim_rank *me = sim_me();
 	struct fi_av_attr av_attributes = {.type = sim_one_in(2) ? FI_AV_TABLE : FI_AV_MAP};
@@ -85,12 +90,35 @@ void sim_open(void)
 	open_domain(me);
 	SIM_MUST(fi_av_open(me->domain, &av_attributes, &me->av, NULL));
 	SIM_MUST(fi_cq_open(me->domain, &cq_attributes, &me->cq, NULL));
-	SIM_MUST(fi_endpoint(me->domain, me->info, &me->ep, NULL));
-	SIM_MUST(fi_ep_bind(me->ep, &me->av->fid, 0));
+	if (me->type == FI_EP_MSG)
+		SIM_MUST(fi_eq_open(me->fabric, &(struct fi_eq_attr){.wait_obj = FI_WAIT_UNSPEC},
+				    &me->eq, NULL));
+}
+
+void sim_open_endpoint(struct fi_info *info)
+{
+	struct sim_rank *me = sim_me();
+
+	SIM_MUST(fi_endpoint(me->domain, info, &me->ep, NULL));
+	SIM_MUST(fi_ep_bind(me->ep, me->eq ? &me->eq->fid : &me->av->fid, 0));
 	SIM_MUST(fi_ep_bind(me->ep, &me->cq->fid, FI_TRANSMIT | FI_RECV));
 	sim_counters_open();
 	SIM_MUST(fi_enable(me->ep));
 	sim_set_multi_receive_min(1);
+}
+
+void sim_open(void)
+{
+	struct sim_rank *me = sim_me();
+
+	sim_open_queues();
+	if (me->type == FI_EP_MSG) {
+		if (sim_my_rank() == 1)
+			sim_listen();
+		SIM_MUST(-(sim_my_rank() == 1 ? sim_accept() : sim_connect()));
+		return;
+	}
+	sim_open_endpoint(me->info);
 	me->name_size = sizeof(me->name);
 	SIM_MUST(fi_getname(&me->ep->fid, me->name, &me->name_size));
 
@@ -115,8 +143,12 @@ uint64_t sim_close(void)
 		sim_drain_completions();
 	sim_effect_check_announced(position);
 	SIM_TRACE("closes its endpoint", 0);
-	SIM_MUST(fi_close(&me->ep->fid));
+	if (me->ep)
+		SIM_MUST(fi_close(&me->ep->fid));
+	if (me->listener)
+		SIM_MUST(fi_close(&me->listener->fid));
 	me->ep = NULL;
+	me->listener = NULL;
 	sim_abandon_pending();
 	for (size_t i = 0; i < me->regions.count; i++)
 		sim_close_region(sim_queue_at(&me->regions, i));
@@ -124,6 +156,8 @@ uint64_t sim_close(void)
 	SIM_MUST(fi_close(&me->cq->fid));
 	SIM_MUST(fi_close(&me->av->fid));
 	SIM_MUST(fi_close(&me->domain->fid));
+	if (me->eq)
+		SIM_MUST(fi_close(&me->eq->fid));
 	SIM_MUST(fi_close(&me->fabric->fid));
 	SIM_REQUIRE(!sim_self()->heap_bytes, "leaked %ld bytes", sim_self()->heap_bytes);
 	fi_freeinfo(me->info);
@@ -159,7 +193,7 @@ fi_addr_t sim_address_of(int rank)
 {
 	struct sim_rank *me = sim_me();
 
-	if (rank == SIM_ANY_RANK)
+	if (rank == SIM_ANY_RANK || me->type == FI_EP_MSG)
 		return FI_ADDR_UNSPEC;
 	if (me->addresses[rank] != FI_ADDR_NOTAVAIL)
 		return me->addresses[rank];

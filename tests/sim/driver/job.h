@@ -49,6 +49,7 @@ struct sim_rank {
 	const char *links, *rails, *rc_max, *timeout;
 	const char *pkey, *service_level, *traffic_class, *gid, *cache_size;
 	const char *domain_name, *auth_key;
+	enum fi_ep_type type; /* FI_EP_RDM if unset. With FI_EP_MSG, rank 0 connects to rank 1 */
 	enum sim_naming naming;
 	enum sim_waiting waiting;
 	/* Where the endpoint listens: a node, or NULL for every address, and a port, or 0 for none.
@@ -68,6 +69,8 @@ struct sim_rank {
 	struct fid_av *av;
 	struct fid_cq *cq;
 	struct fid_ep *ep;
+	struct fid_eq *eq;
+	struct fid_pep *listener;
 	char name[SIM_NAME_SIZE];
 	size_t name_size; /* 0 until the first endpoint is enabled */
 	fi_addr_t addresses[SIM_MOST_RANKS];
@@ -111,6 +114,10 @@ void sim_kill_rank(int rank);
 
 /* endpoint.c; these act for the calling rank. */
 void sim_open(void);
+/* Its first half: all but the endpoint. */
+void sim_open_queues(void);
+/* Makes the endpoint from `info`, binds it and enables it. */
+void sim_open_endpoint(struct fi_info *info);
 /* It is 1 at first. */
 void sim_set_multi_receive_min(size_t size);
 /* Returns the time that closing the endpoint took. */
@@ -118,5 +125,14 @@ uint64_t sim_close(void);
 /* Waits for the peer's name, if that is how this rank finds its peers. */
 fi_addr_t sim_address_of(int rank);
 fi_addr_t sim_insert_rank(int rank);
+
+/* connection.c. Those that return a value give the error of the event that they await, or 0. */
+void sim_listen(void);
+int sim_connect(void);
+/* The caller passes it to sim_free_request. */
+struct fi_info *sim_await_request(void);
+void sim_free_request(struct fi_info *request);
+int sim_accept(void);
+int sim_await_event(uint32_t type);
 
 #endif

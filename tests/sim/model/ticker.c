@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <stdlib.h>
 
+#include "base/common.h"
 #include "tests/sim/model/sockets.h"
 
 #define LONGEST_WAKE_UP_NS (60 * BRAID_US)
@@ -85,7 +86,9 @@ static void run_tick(struct sim_event *event)
 	sim_act_as(NULL);
 }
 
-struct braid_ticker *braid_host_start_ticker(braid_tick_fn *tick, void *argument)
+struct braid_ticker *braid_host_start_ticker(braid_tick_fn *tick,
+					     braid_describe_fn *describe BRAID_UNUSED,
+					     void *argument)
 {
 	if (SIM_REFUSES())
 		return NULL;

@@ -1,0 +1,92 @@
+# shellcheck shell=bash disable=SC2154,SC2034
+# Tests of the commands and the dissector that run alike between namespaces and in the lab.
+
+commands=$build/src/tools
+# What a user types, with nothing of braid's in the environment.
+bare=(env -u FI_PROVIDER_PATH OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1)
+
+# exits STATUS COMMAND...: on n1, if there is one.
+exits() {
+	local status=0 place=()
+	! $lab_is_up || place=(on n1)
+	"${place[@]}" "${bare[@]}" timeout --foreground -k 10 "$job_limit_s" "${@:2}" \
+		</dev/null >"$scratch/out" 2>"$scratch/err" || status=$?
+	# shellcheck disable=SC2053
+	[[ $status == $1 && $status != 124 ]] || fail "exit status $status, not $1: ${*:2}"
+}
+
+expect_error() {
+	grep -qE -- "$1" "$scratch/err" || fail "stderr has no line that matches $1"
+}
+
+expect_json() {
+	jq -e "$1" "$scratch/out" >/dev/null || fail "this does not hold: $1"
+}
+
+# check_cluster STATUS OPTION...
+check_cluster() {
+	local rails=()
+	$has_devices || rails=(-x "FI_BRAID_RAILS=eth1,eth2")
+	exits "$1" mpirun --host n1,n2 "${rails[@]}" "$commands/braid-check" "${@:2}"
+}
+
+finds_no_fault() {
+	trap 'usual_megabits=; repair_rail 1; repair_rail 2' EXIT
+	# Unshaped rails are as fast as the processors, which others may be using.
+	shape_rail 1 20
+	shape_rail 2 20
+	check_cluster 0
+	expect_output "^from +to +$(rail_name 1) +$(rail_name 2)$"
+	expect_output '^n1 +n2( +[0-9.]+ us +[0-9.]+ MB/s){2}$'
+	expect_output '^n2 +n1( +[0-9.]+ us +[0-9.]+ MB/s){2}$'
+	expect_error '0 of 2 pairs of hosts tested'
+}
+
+# names_cut_rail KIND
+names_cut_rail() {
+	trap 'repair_rail 2' EXIT
+	cut_rail "$1" 2
+	check_cluster 1 --timeout 3
+	expect_output "^FAULT: $(rail_name 2) of n1 .*is dead"
+	! grep "^FAULT: .*$(rail_name 1)" "$scratch/out" || fail "the good rail is blamed"
+}
+
+names_slow_rail() {
+	trap 'repair_rail 1' EXIT
+	shape_rail 1 2
+	check_cluster 1 --json
+	expect_json "[.faults[] | [.kind, .rail]] | unique == [[\"slow\", \"$(rail_name 1)\"]]"
+	expect_json '[.paths[] | select(.outcome == "good" and .latency_us > 0)] | length == 4'
+}
+
+# Open MPI passes no variable of ours to another host unless it is told to.
+runs_on_other_hosts() {
+	exits 0 env FI_BRAID_STATS=1 "$commands/braid-run" mpirun --host n1,n2 \
+		-n 1 "$build/mpi-tests/verify" --volume 1 messages : \
+		-n 1 "$build/mpi-tests/verify" --volume 1 messages
+	expect_all_cases
+	[[ $(stats_senders host) == "n1 n2" ]] || fail "braid carried only $(stats_senders host)"
+}
+
+# decoded FILTER: how many packets of the capture pass it.
+decoded() {
+	tshark -X "lua_script:$root/contrib/braid.lua" -r "$job_directory/capture" -Y "$1" 2>/dev/null | wc -l
+}
+
+# dissects PROTOCOL LINKS [FILTER...]: a job's packets on rail 1.
+dissects() {
+	local capture=$job_directory/capture filter
+	rm -f "$capture"
+	on n2 dumpcap -q -P -i eth1 -f udp -a "duration:$job_limit_s" -c 150 -w - >"$capture" 2>"$scratch/dumpcap" &
+	await 60 grep -q '^File' "$scratch/dumpcap" || fail "dumpcap did not start: $(<"$scratch/dumpcap")"
+	with "FI_BRAID_RAILS=$(rail_name 1)" ring "$2" 2 insertsym insertsym
+	wait $!
+	# The ring's message with tag N has the Nth of its sizes.
+	for filter in 'braid.kind == 5 && braid.rank == 1' 'braid.kind == 3' \
+		'braid.frame == 0 && braid.is_tagged == 1 && braid.tag == 2 && braid.length == 100' \
+		'braid.frame == 1 && braid.tag == 7 && braid.length == 150001' "${@:3}"; do
+		expect_count "$1 packets with $filter" "$(decoded "$1 && $filter")" -gt 0
+	done
+	expect_count "packets that were not decoded" \
+		"$(decoded '_ws.lua.error || _ws.malformed || (!braid && !infiniband)')" -eq 0
+}

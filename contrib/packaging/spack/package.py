@@ -1,0 +1,31 @@
+# Untested: it has not been run under Spack.
+# Copy this directory into a package repository as "braid", and put the tarball of `make dist`
+# beside this file. Then: spack checksum braid, and spack install braid.
+from pathlib import Path
+
+from spack.package import (
+    AutotoolsPackage,
+    EnvironmentModifications,
+    depends_on,
+    license,
+    version,
+)
+
+
+class Braid(AutotoolsPackage):
+    """An RDMA transport for MPI, as a libfabric provider."""
+
+    url: str = (Path(__file__).resolve().parent / "braid-0.1.0.tar.gz").as_uri()
+
+    license("MIT")
+    version("0.1.0")
+
+    depends_on("c", type="build")
+    depends_on("pkgconfig", type="build")
+    depends_on("libfabric@1.17:")
+    depends_on("rdma-core")
+    depends_on("hwloc@2:")
+    depends_on("pmix@4:")
+
+    def setup_run_environment(self, env: EnvironmentModifications) -> None:
+        env.prepend_path("FI_PROVIDER_PATH", self.prefix.lib.libfabric)

@@ -1,0 +1,23 @@
+# The commands. Two of them hold a copy of the provider's own discovery, so as to agree with it.
+bin_PROGRAMS = src/tools/braid-run src/tools/braid-info src/tools/braid-check
+dist_man1_MANS = man/braid-run.1 man/braid-info.1 man/braid-check.1
+
+noinst_LIBRARIES = src/tools/libshared.a
+src_tools_libshared_a_CPPFLAGS = $(AM_CPPFLAGS) -DPROVIDER_DIRECTORY='"$(providerdir)"'
+src_tools_libshared_a_SOURCES = \
+	src/tools/command.c src/tools/command.h src/tools/json.c src/tools/json.h \
+	src/base/ip.c src/base/log.c src/base/misspelling.c src/base/settings.c \
+	src/rail/events.c src/rail/interface.c src/rail/locality.c src/rail/port.c src/rail/rail.c \
+	$(host_sources)
+
+src_tools_braid_run_SOURCES = src/tools/run/launcher.c src/tools/run/main.c src/tools/run/run.h
+src_tools_braid_run_LDADD = src/tools/libshared.a
+
+src_tools_braid_info_SOURCES = src/tools/info/host.c src/tools/info/info.h src/tools/info/main.c \
+	src/tools/info/rails.c src/tools/info/waits.c
+src_tools_braid_info_LDADD = src/tools/libshared.a $(src_libbraid_fi_la_LIBADD)
+
+src_tools_braid_check_SOURCES = src/tools/check/check.h src/tools/check/faults.c \
+	src/tools/check/job.c src/tools/check/main.c src/tools/check/port.c \
+	src/tools/check/report.c src/tools/check/trial.c
+src_tools_braid_check_LDADD = $(src_tools_braid_info_LDADD)

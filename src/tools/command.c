@@ -1,0 +1,92 @@
+#include "tools/command.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+void command_take_common_option(const char *argument, const char *help)
+{
+	if (!strcmp(argument, "--help") || !strcmp(argument, "-h"))
+		fputs(help, stdout);
+	else if (!strcmp(argument, "--version") || !strcmp(argument, "-V"))
+		printf("%s (braid) %s\n", program_invocation_short_name, PACKAGE_VERSION);
+	else
+		return;
+	exit(fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS);
+}
+
+void command_refuse(const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	vwarnx(format, arguments);
+	va_end(arguments);
+	exit(EXIT_USAGE);
+}
+
+void *command_allocate(size_t count, size_t size)
+{
+	void *memory = calloc(count ? count : 1, size);
+
+	if (!memory)
+		errx(EXIT_FAILURE, "out of memory");
+	return memory;
+}
+
+char *command_format(const char *format, ...)
+{
+	va_list arguments;
+	char *text;
+
+	va_start(arguments, format);
+
+	int length = vasprintf(&text, format, arguments);
+	va_end(arguments);
+	if (length < 0)
+		errx(EXIT_FAILURE, "out of memory");
+	return text;
+}
+
+static bool holds_provider(const char *base, const char *path, char found[PATH_MAX])
+{
+	char *directory = command_format("%s/%s", base, path);
+	char *file = command_format("%s/libbraid-fi.so", directory);
+	bool is_there = !access(file, R_OK) && realpath(directory, found);
+
+	free(file);
+	free(directory);
+	return is_there;
+}
+
+const char *command_provider_directory(void)
+{
+	static char found[PATH_MAX];
+	char program[PATH_MAX];
+	const char *own = realpath("/proc/self/exe", program) ? dirname(program) : "";
+
+	/* In the build tree; in a prefix, even one that has been moved; or where it was to go. */
+	return holds_provider(own, "../.libs", found) ||
+			       holds_provider(own, "../lib/libfabric", found) ||
+			       holds_provider("", PROVIDER_DIRECTORY, found)
+		       ? found
+		       : NULL;
+}
+
+char *command_provider_path(void)
+{
+	const char *ours = command_provider_directory(), *others = getenv("FI_PROVIDER_PATH");
+
+	if (!ours)
+		errx(EXIT_FAILURE, "libbraid-fi.so is missing from %s", PROVIDER_DIRECTORY);
+	if (!others || !*others)
+		return command_format("%s", ours);
+	if (strcspn(others, ":") == strlen(ours) && !strncmp(others, ours, strlen(ours)))
+		return command_format("%s", others);
+	return command_format("%s:%s", ours, others);
+}

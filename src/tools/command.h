@@ -1,0 +1,23 @@
+/* What the three commands share. */
+#ifndef BRAID_TOOLS_COMMAND_H
+#define BRAID_TOOLS_COMMAND_H
+
+#include <err.h>
+
+#include "base/common.h"
+
+#define EXIT_USAGE 2
+
+/* Answers --help and --version, and then exits. It returns for any other argument. */
+void command_take_common_option(const char *argument, const char *help);
+_Noreturn void command_refuse(const char *format, ...) BRAID_PRINTF(1);
+/* These exit if memory is short. */
+void *command_allocate(size_t count, size_t size);
+char *command_format(const char *format, ...) BRAID_PRINTF(1);
+
+/* That of the provider which was built or installed with this command, or NULL if it is gone. */
+const char *command_provider_directory(void);
+/* FI_PROVIDER_PATH, with that directory in front. */
+char *command_provider_path(void);
+
+#endif

@@ -1,0 +1,149 @@
+/* Tries each thing that braid needs of its host, and gives the remedy where it fails. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/host.h"
+#include "memory/watch.h"
+#include "pmix/client.h"
+#include "tools/info/info.h"
+
+/* For each NIC: the queues of two endpoints at full size, and as much again for the cache. */
+#define AMPLE_LOCKED_BYTES (64 * BRAID_MIB)
+
+/* A feature with no remedy is usable. */
+struct verdict {
+	char *finding;
+	const char *remedy;
+};
+
+static struct verdict try_provider(void)
+{
+	struct fi_info *hints = fi_allocinfo(), *info = NULL;
+	const char *directory = command_provider_directory();
+
+	if (!hints || !(hints->fabric_attr->prov_name = strdup("braid")))
+		errx(EXIT_FAILURE, "out of memory");
+
+	bool is_found = !fi_getinfo(fi_version(), NULL, NULL, 0, hints, &info);
+	fi_freeinfo(info);
+	fi_freeinfo(hints);
+	if (is_found)
+		return (struct verdict){command_format("libfabric %u.%u finds braid",
+						       FI_MAJOR(fi_version()),
+						       FI_MINOR(fi_version())),
+					NULL};
+	/* It would have done this. */
+	braid_settings_warn_of_misspellings();
+	if (!directory)
+		return (struct verdict){command_format("libbraid-fi.so is missing"),
+					"install braid again"};
+	return (struct verdict){
+		command_format("libfabric does not find braid, which is in %s, by itself",
+			       directory),
+		"start jobs with braid-run, or set FI_PROVIDER_PATH to that directory"};
+}
+
+static struct verdict try_memlock(const struct braid_rails *rails)
+{
+	uint64_t allowed = braid_host_lockable_bytes();
+
+	if (allowed == UINT64_MAX)
+		return (struct verdict){command_format("no limit"), NULL};
+	if (allowed >= AMPLE_LOCKED_BYTES * rails->nic_count)
+		return (struct verdict){
+			command_format(
+				"%llu KiB%s", (unsigned long long)(allowed / BRAID_KIB),
+				rails->nic_count ? "" : ", of which braid needs none without RDMA"),
+			NULL};
+	return (struct verdict){
+		command_format("%llu KiB, so queues shrink and large messages may be copied; "
+			       "below 2048 KiB, RDMA may not start",
+			       (unsigned long long)(allowed / BRAID_KIB)),
+		"set memlock to unlimited in /etc/security/limits.conf, and LimitMEMLOCK=infinity for slurmd"};
+}
+
+static struct verdict try_pmix(void)
+{
+	const char *version = braid_pmix_version();
+
+	if (version)
+		return (struct verdict){command_format("%.*s", (int)strcspn(version, "("), version),
+					NULL};
+	return (struct verdict){
+		command_format(
+			"libpmix.so.2 cannot be loaded, so peers learn each other's rails in-band"),
+		"install libpmix2 (Debian) or pmix (RPM)"};
+}
+
+/* A child has no more right to read its parent than one rank has to read another. */
+static struct verdict try_cross_process_copy(void)
+{
+	static const char original = 'b';
+	int status = -1;
+	pid_t child = fork();
+
+	if (child == 0)
+		_exit(process_vm_readv(getppid(), &(struct iovec){&(char){0}, 1}, 1,
+				       &(struct iovec){(void *)&original, 1}, 1, 0) != 1);
+	/* Ends: the child makes one call. */
+	if (child > 0 && waitpid(child, &status, 0) == child && !status)
+		return (struct verdict){command_format("large messages on a host are copied once"),
+					NULL};
+	return (struct verdict){
+		command_format(
+			"process_vm_readv is denied, so large messages on a host are copied twice"),
+		"set kernel.yama.ptrace_scope to 0, or allow the call in the container's seccomp profile"};
+}
+
+static struct verdict try_cache(const struct braid_settings *settings)
+{
+	struct iovec page = {mmap(NULL, getpagesize(), PROT_READ | PROT_WRITE,
+				  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+			     getpagesize()};
+
+	if (!settings->cache_bytes)
+		return (struct verdict){command_format("it is turned off"),
+					"unset FI_BRAID_CACHE_SIZE"};
+	if (page.iov_base != MAP_FAILED && braid_watch_range(page))
+		return (struct verdict){command_format("userfaultfd keeps it current"), NULL};
+	return (struct verdict){
+		command_format(
+			"userfaultfd is denied, so each large RDMA transfer registers its buffer"),
+		"use Linux 5.12 or later, and allow the call in the container's seccomp profile"};
+}
+
+static void print_verdict(const char *key, const char *title, struct verdict verdict)
+{
+	if (prints_json) {
+		json_open(key, '{');
+		json_truth("is_usable", !verdict.remedy);
+		json_text("finding", verdict.finding);
+		json_text("remedy", verdict.remedy);
+		json_close('}');
+	} else {
+		printf("  %-19s %-3s  %s\n", title, verdict.remedy ? "no" : "yes", verdict.finding);
+		if (verdict.remedy)
+			printf("  %-24s remedy: %s\n", "", verdict.remedy);
+	}
+	free(verdict.finding);
+}
+
+void print_host_features(const struct braid_settings *settings, const struct braid_rails *rails)
+{
+	if (prints_json)
+		json_open("features", '{');
+	else
+		puts("\nUsable on this host");
+	print_verdict("provider", "provider", try_provider());
+	print_verdict("memlock", "memlock", try_memlock(rails));
+	print_verdict("pmix", "PMIx", try_pmix());
+	print_verdict("cross_process_copy", "cross-process copy", try_cross_process_copy());
+	print_verdict("registration_cache", "registration cache", try_cache(settings));
+	if (prints_json)
+		json_close('}');
+}
