@@ -3,18 +3,20 @@
 
 #define SLICE_SIZE (1 << 20)
 #define SLICE_COUNT 16
-
-static unsigned char pool[SLICE_COUNT][SLICE_SIZE];
+#define POOL_SIZE (SLICE_COUNT * SLICE_SIZE)
 
 int main(void)
 {
 	int rank = pmix_rank();
+	unsigned char(*pool)[SLICE_SIZE] = malloc(POOL_SIZE);
 	struct fid_mr *region;
 
+	if (!pool)
+		errx(1, "out of memory");
 	open_domain(FI_EP_RDM, NULL, NULL, 0);
 	open_unconnected_endpoint();
 	MUST(fi_av_insertsym(av, "rank0", 2, "0", 1, NULL, 0, NULL));
-	MUST(fi_mr_reg(domain, pool, sizeof(pool), FI_SEND | FI_RECV, 0, 1, 0, &region, NULL));
+	MUST(fi_mr_reg(domain, pool, POOL_SIZE, FI_SEND | FI_RECV, 0, 1, 0, &region, NULL));
 	for (int slice = 0; slice < SLICE_COUNT; slice++) {
 		memset(pool[slice], rank == 0 ? 1 + slice : 0, SLICE_SIZE);
 		if (rank == 0)

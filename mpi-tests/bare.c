@@ -96,7 +96,8 @@ static void measure_node(void)
 	report_bandwidth(copy_window);
 }
 
-/* Like every wait here, it ends unless a datagram is lost; the benchmark's time limit covers that.
+/*
+ * Like every wait here, it ends unless a datagram is lost; the benchmark's time limit covers that.
  */
 static size_t receive(char *place, size_t size)
 {

@@ -142,7 +142,8 @@ static void measure_basic(void)
 	report_bandwidth(window);
 }
 
-/* For the null provider, which has no other side to wait for: a step is one send and one receive.
+/*
+ * For the null provider, which has no other side to wait for: a step is one send and one receive.
  */
 static void measure_layer(void)
 {

@@ -77,12 +77,12 @@ decoded() {
 dissects() {
 	local capture=$job_directory/capture filter
 	rm -f "$capture"
-	on n2 dumpcap -q -P -i eth1 -f udp -a "duration:$job_limit_s" -c 150 -w - >"$capture" 2>"$scratch/dumpcap" &
+	on n2 dumpcap -q -P -i eth1 -f udp -a "duration:$job_limit_s" -c 700 -w - >"$capture" 2>"$scratch/dumpcap" &
 	await 60 grep -q '^File' "$scratch/dumpcap" || fail "dumpcap did not start: $(<"$scratch/dumpcap")"
 	with "FI_BRAID_RAILS=$(rail_name 1)" ring "$2" 2 insertsym insertsym
 	wait $!
 	# The ring's message with tag N has the Nth of its sizes.
-	for filter in 'braid.kind == 5 && braid.rank == 1' 'braid.kind == 3' \
+	for filter in 'braid.kind in {5, 6} && braid.rank == 1' 'braid.kind == 3' \
 		'braid.frame == 0 && braid.is_tagged == 1 && braid.tag == 2 && braid.length == 100' \
 		'braid.frame == 1 && braid.tag == 7 && braid.length == 150001' "${@:3}"; do
 		expect_count "$1 packets with $filter" "$(decoded "$1 && $filter")" -gt 0

@@ -32,7 +32,8 @@ void braid_inquiry_answer(int listener, braid_describe_fn *describe, void *argum
 	struct ucred who;
 	char *text;
 
-	/* With no descriptor to spare the listener stays readable, and must not keep us spinning.
+	/*
+	 * With no descriptor to spare the listener stays readable, and must not keep us spinning.
 	 */
 	if (caller < 0) {
 		braid_host_nap(BRAID_MS);

@@ -30,7 +30,8 @@ static bool divert(struct braid_lock *lock)
 {
 	if (lock->is_mutex)
 		return true;
-	/* It stays raised until the application returns, so a long computation costs one barrier.
+	/*
+	 * It stays raised until the application returns, so a long computation costs one barrier.
 	 */
 	if (!atomic_exchange_explicit(&lock->diverted, true, memory_order_relaxed))
 		braid_host_fence_threads();

@@ -154,7 +154,8 @@ struct braid_hub {
 	struct braid_list ready;  /* remotes with something to send */
 	struct braid_list ending; /* channels */
 	unsigned polls_until_clock, poll_count;
-	/* Each id on the wire is masked with this, so that only hubs of one kind and auth_key meet.
+	/*
+	 * Each id on the wire is masked with this, so that only hubs of one kind and auth_key meet.
 	 */
 	uint64_t seal;
 	enum braid_hub_kind kind;

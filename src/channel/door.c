@@ -67,7 +67,8 @@ static bool answer(struct braid_hub *hub, struct packet *packet, const struct br
 	packet->knock.version = BRAID_WIRE_VERSION;
 	packet->knock.is_answer = true;
 	memcpy(packet->record, hub->introduction, record_size);
-	/* A stranger's bytes are not signed: that would let it test guesses at the key at leisure.
+	/*
+	 * A stranger's bytes are not signed: that would let it test guesses at the key at leisure.
 	 */
 	if (is_admitted)
 		braid_secret_seal(hub->secret, packet, size - BRAID_SIGNATURE_SIZE);

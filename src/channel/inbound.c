@@ -157,7 +157,8 @@ static __attribute__((noinline)) bool take_unusual(struct braid_hub *hub,
 
 		if (is_current)
 			braid_remote_take_report(remote, body, size);
-		/* An answer to its probe that comes back by a lane shows that it works both ways.
+		/*
+		 * An answer to its probe that comes back by a lane shows that it works both ways.
 		 */
 		if (lane && braid_lane_is_live(lane) &&
 		    lane->flow.probe_serial == lane->flow.serial && !lane->flow.is_probing)

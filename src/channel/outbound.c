@@ -189,7 +189,8 @@ static void stamp(const struct braid_remote *remote, const struct braid_route *r
 	header->rail = route->carrier->locator.rail;
 	header->ack = remote->in.expected;
 	header->window = inlet->window;
-	/* Behind a newcomer in a backlog there may be any number more, which are not yet counted.
+	/*
+	 * Behind a newcomer in a backlog there may be any number more, which are not yet counted.
 	 */
 	if (unlikely(remote->in.expected - remote->in.first <= 1) &&
 	    inlet->streak >= BACKLOG_STREAK)

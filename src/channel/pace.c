@@ -1,4 +1,5 @@
-/* Measures the speed of a lane: the bytes that it has moved, over the time for which it had work.
+/*
+ * Measures the speed of a lane: the bytes that it has moved, over the time for which it had work.
  */
 #include "channel/remote.h"
 

@@ -41,7 +41,8 @@ static void retire(struct braid_lane *lane)
 	struct braid_remote *remote = lane->remote;
 	struct braid_promotion *rc = &lane->rc;
 
-	/* This is the write fence: the peer stops its queue pair before it reads any later frame.
+	/*
+	 * This is the write fence: the peer stops its queue pair before it reads any later frame.
 	 */
 	if (!tell_of(lane, BRAID_CONTROL_CLOSE) && !remote->hub->is_leaving)
 		braid_channel_fail(remote->channel, "was given up: this process is out of memory");
@@ -238,7 +239,8 @@ static void answer(struct braid_remote *remote, struct braid_lane *lane,
 					    .sender_rail = offer->receiver_rail,
 					    .receiver_rail = offer->sender_rail,
 					    .receiver_attempt = offer->sender_attempt});
-	/* The peer now backs off. If room turns up in the next seconds, the offer is ours to make.
+	/*
+	 * The peer now backs off. If room turns up in the next seconds, the offer is ours to make.
 	 */
 	braid_promotion_urge(remote);
 }

@@ -110,7 +110,8 @@ static bool is_held_down(const struct braid_lane *lane)
 	       HOLD_DOWN_NS << lane->health.deaths;
 }
 
-/* Lanes are greeted in every round; other pairs take turns. Returns whether a lane awaits repair.
+/*
+ * Lanes are greeted in every round; other pairs take turns. Returns whether a lane awaits repair.
  */
 static bool greet_all(struct braid_remote *remote)
 {
@@ -285,7 +286,8 @@ static void take_reply(struct braid_remote *remote, struct braid_pair pair, uint
 	struct braid_pair best =
 		braid_pair_assess(remote, search->best_heard.rail, search->best_heard.peer_rail);
 
-	/* A stopped peer answers many rounds at once when it resumes, so only the last one counts.
+	/*
+	 * A stopped peer answers many rounds at once when it resumes, so only the last one counts.
 	 */
 	if (search->is_urgent && round == search->round) {
 		search->was_answered = true;

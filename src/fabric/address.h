@@ -37,7 +37,8 @@ int braid_address_hand_over_door(uint32_t format, const struct braid_door *door,
 int braid_address_set_doors(struct fi_info *info, const struct braid_door *source,
 			    const struct braid_door *destination);
 
-/* Looks up a host and port, as getaddrinfo(3) does. `flags` may hold FI_SOURCE and FI_NUMERICHOST.
+/*
+ * Looks up a host and port, as getaddrinfo(3) does. `flags` may hold FI_SOURCE and FI_NUMERICHOST.
  */
 int braid_address_resolve(uint32_t format, const char *node, const char *service, uint64_t flags,
 			  struct braid_record *record);

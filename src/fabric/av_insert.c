@@ -169,7 +169,8 @@ static void insert_ranks(struct insertion *insertion, uint64_t first_rank, size_
 		}
 }
 
-/* The node after `node` by `step`: a later IP address, or a name with a higher number at its end.
+/*
+ * The node after `node` by `step`: a later IP address, or a name with a higher number at its end.
  */
 static bool step_node(const char *node, size_t step, char next[NI_MAXHOST])
 {

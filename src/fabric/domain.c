@@ -134,7 +134,7 @@ int braid_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fi
 	if (!info || !braid_info_is_served(info))
 		return -FI_EINVAL;
 
-	struct braid_domain *domain = calloc(1, sizeof(*domain));
+	struct braid_domain *domain = braid_fork_allocate(sizeof(*domain));
 	int error = domain ? braid_read_settings(&domain->site.settings) : -FI_ENOMEM;
 	if (!error) {
 		braid_list_init(&domain->endpoints);

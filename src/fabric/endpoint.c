@@ -363,7 +363,7 @@ static struct fi_ops_cm connection_ops = {
 
 struct braid_endpoint *braid_endpoint_create(struct braid_domain *domain, void *context)
 {
-	struct braid_endpoint *endpoint = calloc(1, sizeof(*endpoint));
+	struct braid_endpoint *endpoint = braid_fork_allocate(sizeof(*endpoint));
 
 	if (!endpoint)
 		return NULL;

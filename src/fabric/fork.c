@@ -1,5 +1,7 @@
 #include "fabric/fork.h"
 
+#include <unistd.h>
+
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct braid_list domains = {&domains, &domains};
 static bool is_watching;
@@ -43,6 +45,14 @@ static void disown(void)
 static void watch(void)
 {
 	is_watching = !pthread_atfork(lock, unlock, disown);
+}
+
+void *braid_fork_allocate(size_t size)
+{
+	size_t page_size = getpagesize();
+	void *memory = aligned_alloc(page_size, braid_round_up(size, page_size));
+
+	return memory ? memset(memory, 0, size) : NULL;
 }
 
 int braid_fork_list_domain(struct braid_domain *domain)

@@ -8,6 +8,11 @@
 #include "fabric/objects.h"
 
 /* The lists that a child walks change only through these, so that a fork finds them whole. */
+/*
+ * Zeroed memory, for free(), that the child is sure to have. Under ibv_fork_init's protection it
+ * lacks each page that holds part of a registered buffer.
+ */
+void *braid_fork_allocate(size_t size);
 int braid_fork_list_domain(struct braid_domain *domain);
 void braid_fork_list(struct braid_list *list, struct braid_list *link);
 void braid_fork_unlist(struct braid_list *link);

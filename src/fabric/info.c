@@ -205,7 +205,8 @@ static bool serves_type(const struct fi_info *hints, enum fi_ep_type type)
 	       (type != FI_EP_DGRAM || serves_datagrams(hints));
 }
 
-/* The modes let peers use RDMA, but Open MPI's tagged path would skip a provider that needs them.
+/*
+ * The modes let peers use RDMA, but Open MPI's tagged path would skip a provider that needs them.
  */
 static int mr_mode_for(uint32_t version, const struct fi_info *hints, uint64_t caps)
 {

@@ -42,7 +42,8 @@ FI_EXT_INI;
 /* Runs under libfabric's lock, even when another provider is wanted: it must probe nothing. */
 FI_EXT_INI
 {
-	/* libfabric skips a provider whose version is below the one that the application asks for.
+	/*
+	 * libfabric skips a provider whose version is below the one that the application asks for.
 	 */
 	braid_provider.fi_version = fi_version();
 	braid_provider.getinfo = braid_getinfo;

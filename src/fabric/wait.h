@@ -7,7 +7,8 @@
 /* For a timeout in milliseconds. A negative one is the caller's wish to wait for ever. */
 uint64_t braid_deadline_ns(int timeout_ms);
 
-/* Polls briefly and then sleeps, until `is_over`, which runs under the lock. False at the deadline.
+/*
+ * Polls briefly and then sleeps, until `is_over`, which runs under the lock. False at the deadline.
  */
 bool braid_domain_wait(struct braid_domain *domain, struct braid_waiter *waiter,
 		       bool (*is_over)(void *argument), void *argument, uint64_t deadline_ns);

@@ -49,7 +49,8 @@ struct braid_carrier_ops {
 			 unsigned count);
 	/* Hands over a bounded batch of arrivals, and returns the number of events. */
 	unsigned (*poll)(struct braid_carrier *carrier);
-	/* A descriptor that turns readable when a poll would find something that comes from now on.
+	/*
+	 * A descriptor that turns readable when a poll would find something that comes from now on.
 	 */
 	int (*arm)(struct braid_carrier *carrier);
 	/* These two may be NULL. The first makes older routes invalid. */

@@ -139,7 +139,8 @@ void braid_rc_retire(struct braid_rc_connection *connection)
 	}
 	connection->owner = NULL;
 	connection->events.has_failed = true;
-	/* The write fence rests on this. A device that keeps refusing is gone, and writes nothing.
+	/*
+	 * The write fence rests on this. A device that keeps refusing is gone, and writes nothing.
 	 */
 	for (int try = 0;
 	     try < STOP_TRIES && ibv_modify_qp(connection->qp, &attributes, IBV_QP_STATE);)
@@ -163,7 +164,8 @@ void braid_rc_tend(struct braid_rc *rc, uint64_t now_ns)
 	braid_list_init(&due);
 	braid_nic_read_events(rc->nic);
 	braid_list_each_safe (struct braid_rc_connection, connection, &rc->connections, link) {
-		/* The limit starts here: the clock may be stale when a poll retires a connection.
+		/*
+		 * The limit starts here: the clock may be stale when a poll retires a connection.
 		 */
 		if (!connection->owner && !connection->destroy_by_ns)
 			connection->destroy_by_ns = now_ns + DRAIN_LIMIT_NS;

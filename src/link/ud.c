@@ -17,7 +17,8 @@
 #define POLLS_PER_REAPING 16
 #define GRH_SIZE 40
 #define LAST_SEND_NS (50 * BRAID_US)
-/* Making a handle may block while a neighbour is sought. Retries take at most this share of time.
+/*
+ * Making a handle may block while a neighbour is sought. Retries take at most this share of time.
  */
 #define RETRY_TIME_FACTOR 16
 /* Any value below 2^31 will do; those above are privileged. */

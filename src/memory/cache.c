@@ -187,7 +187,8 @@ static struct braid_entry *acquire(struct braid_cache *cache, struct iovec range
 		pool->users++;
 		return pool;
 	}
-	/* Pinning for write breaks copy-on-write now; otherwise a later store would move the page.
+	/*
+	 * Pinning for write breaks copy-on-write now; otherwise a later store would move the page.
 	 */
 	int cached_access = access | IBV_ACCESS_LOCAL_WRITE;
 	if (!(entry = find(cache, range, cached_access)) && pool && holds(pool, range))

@@ -15,7 +15,8 @@ struct braid_change {
 
 /* False if changes to this range could go unseen. */
 bool braid_watch_range(struct iovec range);
-/* False if the address is not watched, or a change somewhere has yet to be listed. A system call.
+/*
+ * False if the address is not watched, or a change somewhere has yet to be listed. A system call.
  */
 bool braid_watch_is_current(const void *address);
 /* The next change since `cursor`, which starts at 0. One that fell behind gets all of memory. */

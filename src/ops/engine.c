@@ -105,7 +105,8 @@ static bool fail_operations(struct braid_peer *peer, bool *has_lost_sends, bool 
 	const struct braid_channel *channel = &peer->channel;
 	const char *text = braid_channel_epitaph(channel);
 	int error = channel->is_hung_up ? FI_ECANCELED : FI_EHOSTUNREACH;
-	/* Those that name a peer which closed in good order stay posted, for the owner to cancel.
+	/*
+	 * Those that name a peer which closed in good order stay posted, for the owner to cancel.
 	 */
 	bool fails_posted = channel->state == BRAID_CHANNEL_FAILED || channel->is_hung_up;
 	struct braid_receive *receive;
@@ -142,7 +143,8 @@ static void end_peer(struct braid_channel *channel, bool has_lost_frames)
 	has_lost_frames &= has_failed || has_lost_access;
 	if (is_reported || has_lost_frames)
 		braid_notice("%s", text);
-	/* Sends that were lost after they completed have no context left, but must not pass unseen.
+	/*
+	 * Sends that were lost after they completed have no context left, but must not pass unseen.
 	 */
 	if (has_lost_frames && !is_reported && !braid_engine_of(peer)->is_closing && bound->sent &&
 	    braid_completions_promise(bound->sent))

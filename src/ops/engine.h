@@ -59,7 +59,8 @@ struct braid_bindings {
 	uint64_t receive_flags;	       /* FI_COMPLETION, unless that is selective */
 	const struct braid_map *areas; /* by key */
 	uint64_t rights;	       /* that peers have through this endpoint */
-	/* Only for FI_SOURCE: names a peer with braid_engine_name, if it is in the address vector.
+	/*
+	 * Only for FI_SOURCE: names a peer with braid_engine_name, if it is in the address vector.
 	 */
 	int (*find_names)(struct braid_engine *engine, const struct braid_record *record);
 	/* Only for a connection. */

@@ -78,7 +78,8 @@ bool braid_multi_match(struct braid_receive *whole, const struct braid_label *la
 	struct iovec place = braid_buffer_run(&whole->buffer, whole->offset, label->length);
 	struct braid_buffer buffer;
 
-	/* Another buffer may hold all of it. Only one that is too long for a whole buffer is cut.
+	/*
+	 * Another buffer may hold all of it. Only one that is too long for a whole buffer is cut.
 	 */
 	if (place.iov_len < label->length && whole->offset) {
 		braid_multi_release(label->source->matcher, whole, 0);

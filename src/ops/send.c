@@ -101,7 +101,8 @@ bool braid_send_finish(struct braid_send *send, int error, const char *text)
 	}
 	if (!(send->envelope.flags & BRAID_IS_WELCOME))
 		count(bound, send->flags, error);
-	/* Injects that are lost with their peer share one error entry; a refused one gets its own.
+	/*
+	 * Injects that are lost with their peer share one error entry; a refused one gets its own.
 	 */
 	if (!(send->flags & BRAID_UNREPORTED) ||
 	    (error > 0 && error != FI_EHOSTUNREACH && error != FI_ECANCELED &&

@@ -77,7 +77,8 @@ struct braid_receive {
 	struct braid_label label;
 	size_t offset;
 
-	/* With BRAID_IS_PART: something of ours, which hears of the end in the application's stead.
+	/*
+	 * With BRAID_IS_PART: something of ours, which hears of the end in the application's stead.
 	 */
 	void (*finish)(struct braid_receive *receive, int error, const char *text);
 	/* With BRAID_IS_INDEXED. */
@@ -91,7 +92,8 @@ struct braid_receive {
 	struct braid_transfer pull;
 };
 
-/* Beside FI_* flags: a receive that is part of a multi-receive or of an access, named by `context`.
+/*
+ * Beside FI_* flags: a receive that is part of a multi-receive or of an access, named by `context`.
  */
 #define BRAID_IS_PART (1ULL << 62)
 #define BRAID_IS_INDEXED (1ULL << 61)

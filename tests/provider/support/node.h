@@ -51,7 +51,8 @@ struct node {
 	fi_addr_t address;
 	/* Waiting for an operation still drives this node, but leaves its completions queued. */
 	bool keeps_completions;
-	/* Completions of peers' writes with CQ data, which have no context: how many, and the last.
+	/*
+	 * Completions of peers' writes with CQ data, which have no context: how many, and the last.
 	 */
 	unsigned notice_count;
 	struct fi_cq_tagged_entry notice;

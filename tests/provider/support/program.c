@@ -2,6 +2,7 @@
 
 #include <libgen.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,6 +52,8 @@ static void set_environment(void)
 	setenv("FI_BRAID_LINKS", link_under_test, true);
 	setenv("FI_BRAID_RAILS", is_emulated() ? "rxe0" : "lo", true);
 	setenv("FI_BRAID_STATS", "1", true);
+	/* Libraries that libfabric links would catch a crash, and may then hang. */
+	signal(SIGSEGV, SIG_DFL);
 	unsetenv("FI_BRAID_RC_MAX");
 	unsetenv("FI_BRAID_TIMEOUT");
 	unsetenv("PMIX_NAMESPACE");

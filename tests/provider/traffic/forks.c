@@ -27,11 +27,8 @@ static void in_child(void (*run)(void))
 static struct operation *receive_under_way, *send_under_way;
 static struct fid_mr *region;
 
-/* With fork protection a child has no copy of a registered page, as ibv_fork_init(3) warns. */
 static void scribble_and_leave(void)
 {
-	if (getenv("RDMAV_FORK_SAFE"))
-		return;
 	memset(receive_under_way->buffer.data - GUARD_SIZE, 0, GUARD_SIZE + large.size);
 	memset(send_under_way->buffer.data - GUARD_SIZE, 0, GUARD_SIZE + large.size);
 }
@@ -66,15 +63,18 @@ static void run_a_command(void)
 	exit(1);
 }
 
-static void fork_in_mid_transfer(void)
+static void leave_at_once(void)
 {
-	void (*const children[])(void) = {scribble_and_leave, use_and_close_everything,
-					  open_own_pair, run_a_command};
+	_exit(0);
+}
+
+static void fork_during_transfers(void (*const *children)(void), size_t count)
+{
 	char page[4096];
 
 	open_pair();
 	CHECK_EQ(fi_mr_reg(sender->domain, page, sizeof(page), FI_SEND, 0, 0, 0, &region, NULL), 0);
-	for (size_t i = 0; i < COUNT_OF(children); i++) {
+	for (size_t i = 0; i < count; i++) {
 		send_under_way = send_start(sender, large);
 		receive_under_way = receive_prepare(large, large.size);
 		settle(sender, receiver);
@@ -88,10 +88,22 @@ static void fork_in_mid_transfer(void)
 	close_all();
 }
 
+static void fork_in_mid_transfer(void)
+{
+	void (*const children[])(void) = {scribble_and_leave, use_and_close_everything,
+					  open_own_pair, run_a_command};
+
+	fork_during_transfers(children, COUNT_OF(children));
+}
+
+/* The child then lacks every registered page, malloc's own words included, and cannot use the heap.
+ */
 static void fork_with_legacy_protection(void)
 {
+	void (*const children[])(void) = {leave_at_once, run_a_command, leave_at_once};
+
 	setenv("RDMAV_FORK_SAFE", "1", true);
-	fork_in_mid_transfer();
+	fork_during_transfers(children, COUNT_OF(children));
 }
 
 static void leave_a_child_behind(void)

@@ -52,7 +52,8 @@ struct sim_rank {
 	enum fi_ep_type type; /* FI_EP_RDM if unset. With FI_EP_MSG, rank 0 connects to rank 1 */
 	enum sim_naming naming;
 	enum sim_waiting waiting;
-	/* Where the endpoint listens: a node, or NULL for every address, and a port, or 0 for none.
+	/*
+	 * Where the endpoint listens: a node, or NULL for every address, and a port, or 0 for none.
 	 */
 	const char *door_node;
 	const char *door_alias; /* what peers call the host, if not by its name */

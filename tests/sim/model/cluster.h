@@ -53,7 +53,8 @@ struct sim_device {
 	/* As rxe: no LAST_WQE_REACHED, and completions outlive their queue pair. */
 	bool soft;
 	bool reuses_qp_numbers;
-	/* Its contexts share one descriptor for events, so that ten thousand hosts fit the limit.
+	/*
+	 * Its contexts share one descriptor for events, so that ten thousand hosts fit the limit.
 	 */
 	bool saves_descriptors;
 	/* Creating a path fails when nobody that is plugged in holds the destination GID. */

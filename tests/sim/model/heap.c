@@ -10,19 +10,27 @@ static long footprint(void *memory)
 	return memory ? (long)(malloc_usable_size(memory) + sizeof(size_t)) : 0;
 }
 
-static void *resize(void *old, size_t size, int is_zeroed)
+static void *count(void *memory)
 {
 	struct sim_process *self = sim_self();
 
-	self->heap_bytes -= footprint(old);
-
-	void *memory = is_zeroed ? calloc(1, size) : realloc(old, size);
 	SIM_REQUIRE(memory, "out of memory");
 	self->heap_bytes += footprint(memory);
 	self->allocation_count++;
 	if (self->heap_bytes > self->heap_peak)
 		self->heap_peak = self->heap_bytes;
 	return memory;
+}
+
+static void *resize(void *old, size_t size, int is_zeroed)
+{
+	sim_self()->heap_bytes -= footprint(old);
+	return count(is_zeroed ? calloc(1, size) : realloc(old, size));
+}
+
+void *sim_heap_align(size_t alignment, size_t size)
+{
+	return SIM_REFUSES() ? NULL : count(aligned_alloc(alignment, size));
 }
 
 void *sim_heap_resize(void *old, size_t size, int is_zeroed)

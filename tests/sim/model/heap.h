@@ -7,6 +7,7 @@
 
 void *sim_heap_resize(void *old, size_t size, int is_zeroed);
 char *sim_heap_copy(const char *text);
+void *sim_heap_align(size_t alignment, size_t size);
 void sim_heap_free(void *memory);
 
 #ifdef SIM_IN_PROVIDER
@@ -14,6 +15,7 @@ void sim_heap_free(void *memory);
 #define calloc(count, size) sim_heap_resize(NULL, (count) * (size), 1)
 #define realloc(old, size) sim_heap_resize(old, size, 0)
 #define strdup(text) sim_heap_copy(text)
+#define aligned_alloc(alignment, size) sim_heap_align(alignment, size)
 #define free(memory) sim_heap_free(memory)
 #endif
 

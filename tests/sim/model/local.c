@@ -124,7 +124,8 @@ SIM_WRAP(int, munmap, void *address, size_t size)
 	return real_munmap(address, size);
 }
 
-/* The real machine's topology says nothing about a simulated host, so only a described one loads.
+/*
+ * The real machine's topology says nothing about a simulated host, so only a described one loads.
  */
 SIM_WRAP(int, hwloc_topology_init, hwloc_topology_t *topology)
 {

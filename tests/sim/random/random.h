@@ -33,7 +33,8 @@ struct sim_round {
 struct sim_plan {
 	size_t budget; /* bytes in a round, roughly */
 	size_t most_rounds, most_transfers;
-	/* If one is to depart (or else -1), no receive is from any source, and errors are expected.
+	/*
+	 * If one is to depart (or else -1), no receive is from any source, and errors are expected.
 	 */
 	int departing_rank;
 	uint64_t steps_until_departure;
@@ -58,7 +59,8 @@ size_t sim_choose_size(size_t largest);
 /* How a rank registers memory, waits and counts. */
 void sim_choose_habits(struct sim_rank *rank);
 
-/* For the calling rank: opens the regions that peers access, and starts some accesses of its own.
+/*
+ * For the calling rank: opens the regions that peers access, and starts some accesses of its own.
  */
 void sim_open_random_regions(void);
 void sim_start_random_accesses(void);

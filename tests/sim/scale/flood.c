@@ -1,4 +1,5 @@
-/* Floods of unexpected messages: the receiver's memory has a bound, and the last one still comes.
+/*
+ * Floods of unexpected messages: the receiver's memory has a bound, and the last one still comes.
  */
 #include <stdio.h>
 

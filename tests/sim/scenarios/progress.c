@@ -43,18 +43,18 @@ static void send_to_computing_rank(void)
 
 	sim_open();
 	if (sim_my_rank() == 1)
-		sim_sleep(COMPUTATION_NS / 10);
+		sim_sleep(COMPUTATION_NS);
 	for (size_t i = 0; i < 20 * SIM_LENGTH(sizes); i++)
 		(sim_my_rank() ? sim_start_receive : sim_start_send)((struct sim_request){
 			.peer = 1 - sim_my_rank(), .size = sizes[i % SIM_LENGTH(sizes)]});
 	sim_await_all();
 }
 
-SIM_TEST(computing_receiver_outlasts_the_timeout, 8)
+SIM_TEST(computing_receiver_outlasts_the_timeout, 6)
 {
 	stage_ranks(stage_any_link(), 2);
 	stage_set_timeout("2");
-	sim_run_job(send_to_computing_rank, COMPUTATION_NS);
+	sim_run_job(send_to_computing_rank, 2 * COMPUTATION_NS);
 }
 
 static void stop_the_receiver(void)

@@ -20,7 +20,8 @@ enum stage_link {
 
 /* Ranks that can use no faster link than this; except for shm, each on a host of its own. */
 void stage_ranks(enum stage_link link, int count);
-/* Two ranks under PMIx, whose hosts are joined by `count` separate planes of RoCE, or of Ethernet.
+/*
+ * Two ranks under PMIx, whose hosts are joined by `count` separate planes of RoCE, or of Ethernet.
  */
 void stage_rails(enum stage_link link, int count, uint64_t bytes_per_us);
 /* A link that can lose packets, or any link, as the seed has it. */
