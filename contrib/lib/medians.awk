@@ -128,7 +128,9 @@ END {
 		print_row_for_each_contender()
 	else
 		print_row_for_each_figure()
-	printf "%s", notes
+	for (c = 1; c <= contender_count; c++)
+		runs = runs (c > 1 ? ", " : "") count[contenders[c], figures[1]] + 0
+	printf "runs: %s\n%s", runs, notes
 	if (series)
 		write_series()
 }
