@@ -130,7 +130,7 @@ END {
 		print_row_for_each_figure()
 	for (c = 1; c <= contender_count; c++)
 		runs = runs (c > 1 ? ", " : "") count[contenders[c], figures[1]] + 0
-	printf "runs: %s\n%s", runs, notes
+	printf "runs that count: %s\n%s", runs, notes
 	if (series)
 		write_series()
 }
