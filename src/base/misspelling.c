@@ -48,7 +48,7 @@ static const struct braid_setting *nearest_to(const char *word, unsigned *edits)
 
 	*edits = UINT_MAX;
 	for (size_t i = 0; (setting = braid_setting_at(i)); i++) {
-		char name[WORD_SIZE];
+		char name[WORD_SIZE] = "";
 
 		simplify(setting->name, strlen(setting->name), name);
 
@@ -65,7 +65,7 @@ static const struct braid_setting *nearest_to(const char *word, unsigned *edits)
 
 static void check(const char *variable, int length)
 {
-	char word[WORD_SIZE], right[WORD_SIZE] = BRAID_SETTING_PREFIX;
+	char word[WORD_SIZE] = "", right[WORD_SIZE] = BRAID_SETTING_PREFIX;
 	unsigned edits;
 
 	simplify(variable, length, word);

@@ -36,7 +36,7 @@ static void read_error(struct node *node)
 void poll_node(struct node *node)
 {
 	struct fi_cq_tagged_entry entries[POLL_BATCH];
-	fi_addr_t sources[POLL_BATCH];
+	fi_addr_t sources[POLL_BATCH] = {0};
 	size_t room = node->keeps_completions ? 0 : POLL_BATCH;
 	ssize_t count = node->info->caps & FI_SOURCE
 				? fi_cq_readfrom(node->cq, entries, room, sources)

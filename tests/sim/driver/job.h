@@ -52,6 +52,7 @@ struct sim_rank {
 	enum fi_ep_type type; /* FI_EP_RDM if unset. With FI_EP_MSG, rank 0 connects to rank 1 */
 	enum sim_naming naming;
 	enum sim_waiting waiting;
+	unsigned barriers_entered;
 	/*
 	 * Where the endpoint listens: a node, or NULL for every address, and a port, or 0 for none.
 	 */
@@ -62,7 +63,6 @@ struct sim_rank {
 	uint32_t address_format;
 	int mr_mode;
 	unsigned counter_count; /* the first tallies */
-	unsigned barriers_entered;
 
 	struct fi_info *info;
 	struct fid_fabric *fabric;
