@@ -122,6 +122,9 @@ static int start(struct braid_endpoint *endpoint, enum stage needed, struct iove
 	if (error)
 		return error;
 	enter(endpoint, CALLING);
+	/* At once: servers expect this event before the same client's next request. */
+	if (needed == ASKED)
+		tell(&endpoint->bound, &(struct braid_news){.is_open = true});
 	/* The application will now wait on its event queue, which polls nothing. */
 	braid_host_rouse_ticker(endpoint->domain->stand_in);
 	return 0;

@@ -1,4 +1,4 @@
-/* The server accepts with a welcome, as its first message, and the client answers with another. */
+/* The server accepts with a welcome, as its first message. */
 #include "ops/connection.h"
 
 #include "ops/state.h"
@@ -51,6 +51,7 @@ int braid_connection_answer(struct braid_peer *peer, const struct braid_caller *
 
 	if (error)
 		return error;
+	peer->was_welcomed = !refuses;
 	if (queue_welcome(peer, refuses, data))
 		braid_pump(peer);
 	else
@@ -75,14 +76,12 @@ void braid_connection_take_welcome(const struct braid_label *label, const char *
 	struct braid_peer *peer = label->source;
 	struct braid_channel *channel = &peer->channel;
 
-	if (!channel->is_connection || peer->was_welcomed || label->kind != BRAID_EAGER ||
+	if (!channel->is_caller || peer->was_welcomed || label->kind != BRAID_EAGER ||
 	    label->arrived != label->length || label->length > BRAID_CALL_DATA_MAX) {
 		braid_reject_frame(peer);
 	} else if (label->tag) {
 		braid_channel_fail(channel, "has refused the connection");
 		braid_connection_take_refusal(channel, FI_ECONNREFUSED, data);
-	} else if (channel->is_caller && !queue_welcome(peer, false, (struct iovec){0})) {
-		braid_give_up_for_memory(peer);
 	} else {
 		peer->was_welcomed = true;
 		peer->bound->tell(peer->bound, &(struct braid_news){.is_open = true, .data = data});

@@ -55,6 +55,9 @@ struct fid_ep *connect_client(struct fid_ep *shared)
 	struct fid_ep *ep = endpoint_for(await_event(receiver, FI_CONNREQ), shared);
 
 	CHECK_EQ(fi_accept(ep, NULL, 0), 0);
+	/* Or else the client's next request could overtake it. */
+	CHECK(fi_eq_read(receiver->eq, &(uint32_t){0}, &(struct fi_eq_cm_entry){0},
+			 sizeof(struct fi_eq_cm_entry), FI_PEEK) > 0);
 	CHECK(await_event(receiver, FI_CONNECTED).object == &ep->fid);
 	CHECK(await_event(client, FI_CONNECTED).object == &client->ep->fid);
 	return ep;
