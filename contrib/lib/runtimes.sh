@@ -57,6 +57,8 @@ launch() {
 	*:openmpi*)
 		for variable in "${variables[@]}"; do
 			line+=(-x "$variable")
+			# Its spawned processes get mpirun's environment, but not what -x names.
+			[[ $runtime != openmpi5 ]] || local -x "$variable"
 		done
 		local one_sided=pt2pt
 		[[ $runtime == openmpi4 ]] || one_sided=rdma

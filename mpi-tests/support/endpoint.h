@@ -17,9 +17,9 @@ struct endpoint {
 /* Must stay in place until it is complete. */
 struct operation {
 	struct fi_context2 context;
-	bool complete;
 	size_t size;
 	int error;
+	bool complete;
 	char error_text[256];
 };
 

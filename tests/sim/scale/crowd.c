@@ -18,6 +18,7 @@ struct sim_rank *crowd;
 int crowd_size;
 
 static void (*crowd_body)(void);
+static uint64_t barrier_entries;
 
 static void run_member(void *argument)
 {
@@ -65,13 +66,12 @@ void crowd_run(void (*body)(void), uint64_t deadline_ns)
 
 void crowd_barrier(void)
 {
-	static uint64_t entries;
 	uint64_t needed = (uint64_t)crowd_size * ++sim_me()->barriers_entered;
 
-	entries++;
+	barrier_entries++;
 	do
 		sim_sleep(BARRIER_NS - sim_now() % BARRIER_NS);
-	while (entries < needed);
+	while (barrier_entries < needed);
 }
 
 fi_addr_t crowd_insert(int rank)

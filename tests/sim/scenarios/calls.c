@@ -68,7 +68,8 @@ static void stripe_and_lose_a_rail(void)
 
 	sim_open();
 	stage_warm_up();
-	stage_ping_pong(3, MESSAGE_SIZE);
+	/* The second rail's handshake waits behind the first messages' data. */
+	stage_ping_pong(6, MESSAGE_SIZE);
 	for (int rail = 0; rail < 2; rail++)
 		CHECK(stage_rail_bytes(rail) - before[rail] > MESSAGE_SIZE);
 	SIM_SEND(.peer = !sim_my_rank(), .size = MESSAGE_SIZE);
