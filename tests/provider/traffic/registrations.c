@@ -1,6 +1,8 @@
 /* The registration cache and pools: a buffer registers once, and stale pages are never served. */
+#include <dlfcn.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -217,6 +219,61 @@ static void freed_buffers_are_not_stale(void)
 	expect_registrations(12, 12);
 }
 
+static _Thread_local unsigned hooked_unmaps;
+static atomic_bool keeps_freeing = true;
+
+static void count_unmap(int type, void *event, void *argument)
+{
+	(void)type, (void)event, (void)argument;
+	hooked_unmaps++;
+}
+
+/* UCX patches libc. It comes with Debian's Open MPI, and so is there in the lab. */
+static void load_ucx_hooks(void)
+{
+	enum {
+		UCM_EVENT_VM_UNMAPPED = 1 << 17
+	};
+	void *library = dlopen("libucs.so.0", RTLD_NOW | RTLD_GLOBAL);
+
+	CHECK(library);
+
+	signed char (*set_handler)(int events, int priority, void (*)(int, void *, void *),
+				   void *) = dlsym(library, "ucm_set_event_handler");
+	CHECK(set_handler && !set_handler(UCM_EVENT_VM_UNMAPPED, 0, count_unmap, NULL));
+}
+
+static void *free_all_the_time(void *unused)
+{
+	while (keeps_freeing) {
+		free(allocate(1, MIB));
+		malloc_trim(0);
+		usleep(100);
+	}
+	return unused;
+}
+
+static void rival_hooks_and_freeing_threads_do_no_harm(void)
+{
+	uint8_t *from = map_at(NULL, MIB, ANONYMOUS, -1), *to = map_at(NULL, MIB, ANONYMOUS, -1);
+	pthread_t thread;
+
+	if (is_testing("rc"))
+		load_ucx_hooks();
+	open_warm_pair();
+	CHECK(!pthread_create(&thread, NULL, free_all_the_time, NULL));
+	for (int i = 0; i < 10; i++) {
+		pass(from, to, LARGE_SIZE);
+		hooked_unmaps = 0;
+		CHECK(mmap(from, MIB, PROT_READ | PROT_WRITE, ANONYMOUS | MAP_FIXED, -1, 0) ==
+		      from);
+		CHECK_EQ(hooked_unmaps > 0, is_testing("rc"));
+	}
+	keeps_freeing = false;
+	CHECK(!pthread_join(thread, NULL));
+	expect_registrations(11, 20);
+}
+
 /* No event tells of it, so such memory must not be cached. */
 static void truncated_files_are_not_stale(void)
 {
@@ -239,6 +296,7 @@ const struct tap_test registration_tests[] = {
 	TAP_TEST(watched_pool_registers_once),
 	TAP_TEST(remapped_buffers_are_not_stale),
 	TAP_TEST(freed_buffers_are_not_stale),
+	TAP_TEST(rival_hooks_and_freeing_threads_do_no_harm),
 	TAP_TEST(truncated_files_are_not_stale),
 	{0},
 };

@@ -109,6 +109,7 @@ static bool poll_once(struct fi_cq_tagged_entry *entry)
 		return false;
 	}
 	sim_must("fi_cq_read", result);
+	sim_stir(sim_self());
 	sim_me()->pending -= !(entry->flags & FI_RECV);
 	return entry->flags & FI_RECV;
 }
@@ -163,21 +164,29 @@ static void post(void *buffer, size_t size, uint64_t tag, uint64_t ignore)
 	SIM_MUST(fi_trecv(sim_me()->ep, buffer, size, NULL, FI_ADDR_UNSPEC, tag, ignore, buffer));
 }
 
+/* Receives are matched in order, but a large message may complete after a later one. */
 void crowd_receive(size_t count, size_t size)
 {
 	uint32_t *expected = sim_allocate(crowd_size * sizeof(*expected));
-	char *buffers = sim_allocate(RECEIVES_POSTED * size + 1);
+	char *buffers = sim_allocate(RECEIVES_POSTED * size);
+	struct fi_cq_tagged_entry complete[RECEIVES_POSTED] = {0};
 	size_t posted = 0;
 
 	for (; posted < count && posted < RECEIVES_POSTED; posted++)
 		post(buffers + posted * size, size, 0, UINT64_MAX);
 	for (size_t taken = 0; taken < count; taken++) {
-		struct fi_cq_tagged_entry entry = await_message(size);
+		struct fi_cq_tagged_entry *oldest = &complete[taken % RECEIVES_POSTED];
 
-		CHECK(entry.data < (uint64_t)crowd_size);
-		CHECK_EQ(entry.tag, expected[entry.data]++);
+		while (!oldest->op_context) {
+			struct fi_cq_tagged_entry entry = await_message(size);
+
+			complete[((char *)entry.op_context - buffers) / size] = entry;
+		}
+		CHECK(oldest->data < (uint64_t)crowd_size);
+		CHECK_EQ(oldest->tag, expected[oldest->data]++);
 		if (posted++ < count)
-			post(entry.op_context, size, 0, UINT64_MAX);
+			post(oldest->op_context, size, 0, UINT64_MAX);
+		oldest->op_context = NULL;
 	}
 	free(buffers);
 	free(expected);

@@ -3,6 +3,9 @@
 
 #include "tests/sim/scale/crowd.h"
 
+/* Enough messages to bring RC up. */
+#define WARM_UP 1000
+
 /* The source is mostly the kernel's page of zeroes. */
 static void pass_five_gibibytes(void)
 {
@@ -11,9 +14,10 @@ static void pass_five_gibibytes(void)
 	char *own = buffers[sim_my_rank()] = sim_allocate(size);
 	fi_addr_t peer = crowd_insert(!sim_my_rank());
 
-	for (uint32_t number = 0; number < 100; number++)
+	for (uint32_t number = 0; number < WARM_UP; number++)
 		crowd_inject(peer, number, 8);
-	crowd_receive(100, 8);
+	crowd_receive(WARM_UP, 8);
+	crowd_poll_for(BRAID_MS);
 	crowd_barrier();
 	for (size_t at = 0; sim_my_rank() && at < size; at += SIM_MIB - 1)
 		own[at] = (char)(at | 1);
