@@ -14,6 +14,8 @@
 
 /* Keeps a rare case out of the fast path that calls it. */
 #define BRAID_SLOW __attribute__((noinline, cold))
+/* Inlines every call but those that are BRAID_SLOW, from other files too. */
+#define BRAID_FLAT __attribute__((flatten))
 #define BRAID_INLINE static inline __attribute__((always_inline))
 #define BRAID_UNUSED __attribute__((unused))
 #define BRAID_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))

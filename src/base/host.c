@@ -119,6 +119,18 @@ void braid_host_yield(void)
 	sched_yield();
 }
 
+bool braid_host_was_displaced(void)
+{
+	static _Thread_local long switches;
+	long before = switches;
+	struct rusage usage;
+
+	if (getrusage(RUSAGE_THREAD, &usage))
+		return true;
+	switches = usage.ru_nivcsw;
+	return switches != before;
+}
+
 void braid_host_nap(uint64_t duration_ns)
 {
 	struct timespec duration = to_timespec(duration_ns);

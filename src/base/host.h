@@ -29,6 +29,8 @@ unsigned braid_host_local_rank(void);
 uint64_t braid_host_lockable_bytes(void);
 
 void braid_host_yield(void);
+/* Whether another thread has had this one's CPU since it last asked. */
+bool braid_host_was_displaced(void);
 void braid_host_nap(uint64_t duration_ns);
 
 /* A full memory barrier in every running thread of this process. */

@@ -243,6 +243,7 @@ static inline bool braid_channel_has_ended(const struct braid_channel *channel)
 }
 
 void *braid_channel_reserve_slowly(struct braid_channel *channel, size_t *size, size_t least);
+void *braid_remote_reserve(struct braid_remote *remote, size_t *size, size_t least);
 void braid_remote_commit(struct braid_remote *remote, size_t size);
 void braid_remote_transmit(struct braid_remote *remote);
 void braid_remote_send(struct braid_remote *remote, size_t size, bool poll_follows);
@@ -256,6 +257,8 @@ BRAID_INLINE void *braid_channel_reserve(struct braid_channel *channel, size_t *
 {
 	if (channel->shm_outlet)
 		return braid_shm_reserve(channel->shm_outlet, size, least);
+	if (likely(channel->network_outlet))
+		return braid_remote_reserve(channel->network_outlet, size, least);
 	return braid_channel_reserve_slowly(channel, size, least);
 }
 

@@ -194,7 +194,8 @@ BRAID_INLINE bool take_usual(struct braid_hub *hub, struct braid_carrier *carrie
 	return true;
 }
 
-void braid_hub_receive(void *owner, struct braid_carrier *carrier, const char *packet, size_t size)
+BRAID_FLAT void braid_hub_receive(void *owner, struct braid_carrier *carrier, const char *packet,
+				  size_t size)
 {
 	struct braid_hub *hub = owner;
 	struct braid_header header;

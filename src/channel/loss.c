@@ -63,11 +63,16 @@ BRAID_INLINE void note_received(struct braid_remote *remote, struct braid_frame 
 	struct braid_lane *lane = remote->lanes[frame->lane];
 	enum braid_frame_state state = frame->state;
 
+	/* Apart, so that the compiler drops what the other states need. */
+	if (state == BRAID_FRAME_ON_RC) {
+		set_state(remote, frame, BRAID_FRAME_HELD);
+		lane->health.has_progressed = true;
+		return;
+	}
 	set_state(remote, frame, BRAID_FRAME_HELD);
-	lane->health.has_progressed |=
-		state == BRAID_FRAME_ON_DATAGRAM || state == BRAID_FRAME_ON_RC;
 	if (state != BRAID_FRAME_ON_DATAGRAM)
 		return;
+	lane->health.has_progressed = true;
 	lane->pace.fresh_bytes += frame->lent.iov_len;
 	if (may_grow)
 		grow_window(&lane->flow, remote->out.unsent);

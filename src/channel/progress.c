@@ -13,7 +13,7 @@
 /* The stand-in thread polls far more often than this, so a longer gap means we were stopped. */
 #define GAP_MAX_NS (250 * BRAID_MS)
 
-static unsigned poll_carrier(struct braid_hub *hub, struct braid_carrier *carrier)
+BRAID_INLINE unsigned poll_carrier(struct braid_hub *hub, struct braid_carrier *carrier)
 {
 	unsigned events = carrier->ops->poll(carrier);
 

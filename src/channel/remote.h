@@ -350,7 +350,6 @@ void braid_stripe_abandon(struct braid_remote *remote);
 void braid_outbound_init(struct braid_remote *remote);
 void braid_outbound_open_pools(struct braid_hub *hub);
 void braid_outbound_empty_pools(struct braid_hub *hub);
-void *braid_remote_reserve(struct braid_remote *remote, size_t *size, size_t least);
 size_t braid_remote_lend(struct braid_remote *remote, struct iovec prefix, struct iovec data);
 bool braid_remote_queue_control(struct braid_remote *remote, const struct braid_control *control);
 void braid_frame_free(struct braid_hub *hub, struct braid_frame *frame);

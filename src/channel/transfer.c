@@ -6,12 +6,12 @@
 
 void *braid_channel_reserve_slowly(struct braid_channel *channel, size_t *size, size_t least)
 {
-	if (unlikely(channel->state == BRAID_CHANNEL_IDLE)) {
+	if (channel->state == BRAID_CHANNEL_IDLE) {
 		braid_channel_connect(channel);
 		if (channel->shm_outlet)
 			return braid_shm_reserve(channel->shm_outlet, size, least);
 	}
-	if (unlikely(channel->dormant))
+	if (channel->dormant)
 		braid_channel_remote(channel);
 	return channel->network_outlet ? braid_remote_reserve(channel->network_outlet, size, least)
 				       : NULL;

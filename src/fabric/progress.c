@@ -8,7 +8,7 @@
 #define IDLE_POLLS_PER_YIELD 512
 /* Runtimes also poll once or twice between operations, which is not waiting. */
 #define IDLE_POLLS_PER_CROWDED_YIELD 8
-/* A yield that takes this long has let another thread run. */
+/* A yield that takes this long has let another thread run, unless all system calls are slow. */
 #define CROWDED_YIELD_NS (4 * BRAID_US)
 
 #define NAP_MIN_NS (100 * BRAID_US)
@@ -26,10 +26,11 @@ void braid_domain_rest(struct braid_domain *domain)
 
 	uint64_t start_ns = braid_host_now_ns();
 	braid_host_yield();
+
+	bool is_crowded =
+		braid_host_now_ns() - start_ns >= CROWDED_YIELD_NS && braid_host_was_displaced();
 	atomic_store_explicit(&domain->idle_polls_per_yield,
-			      braid_host_now_ns() - start_ns < CROWDED_YIELD_NS
-				      ? IDLE_POLLS_PER_YIELD
-				      : IDLE_POLLS_PER_CROWDED_YIELD,
+			      is_crowded ? IDLE_POLLS_PER_CROWDED_YIELD : IDLE_POLLS_PER_YIELD,
 			      memory_order_relaxed);
 }
 

@@ -68,7 +68,7 @@ struct braid_rc_connection {
 	uint32_t serial;
 	uint32_t inline_max;
 	uint32_t posted, completed, unsignalled;
-	uint32_t bounces_held;
+	uint32_t bounces_held, rdma_count;
 	size_t rdma_bytes; /* under way */
 	bool is_connected;
 	struct braid_qp_events events;

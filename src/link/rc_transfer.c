@@ -144,6 +144,7 @@ bool braid_rc_start(struct braid_rc_connection *connection, struct braid_rdma *r
 		prepare_flush(connection, &requests[1], &entries[1]);
 	}
 	occupy_slot(connection, &requests[count - 1], slot, true);
+	connection->rdma_count++;
 	connection->rdma_bytes += rdma->local.iov_len;
 	post(connection, requests, count);
 	return true;
@@ -156,6 +157,7 @@ static void finish_rdma(struct braid_rc_connection *connection, struct braid_rc_
 	struct braid_link_stats *stats = &rc->carrier.stats;
 	struct braid_rdma *rdma = slot.rdma;
 
+	connection->rdma_count--;
 	connection->rdma_bytes -= rdma->local.iov_len;
 	if (has_succeeded)
 		*(rdma->is_write ? &stats->written_bytes : &stats->read_bytes) +=
@@ -171,6 +173,9 @@ static void release_slots(struct braid_rc_connection *connection, uint32_t until
 {
 	struct braid_rc *rc = braid_rc_of(connection);
 
+	/* Inline sends hold nothing. */
+	if (likely(!connection->bounces_held && !connection->rdma_count))
+		connection->completed = until;
 	while (connection->completed != until) {
 		struct braid_rc_slot slot = *slot_of(connection, connection->completed++);
 

@@ -53,6 +53,12 @@ void braid_host_yield(void)
 		sim_sleep(YIELD_NS);
 }
 
+/* Each simulated thread has a CPU of its own. */
+bool braid_host_was_displaced(void)
+{
+	return false;
+}
+
 void braid_host_nap(uint64_t duration_ns)
 {
 	sim_sleep(duration_ns + sim_wake_up_ns());
