@@ -48,7 +48,7 @@ static bool send_reply(struct braid_peer *peer)
 				 ? send_key(peer, queued->reply.ticket)
 				 : send_whole(peer, &queued->reply, sizeof(queued->reply))))
 		return false;
-	braid_list_remove(&queued->link);
+	braid_list_shift(&peer->replies);
 	braid_pool_put(&braid_engine_of(peer)->reply_pool, queued);
 	return true;
 }
