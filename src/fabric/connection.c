@@ -51,7 +51,7 @@ static void tell(const struct braid_bindings *bound, const struct braid_news *ne
 	enter(endpoint, news->is_open ? CONNECTED : OVER);
 	if (stage == CONNECTED)
 		event = (struct braid_news){0};
-	else if (stage != CALLING)
+	else if (stage != CALLING && !(stage == ASKED && news->is_open))
 		return;
 	else if (!news->is_open && !news->error)
 		event.error = FI_ECONNABORTED;
@@ -115,16 +115,16 @@ static int start(struct braid_endpoint *endpoint, enum stage needed, struct iove
 
 	if (error)
 		return error;
-	error = needed == ASKED ? braid_connection_answer(endpoint->only_peer, &connection->other,
-							  false, data)
-				: braid_channel_call(&endpoint->only_peer->channel, &endpoint->door,
-						     &connection->other.place, data);
+	if (needed == ASKED)
+		error = braid_connection_answer(endpoint->only_peer, &connection->other, false,
+						data);
+	else
+		error = braid_channel_call(&endpoint->only_peer->channel, &endpoint->door,
+					   &connection->other.place, data);
 	if (error)
 		return error;
-	enter(endpoint, CALLING);
-	/* At once: servers expect this event before the same client's next request. */
-	if (needed == ASKED)
-		tell(&endpoint->bound, &(struct braid_news){.is_open = true});
+	if (needed == UNUSED)
+		enter(endpoint, CALLING);
 	/* The application will now wait on its event queue, which polls nothing. */
 	braid_host_rouse_ticker(endpoint->domain->stand_in);
 	return 0;

@@ -52,6 +52,9 @@ int braid_connection_answer(struct braid_peer *peer, const struct braid_caller *
 	if (error)
 		return error;
 	peer->was_welcomed = !refuses;
+	/* Before the welcome: servers expect this event ahead of the same client's next request. */
+	if (!refuses)
+		peer->bound->tell(peer->bound, &(struct braid_news){.is_open = true});
 	if (queue_welcome(peer, refuses, data))
 		braid_pump(peer);
 	else
