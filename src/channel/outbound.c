@@ -109,10 +109,11 @@ BRAID_INLINE bool has_room(const struct braid_remote *remote)
 		return out->queued - out->acked < braid_max(out->peer_window, UNSENT_MIN);
 
 	uint32_t unsent = out->queued - out->sent;
-	return likely(unsent < UNSENT_MIN) ||
-	       unsent < braid_min(UNSENT_MAX,
-				  braid_min(out->peer_window,
-					    remote->primary->flow.congestion_window / 2));
+	if (likely(!unsent))
+		return true;
+
+	uint32_t allowed = braid_max(remote->primary->flow.congestion_window / 2, UNSENT_MIN);
+	return unsent < braid_min(UNSENT_MAX, braid_min(out->peer_window, allowed));
 }
 
 void *braid_remote_reserve(struct braid_remote *remote, size_t *size, size_t least)
