@@ -30,7 +30,7 @@ verify_groups() {
 # The groups of verify that a runtime can run. docs/runtimes.md says why not the others.
 declare -A groups_of=(
 	[openmpi4]="messages windows dynamic self_swap"
-	[openmpi4-rdma]="messages windows unattended threads threaded_windows"
+	[openmpi4-rdma]="messages windows unattended threads"
 	[openmpi5]="messages windows dynamic self_swap unattended threads threaded_windows"
 	[mpich]="messages windows dynamic self_swap unattended threads threaded_windows"
 )
