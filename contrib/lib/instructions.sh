@@ -8,7 +8,7 @@ count_message() {
 	local count=2000 place=(env) pause_ns=0 profile=${job_directory:-$scratch}/profile
 	! $lab_is_up || place=(on n1 env) pause_ns=500000
 	"${place[@]}" FI_BRAID_STATS=1 "${@:2}" timeout "$job_limit_s" valgrind -q --tool=callgrind \
-		--toggle-collect='measured_*' --compress-strings=no \
+		--toggle-collect='measured_*' --separate-callers=30 --compress-strings=no \
 		--callgrind-out-file="$profile" "$build/mpi-tests/cost" "$1" $count $pause_ns \
 		>"$scratch/out" 2>"$scratch/err" || return
 	instructions=$(($(sed -n 's/^totals: //p' "$profile") / count))
@@ -17,9 +17,10 @@ count_message() {
 	allocations=$(calls_per_message "$profile" $count '(m|c|re)alloc|posix_memalign')
 }
 
-# calls_per_message PROFILE MESSAGES FUNCTIONS
+# calls_per_message PROFILE MESSAGES FUNCTIONS: callgrind counts calls even while it collects
+# nothing, so only the chain of callers after each name tells them from those of the warm-up.
 calls_per_message() {
-	awk -v "count=$2" -v "names=^cfn=($3)(@.*)?$" '/^cfn=/ { is_counted = $0 ~ names }
+	awk -v "count=$2" -v "names=^cfn=($3)(@[^']*)?'.*measured_" '/^cfn=/ { is_counted = $0 ~ names }
 		/^calls=/ && is_counted { calls += substr($1, 7) }
 		END { printf "%.2f\n", calls / count }' "$1"
 }
