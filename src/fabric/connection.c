@@ -108,26 +108,37 @@ int braid_connection_enable(struct braid_endpoint *endpoint)
 	return 0;
 }
 
-static int start(struct braid_endpoint *endpoint, enum stage needed, struct iovec data)
+static int call(struct braid_endpoint *endpoint, const struct braid_door *listener,
+		struct iovec data)
+{
+	if (endpoint->connection->stage != UNUSED)
+		return -FI_EOPBADSTATE;
+	endpoint->connection->other.place = *listener;
+
+	int error = braid_endpoint_enable(endpoint);
+	if (!error)
+		error = braid_channel_call(&endpoint->only_peer->channel, &endpoint->door, listener,
+					   data);
+	if (!error)
+		enter(endpoint, CALLING);
+	return error;
+}
+
+static int answer(struct braid_endpoint *endpoint, struct iovec data)
 {
 	struct braid_connection *connection = endpoint->connection;
-	int error = connection->stage == needed ? braid_endpoint_enable(endpoint) : -FI_EOPBADSTATE;
+	int error = connection->stage == ASKED ? braid_endpoint_enable(endpoint) : -FI_EOPBADSTATE;
 
-	if (error)
-		return error;
-	if (needed == ASKED)
-		error = braid_connection_answer(endpoint->only_peer, &connection->other, false,
-						data);
-	else
-		error = braid_channel_call(&endpoint->only_peer->channel, &endpoint->door,
-					   &connection->other.place, data);
-	if (error)
-		return error;
-	if (needed == UNUSED)
-		enter(endpoint, CALLING);
-	/* The application will now wait on its event queue, which polls nothing. */
-	braid_host_rouse_ticker(endpoint->domain->stand_in);
-	return 0;
+	return error ? error
+		     : braid_connection_answer(endpoint->only_peer, &connection->other, false,
+					       data);
+}
+
+/* The application will now wait on its event queue, which polls nothing. */
+static void leave_to_stand_in(struct braid_domain *domain)
+{
+	braid_host_rouse_ticker(domain->stand_in);
+	braid_lock_stand_down(&domain->lock);
 }
 
 static int connect_to(struct fid_ep *fid, const void *address, const void *bytes, size_t size)
@@ -140,11 +151,9 @@ static int connect_to(struct fid_ep *fid, const void *address, const void *bytes
 	    !record.has_door || !record.door.port)
 		return -FI_EINVAL;
 	braid_lock_for_control(&endpoint->domain->lock);
-	if (endpoint->connection->stage == UNUSED)
-		endpoint->connection->other.place = record.door;
 
-	int error = start(endpoint, UNUSED, braid_call_data(bytes, size));
-	braid_lock_stand_down(&endpoint->domain->lock);
+	int error = call(endpoint, &record.door, braid_call_data(bytes, size));
+	leave_to_stand_in(endpoint->domain);
 	return error;
 }
 
@@ -154,8 +163,8 @@ static int accept_request(struct fid_ep *fid, const void *bytes, size_t size)
 
 	braid_lock_for_control(&endpoint->domain->lock);
 
-	int error = start(endpoint, ASKED, braid_call_data(bytes, size));
-	braid_lock_stand_down(&endpoint->domain->lock);
+	int error = answer(endpoint, braid_call_data(bytes, size));
+	leave_to_stand_in(endpoint->domain);
 	return error;
 }
 
