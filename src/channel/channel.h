@@ -68,6 +68,7 @@ struct braid_transfer {
 	const struct braid_buffer *local;
 	size_t length;
 	bool is_write;
+	bool is_peer_busy; /* it probably has as much to copy from us */
 	/*
 	 * Nothing touches `local` once this runs. After a failed write, frames that are sent from
 	 * now on reach the peer only when no more of that write can land.
@@ -153,7 +154,7 @@ struct braid_hub {
 	struct braid_list hot;	  /* carriers to poll every time */
 	struct braid_list ready;  /* remotes with something to send */
 	struct braid_list ending; /* channels */
-	unsigned polls_until_clock, poll_count;
+	unsigned polls_until_clock;
 	/*
 	 * Each id on the wire is masked with this, so that only hubs of one kind and auth_key meet.
 	 */
@@ -170,7 +171,7 @@ struct braid_hub {
 	uint64_t now_ns;
 	uint64_t host_now_ns, tick_at_ns, tend_at_ns, epoch_at_ns;
 	uint32_t epoch, sender_count, last_sender_count, silent_epochs;
-	unsigned next_cold;
+	unsigned next_cold, looked_at_poll;
 	size_t peers_expected; /* the layers above keep it at the size of the address vector */
 
 	const struct braid_settings *settings;
@@ -205,6 +206,12 @@ int braid_hub_open(struct braid_hub *hub, struct braid_site *site,
 		   const struct braid_entrance *entrance, const struct braid_hub_upcalls *upcalls);
 /* Returns the number of events. */
 unsigned braid_hub_poll(struct braid_hub *hub);
+/* Each poll starts with shared memory, which counts them. */
+static inline unsigned braid_hub_poll_count(const struct braid_hub *hub)
+{
+	return hub->shm.poll_count;
+}
+
 /* Lets any arrival end the nap. False if one has come already, and needs a poll. */
 bool braid_hub_doze(struct braid_hub *hub, struct braid_nap *nap);
 /* Makes the next poll read the clock, for callers that poll seldom. */
@@ -248,6 +255,15 @@ void braid_remote_commit(struct braid_remote *remote, size_t size);
 void braid_remote_transmit(struct braid_remote *remote);
 void braid_remote_send(struct braid_remote *remote, size_t size, bool poll_follows);
 
+BRAID_INLINE void *braid_channel_reserve_at_outlet(struct braid_channel *channel, size_t *size,
+						   size_t least)
+{
+	if (channel->shm_outlet)
+		return braid_shm_reserve(channel->shm_outlet, size, least);
+	return channel->network_outlet ? braid_remote_reserve(channel->network_outlet, size, least)
+				       : NULL;
+}
+
 /*
  * Space, 8-byte aligned, for a frame of `*size` bytes, or of fewer if it says so, but of at least
  * `least`. NULL if there is none: a poll will make some, provided that `least` is within
@@ -255,16 +271,20 @@ void braid_remote_send(struct braid_remote *remote, size_t size, bool poll_follo
  */
 BRAID_INLINE void *braid_channel_reserve(struct braid_channel *channel, size_t *size, size_t least)
 {
-	if (channel->shm_outlet)
-		return braid_shm_reserve(channel->shm_outlet, size, least);
-	if (likely(channel->network_outlet))
-		return braid_remote_reserve(channel->network_outlet, size, least);
+	if (likely(channel->shm_outlet || channel->network_outlet))
+		return braid_channel_reserve_at_outlet(channel, size, least);
 	return braid_channel_reserve_slowly(channel, size, least);
 }
 
 BRAID_INLINE void *braid_channel_reserve_whole(struct braid_channel *channel, size_t size)
 {
 	return braid_channel_reserve(channel, &(size_t){size}, size);
+}
+
+/* Whether shared memory has room for frames of `size` bytes in all, with their prefixes. */
+static inline bool braid_channel_takes_at_once(struct braid_channel *channel, size_t size)
+{
+	return channel->shm_outlet && braid_shm_takes_at_once(channel->shm_outlet, size);
 }
 
 /* Must follow each reservation. The frame may wait for a flush. */

@@ -402,8 +402,10 @@ void braid_remote_send(struct braid_remote *remote, size_t size, bool poll_follo
 	queue(remote, out->reserved, size);
 	if (send_lone_frame(remote))
 		return;
-	out->burst_length = out->burst_poll == remote->hub->poll_count ? out->burst_length + 1 : 1;
-	out->burst_poll = remote->hub->poll_count;
+
+	unsigned poll_count = braid_hub_poll_count(remote->hub);
+	out->burst_length = out->burst_poll == poll_count ? out->burst_length + 1 : 1;
+	out->burst_poll = poll_count;
 	if (out->burst_length > BURST_BATCH && out->burst_length % BURST_BATCH && poll_follows &&
 	    !braid_pair_is_rdma(remote->primary->path.pair))
 		braid_remote_make_ready(remote);

@@ -4,6 +4,8 @@
 #define POLLS_PER_CLOCK 16
 /* Thousands of remotes may wait for one full queue, and need not all try it in each poll. */
 #define REFUSALS_PER_POLL 8
+/* Ranks that share a core each see every tick, so between tends a look is earned by polling. */
+#define POLLS_PER_COLD_LOOK 256
 #define TICK_NS (50 * BRAID_US)
 #define TEND_NS BRAID_MS
 /* Senders are counted, and unused carriers go cold, once in this time. */
@@ -23,11 +25,12 @@ BRAID_INLINE unsigned poll_carrier(struct braid_hub *hub, struct braid_carrier *
 	return events;
 }
 
-/* One system call for each tick, unless polls are so rare that their cost does not matter. */
+/* A look at a socket is a system call. */
 static unsigned poll_cold(struct braid_hub *hub, bool polls_all)
 {
 	unsigned events = 0;
 
+	hub->looked_at_poll = braid_hub_poll_count(hub);
 	for (unsigned turns = polls_all ? hub->carrier_count + 1 : 1; turns; turns--) {
 		unsigned at = hub->next_cold++ % (hub->carrier_count + 1);
 
@@ -90,12 +93,16 @@ static __attribute__((noinline)) unsigned read_clock(struct braid_hub *hub)
 		return 0;
 	hub->tick_at_ns = hub->now_ns + TICK_NS;
 
+	bool is_tend_due = hub->now_ns >= hub->tend_at_ns;
+	unsigned events = 0;
+
 	/* Arrivals come before timers, which they may make needless. */
-	unsigned events = poll_cold(hub, is_seldom);
+	if (is_tend_due || braid_hub_poll_count(hub) - hub->looked_at_poll >= POLLS_PER_COLD_LOOK)
+		events = poll_cold(hub, is_tend_due);
 	braid_list_each_safe (struct braid_channel, channel, &hub->active, active_link)
 		if (!braid_channel_tick(channel))
 			braid_list_remove(&channel->active_link);
-	if (hub->now_ns >= hub->tend_at_ns) {
+	if (is_tend_due) {
 		events += braid_door_poll(hub);
 		tend(hub);
 	}
@@ -135,7 +142,6 @@ unsigned braid_hub_poll(struct braid_hub *hub)
 {
 	unsigned events = braid_shm_poll(&hub->shm);
 
-	hub->poll_count++;
 	braid_list_each (struct braid_carrier, carrier, &hub->hot, hot_link)
 		events += poll_carrier(hub, carrier);
 	if (unlikely(!--hub->polls_until_clock))

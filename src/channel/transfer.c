@@ -6,15 +6,11 @@
 
 void *braid_channel_reserve_slowly(struct braid_channel *channel, size_t *size, size_t least)
 {
-	if (channel->state == BRAID_CHANNEL_IDLE) {
+	if (channel->state == BRAID_CHANNEL_IDLE)
 		braid_channel_connect(channel);
-		if (channel->shm_outlet)
-			return braid_shm_reserve(channel->shm_outlet, size, least);
-	}
 	if (channel->dormant)
 		braid_channel_remote(channel);
-	return channel->network_outlet ? braid_remote_reserve(channel->network_outlet, size, least)
-				       : NULL;
+	return braid_channel_reserve_at_outlet(channel, size, least);
 }
 
 size_t braid_channel_lend(struct braid_channel *channel, struct iovec prefix, struct iovec data)
@@ -110,6 +106,7 @@ void braid_channel_transfer(struct braid_channel *channel, struct braid_transfer
 		transfer->on_node = (struct braid_shm_pull){.source = &transfer->remote,
 							    .target = transfer->local,
 							    .length = transfer->length,
+							    .is_peer_busy = transfer->is_peer_busy,
 							    .finish = finish_on_node};
 		braid_shm_pull(channel->shm, &transfer->on_node);
 	} else {

@@ -8,6 +8,8 @@
 #define IDLE_POLLS_PER_YIELD 512
 /* Runtimes also poll once or twice between operations, which is not waiting. */
 #define IDLE_POLLS_PER_CROWDED_YIELD 8
+/* While something else makes this thread give way. */
+#define IDLE_POLLS_PER_LOOK 64
 /* A yield that takes this long has let another thread run, unless all system calls are slow. */
 #define CROWDED_YIELD_NS (4 * BRAID_US)
 
@@ -18,20 +20,29 @@
 /* How long a close waits for peers that take nothing. */
 #define CLOSE_PATIENCE_NS (20 * BRAID_SECOND)
 
-/* Open MPI's blocking send spins on us and never yields, even with more ranks than cores. */
-void braid_domain_rest(struct braid_domain *domain)
+/* Returns the idle polls until the next rest. */
+static unsigned yield_if_useful(bool was_crowded)
 {
-	/* A runtime that polls has finished publishing, even if it has inserted no address. */
-	braid_pmix_commit();
+	/* The runtime yields too, and each more yield would cost the caller a turn. */
+	if (was_crowded && braid_host_was_displaced())
+		return IDLE_POLLS_PER_LOOK;
 
 	uint64_t start_ns = braid_host_now_ns();
 	braid_host_yield();
+	return braid_host_now_ns() - start_ns >= CROWDED_YIELD_NS && braid_host_was_displaced()
+		       ? IDLE_POLLS_PER_CROWDED_YIELD
+		       : IDLE_POLLS_PER_YIELD;
+}
 
-	bool is_crowded =
-		braid_host_now_ns() - start_ns >= CROWDED_YIELD_NS && braid_host_was_displaced();
+/* Open MPI's blocking send spins on us and never yields, even with more ranks than cores. */
+void braid_domain_rest(struct braid_domain *domain)
+{
+	unsigned polls = atomic_load_explicit(&domain->idle_polls_per_yield, memory_order_relaxed);
+
+	/* A runtime that polls has finished publishing, even if it has inserted no address. */
+	braid_pmix_commit();
 	atomic_store_explicit(&domain->idle_polls_per_yield,
-			      is_crowded ? IDLE_POLLS_PER_CROWDED_YIELD : IDLE_POLLS_PER_YIELD,
-			      memory_order_relaxed);
+			      yield_if_useful(polls < IDLE_POLLS_PER_YIELD), memory_order_relaxed);
 }
 
 /* Returns whether anything happened. */

@@ -22,6 +22,7 @@ struct braid_shm_writer {
 	uint32_t size;
 	uint32_t frame_max;
 	uint32_t chunk_count;
+	unsigned written_at_poll;
 	struct braid_shm_chunk *reserved_chunk;
 	struct braid_list chunks; /* in use, oldest first */
 };
@@ -41,6 +42,7 @@ struct braid_shm_pull {
 	const struct braid_source *source;
 	const struct braid_buffer *target;
 	size_t length;
+	bool is_peer_busy; /* with a copy of its own, so that it is not asked to help */
 	/* After a failure the target is undefined. */
 	void (*finish)(struct braid_shm_pull *pull, bool has_succeeded);
 	bool has_failed;
@@ -83,6 +85,7 @@ struct braid_shm_chunk {
 struct braid_shm {
 	struct braid_list hot;
 	struct braid_shm_segment *segment;
+	unsigned poll_count;
 	struct braid_shm_upcalls upcalls;
 	void *owner;
 	uint64_t id;
@@ -119,6 +122,8 @@ int braid_shm_connect(struct braid_shm_peer *peer);
 void braid_shm_remove_peer(struct braid_shm_peer *peer, enum braid_ring_end end, bool has_departed);
 /* Bytes of our ring. */
 size_t braid_shm_unread(const struct braid_shm_peer *peer);
+/* Whether chunks are free for `size` bytes. Never to ourselves, where one plain copy will do. */
+bool braid_shm_takes_at_once(struct braid_shm_peer *peer, size_t size);
 /* Wakes the peer if it sleeps, and finds out if it died without closing. Several system calls. */
 void braid_shm_call(struct braid_shm_peer *peer);
 
@@ -186,9 +191,14 @@ BRAID_INLINE void braid_shm_commit(struct braid_shm_peer *peer, size_t size)
 	cell->chunk = chunk;
 	/* Pairs with the acquire in braid_shm_has_frame. */
 	atomic_store_explicit(&cell->stamp, braid_ring_stamp(start), memory_order_release);
-	/* Otherwise the runtime's next atomic instruction would wait for the line to be fetched. */
-	__builtin_prefetch(braid_shm_cell(ring, writer->size, start + span + BRAID_SHM_LOOKAHEAD),
-			   1);
+	/*
+	 * In a burst, the runtime's next atomic instruction would wait for each line to be fetched.
+	 * Outside one, taking the line early would make the reader fetch it back to find it empty.
+	 */
+	if (writer->written_at_poll == peer->shm->poll_count)
+		__builtin_prefetch(
+			braid_shm_cell(ring, writer->size, start + span + BRAID_SHM_LOOKAHEAD), 1);
+	writer->written_at_poll = peer->shm->poll_count;
 	peer->stats->messages++;
 	peer->stats->bytes += size;
 

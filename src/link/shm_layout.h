@@ -9,7 +9,7 @@
 
 #include "link/source.h"
 
-#define BRAID_SHM_VERSION 2
+#define BRAID_SHM_VERSION 3
 #define BRAID_SHM_CHUNK_SIZE (32 * BRAID_KIB + 64)
 #define BRAID_SHM_CHUNK_COUNT 48
 #define BRAID_SHM_BELL_BITS 63

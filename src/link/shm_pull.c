@@ -245,7 +245,8 @@ void braid_shm_pull(struct braid_shm_peer *peer, struct braid_shm_pull *pull)
 	if (peer->is_self) {
 		braid_source_to_buffer(pull->source, &source);
 		read_own(&source, pull->target, pull->length);
-	} else if (pull->length >= SHARED_SIZE_MIN && peer->process && !peer->awaiting_help) {
+	} else if (pull->length >= SHARED_SIZE_MIN && peer->process && !peer->awaiting_help &&
+		   !pull->is_peer_busy) {
 		pull_with_help(peer, pull);
 		return;
 	} else {

@@ -44,6 +44,29 @@ static struct braid_shm_chunk *find_chunk(struct braid_shm *shm)
 	return braid_list_first(&shm->spare_chunks, struct braid_shm_chunk, link);
 }
 
+/* As of the last look at the reader. */
+static bool may_add_chunks(const struct braid_shm_writer *writer, size_t count)
+{
+	bool has_room = atomic_load_explicit(&writer->ring->reader_has_room, memory_order_relaxed);
+
+	return writer->chunk_count + count <=
+		       (has_room ? CHUNKS_PER_PEER : CHUNKS_PER_CROWDED_PEER) &&
+	       writer->position + count * BRAID_CACHE_LINE <= writer->limit;
+}
+
+bool braid_shm_takes_at_once(struct braid_shm_peer *peer, size_t size)
+{
+	size_t needed = size / BRAID_SHM_CHUNK_SIZE + 1;
+
+	look_at_reader(peer);
+	if (peer->is_self || !may_add_chunks(&peer->writer, needed) || !find_chunk(peer->shm))
+		return false;
+	braid_list_each (struct braid_shm_chunk, chunk, &peer->shm->spare_chunks, link)
+		if (!--needed)
+			return true;
+	return false;
+}
+
 void *braid_shm_reserve_slowly(struct braid_shm_peer *peer, size_t *size, size_t least)
 {
 	struct braid_shm_writer *writer = &peer->writer;
@@ -51,11 +74,7 @@ void *braid_shm_reserve_slowly(struct braid_shm_peer *peer, size_t *size, size_t
 
 	look_at_reader(peer);
 	if (*size > writer->frame_max) {
-		bool has_room =
-			atomic_load_explicit(&writer->ring->reader_has_room, memory_order_relaxed);
-
-		if (writer->chunk_count >= (has_room ? CHUNKS_PER_PEER : CHUNKS_PER_CROWDED_PEER) ||
-		    writer->position + BRAID_CACHE_LINE > writer->limit)
+		if (!may_add_chunks(writer, 1))
 			return NULL;
 		writer->reserved_chunk = find_chunk(shm);
 		if (writer->reserved_chunk) {
@@ -211,6 +230,7 @@ unsigned braid_shm_poll(struct braid_shm *shm)
 {
 	unsigned count = 0;
 
+	shm->poll_count++;
 	if (unlikely(atomic_load_explicit(&shm->segment->doorbell, memory_order_relaxed)))
 		answer_doorbell(shm);
 	braid_list_each (struct braid_shm_peer, peer, &shm->hot, reader.link)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/host.h"
 #include "base/log.h"
 #include "link/link.h"
 #include "link/socket.h"
@@ -15,6 +16,8 @@
 #define GSO_SIZE_MAX 65000
 /* What the kernel charges a queued packet beyond its bytes. */
 #define PACKET_OVERHEAD 1024
+/* A poll this soon after a packet comes from the same call of the application. */
+#define AT_ONCE_NS (2 * BRAID_US)
 
 union control {
 	char bytes[CMSG_SPACE(sizeof(int))];
@@ -25,6 +28,7 @@ struct udp {
 	struct braid_carrier carrier;
 	int socket;
 	bool can_segment, was_idle;
+	uint64_t lone_packet_at_ns; /* if the last poll ended an idle spell, or else 0 */
 	struct mmsghdr arrivals[RECEIVE_BATCH];
 	struct iovec buffers[RECEIVE_BATCH];
 	union control controls[RECEIVE_BATCH];
@@ -154,14 +158,10 @@ static size_t segment_size(struct mmsghdr *arrival)
 	return size > 0 ? (size_t)size : arrival->msg_len;
 }
 
-static unsigned poll_socket(struct braid_carrier *carrier)
+static unsigned read_socket(struct udp *udp, unsigned limit)
 {
-	struct udp *udp = udp_of(carrier);
-	/* Asking for more would delay a lone packet by a search for a second one. */
-	int count =
-		recvmmsg(udp->socket, udp->arrivals, udp->was_idle ? 1 : RECEIVE_BATCH, 0, NULL);
-
-	udp->was_idle = count <= 0;
+	struct braid_carrier *carrier = &udp->carrier;
+	int count = recvmmsg(udp->socket, udp->arrivals, limit, 0, NULL);
 
 	for (int i = 0; i < count; i++) {
 		struct mmsghdr *arrival = &udp->arrivals[i];
@@ -178,6 +178,26 @@ static unsigned poll_socket(struct braid_carrier *carrier)
 					 braid_min(segment, arrival->msg_len - at));
 	}
 	return count > 0 ? count : 0;
+}
+
+/*
+ * A lone packet must not wait for a search for a second one: neither in its own system call, nor in
+ * that of a runtime which reads its queue until it is empty.
+ */
+static unsigned poll_socket(struct braid_carrier *carrier)
+{
+	struct udp *udp = udp_of(carrier);
+	uint64_t lone_packet_at_ns = udp->lone_packet_at_ns;
+
+	udp->lone_packet_at_ns = 0;
+	if (lone_packet_at_ns && braid_host_now_ns() - lone_packet_at_ns < AT_ONCE_NS)
+		return 0;
+
+	unsigned count = read_socket(udp, udp->was_idle ? 1 : RECEIVE_BATCH);
+	if (count && udp->was_idle)
+		udp->lone_packet_at_ns = braid_host_now_ns();
+	udp->was_idle = !count;
+	return count;
 }
 
 static int arm_socket(struct braid_carrier *carrier)

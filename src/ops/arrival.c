@@ -59,7 +59,9 @@ static bool has_valid_payload(const struct braid_label *label, const char *bytes
 	uint64_t length;
 
 	if (label->kind == BRAID_EAGER)
-		return label->arrived <= label->length && label->length <= BRAID_EAGER_MAX;
+		return label->arrived <= label->length &&
+		       label->length <= (label->source->channel.shm ? BRAID_LONG_EAGER_MAX
+								    : BRAID_EAGER_MAX);
 	return label->ticket &&
 	       (!label->arrived || (braid_source_decode(&source, bytes, label->arrived, &length) &&
 				    length == label->length));

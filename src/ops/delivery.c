@@ -137,6 +137,7 @@ static void start_rendezvous(struct braid_receive *receive, const char *source)
 		pull->local = &receive->buffer;
 		pull->is_write = false;
 		pull->length = braid_receive_length(receive);
+		pull->is_peer_busy = !braid_list_is_empty(&peer->awaiting);
 		pull->finish = finish_pull;
 		memcpy(&pull->remote, source, receive->label.arrived);
 		braid_list_append(&peer->pulling, &receive->link);

@@ -8,10 +8,12 @@
 
 /* Longer messages wait at the sender until they are matched. */
 #define BRAID_EAGER_MAX (32 * BRAID_KIB)
+/* Unless shared memory takes them whole at once: up to here two copies cost less than pinning. */
+#define BRAID_LONG_EAGER_MAX (128 * BRAID_KIB)
 
 /* More than a process can map, and than an endpoint can send in a century. */
 #define BRAID_LENGTH_BITS 48
-#define BRAID_TICKET_BITS 56
+#define BRAID_TICKET_BITS 54
 #define BRAID_LENGTH_MAX ((1ULL << BRAID_LENGTH_BITS) - 1)
 
 enum braid_frame_kind {

@@ -130,15 +130,24 @@ static bool copy_payload(struct braid_send *send, const struct braid_buffer *app
 	return true;
 }
 
+/* The rest of a long payload would wait for our next poll, while a request needs only the peer. */
+static bool may_go_eager(const struct braid_send *send)
+{
+	size_t length = send->buffer.length;
+
+	return length <= BRAID_EAGER_MAX ||
+	       (length <= BRAID_LONG_EAGER_MAX && !send->peer->outbox_count &&
+		braid_channel_takes_at_once(&send->peer->channel, BRAID_REQUEST_MAX + length));
+}
+
 /* Only a message can lie unexpected, so only a message heeds a pause or awaits a match. */
 bool braid_send_choose_protocol(struct braid_send *send)
 {
 	struct braid_engine *engine = braid_engine_of(send->peer);
 	size_t length = send->buffer.length;
 	bool is_paused = send->peer->own_restraint == BRAID_PAUSED && length;
-	bool is_request =
-		length > BRAID_EAGER_MAX ||
-		(braid_is_message(send) && (send->flags & FI_MATCH_COMPLETE || is_paused));
+	bool is_request = !may_go_eager(send) || (braid_is_message(send) &&
+						  (send->flags & FI_MATCH_COMPLETE || is_paused));
 
 	send->envelope.kind = is_request ? BRAID_REQUEST : BRAID_EAGER;
 	send->envelope.length = is_request ? 0 : length;
@@ -215,7 +224,7 @@ ssize_t braid_send_slowly(struct braid_peer *peer, const struct braid_operation 
 		return -FI_EMSGSIZE;
 
 	size_t needed = sizeof(struct braid_envelope) +
-			(buffer.length > BRAID_EAGER_MAX ? 0 : buffer.length);
+			(buffer.length > BRAID_LONG_EAGER_MAX ? 0 : buffer.length);
 	ssize_t room = braid_send_find_room(&peer, needed, operation->flags, operation->context);
 	if (room <= 0 || braid_send_quickly(peer, operation))
 		return room < 0 ? room : 0;

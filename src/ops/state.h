@@ -48,11 +48,13 @@ struct braid_label {
 	struct braid_peer *source;
 	uint64_t tag, data;
 	/* Packed, because a flood leaves millions of these. */
-	uint64_t length : BRAID_LENGTH_BITS;
-	uint64_t arrived : 16; /* bytes of an eager payload, or of a request's source */
-	uint64_t ticket : BRAID_TICKET_BITS;
 	uint64_t flags : 7, kind : 1;
-};
+	uint64_t length : BRAID_LENGTH_BITS;
+	uint64_t ticket : BRAID_TICKET_BITS;
+	uint64_t arrived : 18; /* bytes of an eager payload, or of a request's source */
+} __attribute__((packed, aligned(8)));
+
+_Static_assert(BRAID_LONG_EAGER_MAX < 1 << 18, "`arrived` can count any eager payload");
 
 /* A message that no receive has taken yet. */
 struct braid_message {

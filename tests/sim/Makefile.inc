@@ -92,6 +92,7 @@ sim_sources = \
 	tests/sim/scenarios/stage.h \
 	tests/sim/scenarios/strangers.c \
 	tests/sim/scenarios/striping.c \
+	tests/sim/scenarios/thrift.c \
 	tests/sim/scenarios/unreliable.c \
 	tests/sim/scenarios/waits.c \
 	tests/sim/random/accesses.c \

@@ -21,8 +21,8 @@ static void pass_in_both_orders(struct node *from, size_t size)
 
 static void pass_boundaries(struct node *from)
 {
-	const size_t limits[] = {HEADER_ROOM, 2 * HEADER_ROOM, 1472,	 4 * KIB,
-				 8 * KIB,     16 * KIB,	       32 * KIB, 64 * KIB};
+	const size_t limits[] = {HEADER_ROOM, 2 * HEADER_ROOM, 1472,	 4 * KIB,  8 * KIB,
+				 16 * KIB,    32 * KIB,	       64 * KIB, 128 * KIB};
 	size_t step = is_emulated() ? 25 : 1;
 
 	for (size_t i = 0; i < COUNT_OF(limits); i++)
@@ -113,6 +113,8 @@ static void eager_truncation(void)
 	open_pair();
 	check_truncation(sender, SMALL_SIZE);
 	check_truncation(sender, MEDIUM_SIZE);
+	if (is_testing("shm"))
+		check_truncation(sender, 100 * KIB);
 	check_truncation(receiver, SMALL_SIZE);
 	close_all();
 }

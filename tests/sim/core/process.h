@@ -29,6 +29,7 @@ struct sim_process {
 	struct sim_coroutine *coroutine;
 	struct sim_event resume;
 	bool polling, awaits_waking, exited, killed;
+	bool has_slow_yields, shares_cpu, was_displaced;
 	uint64_t stopped_until_ns, last_activity_ns;
 
 	bool fork_protected;

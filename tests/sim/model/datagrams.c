@@ -291,6 +291,7 @@ SIM_WRAP(int, recvmmsg, int descriptor, struct mmsghdr *messages, unsigned capac
 
 	(void)timeout;
 	SIM_REQUIRE(udp->is_nonblocking || flags & MSG_DONTWAIT, "a receive would block");
+	udp->owner->counters[SIM_SOCKET_READS]++;
 	for (; count < capacity && udp->datagrams.count; count++)
 		messages[count].msg_len = receive_message(udp, &messages[count].msg_hdr);
 	return count ? (int)count : sim_errno(EAGAIN);

@@ -7,6 +7,7 @@
 
 #define WRAP_DISTANCE 100
 #define YIELD_NS 300
+#define SLOW_YIELD_NS (10 * BRAID_US)
 
 uint64_t braid_host_now_ns(void)
 {
@@ -49,14 +50,21 @@ uint64_t braid_host_lockable_bytes(void)
 
 void braid_host_yield(void)
 {
-	if (sim_in_coroutine())
-		sim_sleep(YIELD_NS);
+	if (!sim_in_coroutine())
+		return;
+
+	struct sim_process *self = sim_self();
+	self->counters[SIM_YIELDS]++;
+	self->was_displaced |= self->shares_cpu;
+	sim_sleep(self->has_slow_yields ? SLOW_YIELD_NS : YIELD_NS);
 }
 
-/* Each simulated thread has a CPU of its own. */
 bool braid_host_was_displaced(void)
 {
-	return false;
+	bool was_displaced = sim_self()->was_displaced;
+
+	sim_self()->was_displaced = false;
+	return was_displaced;
 }
 
 void braid_host_nap(uint64_t duration_ns)

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#define LARGEST_SIZE (32 * SIM_KIB)
+#define LARGEST_SIZE (128 * SIM_KIB)
 /* What a rank's processor takes for a call, and for each KiB that it copies. */
 #define CALL_NS 100
 #define KIB_NS 100

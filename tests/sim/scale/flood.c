@@ -13,14 +13,19 @@
 
 static uint32_t message_count;
 static size_t message_size;
+/* Gives the receiver time to empty the link. */
+static uint64_t gap_ns;
 
 static void flood(void)
 {
 	fi_addr_t target = crowd_insert(0);
 	uint64_t start_ns = sim_now();
 
-	for (uint32_t number = 0; number < message_count; number++)
+	for (uint32_t number = 0; number < message_count; number++) {
 		crowd_start_send(target, number, message_size);
+		if (gap_ns)
+			sim_sleep(gap_ns);
+	}
 	/* Unslowed, they would take 100 ns each. */
 	CHECK(message_count < 500000 || sim_now() - start_ns > BRAID_SECOND);
 	crowd_await_sends();
@@ -40,6 +45,7 @@ static void receive_last_first(void)
 	       crowd_size - 1, message_count, message_size, (double)beyond_envelopes / SIM_MIB,
 	       ENVELOPE_MAX);
 	CHECK(SIM_SANITIZED || beyond_envelopes <= (long)PAYLOAD_MAX);
+	CHECK(SIM_SANITIZED || !gap_ns || beyond_envelopes > (long)PAYLOAD_MAX / 4);
 }
 
 static void flood_or_receive(void)
@@ -71,6 +77,13 @@ SIM_TEST(flood_from_one_sender_has_a_bound, 2)
 SIM_TEST(flood_from_a_whole_node_has_a_bound, 1)
 {
 	run(127, true, 50, 32 * SIM_KIB);
+}
+
+/* Only a receiver with few writers is sent such payloads unasked. */
+SIM_TEST(flood_of_long_eager_messages_has_a_bound, 1)
+{
+	gap_ns = 200 * BRAID_US;
+	run(31, true, 40, 128 * SIM_KIB);
 }
 
 SIM_TEST(benchmark_flood, 3)

@@ -1,0 +1,127 @@
+/* What braid spares a process: system calls, turns on a shared CPU, and waits for a peer. */
+#include "tests/sim/model/ticker.h"
+#include "tests/sim/scenarios/stage.h"
+
+#define LONG_EAGER_SIZE (100 * SIM_KIB)
+/* More than shared memory holds for one peer. */
+#define LONG_EAGER_COUNT 12
+#define READS 5000
+
+static uint64_t own_count(enum sim_counter counter)
+{
+	return sim_self()->counters[counter];
+}
+
+/* Unlike sim_poll, it lets no time pass. */
+static void read_empty_queue(void)
+{
+	CHECK_EQ(fi_cq_read(sim_me()->cq, &(struct fi_cq_tagged_entry){0}, 1), -FI_EAGAIN);
+}
+
+static void send_then_stop(void)
+{
+	sim_open();
+	stage_warm_up();
+	sim_barrier();
+	if (sim_my_rank() == 0) {
+		struct sim_operation *first = SIM_SEND(.peer = 1, .size = LONG_EAGER_SIZE);
+
+		for (int i = 1; i < LONG_EAGER_COUNT; i++)
+			SIM_SEND(.peer = 1, .size = LONG_EAGER_SIZE);
+		sim_await(first);
+		CHECK(first->completed_ns - first->started_ns < BRAID_MS);
+		sim_await_all();
+	} else {
+		sim_sleep(2 * BRAID_MS);
+		sim_stop(sim_ranks[0].process, 10 * BRAID_SECOND);
+		for (int i = 0; i < LONG_EAGER_COUNT; i++)
+			SIM_RECEIVE(.peer = 0, .size = LONG_EAGER_SIZE);
+		sim_await_all();
+		CHECK(sim_now() < BRAID_SECOND);
+	}
+}
+
+SIM_TEST(long_messages_on_a_node_go_eager_only_while_they_fit, 4)
+{
+	stage_ranks(STAGE_SHM, 2);
+	sim_run_job(send_then_stop, 60 * BRAID_SECOND);
+}
+
+static void read_on_after_a_message(void)
+{
+	sim_open();
+	stage_warm_up();
+	for (int is_prompt = 0; is_prompt < 2; is_prompt++) {
+		sim_barrier();
+		if (sim_my_rank() == 0) {
+			sim_poll_for(5 * BRAID_MS);
+			sim_await(SIM_SEND(.peer = 1, .size = 8));
+			continue;
+		}
+		sim_await(SIM_RECEIVE(.peer = 0, .size = 8));
+		if (!is_prompt)
+			sim_sleep(10 * BRAID_US);
+
+		uint64_t before = own_count(SIM_SOCKET_READS);
+		read_empty_queue();
+		CHECK_EQ(own_count(SIM_SOCKET_READS) == before, is_prompt);
+	}
+}
+
+SIM_TEST(lone_packet_is_not_followed_at_once_by_a_system_call, 1)
+{
+	stage_ranks(STAGE_UDP, 2);
+	sim_run_job(read_on_after_a_message, 10 * BRAID_SECOND);
+}
+
+/* As a rank does that shares its core with many others. */
+static void poll_now_and_then(void)
+{
+	sim_open();
+	stage_warm_up();
+
+	uint64_t before = own_count(SIM_SOCKET_READS), start_ns = sim_now();
+	for (int i = 0; i < READS; i++) {
+		read_empty_queue();
+		sim_sleep(20 * BRAID_US);
+	}
+	CHECK(own_count(SIM_SOCKET_READS) > before);
+	CHECK(own_count(SIM_SOCKET_READS) - before <= (sim_now() - start_ns) / BRAID_MS * 3 / 2);
+	sim_barrier();
+}
+
+SIM_TEST(idle_sockets_cost_a_seldom_poller_little, 1)
+{
+	stage_ranks(STAGE_SHM, 2);
+	sim_run_job(poll_now_and_then, 10 * BRAID_SECOND);
+}
+
+static uint64_t count_our_yields(bool shares_cpu, bool runtime_yields)
+{
+	uint64_t before = own_count(SIM_YIELDS);
+
+	sim_self()->shares_cpu = shares_cpu;
+	for (int i = 0; i < READS; i++) {
+		read_empty_queue();
+		if (runtime_yields)
+			braid_host_yield();
+	}
+	return own_count(SIM_YIELDS) - before - (runtime_yields ? READS : 0);
+}
+
+static void wait_in_three_ways(void)
+{
+	sim_open();
+	/* In some virtual machines every system call is as slow as a switch of threads. */
+	sim_self()->has_slow_yields = true;
+	CHECK(count_our_yields(false, false) < READS / 400);
+	CHECK(count_our_yields(true, false) > READS / 12);
+	CHECK(count_our_yields(true, true) < 3);
+	CHECK(count_our_yields(true, false) > READS / 12);
+}
+
+SIM_TEST(waiting_yields_often_only_if_that_lets_another_run, 1)
+{
+	stage_ranks(STAGE_SHM, 1);
+	sim_run_job(wait_in_three_ways, 10 * BRAID_SECOND);
+}
