@@ -60,8 +60,9 @@ static bool has_valid_payload(const struct braid_label *label, const char *bytes
 
 	if (label->kind == BRAID_EAGER)
 		return label->arrived <= label->length &&
-		       label->length <= (label->source->channel.shm ? BRAID_LONG_EAGER_MAX
-								    : BRAID_EAGER_MAX);
+		       (label->length <= BRAID_EAGER_MAX ||
+			(label->length <= BRAID_LONG_EAGER_MAX && label->ticket &&
+			 label->source->channel.shm));
 	return label->ticket &&
 	       (!label->arrived || (braid_source_decode(&source, bytes, label->arrived, &length) &&
 				    length == label->length));

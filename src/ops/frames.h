@@ -6,7 +6,7 @@
 
 #include "channel/channel.h"
 
-/* Longer messages wait at the sender until they are matched. */
+/* A longer message is answered only once it is matched, and waits at the sender until then. */
 #define BRAID_EAGER_MAX (32 * BRAID_KIB)
 /* Unless shared memory takes them whole at once: up to here two copies cost less than pinning. */
 #define BRAID_LONG_EAGER_MAX (128 * BRAID_KIB)
@@ -29,6 +29,11 @@ enum braid_frame_kind {
 	BRAID_RESTRAIN, /* to the braid_restraint in `length` */
 	BRAID_REVOKE,	/* forget the BRAID_KEY of the key in `ticket` */
 };
+
+static inline bool braid_awaits_match(enum braid_frame_kind kind, size_t length)
+{
+	return kind == BRAID_REQUEST || length > BRAID_EAGER_MAX;
+}
 
 enum braid_restraint {
 	BRAID_FREE,

@@ -136,7 +136,8 @@ static bool may_go_eager(const struct braid_send *send)
 	size_t length = send->buffer.length;
 
 	return length <= BRAID_EAGER_MAX ||
-	       (length <= BRAID_LONG_EAGER_MAX && !send->peer->outbox_count &&
+	       (length <= BRAID_LONG_EAGER_MAX && braid_is_message(send) &&
+		!send->peer->outbox_count &&
 		braid_channel_takes_at_once(&send->peer->channel, BRAID_REQUEST_MAX + length));
 }
 
@@ -151,8 +152,8 @@ bool braid_send_choose_protocol(struct braid_send *send)
 
 	send->envelope.kind = is_request ? BRAID_REQUEST : BRAID_EAGER;
 	send->envelope.length = is_request ? 0 : length;
-	if (send->ticket ||
-	    (!is_request && !(send->flags & BRAID_NEEDS_REPLY) && !braid_access_of(send)))
+	if (send->ticket || (!braid_awaits_match(send->envelope.kind, length) &&
+			     !(send->flags & BRAID_NEEDS_REPLY) && !braid_access_of(send)))
 		return true;
 	if (braid_map_put(&engine->by_ticket, engine->ticket_count + 1, send))
 		return false;
@@ -273,6 +274,7 @@ void braid_send_take_reply(struct braid_peer *peer, const struct braid_reply *re
 	struct braid_send *send = braid_map_get(&braid_engine_of(peer)->by_ticket, reply->ticket);
 	bool is_ours = send && send->peer == peer;
 	bool is_requested = is_ours && send->state == BRAID_SEND_REQUESTED;
+	bool is_awaited = is_requested || (is_ours && send->state == BRAID_SEND_SENT);
 
 	if (reply->kind == BRAID_RESTRAIN && reply->length <= BRAID_PAUSED)
 		braid_take_restraint(peer, reply->length);
@@ -281,10 +283,10 @@ void braid_send_take_reply(struct braid_peer *peer, const struct braid_reply *re
 	else if (reply->kind == BRAID_GRANT && is_requested && reply->length &&
 		 reply->length <= send->buffer.length)
 		take_grant(send, reply->length);
-	else if (reply->kind == BRAID_DONE &&
-		 (is_requested || (is_ours && send->state == BRAID_SEND_SENT)))
+	else if (reply->kind == BRAID_DONE && is_awaited)
 		take_done(send, reply->error);
-	else if (reply->kind == BRAID_REFUSED && is_requested)
+	else if (reply->kind == BRAID_REFUSED && is_awaited &&
+		 braid_awaits_match(send->envelope.kind, send->buffer.length))
 		braid_send_finish(send, FI_EHOSTUNREACH,
 				  "the peer closed its endpoint without receiving this message");
 	else

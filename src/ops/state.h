@@ -249,6 +249,7 @@ bool braid_may_start_message(struct braid_peer *peer);
 
 /* unexpected.c */
 void braid_message_keep(const struct braid_label *label, const char *bytes);
+/* This may free it, if the engine is closing. */
 void braid_message_note_whole(struct braid_message *message);
 void braid_message_refuse(const struct braid_label *label);
 void braid_message_unlist(struct braid_message *message);

@@ -12,13 +12,29 @@ static size_t stored_size(const struct braid_label *label)
 	return braid_round_up(label->kind == BRAID_EAGER ? label->length : label->arrived, GRAIN);
 }
 
+static bool awaits_match(const struct braid_message *message)
+{
+	return braid_awaits_match(message->label.kind, message->label.length);
+}
+
+static void drop(struct braid_message *message)
+{
+	if (awaits_match(message))
+		braid_message_refuse(&message->label);
+	braid_message_free(message);
+}
+
 void braid_message_note_whole(struct braid_message *message)
 {
 	struct braid_peer *source = message->label.source;
 
 	source->filling_message = NULL;
-	braid_reply_done(&message->label, 0);
-	message->label.ticket = 0;
+	if (!awaits_match(message)) {
+		braid_reply_done(&message->label, 0);
+		message->label.ticket = 0;
+	} else if (braid_engine_of(source)->is_closing) {
+		drop(message);
+	}
 }
 
 void braid_message_refuse(const struct braid_label *label)
@@ -58,14 +74,14 @@ void braid_message_keep(const struct braid_label *label, const char *bytes)
 	braid_list_append(&matcher->queues[set].unexpected, &message->link);
 	if (unlikely(matcher->message_index.table.count) && set)
 		braid_index_add_message(matcher, message);
-	if (kept.kind == BRAID_EAGER && kept.arrived == kept.length)
-		braid_message_note_whole(message);
-	else if (kept.kind == BRAID_EAGER)
-		peer->filling_message = message;
 	peer->message_count++;
 	engine->unexpected_count++;
 	engine->unexpected_bytes += stored_size(&kept);
 	braid_restrain(peer);
+	if (kept.kind == BRAID_EAGER && kept.arrived == kept.length)
+		braid_message_note_whole(message);
+	else if (kept.kind == BRAID_EAGER)
+		peer->filling_message = message;
 }
 
 void braid_message_unlist(struct braid_message *message)
@@ -92,13 +108,6 @@ void braid_message_free(struct braid_message *message)
 	braid_message_unlist(message);
 	free(message);
 	braid_lift_restraints(engine);
-}
-
-static void drop(struct braid_message *message)
-{
-	if (message->label.kind == BRAID_REQUEST)
-		braid_message_refuse(&message->label);
-	braid_message_free(message);
 }
 
 void braid_messages_drop(struct braid_peer *peer, bool keeps_unfinished)

@@ -1,4 +1,6 @@
 /* What braid spares a process: system calls, turns on a shared CPU, and waits for a peer. */
+#include <string.h>
+
 #include "tests/sim/model/ticker.h"
 #include "tests/sim/scenarios/stage.h"
 
@@ -24,12 +26,10 @@ static void send_then_stop(void)
 	stage_warm_up();
 	sim_barrier();
 	if (sim_my_rank() == 0) {
-		struct sim_operation *first = SIM_SEND(.peer = 1, .size = LONG_EAGER_SIZE);
-
-		for (int i = 1; i < LONG_EAGER_COUNT; i++)
+		for (int i = 0; i < LONG_EAGER_COUNT; i++)
 			SIM_SEND(.peer = 1, .size = LONG_EAGER_SIZE);
-		sim_await(first);
-		CHECK(first->completed_ns - first->started_ns < BRAID_MS);
+		sim_poll_for(BRAID_MS);
+		CHECK_EQ(sim_me()->pending, LONG_EAGER_COUNT);
 		sim_await_all();
 	} else {
 		sim_sleep(2 * BRAID_MS);
@@ -45,6 +45,39 @@ SIM_TEST(long_messages_on_a_node_go_eager_only_while_they_fit, 4)
 {
 	stage_ranks(STAGE_SHM, 2);
 	sim_run_job(send_then_stop, 60 * BRAID_SECOND);
+	CHECK(sim_total(SIM_CMA_BYTES) >= LONG_EAGER_SIZE);
+	CHECK(sim_total(SIM_CMA_BYTES) <= (LONG_EAGER_COUNT - 3) * LONG_EAGER_SIZE);
+}
+
+static bool closes_first;
+
+static void send_to_one_that_closes(void)
+{
+	sim_open();
+	stage_warm_up();
+	sim_barrier();
+	if (sim_my_rank() == 0) {
+		size_t size = SIM_PICK(32 * SIM_KIB + 1, LONG_EAGER_SIZE);
+
+		/* With its own send unanswered, the other is still closing when ours arrives. */
+		sim_sleep(closes_first ? 5 * BRAID_MS : 0);
+
+		struct sim_operation *send =
+			SIM_SEND(.peer = 1, .size = size, .tolerated_error = FI_EHOSTUNREACH);
+		CHECK_EQ(sim_await(send), FI_EHOSTUNREACH);
+		CHECK(strstr(send->error_text, "without receiving this message"));
+	} else {
+		SIM_SEND(.peer = 0, .size = LONG_EAGER_SIZE, .tolerated_error = FI_EHOSTUNREACH);
+		sim_poll_for(closes_first ? 0 : BRAID_MS);
+	}
+	CHECK(sim_close() < BRAID_SECOND);
+}
+
+SIM_TEST(closing_receiver_refuses_a_long_eager_message, 12)
+{
+	stage_ranks(STAGE_SHM, 2);
+	closes_first = sim_one_in(2);
+	sim_run_job(send_to_one_that_closes, 60 * BRAID_SECOND);
 }
 
 static void read_on_after_a_message(void)
