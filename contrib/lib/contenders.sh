@@ -71,12 +71,16 @@ lab_contenders() {
 	start_lab
 }
 
-# Each takes the network that it thinks best, and its settings from the site's files.
+# Each takes the network that it thinks best. The peers get the caller's settings for them.
 cluster_contenders() {
+	local name passed=()
+	for name in "${!UCX_@}" "${!FI_@}"; do
+		[[ $name == FI_PROVIDER_PATH ]] || passed+=(-x "$name")
+	done
 	links='?*' hosts=("${cluster[@]}") job_directory=$build job_limit_s=$((job_limit_s + 240))
 	contender braid "${over_braid[@]}"
-	libfabric_contender 'verbs;ofi_rxm'
-	contender ucx "${ucx[@]}"
+	libfabric_contender 'verbs;ofi_rxm' "${passed[@]}"
+	contender ucx "${ucx[@]}" "${passed[@]}"
 	contender ob1/tcp --mca pml ob1 --mca btl tcp,self
 }
 

@@ -47,7 +47,9 @@ mpi_run() {
 	else
 		line+=(--mca oob_tcp_if_include lo --mca plm isolated)
 	fi
-	! $lab_is_up || cores=2 place=(on n1)
+	# The launcher's own cores say nothing of other hosts.
+	((${#hosts[@]} == 0)) || cores=2
+	! $lab_is_up || place=(on n1)
 	((ranks <= cores)) || line+=(--mca mpi_yield_when_idle 1 --bind-to none)
 	"${place[@]}" timeout --foreground -k 10 "$job_limit_s" \
 		"${line[@]}" --allow-run-as-root -n "$ranks" --mca osc "${one_sided:-sm,pt2pt}" \
