@@ -171,7 +171,7 @@ struct braid_hub {
 	uint64_t now_ns;
 	uint64_t host_now_ns, tick_at_ns, tend_at_ns, epoch_at_ns;
 	uint32_t epoch, sender_count, last_sender_count, silent_epochs;
-	unsigned next_cold, looked_at_poll;
+	unsigned next_cold, called_at_poll;
 	size_t peers_expected; /* the layers above keep it at the size of the address vector */
 
 	const struct braid_settings *settings;

@@ -4,8 +4,8 @@
 #define POLLS_PER_CLOCK 16
 /* Thousands of remotes may wait for one full queue, and need not all try it in each poll. */
 #define REFUSALS_PER_POLL 8
-/* Ranks that share a core each see every tick, so between tends a look is earned by polling. */
-#define POLLS_PER_COLD_LOOK 256
+/* Ranks that share a core each see every tick, so between tends they earn a call by polling. */
+#define POLLS_PER_COLD_CALL 256
 #define TICK_NS (50 * BRAID_US)
 #define TEND_NS BRAID_MS
 /* Senders are counted, and unused carriers go cold, once in this time. */
@@ -25,18 +25,23 @@ BRAID_INLINE unsigned poll_carrier(struct braid_hub *hub, struct braid_carrier *
 	return events;
 }
 
-/* A look at a socket is a system call. */
-static unsigned poll_cold(struct braid_hub *hub, bool polls_all)
+/* A look at a socket is a system call, while one at a verbs queue costs next to nothing. */
+static unsigned poll_cold(struct braid_hub *hub, bool is_seldom, bool is_tend_due)
 {
+	bool may_call = is_tend_due ||
+			braid_hub_poll_count(hub) - hub->called_at_poll >= POLLS_PER_COLD_CALL;
 	unsigned events = 0;
 
-	hub->looked_at_poll = braid_hub_poll_count(hub);
-	for (unsigned turns = polls_all ? hub->carrier_count + 1 : 1; turns; turns--) {
+	if (may_call)
+		hub->called_at_poll = braid_hub_poll_count(hub);
+	for (unsigned turns = is_seldom || is_tend_due ? hub->carrier_count + 1 : 1; turns;
+	     turns--) {
 		unsigned at = hub->next_cold++ % (hub->carrier_count + 1);
 
 		if (at == hub->carrier_count)
-			events += braid_shm_accept(&hub->shm);
-		else if (!braid_list_is_linked(&hub->carriers[at]->hot_link))
+			events += may_call ? braid_shm_accept(&hub->shm) : 0;
+		else if (!braid_list_is_linked(&hub->carriers[at]->hot_link) &&
+			 (may_call || hub->carriers[at]->rail->nic))
 			events += poll_carrier(hub, hub->carriers[at]);
 	}
 	return events;
@@ -94,11 +99,8 @@ static __attribute__((noinline)) unsigned read_clock(struct braid_hub *hub)
 	hub->tick_at_ns = hub->now_ns + TICK_NS;
 
 	bool is_tend_due = hub->now_ns >= hub->tend_at_ns;
-	unsigned events = 0;
-
 	/* Arrivals come before timers, which they may make needless. */
-	if (is_tend_due || braid_hub_poll_count(hub) - hub->looked_at_poll >= POLLS_PER_COLD_LOOK)
-		events = poll_cold(hub, is_tend_due);
+	unsigned events = poll_cold(hub, is_seldom, is_tend_due);
 	braid_list_each_safe (struct braid_channel, channel, &hub->active, active_link)
 		if (!braid_channel_tick(channel))
 			braid_list_remove(&channel->active_link);

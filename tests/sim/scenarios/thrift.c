@@ -129,6 +129,34 @@ SIM_TEST(idle_sockets_cost_a_seldom_poller_little, 1)
 	sim_run_job(poll_now_and_then, 10 * BRAID_SECOND);
 }
 
+static struct sim_operation *greeting;
+
+static void greet_a_seldom_poller(void)
+{
+	sim_open();
+	sim_barrier();
+	if (sim_my_rank() == 0) {
+		stage_ping_pong(1, 8);
+		sim_poll_for(100 * BRAID_MS + sim_below(BRAID_MS));
+		sim_await(greeting = SIM_SEND(.peer = 1, .size = 8));
+		return;
+	}
+	stage_ping_pong(1, 8);
+
+	struct sim_operation *receive = SIM_RECEIVE(.peer = 0, .size = 8);
+	while (!receive->completed_at) {
+		sim_sleep(5 * BRAID_US);
+		sim_drain_completions();
+	}
+	CHECK(receive->completed_ns - greeting->started_ns < 300 * BRAID_US);
+}
+
+SIM_TEST(idle_verbs_queue_is_seen_soon_by_a_seldom_poller, 8)
+{
+	stage_ranks(STAGE_UD, 2);
+	sim_run_job(greet_a_seldom_poller, 10 * BRAID_SECOND);
+}
+
 static uint64_t count_our_yields(bool shares_cpu, bool runtime_yields)
 {
 	uint64_t before = own_count(SIM_YIELDS);
