@@ -1,0 +1,4 @@
+portable_sources += \
+	pmix/client.h
+host_sources += \
+	pmix/client.c

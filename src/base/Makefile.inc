@@ -1,0 +1,8 @@
+portable_sources += \
+	src/base/buffer.c src/base/buffer.h src/base/common.h src/base/host.h src/base/ip.c \
+	src/base/ip.h src/base/list.h src/base/lock.c src/base/lock.h src/base/log.c \
+	src/base/log.h src/base/map.c src/base/map.h src/base/misspelling.c src/base/pool.h \
+	src/base/secret.c src/base/secret.h src/base/settings.c src/base/settings.h \
+	src/base/table.c src/base/table.h src/base/waiter.c src/base/waiter.h
+host_sources += \
+	src/base/host.c src/base/inquiry.c src/base/inquiry.h
