@@ -9,6 +9,11 @@
 
 #include <rdma/fabric.h>
 
+/* libfabric's headers define this only before 2.0. */
+#ifndef container_of
+#define container_of(pointer, type, field) ((type *)((char *)(pointer)-offsetof(type, field)))
+#endif
+
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 

@@ -10,6 +10,7 @@
 
 #include "base/lock.h"
 #include "channel/wire.h"
+#include "fabric/compat.h"
 #include "ops/engine.h"
 
 #define BRAID_MESSAGE_CAPS (FI_MSG | FI_TAGGED)

@@ -21,6 +21,11 @@
 #include "base/host.h"
 #include "base/log.h"
 
+/* Linux 5.11 added this. An older kernel refuses it, and the cache stays off. */
+#ifndef UFFD_USER_MODE_ONLY
+#define UFFD_USER_MODE_ONLY 1
+#endif
+
 #define HISTORY 1024
 #define EVENTS (UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP)
 

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "fabric/compat.h"
 #include "tests/provider/support/operation.h"
 
 static struct fid_eq *open_queue(struct node *node)
