@@ -44,6 +44,7 @@ TESTS =
 MOSTLYCLEANFILES =
 
 include src/tools/Makefile.inc
+include tests/support/Makefile.inc
 include tests/unit/Makefile.inc
 include tests/sim/Makefile.inc
 include tests/provider/Makefile.inc

@@ -21,6 +21,12 @@ struct tap_test {
 _Noreturn void tap_fail(const char *file, int line, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
+/*
+ * Ends the running test as skipped, because this machine lacks something. CI counts a skip as a
+ * failure, so a test that can never apply to a program is left out of that program's table instead.
+ */
+_Noreturn void tap_skip(const char *reason);
+
 static inline void tap_check_equal(const char *file, int line, const char *what, long long actual,
 				   long long expected)
 {

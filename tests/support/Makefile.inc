@@ -1,0 +1,2 @@
+check_PROGRAMS += tests/support/verdicts
+tests_support_verdicts_SOURCES = tests/support/verdicts.c tests/support/tap.c tests/support/tap.h
