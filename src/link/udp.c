@@ -8,6 +8,14 @@
 #include "link/link.h"
 #include "link/socket.h"
 
+/* Enterprise Linux 8's kernel has these options, and its C library lacks their names. */
+#ifndef UDP_SEGMENT
+#define UDP_SEGMENT 103
+#endif
+#ifndef UDP_GRO
+#define UDP_GRO 104
+#endif
+
 #define RECEIVE_BATCH 8
 #define RECEIVE_BUFFER_SIZE (64 * BRAID_KIB)
 #define SOCKET_BUFFER_SIZE (4 * BRAID_MIB)
