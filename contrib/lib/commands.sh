@@ -62,8 +62,8 @@ names_slow_rail() {
 # Open MPI passes no variable of ours to another host unless it is told to.
 runs_on_other_hosts() {
 	exits 0 env FI_BRAID_STATS=1 "$commands/braid-run" mpirun --host n1,n2 \
-		-n 1 --wdir "$job_directory" "$build/mpi-tests/verify" --volume 1 messages : \
-		-n 1 --wdir "$job_directory" "$build/mpi-tests/verify" --volume 1 messages
+		-n 1 --wdir "$job_directory" "$build/mpi-tests/verify" --volume 1 windows : \
+		-n 1 --wdir "$job_directory" "$build/mpi-tests/verify" --volume 1 windows
 	expect_all_cases
 	[[ $(stats_senders host) == "n1 n2" ]] || fail "braid carried only $(stats_senders host)"
 }

@@ -10,7 +10,8 @@ src_tools_libshared_a_SOURCES = \
 	src/rail/events.c src/rail/interface.c src/rail/locality.c src/rail/port.c src/rail/rail.c \
 	$(host_sources)
 
-src_tools_braid_run_SOURCES = src/tools/run/launcher.c src/tools/run/main.c src/tools/run/run.h
+src_tools_braid_run_SOURCES = src/tools/run/launcher.c src/tools/run/main.c \
+	src/tools/run/route.c src/tools/run/run.h
 src_tools_braid_run_LDADD = src/tools/libshared.a
 
 src_tools_braid_info_SOURCES = src/tools/info/host.c src/tools/info/info.h src/tools/info/main.c \

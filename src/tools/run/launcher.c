@@ -40,6 +40,8 @@ static void check_choice(const char *prefix, const char *name, int length, const
 	char *variable = command_format("%s%.*s", prefix, length, name);
 	const char *needed = getenv(variable);
 
+	if (!strcmp(variable, "OMPI_MCA_pml") && !strcmp(value, "cm"))
+		needed = value;
 	if (IS_ONE_OF(variable, "FI_PROVIDER", "OMPI_MCA_pml", "OMPI_MCA_mtl",
 		      "MPIR_CVAR_CH4_NETMOD", "I_MPI_OFI_PROVIDER") &&
 	    needed && strcmp(value, needed) != 0)

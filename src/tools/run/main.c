@@ -13,37 +13,29 @@ static const char help[] =
 	"       braid-run [--own-shm] --print-env[=sh|tcl|lua]\n"
 	"Runs an mpirun, mpiexec or srun line on braid, under Open MPI, MPICH or Intel MPI.\n"
 	"\n"
-	"  --own-shm     MPICH and Intel MPI keep their own shared memory within a node\n"
+	"  --own-shm     MPI keeps its own shared memory even if FI_BRAID_LINKS is set\n"
 	"  --print-env   prints the settings instead, for a shell or a module file\n"
 	"  --help, --version\n"
 	"\n"
 	"Example: braid-run mpirun -n 4 ./app\n";
 
 static struct variable {
-	const char *name, *value, *value_with_own_shm;
-} variables[] = {
-	{"FI_PROVIDER_PATH", NULL, NULL},
-	{"FI_PROVIDER", "braid", NULL},
-	/* Each outranks the site's files, in which Debian turns libfabric off. */
-	{"OMPI_MCA_pml", "cm", NULL},
-	{"OMPI_MCA_mtl", "ofi", NULL},
-	{"OMPI_MCA_btl", "self,ofi", NULL},
-	{"OMPI_MCA_opal_common_ofi_provider_include", "braid", NULL},
-	/* Open MPI 4.1 then prefers osc/pt2pt, which 5 lacks. docs/runtimes.md has the reasons. */
-	{"OMPI_MCA_osc", "^ucx", NULL},
-	{"OMPI_MCA_osc_rdma_priority", "5", NULL},
-	{"OMPI_MCA_osc_rdma_acc_use_amo", "0", NULL},
-	{"MPIR_CVAR_CH4_NETMOD", "ofi", NULL},
-	{"MPIR_CVAR_NOLOCAL", "1", "0"},
-	{"I_MPI_FABRICS", "ofi", "shm:ofi"},
-	{"I_MPI_OFI_PROVIDER", "braid", NULL},
-};
+	const char *name, *value;
+} * variables;
+static size_t variable_count;
 
-/* Other names for the choice of provider, which would compete with ours. */
-static const char *const rivals[] = {
-	"OMPI_MCA_mtl_ofi_provider_include", "OMPI_MCA_btl_ofi_provider_include",
-	"OMPI_MCA_mtl_ofi_provider_exclude", "OMPI_MCA_opal_common_ofi_provider_exclude",
-	"MPIR_CVAR_OFI_USE_PROVIDER"};
+void variable_set(const char *name, const char *value)
+{
+	variables = reallocarray(variables, variable_count + 1, sizeof(*variables));
+	if (!variables || setenv(name, value, true))
+		err(EXIT_FAILURE, "cannot set %s", name);
+	variables[variable_count++] = (struct variable){name, getenv(name)};
+}
+
+void variable_unset(const char *name)
+{
+	unsetenv(name);
+}
 
 static void print_variables(const char *syntax)
 {
@@ -58,7 +50,7 @@ static void print_variables(const char *syntax)
 	while (strcasecmp(syntax, syntaxes[chosen].name) != 0)
 		if (++chosen == BRAID_COUNT(syntaxes))
 			command_refuse("--print-env takes sh, tcl or lua, not %s", syntax);
-	for (size_t i = 0; i < BRAID_COUNT(variables); i++) {
+	for (size_t i = 0; i < variable_count; i++) {
 		printf("%s%s%s", syntaxes[chosen].parts[0], variables[i].name,
 		       syntaxes[chosen].parts[1]);
 		for (const char *at = variables[i].value; *at; at++)
@@ -71,26 +63,22 @@ static void print_variables(const char *syntax)
 	}
 }
 
-static void keep_own_shm(void)
+/* In the environment, or as one of the launcher's options. */
+static bool are_links_chosen(char **line)
 {
-	for (size_t i = 0; i < BRAID_COUNT(variables); i++)
-		if (variables[i].value_with_own_shm)
-			variables[i].value = variables[i].value_with_own_shm;
-}
+	const char *links = getenv("FI_BRAID_LINKS");
 
-static void set_variables(void)
-{
-	for (size_t i = 0; i < BRAID_COUNT(rivals); i++)
-		unsetenv(rivals[i]);
-	for (size_t i = 0; i < BRAID_COUNT(variables); i++)
-		if (setenv(variables[i].name, variables[i].value, true))
-			err(EXIT_FAILURE, "cannot set %s", variables[i].name);
+	for (; *line; line++)
+		if (strstr(*line, "FI_BRAID_LINKS"))
+			return true;
+	return links && *links;
 }
 
 int main(int argc BRAID_UNUSED, char **argv)
 {
 	const char *syntax = NULL;
 	char **line = argv + 1;
+	bool keeps_own_shm = false;
 
 	for (; *line && **line == '-'; line++) {
 		command_take_common_option(*line, help);
@@ -99,7 +87,7 @@ int main(int argc BRAID_UNUSED, char **argv)
 			break;
 		}
 		if (!strcmp(*line, "--own-shm"))
-			keep_own_shm();
+			keeps_own_shm = true;
 		else if (!strcmp(*line, "--print-env"))
 			syntax = "sh";
 		else if (!strncmp(*line, "--print-env=", strlen("--print-env=")))
@@ -111,12 +99,15 @@ int main(int argc BRAID_UNUSED, char **argv)
 	}
 	if (!syntax && !*line)
 		command_refuse("expected a launcher, as in: braid-run mpirun -n 4 ./app");
-	variables[0].value = command_provider_path();
+
+	char *path = command_provider_path();
+	variable_set("FI_PROVIDER_PATH", path);
+	free(path);
+	route_choose(!keeps_own_shm && are_links_chosen(line));
 	if (syntax) {
 		print_variables(syntax);
 		return fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
 	}
-	set_variables();
 	launcher_check(line);
 	line = launcher_forward(line);
 	execvp(*line, line);
