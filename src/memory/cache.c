@@ -146,8 +146,7 @@ static bool search(const struct braid_cache *cache, struct iovec range, int acce
 static struct braid_entry *find(struct braid_cache *cache, struct iovec range, int access)
 {
 	size_t at;
-	bool is_current =
-		search(cache, range, access, &at) && braid_watch_is_current(range.iov_base);
+	bool is_current = search(cache, range, access, &at) && braid_watch_is_current(range);
 
 	braid_cache_tend(cache);
 	if (!search(cache, range, access, &at))

@@ -26,6 +26,16 @@
 #define UFFD_USER_MODE_ONLY 1
 #endif
 
+/* Linux 5.13 added these. */
+#ifndef UFFDIO_CONTINUE
+struct uffdio_continue {
+	struct uffdio_range range;
+	uint64_t mode;
+	int64_t mapped;
+};
+#define UFFDIO_CONTINUE _IOWR(UFFDIO, 0x07, struct uffdio_continue)
+#endif
+
 #define HISTORY 1024
 #define EVENTS (UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP)
 
@@ -76,6 +86,32 @@ static void forget_in_child(void)
 	watch.is_reading = false;
 }
 
+/*
+ * UFFDIO_CONTINUE does not apply to anonymous memory, and the kernel finds that out last, before it
+ * looks at any page table. Its refusal therefore tells the state of a range:
+ *
+ *	EAGAIN	a change, anywhere, has yet to be read
+ *	ENOENT	the range is not within one watched mapping
+ *	EINVAL	neither
+ *
+ * UFFDIO_WRITEPROTECT would tell the same, but it splits a huge page and takes the write bit off
+ * a small one. Before Linux 5.19 the next store then moves that page away from the NIC.
+ */
+static int probe(int file, uintptr_t start, size_t size)
+{
+	struct uffdio_continue request = {.range = {start, size}};
+
+	return ioctl(file, UFFDIO_CONTINUE, &request) ? errno : 0;
+}
+
+/* A kernel that lacks the request also says EINVAL, but it says so of every range. */
+static bool can_probe(int file)
+{
+	uintptr_t page_size = getpagesize();
+
+	return probe(file, (uintptr_t)&watch & ~(page_size - 1), page_size) == ENOENT;
+}
+
 static void start(void)
 {
 	struct uffdio_api api = {.api = UFFD_API,
@@ -83,7 +119,7 @@ static void start(void)
 	int file = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
 	pthread_t thread;
 
-	if (file >= 0 && !ioctl(file, UFFDIO_API, &api) &&
+	if (file >= 0 && !ioctl(file, UFFDIO_API, &api) && can_probe(file) &&
 	    !pthread_atfork(NULL, NULL, forget_in_child)) {
 		watch.file = file;
 		if (braid_host_start_thread(&thread, "braid-watch", monitor, NULL)) {
@@ -146,14 +182,29 @@ bool braid_watch_range(struct iovec range)
 	return !ioctl(watch.file, UFFDIO_REGISTER, &request);
 }
 
-/* Another thread can map an address anew before its unmap is read. The kernel then refuses this. */
-bool braid_watch_is_current(const void *address)
+/* Halving finds the borders between mappings, or else a page that is not watched. */
+static bool are_current(uintptr_t start, size_t page_count, size_t page_size)
 {
-	uintptr_t page_size = getpagesize();
-	struct uffdio_writeprotect request = {{(uintptr_t)address & ~(page_size - 1), page_size},
-					      UFFDIO_WRITEPROTECT_MODE_DONTWAKE};
+	int refusal = probe(watch.file, start, page_count * page_size);
+	size_t half = page_count / 2;
 
-	return !ioctl(watch.file, UFFDIO_WRITEPROTECT, &request);
+	if (refusal != ENOENT || !half)
+		return refusal == EINVAL;
+	return are_current(start, half, page_size) &&
+	       are_current(start + half * page_size, page_count - half, page_size);
+}
+
+/*
+ * Events are not enough. Another thread can map an address anew before its unmap is read, and
+ * shmat(SHM_REMAP) sends none.
+ */
+bool braid_watch_is_current(struct iovec range)
+{
+	size_t page_size = getpagesize();
+	uintptr_t start = (uintptr_t)range.iov_base & ~(page_size - 1);
+	uintptr_t end = braid_round_up((uintptr_t)range.iov_base + range.iov_len, page_size);
+
+	return are_current(start, (end - start) / page_size, page_size);
 }
 
 bool braid_watch_next_change(uint64_t *cursor, struct braid_change *change)

@@ -16,9 +16,10 @@ struct braid_change {
 /* False if changes to this range could go unseen. */
 bool braid_watch_range(struct iovec range);
 /*
- * False if the address is not watched, or a change somewhere has yet to be listed. A system call.
+ * False if any of the range is not watched, or a change somewhere has yet to be listed. It takes
+ * one system call for a range within one mapping, and leaves the range's page tables alone.
  */
-bool braid_watch_is_current(const void *address);
+bool braid_watch_is_current(struct iovec range);
 /* The next change since `cursor`, which starts at 0. One that fell behind gets all of memory. */
 bool braid_watch_next_change(uint64_t *cursor, struct braid_change *change);
 

@@ -3,7 +3,11 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <sys/shm.h>
 #include <unistd.h>
 
 #include "base/host.h"
@@ -11,6 +15,7 @@
 
 #define SIZE (64 * BRAID_KIB)
 #define RACES 3000
+#define HUGE_PAGE (2 * BRAID_MIB)
 
 static uint64_t cursor;
 
@@ -32,7 +37,7 @@ static char *map_watched(void)
 /* Asks as the cache does. */
 static bool is_unchanged(const char *memory)
 {
-	bool is_current = braid_watch_is_current(memory);
+	bool is_current = braid_watch_is_current((struct iovec){(char *)memory, SIZE});
 	struct braid_change change;
 
 	while (braid_watch_next_change(&cursor, &change))
@@ -94,6 +99,61 @@ static void an_address_that_is_reused_at_once_is_not_trusted(void)
 	}
 }
 
+static long huge_page_kib(void)
+{
+	FILE *totals = fopen("/proc/self/smaps_rollup", "r");
+	char line[128];
+
+	CHECK(totals);
+	do
+		CHECK(fgets(line, sizeof(line), totals));
+	while (strncmp(line, "AnonHugePages:", strlen("AnonHugePages:")) != 0);
+	fclose(totals);
+	return strtol(strchr(line, ':') + 1, NULL, 10);
+}
+
+/* A split shows that page tables were changed, which before Linux 5.19 can move a pinned page. */
+static void asking_splits_no_huge_page(void)
+{
+	char *memory = aligned_alloc(HUGE_PAGE, 2 * HUGE_PAGE);
+
+	CHECK(memory);
+	madvise(memory, 2 * HUGE_PAGE, MADV_HUGEPAGE);
+	memset(memory, 1, 2 * HUGE_PAGE);
+
+	long before = huge_page_kib();
+	if (!before)
+		tap_skip("the kernel gives no transparent huge pages");
+	CHECK(braid_watch_range((struct iovec){memory, 2 * HUGE_PAGE}));
+	CHECK(is_unchanged(memory) && is_unchanged(memory + HUGE_PAGE - SIZE / 2));
+	CHECK(huge_page_kib() >= before);
+}
+
+/* Advice for a part of a buffer, which NumPy gives, cuts its mapping in pieces. */
+static void a_buffer_may_span_mappings(void)
+{
+	char *memory = map_watched();
+
+	CHECK(!madvise(memory + SIZE / 4, SIZE / 2, MADV_DONTDUMP));
+	CHECK(is_unchanged(memory));
+}
+
+/* The kernel sends no event for this. */
+static void a_segment_attached_over_any_page_is_noticed(void)
+{
+	for (size_t at = 0; at < SIZE; at += getpagesize()) {
+		char *memory = map_watched();
+		int segment = shmget(IPC_PRIVATE, getpagesize(), 0600);
+
+		CHECK(segment >= 0);
+		is_unchanged(memory);
+
+		void *attached = shmat(segment, memory + at, SHM_REMAP);
+		CHECK(!shmctl(segment, IPC_RMID, NULL) && attached == memory + at);
+		CHECK(!is_unchanged(memory));
+	}
+}
+
 int main(int argc, char **argv)
 {
 	static const struct tap_test tests[] = {
@@ -101,6 +161,9 @@ int main(int argc, char **argv)
 		TAP_TEST(shared_and_read_only_memory_is_refused),
 		TAP_TEST(a_change_is_not_lost_in_a_flood),
 		TAP_TEST(an_address_that_is_reused_at_once_is_not_trusted),
+		TAP_TEST(asking_splits_no_huge_page),
+		TAP_TEST(a_buffer_may_span_mappings),
+		TAP_TEST(a_segment_attached_over_any_page_is_noticed),
 	};
 
 	return tap_main(tests, BRAID_COUNT(tests), argc, argv);

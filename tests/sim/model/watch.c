@@ -16,9 +16,9 @@ bool braid_watch_range(struct iovec range)
 	return !happens(4);
 }
 
-bool braid_watch_is_current(const void *address)
+bool braid_watch_is_current(struct iovec range)
 {
-	(void)address;
+	(void)range;
 	return !happens(16);
 }
 
