@@ -10,9 +10,25 @@ src_tools_libshared_a_SOURCES = \
 	src/rail/events.c src/rail/interface.c src/rail/locality.c src/rail/port.c src/rail/rail.c \
 	$(host_sources)
 
-src_tools_braid_run_SOURCES = src/tools/run/launcher.c src/tools/run/main.c \
-	src/tools/run/route.c src/tools/run/run.h
+src_tools_braid_run_SOURCES = src/tools/run/agent.c src/tools/run/environment.c \
+	src/tools/run/line.c src/tools/run/main.c src/tools/run/program.c src/tools/run/route.c \
+	src/tools/run/run.h
 src_tools_braid_run_LDADD = src/tools/libshared.a
+
+# Links that a module puts in front of MPI's own launchers. braid-run finds them beside its folder.
+launcher_names = mpirun mpiexec
+launcherdir = $(bindir)/../libexec/braid
+all-local:
+	@$(MKDIR_P) src/libexec/braid
+	@for name in $(launcher_names); do ln -sf ../../tools/braid-run src/libexec/braid/$$name; done
+install-exec-hook:
+	$(MKDIR_P) $(DESTDIR)$(launcherdir)
+	for name in $(launcher_names); do \
+		ln -sfr $(DESTDIR)$(bindir)/braid-run $(DESTDIR)$(launcherdir)/$$name; done
+uninstall-local:
+	rm -rf $(DESTDIR)$(launcherdir)
+distclean-local:
+	rm -rf src/libexec
 
 src_tools_braid_info_SOURCES = src/tools/info/host.c src/tools/info/info.h src/tools/info/main.c \
 	src/tools/info/rails.c src/tools/info/waits.c

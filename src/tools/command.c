@@ -64,11 +64,17 @@ static bool holds_provider(const char *base, const char *path, char found[PATH_M
 	return is_there;
 }
 
+const char *command_directory(void)
+{
+	static char program[PATH_MAX];
+
+	return realpath("/proc/self/exe", program) ? dirname(program) : "";
+}
+
 const char *command_provider_directory(void)
 {
 	static char found[PATH_MAX];
-	char program[PATH_MAX];
-	const char *own = realpath("/proc/self/exe", program) ? dirname(program) : "";
+	const char *own = command_directory();
 
 	/* In the build tree; in a prefix, even one that has been moved; or where it was to go. */
 	return holds_provider(own, "../.libs", found) ||
@@ -78,15 +84,20 @@ const char *command_provider_directory(void)
 		       : NULL;
 }
 
-char *command_provider_path(void)
+const char *command_need_provider_directory(void)
 {
-	const char *ours = command_provider_directory(), *others = getenv("FI_PROVIDER_PATH");
+	const char *directory = command_provider_directory();
 
-	if (!ours)
+	if (!directory)
 		errx(EXIT_FAILURE, "libbraid-fi.so is missing from %s", PROVIDER_DIRECTORY);
-	if (!others || !*others)
-		return command_format("%s", ours);
-	if (strcspn(others, ":") == strlen(ours) && !strncmp(others, ours, strlen(ours)))
-		return command_format("%s", others);
-	return command_format("%s:%s", ours, others);
+	return directory;
+}
+
+char *command_put_first(const char *directory, const char *path)
+{
+	if (!path || !*path)
+		return command_format("%s", directory);
+	if (strcspn(path, ":") == strlen(directory) && !strncmp(path, directory, strlen(directory)))
+		return command_format("%s", path);
+	return command_format("%s:%s", directory, path);
 }

@@ -15,9 +15,13 @@ _Noreturn void command_refuse(const char *format, ...) BRAID_PRINTF(1);
 void *command_allocate(size_t count, size_t size);
 char *command_format(const char *format, ...) BRAID_PRINTF(1);
 
+/* Where this command lies. */
+const char *command_directory(void);
 /* That of the provider which was built or installed with this command, or NULL if it is gone. */
 const char *command_provider_directory(void);
-/* FI_PROVIDER_PATH, with that directory in front. */
-char *command_provider_path(void);
+/* The same, but exits if it is gone. */
+const char *command_need_provider_directory(void);
+/* A search path, which may be NULL, with the directory in front. */
+char *command_put_first(const char *directory, const char *path);
 
 #endif

@@ -63,7 +63,8 @@ int main(int argc BRAID_UNUSED, char **argv)
 	if (job.size < 2)
 		command_refuse("it needs two ranks or more, one on each host");
 
-	char *path = command_provider_path();
+	char *path =
+		command_put_first(command_need_provider_directory(), getenv("FI_PROVIDER_PATH"));
 	setenv("FI_PROVIDER_PATH", path, true);
 	setenv("FI_PROVIDER", "braid", true);
 	free(path);

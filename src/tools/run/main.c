@@ -3,8 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-#include <unistd.h>
 
 #include "tools/run/run.h"
 
@@ -19,98 +17,92 @@ static const char help[] =
 	"\n"
 	"Example: braid-run mpirun -n 4 ./app\n";
 
-static struct variable {
-	const char *name, *value;
-} * variables;
-static size_t variable_count;
+struct options {
+	struct wishes wishes;
+	const char *syntax;
+	bool is_agent;
+};
 
-void variable_set(const char *name, const char *value)
+/* Returns the words that follow them. */
+static char **take_options(char **line, struct options *options)
 {
-	variables = reallocarray(variables, variable_count + 1, sizeof(*variables));
-	if (!variables || setenv(name, value, true))
-		err(EXIT_FAILURE, "cannot set %s", name);
-	variables[variable_count++] = (struct variable){name, getenv(name)};
-}
-
-void variable_unset(const char *name)
-{
-	unsetenv(name);
-}
-
-static void print_variables(const char *syntax)
-{
-	/* The parts around the name and the value, and how to write a character that is special. */
-	static const struct {
-		const char *name, *parts[3], *special, *escape[2];
-	} syntaxes[] = {{"sh", {"export ", "='", "'"}, "'", {"'\\", "'"}},
-			{"tcl", {"setenv ", " \"", "\""}, "\"\\$[", {"\\", ""}},
-			{"lua", {"setenv(\"", "\", \"", "\")"}, "\"\\", {"\\", ""}}};
-	size_t chosen = 0;
-
-	while (strcasecmp(syntax, syntaxes[chosen].name) != 0)
-		if (++chosen == BRAID_COUNT(syntaxes))
-			command_refuse("--print-env takes sh, tcl or lua, not %s", syntax);
-	for (size_t i = 0; i < variable_count; i++) {
-		printf("%s%s%s", syntaxes[chosen].parts[0], variables[i].name,
-		       syntaxes[chosen].parts[1]);
-		for (const char *at = variables[i].value; *at; at++)
-			if (strchr(syntaxes[chosen].special, *at))
-				printf("%s%c%s", syntaxes[chosen].escape[0], *at,
-				       syntaxes[chosen].escape[1]);
-			else
-				putchar(*at);
-		puts(syntaxes[chosen].parts[2]);
-	}
-}
-
-/* In the environment, or as one of the launcher's options. */
-static bool are_links_chosen(char **line)
-{
-	const char *links = getenv("FI_BRAID_LINKS");
-
-	for (; *line; line++)
-		if (strstr(*line, "FI_BRAID_LINKS"))
-			return true;
-	return links && *links;
-}
-
-int main(int argc BRAID_UNUSED, char **argv)
-{
-	const char *syntax = NULL;
-	char **line = argv + 1;
-	bool keeps_own_shm = false;
-
 	for (; *line && **line == '-'; line++) {
 		command_take_common_option(*line, help);
-		if (!strcmp(*line, "--")) {
-			line++;
-			break;
-		}
+		if (!strcmp(*line, "--"))
+			return line + !options->is_agent;
 		if (!strcmp(*line, "--own-shm"))
-			keeps_own_shm = true;
+			options->wishes.keeps_own_shm = true;
 		else if (!strcmp(*line, "--print-env"))
-			syntax = "sh";
+			options->syntax = "sh";
 		else if (!strncmp(*line, "--print-env=", strlen("--print-env=")))
-			syntax = strchr(*line, '=') + 1;
+			options->syntax = strchr(*line, '=') + 1;
+		else if (!strcmp(*line, "--agent"))
+			options->is_agent = true;
+		else if (!strcmp(*line, "--module") && options->is_agent)
+			options->wishes.is_module = true;
 		else
 			command_refuse("there is no option %s; the launcher comes first, as in: "
 				       "braid-run mpirun -n 4 ./app",
 				       *line);
 	}
-	if (!syntax && !*line)
+	return line;
+}
+
+static void prepend_directory(const char *name, const char *relative)
+{
+	char *path = command_format("%s/%s", command_directory(), relative);
+	char *directory = realpath(path, NULL);
+
+	if (directory)
+		environment_prepend(name, directory);
+	free(directory);
+	free(path);
+}
+
+static int print_module(const char *syntax)
+{
+	prepend_directory("MANPATH", "../share/man");
+	prepend_directory("PATH", ".");
+	prepend_directory("PATH", "../libexec/braid");
+	environment_print(syntax);
+	return fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+/*
+ * A module puts links to braid-run, named mpirun and mpiexec, in front of the real ones. The agent
+ * then also carries the settings that were made after the module was loaded.
+ */
+static _Noreturn void stand_in_for_launcher(char **line)
+{
+	char *launcher = program_find(program_invocation_short_name);
+
+	if (!launcher)
+		errx(127, "no MPI is in PATH");
+	agent_renew();
+	*line = program_invocation_short_name;
+	program_become(launcher, line);
+}
+
+int main(int argc BRAID_UNUSED, char **argv)
+{
+	struct options options = {0};
+
+	if (!strncmp(program_invocation_short_name, "mpi", 3))
+		stand_in_for_launcher(argv);
+
+	char **line = take_options(argv + 1, &options);
+	if (options.is_agent)
+		agent_run(line, options.wishes);
+	if (!options.syntax && !*line)
 		command_refuse("expected a launcher, as in: braid-run mpirun -n 4 ./app");
 
-	char *path = command_provider_path();
-	variable_set("FI_PROVIDER_PATH", path);
-	free(path);
-	route_choose(!keeps_own_shm && are_links_chosen(line));
-	if (syntax) {
-		print_variables(syntax);
-		return fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
-	}
-	launcher_check(line);
-	line = launcher_forward(line);
-	execvp(*line, line);
-	/* As a shell would. */
-	err(errno == ENOENT ? 127 : 126, "cannot run %s", *line);
+	options.wishes.is_module = options.syntax;
+	route_choose(!options.wishes.keeps_own_shm && (route_has_links() || line_sets_links(line)));
+	agent_appoint(options.wishes);
+	if (options.syntax)
+		return print_module(options.syntax);
+	line_check(line);
+	program_check(line);
+	line = agent_introduce(line);
+	program_become(*line, line);
 }

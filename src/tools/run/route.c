@@ -1,54 +1,171 @@
-/* What each MPI runtime is told, so that its traffic takes braid. docs/runtimes.md has the reasons.
- */
+/* What each MPI runtime is told, so that it takes braid. docs/runtimes.md has the reasons. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "tools/run/run.h"
 
-static bool is_set_to(const char *name, const char *value)
-{
-	const char *actual = getenv(name);
+#define PML "OMPI_MCA_pml"
+#define MTL "OMPI_MCA_mtl"
+#define BTL "OMPI_MCA_btl"
+#define OSC "OMPI_MCA_osc"
 
-	return actual && !strcmp(actual, value);
+static const char *value_of(const char *name)
+{
+	const char *value = getenv(name);
+
+	return value ? value : "";
+}
+
+static void set_default(const char *name, const char *value)
+{
+	environment_set(name, *value_of(name) ? value_of(name) : value);
+}
+
+/* Open MPI's selections list the components to use, or after a ^ those to leave out. */
+static bool allows(const char *selection, const char *component)
+{
+	bool is_exclusion = *selection == '^' || !*selection, is_listed = false;
+
+	for (const char *item = selection; *(item += strspn(item, "^, "));) {
+		size_t length = strcspn(item, ", ");
+
+		is_listed |= length == strlen(component) && !strncmp(item, component, length);
+		item += length;
+	}
+	return is_listed != is_exclusion;
+}
+
+bool route_has_links(void)
+{
+	return value_of("FI_BRAID_LINKS")[strspn(value_of("FI_BRAID_LINKS"), " \t\r\n\"'")];
+}
+
+/* Open MPI 5 takes vader as another name for sm. */
+static void choose_btls(bool is_braid_on_node)
+{
+	environment_set(BTL, is_braid_on_node ? "self,ofi" : "self,vader,ofi");
+}
+
+/* Keeps as much of the user's selection as leaves UCX out. False if that is none of it. */
+static bool choose_oscs(void)
+{
+	const char *selection = value_of(OSC);
+	bool lists_ucx = *selection && *selection != '^' && allows(selection, "ucx");
+	char *ours = !allows(selection, "ucx") ? command_format("%s", selection)
+		     : *selection == '^'       ? command_format("%s,ucx", selection)
+					       : command_format("^ucx");
+
+	environment_set(OSC, ours);
+	free(ours);
+	return !lists_ucx;
+}
+
+static void tune_open_mpi(void)
+{
+	/* Messages, as well as one-sided calls. */
+	environment_set("OMPI_MCA_btl_ofi_mode", "2");
+	/* That mode ranks btl/ofi level with these, and it would share their traffic. */
+	environment_set("OMPI_MCA_btl_self_exclusivity", "65538");
+	environment_set("OMPI_MCA_btl_vader_exclusivity", "65537");
+	/* Its ten would leave most of a burst unexpected, and copied once more. */
+	set_default("OMPI_MCA_btl_ofi_rd_num", "128");
+	/* Each of these names, in a site's file, outranks the others in the environment. */
+	environment_set("OMPI_MCA_opal_common_ofi_provider_include", "braid");
+	environment_set("OMPI_MCA_btl_ofi_provider_include", "braid");
+	environment_set("OMPI_MCA_mtl_ofi_provider_include", "braid");
+	environment_unset("OMPI_MCA_opal_common_ofi_provider_exclude");
+	environment_unset("OMPI_MCA_mtl_ofi_provider_exclude");
+	/* Open MPI 4.1 then prefers osc/pt2pt, which 5 lacks. */
+	environment_set("OMPI_MCA_osc_rdma_priority", "5");
+	environment_set("OMPI_MCA_osc_rdma_acc_use_amo", "0");
+	/* With more, it deadlocks on an accumulate that comes while it answers a compare-and-swap.
+	 */
+	environment_set("OMPI_MCA_osc_pt2pt_receive_count", "1");
+	/* These libraries have transports of their own. */
+	set_default("OMPI_MCA_coll_hcoll_enable", "0");
+	set_default("OMPI_MCA_coll_ucc_enable", "0");
 }
 
 static void tell_open_mpi(bool is_braid_on_node)
 {
-	/* pml/cm returns wrong data on any provider, so only a user's own choice selects it. */
-	variable_set("OMPI_MCA_pml", is_set_to("OMPI_MCA_pml", "cm") ? "cm" : "ob1");
-	variable_set("OMPI_MCA_mtl", "ofi");
-	/* Open MPI 5 takes vader as another name for sm. */
-	variable_set("OMPI_MCA_btl", is_braid_on_node ? "self,ofi" : "self,vader,ofi");
-	/* Messages, as well as one-sided calls. */
-	variable_set("OMPI_MCA_btl_ofi_mode", "2");
-	variable_set("OMPI_MCA_opal_common_ofi_provider_include", "braid");
-	variable_unset("OMPI_MCA_mtl_ofi_provider_include");
-	variable_unset("OMPI_MCA_btl_ofi_provider_include");
-	variable_unset("OMPI_MCA_mtl_ofi_provider_exclude");
-	variable_unset("OMPI_MCA_opal_common_ofi_provider_exclude");
-	/* Open MPI 4.1 then prefers osc/pt2pt, which 5 lacks. */
-	variable_set("OMPI_MCA_osc", "^ucx");
-	variable_set("OMPI_MCA_osc_rdma_priority", "5");
-	variable_set("OMPI_MCA_osc_rdma_acc_use_amo", "0");
+	/* pml/cm returns wrong data on any provider, so a site's environment cannot select it. */
+	environment_set(PML, "ob1");
+	environment_set(MTL, "ofi");
+	choose_btls(is_braid_on_node);
+	choose_oscs();
+	tune_open_mpi();
 }
 
 static void tell_mpich(bool is_braid_on_node)
 {
-	variable_set("MPIR_CVAR_CH4_NETMOD", "ofi");
-	variable_set("MPIR_CVAR_NOLOCAL", is_braid_on_node ? "1" : "0");
-	variable_unset("MPIR_CVAR_OFI_USE_PROVIDER");
+	environment_set("MPIR_CVAR_CH4_NETMOD", "ofi");
+	environment_unset("MPIR_CVAR_OFI_USE_PROVIDER");
+	if (is_braid_on_node)
+		environment_set("MPIR_CVAR_NOLOCAL", "1");
 }
 
 static void tell_intel_mpi(bool is_braid_on_node)
 {
-	variable_set("I_MPI_FABRICS", is_braid_on_node ? "ofi" : "shm:ofi");
-	variable_set("I_MPI_OFI_PROVIDER", "braid");
+	bool skips_shm = is_braid_on_node || !strcmp(value_of("I_MPI_FABRICS"), "ofi");
+
+	environment_set("I_MPI_FABRICS", skips_shm ? "ofi" : "shm:ofi");
+	environment_set("I_MPI_OFI_PROVIDER", "braid");
+}
+
+static void tell_libfabric(void)
+{
+	environment_prepend("FI_PROVIDER_PATH", command_need_provider_directory());
+	environment_set("FI_PROVIDER", "braid");
 }
 
 void route_choose(bool is_braid_on_node)
 {
-	variable_set("FI_PROVIDER", "braid");
+	tell_libfabric();
 	tell_open_mpi(is_braid_on_node);
 	tell_mpich(is_braid_on_node);
 	tell_intel_mpi(is_braid_on_node);
+}
+
+static bool asks_for_cm(void)
+{
+	return *value_of(PML) != '^' && !allows(value_of(PML), "ob1") &&
+	       allows(value_of(PML), "cm");
+}
+
+/* The variable by which the job has chosen another transport, or NULL. */
+static const char *find_rival_choice(void)
+{
+	if (!allows(value_of("FI_PROVIDER"), "braid"))
+		return "FI_PROVIDER";
+	if (asks_for_cm())
+		return allows(value_of(MTL), "ofi") ? NULL : MTL;
+	if (!allows(value_of(PML), "ob1"))
+		return PML;
+	return allows(value_of(BTL), "ofi") ? NULL : BTL;
+}
+
+static _Noreturn void refuse(const char *name, const char *value)
+{
+	command_refuse("this job sets %s to %s, which would take it off braid: leave that out",
+		       name + (strncmp(name, "OMPI_MCA_", 9) ? 0 : 9), value);
+}
+
+void route_settle(struct wishes wishes)
+{
+	const char *rival = find_rival_choice(), *oscs = value_of(OSC);
+	bool allows_own_shm = allows(value_of(BTL), "vader") || allows(value_of(BTL), "sm");
+
+	if (rival && wishes.is_module)
+		return;
+	if (rival)
+		refuse(rival, value_of(rival));
+	if (!wishes.is_module && !choose_oscs())
+		refuse(OSC, oscs);
+	tell_libfabric();
+	tune_open_mpi();
+	environment_set(MTL, "ofi");
+	if (asks_for_cm())
+		return;
+	environment_set(PML, "ob1");
+	choose_btls(!allows_own_shm || (route_has_links() && !wishes.keeps_own_shm));
 }
