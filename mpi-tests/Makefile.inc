@@ -38,15 +38,18 @@ mpi_tests_verify_SOURCES = mpi-tests/verify.c $(mpi_tests_support) \
 	mpi-tests/cases/cases.h \
 	mpi-tests/cases/collectives.c \
 	mpi-tests/cases/datatypes.c \
+	mpi-tests/cases/endings.c \
 	mpi-tests/cases/epochs.c \
 	mpi-tests/cases/errors.c \
 	mpi-tests/cases/matching.c \
 	mpi-tests/cases/modes.c \
+	mpi-tests/cases/offsets.c \
 	mpi-tests/cases/probe.c \
 	mpi-tests/cases/progress.c \
 	mpi-tests/cases/sizes.c \
 	mpi-tests/cases/spawn.c \
 	mpi-tests/cases/threads.c \
+	mpi-tests/cases/topology.c \
 	mpi-tests/cases/traffic.c \
 	mpi-tests/cases/unattended.c
 mpi_tests_verify_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)

@@ -7,7 +7,9 @@
 #include "mpi-tests/cases/cases.h"
 #include "mpi-tests/support/marker.h"
 
-#define USAGE "usage: mpirun -n RANKS verify [--volume PERCENT] [--session] [GROUP|CASE...]"
+#define USAGE \
+	"usage: mpirun -n RANKS verify [--volume PERCENT] [--session] [GROUP|CASE...]\n" \
+	"       mpirun -n RANKS verify [--late SECONDS] [GROUP|CASE...] --ending CASE"
 #define MOST_CASES 256
 
 struct table {
@@ -25,11 +27,16 @@ static const struct table tables[] = {
 	{"messages", .cases = probe_cases},
 	{"messages", .cases = error_cases},
 	{"messages", .cases = datatype_cases},
+	{"messages", .cases = offset_cases},
 	{"messages", .cases = progress_cases},
 	{"messages", .cases = collective_cases},
 	{"windows", .cases = epoch_cases},
 	{"windows", .cases = datatype_window_cases},
+	{"windows", .cases = offset_window_cases},
 	{"windows", .cases = accumulate_cases},
+	{"node", .cases = node_cases},
+	{"graphs", .cases = graph_cases},
+	{"long_truncation", .cases = long_truncation_cases},
 	{"dynamic", .cases = dynamic_cases},
 	{"self_swap", .cases = self_swap_cases},
 	{"unattended", .cases = unattended_cases},
@@ -41,6 +48,7 @@ static const struct table tables[] = {
 struct plan {
 	const struct test_case *cases[MOST_CASES];
 	int count;
+	const struct test_case *ending;
 	bool needs_threads;
 	bool uses_session;
 };
@@ -63,6 +71,14 @@ static void select_cases(struct plan *plan, const char *name)
 		errx(2, "there is no group or case %s\n" USAGE, name);
 }
 
+static const struct test_case *find_ending(const char *name)
+{
+	for (const struct test_case *test = ending_cases; name && test->name; test++)
+		if (strcmp(name, test->name) == 0)
+			return test;
+	errx(2, "--ending takes a case of cases/endings.c that this MPI can run");
+}
+
 static void parse_arguments(char **arguments, struct plan *plan)
 {
 	for (; *arguments; arguments++) {
@@ -72,11 +88,18 @@ static void parse_arguments(char **arguments, struct plan *plan)
 			job.volume_percent = *++arguments ? atoi(*arguments) : 0;
 			if (job.volume_percent < 1 || job.volume_percent > 1600)
 				errx(2, "--volume takes a percentage from 1 to 1600");
+		} else if (strcmp(*arguments, "--late") == 0) {
+			int seconds = *++arguments ? atoi(*arguments) : 0;
+			if (seconds < 1)
+				errx(2, "--late takes a positive number of seconds");
+			job.lateness_s = seconds;
+		} else if (strcmp(*arguments, "--ending") == 0) {
+			plan->ending = find_ending(*++arguments);
 		} else {
 			select_cases(plan, *arguments);
 		}
 	}
-	if (plan->count == 0)
+	if (plan->count == 0 && !plan->ending)
 		select_cases(plan, "messages");
 }
 
@@ -95,6 +118,12 @@ static void run_cases(const struct plan *plan, MPI_Comm world)
 	}
 	if (job.rank == 0)
 		printf("1..%d\n", plan->count);
+	/* No message may follow an ending, so each rank reports for itself. */
+	if (plan->ending) {
+		job_run(plan->ending);
+		if (job.faults == 0)
+			printf("# %s passed on a rank\n", plan->ending->name);
+	}
 }
 
 static void run_in_world(const struct plan *plan)

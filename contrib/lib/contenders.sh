@@ -10,14 +10,14 @@ runtime_of() {
 	esac
 }
 
-# contender NAME MPIRUN_OPTION...
+# contender NAME MPIRUN_OPTION...: braid goes through braid-run, and takes only settings.
 contender() {
 	if ! is_installed "$(runtime_of "$1")"; then
 		say "leaving out $1: installing its MPI needs micromamba"
 		return
 	fi
 	names+=("$1")
-	options[$1]=$(printf '%q ' "${@:2}")
+	options[$1]=${2+$(printf '%q ' "${@:2}")}
 }
 
 # in_both KIND_OF_CONTENDER NAME MPIRUN_OPTION...
@@ -25,6 +25,8 @@ in_both() {
 	"$@"
 	"$1" "$2@5" "${@:3}"
 }
+
+over_libfabric=(--mca pml cm --mca mtl ofi --mca btl self --mca osc sm)
 
 libfabric_contender() {
 	contender "$1" "${over_libfabric[@]}" --mca mtl_ofi_provider_include "$1" "${@:2}"
@@ -38,7 +40,7 @@ ucx_contender() {
 
 own_memory_contenders() {
 	links=shm
-	in_both contender braid "${over_braid[@]}"
+	in_both contender braid
 	contender ob1/vader --mca pml ob1 --mca btl vader,self
 	contender ob1/sm@5 --mca pml ob1 --mca btl sm,self
 }
@@ -53,7 +55,7 @@ node_contenders() {
 
 ip_contenders() {
 	links=udp rival='udp;ofi_rxd'
-	in_both contender braid "${over_braid[@]}" -x FI_BRAID_LINKS=udp -x FI_BRAID_RAILS=lo
+	in_both contender braid -x FI_BRAID_LINKS=udp -x FI_BRAID_RAILS=lo
 	libfabric_contender 'udp;ofi_rxd'
 	libfabric_contender 'tcp;ofi_rxm'
 	in_both contender ob1/tcp --mca pml ob1 --mca btl tcp,self --mca btl_tcp_if_include lo
@@ -64,7 +66,7 @@ ip_contenders() {
 # On Soft-RoCE, rxm's default completion queue is too large, and UCX rejects its own UD packets.
 lab_contenders() {
 	links="rc ud" job_limit_s=$((job_limit_s + 240))
-	contender braid "${over_braid[@]}"
+	contender braid
 	libfabric_contender 'verbs;ofi_rxm' -x FI_UNIVERSE_SIZE=16
 	libfabric_contender 'verbs;ofi_rxd'
 	ucx_contender rc_v,ud_v -x UCX_NET_DEVICES=rxe0:1 -x UCX_UD_VERBS_ETH_DGID_CHECK=n
@@ -78,7 +80,7 @@ cluster_contenders() {
 		[[ $name == FI_PROVIDER_PATH ]] || passed+=(-x "$name")
 	done
 	links='?*' hosts=("${cluster[@]}") job_directory=$build job_limit_s=$((job_limit_s + 240))
-	contender braid "${over_braid[@]}"
+	contender braid
 	libfabric_contender 'verbs;ofi_rxm' "${passed[@]}"
 	contender ucx "${ucx[@]}" "${passed[@]}"
 	contender ob1/tcp --mca pml ob1 --mca btl tcp,self
@@ -86,7 +88,7 @@ cluster_contenders() {
 
 matching_contenders() {
 	links=shm
-	in_both contender braid "${over_braid[@]}"
+	in_both contender braid
 	contender braid@mpich
 	contender ob1/vader --mca pml ob1 --mca btl vader,self
 	ucx_contender sm@5
@@ -99,6 +101,6 @@ collectives_contenders() {
 # Debian builds hpcc for its own Open MPI.
 hpcc_contenders() {
 	links=shm
-	contender braid "${over_braid[@]}"
+	contender braid
 	contender ob1/vader --mca pml ob1 --mca btl vader,self
 }

@@ -18,7 +18,7 @@ with() {
 
 # over shm|udp COMMAND...: keeps a job on this machine to that link.
 over() {
-	[[ $1 == shm ]] || settings+=(-x FI_BRAID_LINKS=udp -x FI_BRAID_RAILS=lo)
+	settings+=(-x "FI_BRAID_LINKS=$1" -x FI_BRAID_RAILS=lo)
 	"${@:2}"
 }
 
@@ -43,7 +43,9 @@ expect_all_cases() {
 
 # braid_job LINKS RANKS COMMAND...: every rank must send through braid, on just these links.
 braid_job() {
-	local links=$1 ranks=$2 status=0 used
+	local links=$1 ranks=$2 status=0 used settings=("${settings[@]}")
+	# With no such setting, MPI would keep the node to itself.
+	[[ $links != *shm* ]] || settings=(-x FI_BRAID_LINKS=all "${settings[@]}")
 	launch "$ranks" "${@:3}" || status=$?
 	((status != 124)) || fail "still running after $job_limit_s s: ${settings[*]} ${*:3}"
 	((status == 0)) || fail "exit status $status: ${settings[*]} ${*:3}"

@@ -4,10 +4,9 @@
 # The caller's environment must not choose the path under test.
 unset "${!FI_BRAID_@}" FI_PROVIDER
 
-# Debian's Open MPI turns off its libfabric layer, and runs without braid unless told otherwise.
-over_libfabric=(--mca pml cm --mca mtl ofi --mca btl self)
-over_braid=("${over_libfabric[@]}" -x FI_PROVIDER=braid -x FI_BRAID_STATS=1
-	-x "FI_PROVIDER_PATH=$FI_PROVIDER_PATH")
+braid_run=$build/src/tools/braid-run
+# What comes before mpirun.
+front=()
 
 job_limit_s=120
 # A directory that every rank sees, and in which it starts.
@@ -41,18 +40,17 @@ mpi_run() {
 	cores=$(nproc)
 	if [[ $runtime == openmpi5 ]]; then
 		line=("$cache/openmpi5/bin/mpirun" --map-by :oversubscribe)
-	elif ((${#hosts[@]})); then
-		line+=(--host "$(halves_of "$ranks")")
-		place=(env)
-	else
+	elif ((${#hosts[@]} == 0)); then
 		line+=(--mca oob_tcp_if_include lo --mca plm isolated)
 	fi
-	# The launcher's own cores say nothing of other hosts.
-	((${#hosts[@]} == 0)) || cores=2
+	if ((${#hosts[@]})); then
+		line+=(--host "$(halves_of "$ranks")")
+		# The launcher's own cores say nothing of other hosts.
+		place=(env) cores=2
+	fi
 	! $lab_is_up || place=(on n1)
 	((ranks <= cores)) || line+=(--mca mpi_yield_when_idle 1 --bind-to none)
-	"${place[@]}" timeout --foreground -k 10 "$job_limit_s" \
-		"${line[@]}" --allow-run-as-root -n "$ranks" --mca osc "${one_sided:-sm,pt2pt}" \
-		--wdir "${job_directory:-$scratch}" "${@:2}" \
+	"${place[@]}" timeout --foreground -k 10 "$job_limit_s" "${front[@]}" \
+		"${line[@]}" --allow-run-as-root -n "$ranks" --wdir "${job_directory:-$scratch}" "${@:2}" \
 		</dev/null >"$scratch/out" 2>"$scratch/err"
 }

@@ -24,7 +24,9 @@ start_namespaces() {
 		#!/bin/sh
 		host=\$1
 		shift
-		exec "$scratch/on" "\$host" sh -c "\$*"
+		# Like ssh, it brings nothing along, and the login has a site's own settings.
+		exec "$scratch/on" "\$host" env -i "PATH=\$PATH" "HOME=\$HOME" "TMPDIR=$scratch" \\
+			FI_PROVIDER=^braid FI_BRAID_RC_MAX=1 sh -c "\$*"
 	END
 	chmod +x "$scratch"/{on,remote-shell}
 	on() { "$scratch/on" "$@"; }
@@ -37,9 +39,12 @@ start_namespaces() {
 		done
 	done
 	# Each mpirun daemon takes its namespace for a whole machine, and would bind to its first core.
+	export PRTE_MCA_plm_ssh_agent=$scratch/remote-shell PRTE_MCA_prte_if_include=eth0 \
+		PRTE_MCA_hwloc_default_binding_policy=none
 	export OMPI_MCA_plm_rsh_agent=$scratch/remote-shell OMPI_MCA_oob_tcp_if_include=eth0 \
 		OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_rtc=^hwloc TMPDIR=$scratch
-	settings+=(-x "FI_BRAID_RAILS=eth1,eth2" -x FI_BRAID_LINKS=udp)
+	settings+=(-x "FI_BRAID_RAILS=eth1,eth2")
+	remote_shell=$scratch/remote-shell
 	job_directory=$scratch lab_is_up=true hosts=(n1 n2) has_devices=false
 }
 
@@ -212,7 +217,7 @@ keeps_the_log_short() {
 	done
 	stop_enduring
 	expect_line "it is flapping"
-	# Each of a rank's two endpoints prints ten lines, and then one a minute.
+	# A rank prints ten lines, and then one a minute.
 	expect_count "lines about the rail" "$(grep -c 'braid: rail .* of n1 ' "$scratch/err")" \
-		-le $((2 * (11 + (SECONDS - started) / 60)))
+		-le $((11 + (SECONDS - started) / 60))
 }

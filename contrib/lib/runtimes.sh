@@ -1,8 +1,10 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 # Starts a job under any MPI runtime, with its own launcher or with srun.
 
+# openmpi4-rdma is Open MPI 4.1 with the one-sided component that a user may choose.
 runtimes=(openmpi4 openmpi4-rdma openmpi5 mpich intel)
 uses_srun=false
+remote_shell=/run/bin/remote-shell
 
 is_installed() {
 	[[ $1 == openmpi4* || -e $cache/$1/complete ]]
@@ -18,19 +20,6 @@ runtime_test() {
 	fi
 }
 
-# What makes the runtime send everything through libfabric, even within a node.
-runtime_variables() {
-	case $runtime in
-	openmpi4) echo OMPI_MCA_{pml=cm,mtl=ofi,btl=self,osc=pt2pt} ;;
-	openmpi4-rdma | openmpi5)
-		# btl/ofi gets some atomics wrong with any provider; docs/runtimes.md says which.
-		echo OMPI_MCA_{pml=cm,mtl=ofi,btl=self\,ofi,osc=rdma,osc_rdma_acc_use_amo=0}
-		;;
-	mpich) echo MPIR_CVAR_CH4_NETMOD=ofi MPIR_CVAR_NOLOCAL=1 ;;
-	intel) echo I_MPI_FABRICS=ofi I_MPI_PIN=0 ;;
-	esac
-}
-
 # Only PMIx tells braid its rank. Elsewhere, a line of statistics gets the launcher's label.
 take_labels() {
 	local label='\[([0-9]+)\] '
@@ -39,45 +28,40 @@ take_labels() {
 	sed -Ei "/ rank=/! s/^${label}braid: stats /braid: stats rank=\\1 /" "$scratch/err"
 }
 
-# launch RANKS COMMAND...: like mpi_run, on braid, with $settings.
+# launch RANKS COMMAND...: like mpi_run, but through braid-run, and with $settings.
 launch() {
-	local ranks=$1 variables variable line status=0
-	local directory=${job_directory:-$scratch} prefix=$cache/$runtime
+	local ranks=$1 front=(env -u FI_PROVIDER_PATH FI_BRAID_STATS=1) variable line status=0
+	local directory=${job_directory:-$scratch} prefix=$cache/$runtime exported=()
 	local place=(env -C "$directory" "TMPDIR=$scratch")
-	read -ra variables < <(runtime_variables)
-	variables+=(FI_PROVIDER=braid FI_BRAID_STATS=1 "FI_PROVIDER_PATH=$FI_PROVIDER_PATH")
+	case $runtime in
+	openmpi4-rdma) front+=("OMPI_MCA_osc=sm,rdma") ;;
+	intel) front+=(I_MPI_PIN=0 "I_MPI_ROOT=$prefix" "LD_LIBRARY_PATH=$prefix/lib" "PATH=$prefix/bin:$PATH") ;;
+	esac
 	for variable in "${settings[@]}"; do
-		[[ $variable == -x ]] || variables+=("$variable")
+		[[ $variable == -x ]] || front+=("$variable")
+		[[ $variable == @(-x|FI_*|OMPI_*) ]] || exported+=(-x "${variable%%=*}")
 	done
+	front+=("$braid_run")
 	! $lab_is_up || place=(on n1 env)
 
 	case $uses_srun:$runtime in
 	true:mpich) line=(srun --mpi=pmi2 --overcommit --label --kill-on-bad-exit --chdir "$directory") ;;
 	true:*) line=(srun --mpi=pmix --overcommit --label --kill-on-bad-exit --chdir "$directory") ;;
 	*:openmpi*)
-		for variable in "${variables[@]}"; do
-			line+=(-x "$variable")
-			# Its spawned processes get mpirun's environment, but not what -x names.
-			[[ $runtime != openmpi5 ]] || local -x "$variable"
-		done
-		local one_sided=pt2pt
-		[[ $runtime == openmpi4 ]] || one_sided=rdma
-		mpi_run "$ranks" "${line[@]}" "${@:2}"
+		mpi_run "$ranks" "${exported[@]}" "${@:2}"
 		return
 		;;
 	*)
 		line=("$prefix/bin/mpiexec" -prepend-rank -wdir "$directory")
-		[[ $runtime != intel ]] ||
-			variables+=("I_MPI_ROOT=$prefix" "LD_LIBRARY_PATH=$prefix/lib" "PATH=$prefix/bin:$PATH")
 		if $lab_is_up; then
-			line+=(-launcher rsh -launcher-exec /run/bin/remote-shell -iface eth0
+			line+=(-launcher rsh -launcher-exec "$remote_shell" -iface eth0
 				-hosts "$(halves_of "$ranks")")
 		else
 			line+=(-launcher fork -hosts localhost)
 		fi
 		;;
 	esac
-	"${place[@]}" "${variables[@]}" timeout --foreground -k 10 "$job_limit_s" \
+	"${place[@]}" timeout --foreground -k 10 "$job_limit_s" "${front[@]}" \
 		"${line[@]}" -n "$ranks" "${@:2}" </dev/null >"$scratch/out" 2>"$scratch/err" || status=$?
 	take_labels
 	return $status

@@ -21,18 +21,17 @@ verify_groups() {
 	[[ $runtime == openmpi4* ]] || program+=-$runtime
 	braid_job "$1" "$2" "$program" --volume "${@:3}"
 	expect_all_cases
-	# btl/ofi has an endpoint of its own, and the spawn case starts two ranks twice.
-	[[ $runtime != openmpi@(4-rdma|5) || " $* " != *" windows "* ]] || ((endpoints *= 2))
+	# The spawn case starts two ranks twice.
 	[[ " $* " != *" spawn "* ]] || ((endpoints += 4))
 	expect_count "endpoints that sent over ${1##* }" "$(stats_endpoints "${1##* }")" -ge "$endpoints"
 }
 
 # The groups of verify that a runtime can run. docs/runtimes.md says why not the others.
 declare -A groups_of=(
-	[openmpi4]="messages windows dynamic self_swap"
+	[openmpi4]="messages windows node graphs dynamic self_swap"
 	[openmpi4-rdma]="messages windows unattended threads"
-	[openmpi5]="messages windows dynamic self_swap unattended threads threaded_windows"
-	[mpich]="messages windows dynamic self_swap unattended threads threaded_windows"
+	[openmpi5]="messages windows node graphs dynamic self_swap unattended threads threaded_windows"
+	[mpich]="messages long_truncation windows dynamic self_swap unattended threads threaded_windows"
 )
 
 # verify_all LINKS RANKS VOLUME_PERCENT [ARGUMENT...]

@@ -43,8 +43,10 @@ prepare_jobs() {
 	make_scratch
 	case $link in
 	lab) start_lab ;;
-	udp) settings+=(-x FI_BRAID_LINKS=udp -x FI_BRAID_RAILS=lo) ;&
-	*) add_idle_interface ;;
+	*)
+		settings+=(-x "FI_BRAID_LINKS=$link" -x FI_BRAID_RAILS=lo)
+		add_idle_interface
+		;;
 	esac
 	[[ $runtime == openmpi4* ]] || settings+=(-x "LD_LIBRARY_PATH=$cache/$runtime/lib")
 }

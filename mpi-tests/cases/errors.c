@@ -1,4 +1,4 @@
-/* Receives that end without their message: cancelled, or too short. */
+/* Transfers that end without their whole message: cancelled, or too short. */
 #include "mpi-tests/cases/cases.h"
 
 static void cancel_finish(struct transfer *transfer)
@@ -56,6 +56,25 @@ static void short_finish(struct transfer *transfer)
 	buffer_free(&transfer->buffer);
 }
 
+/* Open MPI's ob1 writes past the receive if the message is not an eager one, on any transport. */
+static struct message eager_message(int peer, int number)
+{
+	struct message message = tagged_message(peer, number);
+
+	message.size %= 4000;
+	return message;
+}
+
+static void eager_sender(int peer)
+{
+	send_both_orders(eager_message, peer, SHORT_RECEIVES);
+}
+
+static void eager_short_receiver(int peer)
+{
+	receive_both_orders(short_start, short_finish, eager_message, peer, SHORT_RECEIVES);
+}
+
 static void long_sender(int peer)
 {
 	send_both_orders(tagged_message, peer, SHORT_RECEIVES);
@@ -66,8 +85,59 @@ static void short_receiver(int peer)
 	receive_both_orders(short_start, short_finish, tagged_message, peer, SHORT_RECEIVES);
 }
 
+static struct message oversized_message(int peer)
+{
+	/* With this number, the receive has room for half. */
+	return (struct message){.peer = peer, .number = MIXED_SIZES, .size = 100};
+}
+
+static void synchronous_long_sender(int peer)
+{
+	struct transfer out = send_prepare(oversized_message(peer));
+
+	MPI_Ssend(out.buffer.data, out.message.size, MPI_BYTE, peer, out.message.tag, job.world);
+	send_finish(&out);
+}
+
+static void receive_half(int peer)
+{
+	struct transfer in = short_start(oversized_message(peer));
+
+	short_finish(&in);
+}
+
+/* A runtime may decline to cancel a send. The message must then arrive. */
+static void cancelling_sender(int peer)
+{
+	for (int number = 0; number < MIXED_SIZES; number++) {
+		struct transfer out = send_start(mixed_message(peer, number));
+		MPI_Status status;
+		int cancelled;
+
+		MPI_Cancel(&out.request);
+		MPI_Wait(&out.request, &status);
+		MPI_Test_cancelled(&status, &cancelled);
+		buffer_free(&out.buffer);
+		if (cancelled)
+			send_blocking(mixed_message(peer, number));
+	}
+}
+
+static void mixed_receiver(int peer)
+{
+	for (int number = 0; number < MIXED_SIZES; number++)
+		receive_blocking(mixed_message(peer, number));
+}
+
 const struct test_case error_cases[] = {
 	{"cancel", .leader = mixed_sender, .follower = cancelling_receiver},
-	{"truncation", .leader = short_receiver, .follower = long_sender},
+	{"truncation", .leader = eager_short_receiver, .follower = eager_sender},
+	{"synchronous_truncation", .leader = receive_half, .follower = synchronous_long_sender},
+	{"cancel_send", .leader = cancelling_sender, .follower = mixed_receiver},
+	{0},
+};
+
+const struct test_case long_truncation_cases[] = {
+	{"long_truncation", .leader = short_receiver, .follower = long_sender},
 	{0},
 };

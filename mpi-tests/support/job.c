@@ -7,7 +7,7 @@
 /* A case may count rounds of its own, on the ranks that take part in it. */
 #define ROUNDS_PER_RUN 4096
 
-struct job job = {.volume_percent = 100};
+struct job job = {.volume_percent = 100, .lateness_s = 2};
 
 void job_enter(MPI_Comm world)
 {
@@ -31,10 +31,8 @@ static void run_pairs(const struct test_case *test, int distance)
 		(leads ? test->leader : test->follower)(peer);
 }
 
-bool job_passes(const struct test_case *test)
+void job_run(const struct test_case *test)
 {
-	int faults_before = job.faults;
-
 	next_round();
 	if (test->everyone) {
 		test->everyone();
@@ -48,6 +46,13 @@ bool job_passes(const struct test_case *test)
 			run_pairs(test, 1);
 		}
 	}
+}
+
+bool job_passes(const struct test_case *test)
+{
+	int faults_before = job.faults;
+
+	job_run(test);
 	int faults = job.faults - faults_before;
 	MPI_Allreduce(MPI_IN_PLACE, &faults, 1, MPI_INT, MPI_SUM, job.world);
 	return faults == 0;

@@ -22,6 +22,8 @@ struct job {
 	int rank;
 	int ranks;
 	int volume_percent;
+	/* How long a late receiver makes no MPI call. */
+	unsigned lateness_s;
 	/* Counts cases and pairings, so that a message left from an earlier one never fits. */
 	unsigned round;
 	_Atomic int faults;
@@ -32,7 +34,9 @@ extern struct job job;
 /* Makes the communicator the world of the cases that follow. */
 void job_enter(MPI_Comm world);
 
-/* Runs a case on every rank of the world. True if none of them found a fault. */
+/* Runs a case on every rank of the world. */
+void job_run(const struct test_case *test);
+/* The same, and then tells whether no rank found a fault. */
 bool job_passes(const struct test_case *test);
 
 /* The rank half the world ahead, or behind. With ranks placed in blocks, it is on another host. */
