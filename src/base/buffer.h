@@ -36,7 +36,9 @@ static inline void braid_buffer_init(struct braid_buffer *buffer, const struct i
 	for (size_t i = 0; i < count; i++) {
 		buffer->segments[i].iov_base = segments[i].iov_base;
 		buffer->segments[i].iov_len = segments[i].iov_len;
-		buffer->length += segments[i].iov_len;
+		/* No size limit admits a sum that has saturated. */
+		if (__builtin_add_overflow(buffer->length, segments[i].iov_len, &buffer->length))
+			buffer->length = SIZE_MAX;
 	}
 }
 

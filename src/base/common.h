@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include <rdma/fabric.h>
+#include "base/abi.h"
 
 /* libfabric's headers define this only before 2.0. */
 #ifndef container_of

@@ -74,6 +74,11 @@ void braid_host_name(char *name, size_t size)
 	(void)gethostname(name, size - 1);
 }
 
+unsigned braid_host_process_id(void)
+{
+	return getpid();
+}
+
 unsigned braid_host_local_rank(void)
 {
 	/* mpirun and Hydra inside an allocation pass on the SLURM_LOCALID of their own daemon. */

@@ -1,4 +1,5 @@
 portable_sources += \
+	src/channel/bounce.c \
 	src/channel/call.c src/channel/call.h src/channel/channel.c src/channel/channel.h \
 	src/channel/datagram.c src/channel/departed.c src/channel/directory.c src/channel/door.c \
 	src/channel/dormancy.c src/channel/farewell.c src/channel/hub.c src/channel/inbound.c \

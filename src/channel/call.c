@@ -97,8 +97,7 @@ static void take_answer(struct braid_channel *channel, const struct braid_call_p
 		return;
 	}
 	if (answer->version != BRAID_WIRE_VERSION) {
-		braid_channel_fail(channel, "speaks wire version %u, and this process version %u",
-				   answer->version, BRAID_WIRE_VERSION);
+		braid_channel_fail_for_version(channel, answer->version);
 	} else if (answer->data_size > BRAID_CALL_DATA_MAX ||
 		   size != body_size + BRAID_SIGNATURE_SIZE ||
 		   !braid_secret_is_sealed(hub->secret, answer, body_size)) {
@@ -137,6 +136,9 @@ void braid_call_tick(struct braid_channel *channel)
 	}
 	if (!call->heard_at_ns)
 		call->heard_at_ns = hub->now_ns;
+	/* Thousands may be calling, so each looks at its socket only before it calls again. */
+	if (hub->now_ns < channel->retry_at_ns)
+		return;
 	for (unsigned count = 0; count < ANSWERS_PER_TICK && read_answer(channel);)
 		count++;
 

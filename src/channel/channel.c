@@ -55,6 +55,7 @@ static struct braid_shm_peer *shm_peer_of(struct braid_channel *channel)
 {
 	if (!channel->shm)
 		channel->shm = braid_shm_add_peer(&channel->hub->shm, channel->record->id,
+						  braid_hub_mask(channel->hub, channel->record->id),
 						  braid_channel_own_id(channel), channel);
 	return channel->shm;
 }
@@ -225,6 +226,12 @@ void braid_channel_fail(struct braid_channel *channel, const char *format, ...)
 	end(channel, BRAID_CHANNEL_FAILED, reason);
 }
 
+void braid_channel_fail_for_version(struct braid_channel *channel, unsigned version)
+{
+	braid_channel_fail(channel, "speaks wire version %u, and this process version %u", version,
+			   BRAID_WIRE_VERSION);
+}
+
 void braid_channel_note_closed(struct braid_channel *channel)
 {
 	channel->is_gone = true;
@@ -241,12 +248,12 @@ void braid_channel_finish(struct braid_channel *channel)
 {
 	struct braid_remote *remote =
 		braid_channel_uses_network(channel) ? braid_channel_remote(channel) : NULL;
-	bool has_lost_frames = false;
+	bool has_lost_frames = channel->has_unheard_frames;
 
 	braid_channel_stop_fetching(channel);
 	braid_call_end(channel);
 	if (channel->shm) {
-		has_lost_frames = braid_shm_unread(channel->shm);
+		has_lost_frames |= braid_shm_unread(channel->shm);
 		channel->is_gone |= channel->shm->has_vanished;
 		braid_shm_remove_peer(
 			channel->shm,
@@ -320,10 +327,21 @@ static int take_greeting(void *hub, const struct braid_shm_greeting *greeting, s
 	return *peer ? 0 : -FI_ENOMEM;
 }
 
-static void take_departure(void *channel, bool has_closed)
+static void take_departure(void *owner, enum braid_shm_departure departure, unsigned version)
 {
-	if (has_closed)
+	struct braid_channel *channel = owner;
+
+	channel->has_unheard_frames |= departure == BRAID_SHM_UNHEARD;
+	if (departure == BRAID_SHM_CLOSED)
 		braid_channel_note_closed(channel);
+	else if (departure == BRAID_SHM_UNHEARD)
+		braid_channel_fail(
+			channel,
+			"was given up: this process lacks the memory or the descriptors to share memory with it; check `ulimit -v` and `ulimit -n`");
+	else if (departure == BRAID_SHM_OTHER_VERSION)
+		braid_channel_fail(channel,
+				   "has shared-memory version %u, and this process version %u",
+				   version, BRAID_SHM_VERSION);
 	else
 		braid_channel_fail(channel, "has died or given up on this process (shared memory)");
 }

@@ -34,8 +34,9 @@ struct braid_channel {
 	struct braid_remote *network_outlet;
 	enum braid_channel_state state : 8;
 	bool is_connection : 1, is_caller : 1;
-	bool is_hung_up : 1;	   /* by this side */
-	unsigned alias_count : 21; /* channels whose twin this is */
+	bool is_hung_up : 1;	     /* by this side */
+	bool has_unheard_frames : 1; /* the peer's ring could not be taken on */
+	unsigned alias_count : 20;   /* channels whose twin this is */
 	uint8_t visit_count, quiet_visits;
 	bool is_forsaken; /* the application has removed its names; set by the layer above */
 	bool is_gone;	  /* it has ended by the peer's act, not by our giving up */
@@ -94,6 +95,8 @@ struct braid_hub_upcalls {
 	void (*met)(struct braid_channel *channel);
 	/* Must not send. The frame is valid only during the call, and may have any alignment. */
 	void (*deliver)(void *channel, const char *frame, size_t size);
+	/* Marks the prefix of a frame whose lent bytes cannot be read. Zeroes go in their place. */
+	void (*void_frame)(void *prefix);
 	/* Whether anything depends on the peer being alive. */
 	bool (*awaits)(struct braid_channel *channel);
 	/* Before `ended`: a call has failed. `error` is positive. */
@@ -123,8 +126,16 @@ enum braid_door_socket {
 	BRAID_DOOR_SOCKETS
 };
 
+/* What the hubs ask of those who poll them, and what they may count on. */
+struct braid_attention {
+	bool has_held_frames; /* a poll must come before their sends are reported complete */
+	/* With the stand-in, which holds no lock. It is prompt while peers ask for receipts. */
+	atomic_bool was_asked, is_prompt;
+};
+
 /* What the hubs of a domain share. */
 struct braid_site {
+	struct braid_attention attention;
 	struct braid_settings settings;
 	struct braid_rails rails;
 	struct braid_cache cache;
@@ -155,10 +166,7 @@ struct braid_hub {
 	struct braid_list ready;  /* remotes with something to send */
 	struct braid_list ending; /* channels */
 	unsigned polls_until_clock;
-	/*
-	 * Each id on the wire is masked with this, so that only hubs of one kind and auth_key meet.
-	 */
-	uint64_t seal;
+	uint64_t masked_id; /* by which packets name this hub */
 	enum braid_hub_kind kind;
 	unsigned links; /* that the settings and its kind allow */
 	struct braid_hub_upcalls upcalls;
@@ -177,6 +185,7 @@ struct braid_hub {
 	const struct braid_settings *settings;
 	struct braid_rails *rails;
 	struct braid_cache *cache;
+	struct braid_attention *attention;
 	unsigned carrier_count;
 	struct braid_carrier *carriers[BRAID_RAIL_MAX + BRAID_NIC_MAX];
 	struct braid_carrier *by_rail[BRAID_RAIL_MAX];
@@ -224,6 +233,8 @@ static inline void braid_hub_expire_clock(struct braid_hub *hub)
 size_t braid_channel_undelivered(const struct braid_channel *channel);
 /* The same, with what lies in a ring: a hub's rings outlive it, but one channel's chunks do not. */
 size_t braid_channel_unread(const struct braid_channel *channel);
+/* Changes whenever the peer takes a frame. */
+uint32_t braid_channel_taken(const struct braid_channel *channel);
 void braid_hub_leave(struct braid_hub *hub);
 /* Ends within a second of polling, whatever the peers do. */
 bool braid_hub_has_left(const struct braid_hub *hub);
@@ -313,9 +324,15 @@ BRAID_INLINE void braid_channel_send(struct braid_channel *channel, size_t size,
 
 /*
  * Queues frames that each hold `prefix` and then more of `data`, and returns how much of it they
- * took. The data must stay as it is until the peer has answered those frames, or the channel ends.
+ * took. The data must stay as it is until those frames are recalled, or the channel ends.
  */
 size_t braid_channel_lend(struct braid_channel *channel, struct iovec prefix, struct iovec data);
+/* Lies behind all the frames that were lent so far. */
+uint32_t braid_channel_lending_mark(const struct braid_channel *channel);
+/* The peer has answered the frames before the mark, so a resend of one need not hold their data. */
+void braid_channel_recall(struct braid_channel *channel, uint32_t mark);
+/* Whether each packet is a system call. */
+bool braid_channel_has_dear_packets(const struct braid_channel *channel);
 
 /* Says where the peer can read a buffer, if it can. Unpin the result once it has done so. */
 struct braid_pinning *braid_channel_expose(struct braid_channel *channel,

@@ -242,8 +242,7 @@ void braid_channel_take_record(struct braid_channel *channel, const void *bytes,
 	int error = braid_record_decode(&record, bytes, size);
 
 	if (error == -FI_ENOPROTOOPT)
-		braid_channel_fail(channel, "speaks wire version %u, and this process version %u",
-				   *(const uint8_t *)bytes, BRAID_WIRE_VERSION);
+		braid_channel_fail_for_version(channel, *(const uint8_t *)bytes);
 	if (error || !record.id || (known->id && record.id != known->id) ||
 	    braid_channel_has_ended(channel))
 		return;

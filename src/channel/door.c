@@ -85,11 +85,15 @@ static bool take_answer(struct braid_hub *hub, const struct packet *packet, size
 
 	if (!channel || !channel->knock_nonce || channel->knock_nonce != packet->knock.nonce)
 		return false;
-	if (packet->knock.version != BRAID_WIRE_VERSION ||
-	    (record_size > 1 &&
-	     braid_secret_is_sealed(hub->secret, packet, size - BRAID_SIGNATURE_SIZE)))
+	/* Without a signature, an answer is taken only as a refusal of a knock that is pending. */
+	if (packet->knock.version == BRAID_WIRE_VERSION && record_size > 1 &&
+	    braid_secret_is_sealed(hub->secret, packet, size - BRAID_SIGNATURE_SIZE))
 		braid_channel_take_record(channel, packet->record, record_size);
-	else if (!channel->record->id)
+	else if (channel->record->id)
+		return false;
+	else if (packet->knock.version != BRAID_WIRE_VERSION)
+		braid_channel_fail_for_version(channel, packet->knock.version);
+	else
 		braid_channel_fail(channel, "has another auth_key than this endpoint");
 	return true;
 }

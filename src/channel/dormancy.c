@@ -52,6 +52,7 @@ struct braid_remote *braid_channel_remote(struct braid_channel *channel)
 	remote->channel = channel;
 	remote->hub = channel->hub;
 	remote->own_id = braid_channel_own_id(channel);
+	remote->peer_id = braid_hub_mask(channel->hub, channel->record->id);
 	/* Each direction starts at its sender's id, so no handshake need come before data. */
 	remote->in.expected = remote->in.first = (uint32_t)braid_channel_key(channel);
 	braid_list_init(&remote->ready_link);

@@ -26,9 +26,16 @@ void braid_hub_share_windows(struct braid_hub *hub)
 	}
 }
 
+/* The mask depends on the id, so what a peer sees of its own tells it nothing of another's. */
+uint64_t braid_hub_mask(const struct braid_hub *hub, uint64_t id)
+{
+	return id ^ (braid_secret_sign(hub->secret, &id, sizeof(id)) + hub->kind);
+}
+
 void braid_hub_add_carrier(struct braid_hub *hub, struct braid_carrier *carrier)
 {
 	carrier->receive = braid_hub_receive;
+	carrier->bounce = braid_hub_take_bounce;
 	carrier->owner = hub;
 	braid_list_init(&carrier->hot_link);
 	hub->carriers[hub->carrier_count++] = carrier;
@@ -151,21 +158,19 @@ int braid_hub_open(struct braid_hub *hub, struct braid_site *site,
 	const struct braid_settings *settings = &site->settings;
 	struct braid_rails *rails = &site->rails;
 
-	*hub = (struct braid_hub){
-		.upcalls = *upcalls,
-		.secret = entrance->secret,
-		.kind = entrance->kind,
-		.seal = braid_secret_sign(entrance->secret, "seal", strlen("seal")) +
-			entrance->kind,
-		.links = settings->links,
-		.settings = settings,
-		.rails = rails,
-		.cache = &site->cache,
-		.polls_until_clock = 1,
-		.now_ns = BRAID_SECOND, /* 0 means "never" in timers */
-		.host_now_ns = braid_host_now_ns(),
-		.epoch = 1,
-		.door_sockets = {-1, -1, -1}};
+	*hub = (struct braid_hub){.upcalls = *upcalls,
+				  .secret = entrance->secret,
+				  .kind = entrance->kind,
+				  .links = settings->links,
+				  .settings = settings,
+				  .rails = rails,
+				  .cache = &site->cache,
+				  .attention = &site->attention,
+				  .polls_until_clock = 1,
+				  .now_ns = BRAID_SECOND, /* 0 means "never" in timers */
+				  .host_now_ns = braid_host_now_ns(),
+				  .epoch = 1,
+				  .door_sockets = {-1, -1, -1}};
 	braid_list_init(&hub->hot);
 	braid_list_init(&hub->ready);
 	braid_list_init(&hub->ending);
@@ -177,10 +182,11 @@ int braid_hub_open(struct braid_hub *hub, struct braid_site *site,
 	shm_upcalls.deliver = upcalls->deliver;
 
 	int error = choose_identity(&hub->self);
+	hub->masked_id = braid_hub_mask(hub, hub->self.id);
 	if (!error && entrance->door)
 		error = braid_door_open(hub, entrance->door);
 	if (!error)
-		error = braid_shm_open(&hub->shm, hub->self.id, hub->seal, &shm_upcalls, hub);
+		error = braid_shm_open(&hub->shm, hub->self.id, hub->masked_id, &shm_upcalls, hub);
 	if (error) {
 		braid_door_close(hub);
 		return error;

@@ -204,7 +204,7 @@ BRAID_FLAT void braid_hub_receive(void *owner, struct braid_carrier *carrier, co
 		memcpy(&header, packet, sizeof(header));
 		packet += sizeof(header);
 		size -= sizeof(header);
-		if (unlikely(header.to != (hub->self.id ^ hub->seal)))
+		if (unlikely(header.to != hub->masked_id))
 			goto drop;
 		if (unlikely(header.version != BRAID_WIRE_VERSION))
 			braid_hub_explain_version(hub, header.version);

@@ -40,6 +40,19 @@ void braid_outbound_init(struct braid_remote *remote)
 		.peer_window = braid_min(braid_max(share, 1), FIRST_WINDOW_MAX)};
 }
 
+/* The layer above asks again at each poll, and must not do so for ever. */
+static BRAID_SLOW void note_starving(struct braid_remote *remote)
+{
+	struct braid_outbound *out = &remote->out;
+
+	if (!out->starved_since_ns || out->starved_at != out->queued) {
+		out->starved_at = out->queued;
+		out->starved_since_ns = remote->hub->now_ns;
+	} else if (remote->hub->now_ns - out->starved_since_ns >= BRAID_SHORTAGE_MAX_NS) {
+		braid_channel_fail(remote->channel, "was given up: this process is out of memory");
+	}
+}
+
 BRAID_INLINE struct braid_frame *new_frame(struct braid_remote *remote, size_t body_size)
 {
 	unsigned pool = 0;
@@ -49,12 +62,13 @@ BRAID_INLINE struct braid_frame *new_frame(struct braid_remote *remote, size_t b
 
 	struct braid_frame *frame = braid_pool_get(&remote->hub->frame_pools[pool]);
 	if (likely(frame))
-		*frame = (struct braid_frame){
-			.pool = pool,
-			.header = {.version = BRAID_WIRE_VERSION,
-				   .kind = BRAID_PACKET_FRAME,
-				   .to = remote->channel->record->id ^ remote->hub->seal,
-				   .from = remote->own_id}};
+		*frame = (struct braid_frame){.pool = pool,
+					      .header = {.version = BRAID_WIRE_VERSION,
+							 .kind = BRAID_PACKET_FRAME,
+							 .to = remote->peer_id,
+							 .from = remote->own_id}};
+	else
+		note_starving(remote);
 	return frame;
 }
 
@@ -147,6 +161,20 @@ size_t braid_remote_lend(struct braid_remote *remote, struct iovec prefix, struc
 	return taken;
 }
 
+static void lend_zeroes(struct braid_frame *frame)
+{
+	static char zeroes[BRAID_FRAME_MAX];
+
+	frame->lent.iov_base = zeroes;
+}
+
+void braid_remote_recall(struct braid_remote *remote, uint32_t mark)
+{
+	for (struct braid_frame *frame = remote->out.oldest;
+	     frame && braid_is_before(frame->header.sequence, mark); frame = frame->next)
+		lend_zeroes(frame);
+}
+
 bool braid_remote_queue_control(struct braid_remote *remote, const struct braid_control *control)
 {
 	struct braid_frame *frame = new_frame(remote, sizeof(*control));
@@ -204,7 +232,7 @@ bool braid_remote_signal(struct braid_remote *remote, struct braid_route *route,
 	if (!route->carrier)
 		return true;
 	header.version = BRAID_WIRE_VERSION;
-	header.to = remote->channel->record->id ^ remote->hub->seal;
+	header.to = remote->peer_id;
 	header.from = remote->own_id;
 	stamp(remote, route, &header);
 	braid_hub_use(remote->hub, route->carrier);
@@ -341,7 +369,12 @@ BRAID_INLINE bool send_frames(struct braid_lane *lane, struct braid_route *route
 		remote->in.owed_count = 0;
 		remote->in.has_owed_for_a_tick = false;
 	}
-	return taken == whole;
+	if (likely(!route->carrier->has_met_fault))
+		return taken == whole;
+	route->carrier->has_met_fault = false;
+	lend_zeroes(frames[taken]);
+	remote->hub->upcalls.void_frame(frames[taken]->body);
+	return true;
 }
 
 void braid_remote_transmit(struct braid_remote *remote)
@@ -407,8 +440,10 @@ void braid_remote_send(struct braid_remote *remote, size_t size, bool poll_follo
 	out->burst_length = out->burst_poll == poll_count ? out->burst_length + 1 : 1;
 	out->burst_poll = poll_count;
 	if (out->burst_length > BURST_BATCH && out->burst_length % BURST_BATCH && poll_follows &&
-	    !braid_pair_is_rdma(remote->primary->path.pair))
+	    !braid_pair_is_rdma(remote->primary->path.pair)) {
 		braid_remote_make_ready(remote);
-	else
+		remote->hub->attention->has_held_frames = true;
+	} else {
 		braid_remote_transmit(remote);
+	}
 }

@@ -160,7 +160,9 @@ bool braid_hub_doze(struct braid_hub *hub, struct braid_nap *nap)
 {
 	unsigned events = braid_shm_accept(&hub->shm);
 
-	braid_nap_watch(nap, hub->shm.listener);
+	/* While callers must wait, the listener stays readable. */
+	if (!hub->shm.short_since_ns)
+		braid_nap_watch(nap, hub->shm.listener);
 	/* Polling may open one more carrier. */
 	for (unsigned i = 0; i < hub->carrier_count; i++) {
 		braid_nap_watch(nap, hub->carriers[i]->ops->arm(hub->carriers[i]));

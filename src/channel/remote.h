@@ -40,6 +40,8 @@ struct braid_outbound {
 	uint32_t lost_count;
 	uint32_t peer_window;
 	uint32_t burst_length, burst_poll; /* frames sent since that poll of the hub */
+	uint32_t starved_at;		   /* the frame for which there was last no memory */
+	uint64_t starved_since_ns;
 };
 
 struct braid_inbound {
@@ -138,6 +140,10 @@ struct braid_search {
 	uint64_t greeted_at_ns; /* on the host's clock; 0 unless the last round is being timed */
 	uint16_t round, next_candidate;
 	uint16_t rails_tried;
+	/* Since the peer was last heard: our rails on which its host said that the port is closed.
+	 */
+	uint16_t refused_rails;
+	uint64_t refused_at_ns;
 	uint8_t backoff;
 	uint8_t told_revision,
 		round_revision;	      /* of our record: that the peer has, and in this round */
@@ -152,7 +158,7 @@ struct braid_search {
 struct braid_remote {
 	struct braid_channel *channel;
 	struct braid_hub *hub;
-	uint64_t own_id;	    /* on the wire */
+	uint64_t own_id, peer_id;   /* as packets have them */
 	struct braid_lane *primary; /* never NULL, and dead only if all are */
 	struct braid_list ready_link;
 	struct braid_outbound out;
@@ -253,6 +259,8 @@ static inline bool braid_is_before(uint32_t a, uint32_t b)
 /* hub.c */
 void braid_hub_add_carrier(struct braid_hub *hub, struct braid_carrier *carrier);
 void braid_hub_share_windows(struct braid_hub *hub);
+/* How packets name an endpoint, so that only hubs of one kind and auth_key meet. */
+uint64_t braid_hub_mask(const struct braid_hub *hub, uint64_t id);
 
 /* Encodes the record again, if a carrier has brought a new locator. */
 void braid_hub_note_locator(struct braid_hub *hub, const struct braid_locator *locator);
@@ -270,6 +278,7 @@ void braid_channel_connect(struct braid_channel *channel);
 bool braid_channel_tick(struct braid_channel *channel);
 void braid_channel_fetch_record(struct braid_channel *channel);
 void braid_channel_stop_fetching(struct braid_channel *channel);
+void braid_channel_fail_for_version(struct braid_channel *channel, unsigned version);
 void braid_channel_note_closed(struct braid_channel *channel);
 void braid_channel_finish(struct braid_channel *channel);
 void braid_channel_destroy(struct braid_channel *channel);
@@ -351,6 +360,7 @@ void braid_outbound_init(struct braid_remote *remote);
 void braid_outbound_open_pools(struct braid_hub *hub);
 void braid_outbound_empty_pools(struct braid_hub *hub);
 size_t braid_remote_lend(struct braid_remote *remote, struct iovec prefix, struct iovec data);
+void braid_remote_recall(struct braid_remote *remote, uint32_t mark);
 bool braid_remote_queue_control(struct braid_remote *remote, const struct braid_control *control);
 void braid_frame_free(struct braid_hub *hub, struct braid_frame *frame);
 /* Returns whether any frame from the layer above was unacked. */
@@ -371,6 +381,11 @@ braid_receive_fn braid_hub_receive;
 void braid_hub_explain_version(struct braid_hub *hub, unsigned version);
 void braid_remote_send_ack(struct braid_remote *remote);
 bool braid_inbound_tick(struct braid_remote *remote);
+
+/* bounce.c */
+braid_receive_fn braid_hub_take_bounce;
+/* Fails the channel if the peer's host keeps saying that it has gone. */
+void braid_bounce_review(struct braid_remote *remote);
 
 /* reorder.c */
 /* Keeps an early frame, or a piece of any frame. False if it is malformed or memory is short. */

@@ -223,7 +223,7 @@ static bool is_silent(struct braid_lane *lane)
 		return has_work;
 	if (health->has_progressed) {
 		health->is_proven = health->was_heard_in_round = true;
-		health->strikes = 0;
+		health->strikes = remote->search.refused_rails = 0;
 	}
 	/* Ticks stop while nothing is under way, so the first one with work starts the clock. */
 	if (!has_work || health->has_progressed || !health->quiet_since_ns)
@@ -246,6 +246,8 @@ bool braid_search_tick(struct braid_remote *remote)
 		search->best_heard.rail = UINT8_MAX;
 	}
 	search->is_urgent = is_urgent;
+	if (is_urgent)
+		braid_bounce_review(remote);
 	if ((is_urgent || (search->has_wanted && remote->is_known)) &&
 	    remote->hub->now_ns >= search->round_at_ns)
 		start_round(remote);
@@ -319,6 +321,7 @@ void braid_search_take_hello(struct braid_remote *remote, struct braid_carrier *
 
 	if (braid_channel_has_ended(remote->channel) || !braid_path_aim(remote, pair, &path))
 		return;
+	remote->search.refused_rails = 0;
 	remote->search.has_heard_near |= pair.grade == BRAID_RDMA_NEAR;
 	if (header->kind == BRAID_PACKET_HELLO_REPLY) {
 		take_reply(remote, pair, header->serial);

@@ -34,6 +34,23 @@ size_t braid_channel_lend(struct braid_channel *channel, struct iovec prefix, st
 	return taken;
 }
 
+uint32_t braid_channel_lending_mark(const struct braid_channel *channel)
+{
+	return channel->remote ? channel->remote->out.queued : 0;
+}
+
+void braid_channel_recall(struct braid_channel *channel, uint32_t mark)
+{
+	if (channel->remote)
+		braid_remote_recall(channel->remote, mark);
+}
+
+bool braid_channel_has_dear_packets(const struct braid_channel *channel)
+{
+	return channel->network_outlet &&
+	       !braid_pair_is_rdma(channel->network_outlet->primary->path.pair);
+}
+
 unsigned braid_channel_rdma_rails(const struct braid_channel *channel)
 {
 	return channel->remote ? channel->remote->rdma_rails : 0;
@@ -123,4 +140,10 @@ size_t braid_channel_unread(const struct braid_channel *channel)
 {
 	return braid_channel_undelivered(channel) +
 	       (channel->shm ? braid_shm_unread(channel->shm) : 0);
+}
+
+uint32_t braid_channel_taken(const struct braid_channel *channel)
+{
+	return (channel->remote ? channel->remote->out.acked : 0) +
+	       (channel->shm ? channel->shm->writer.position - braid_shm_unread(channel->shm) : 0);
 }

@@ -20,7 +20,7 @@ void braid_channel_schedule_visit(struct braid_channel *channel)
 static void check_on_peer(struct braid_channel *channel)
 {
 	if (channel->shm) {
-		braid_shm_call(channel->shm);
+		braid_shm_probe(channel->shm);
 	} else if (channel->state == BRAID_CHANNEL_IDLE && !channel->is_connection) {
 		braid_channel_connect(channel);
 	} else if (channel->state == BRAID_CHANNEL_OPEN && braid_channel_remote(channel)) {

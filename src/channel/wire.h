@@ -9,7 +9,7 @@
 #include "link/source.h"
 
 /* Never 2 or 10: an address must not start like a socket address. */
-#define BRAID_WIRE_VERSION 3
+#define BRAID_WIRE_VERSION 4
 /* No frame is sent further than this ahead of the cumulative ack. */
 #define BRAID_WINDOW_MAX 1024
 #define BRAID_PIECE_UNIT 256

@@ -39,7 +39,7 @@ static int make_room(struct braid_av *av)
 
 static void erase(struct braid_av *av, fi_addr_t index)
 {
-	struct braid_record record;
+	struct braid_record record = {0};
 	bool has_door = braid_av_read(av, index, &record) && record.has_door;
 
 	av->addresses[index] = (struct braid_address){0};
@@ -47,7 +47,7 @@ static void erase(struct braid_av *av, fi_addr_t index)
 	braid_list_each (struct braid_endpoint, endpoint, &av->domain->endpoints, link) {
 		if (endpoint->av != av)
 			continue;
-		braid_engine_forget_name(&endpoint->engine, index);
+		braid_engine_forget_name(&endpoint->engine, index, record.id);
 		if (has_door)
 			braid_hub_forget_door(&endpoint->engine.hub, &record.door);
 	}

@@ -55,7 +55,8 @@ BRAID_INLINE ssize_t poll_and_read(struct braid_cq *cq, void *entries, size_t li
 
 	braid_lock(&domain->lock);
 	/* Entries go out first, but a queue that is never empty must not stop all polling. */
-	if (!cq->completions.count || unlikely(!(++cq->reads_without_poll % 16)))
+	if (!cq->completions.count || domain->site.attention.has_held_frames ||
+	    unlikely(!(++cq->reads_without_poll % 16)))
 		is_idle = braid_domain_poll_for_caller(domain);
 
 	ssize_t result = copy_entries(cq, entries, limit, sources);

@@ -62,6 +62,7 @@ int braid_fork_list_domain(struct braid_domain *domain)
 	pthread_once(&once, watch);
 	if (!is_watching)
 		return -FI_ENOMEM;
+	domain->process_id = braid_host_process_id();
 	braid_fork_list(&domains, &domain->link);
 	return 0;
 }
@@ -78,4 +79,18 @@ void braid_fork_unlist(struct braid_list *link)
 	lock();
 	braid_list_remove(link);
 	unlock();
+}
+
+/* The simulator's processes share the list of domains. */
+bool braid_fork_has_endpoint(uint64_t id)
+{
+	bool is_found = false;
+
+	lock();
+	braid_list_each (struct braid_domain, domain, &domains, link)
+		braid_list_each (struct braid_endpoint, endpoint, &domain->endpoints, link)
+			is_found |= endpoint->engine.hub.self.id == id &&
+				    domain->process_id == braid_host_process_id();
+	unlock();
+	return is_found;
 }

@@ -16,5 +16,7 @@ void *braid_fork_allocate(size_t size);
 int braid_fork_list_domain(struct braid_domain *domain);
 void braid_fork_list(struct braid_list *list, struct braid_list *link);
 void braid_fork_unlist(struct braid_list *link);
+/* Whether an open endpoint of this process has this id. */
+bool braid_fork_has_endpoint(uint64_t id);
 
 #endif

@@ -281,7 +281,7 @@ static bool copy_auth_keys(struct fi_info *info, const struct fi_info *hints)
 			      domain->auth_key, domain->auth_key_size));
 }
 
-/* libfabric's own copy may be longer than the structures that we were built with. */
+/* libfabric's own copy may be longer or shorter than the structures that we were built with. */
 static struct fi_info *make_answer(uint32_t version, const struct fi_info *hints,
 				   enum fi_ep_type type)
 {
@@ -293,8 +293,8 @@ static struct fi_info *make_answer(uint32_t version, const struct fi_info *hints
 		return NULL;
 	*info->tx_attr = tx_offer;
 	*info->rx_attr = rx_offer;
-	*info->ep_attr = endpoint_offer;
-	*info->domain_attr = domain_offer;
+	memcpy(info->ep_attr, &endpoint_offer, BRAID_EP_ATTR_SIZE);
+	memcpy(info->domain_attr, &domain_offer, BRAID_DOMAIN_ATTR_SIZE);
 	info->ep_attr->type = type;
 	info->caps = caps;
 	info->tx_attr->caps = caps & TX_CAPS;

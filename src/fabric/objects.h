@@ -45,10 +45,13 @@ struct braid_domain {
 	struct braid_list faces; /* the other endpoints: connections and shared contexts */
 	unsigned calling_count;	 /* connections that are coming about */
 	bool is_inherited;	 /* this process is a child of the one that opened it */
+	unsigned process_id;
 	struct braid_secret secret;
 	struct braid_ticker *stand_in;
 	unsigned poll_count_at_last_look;
 	uint64_t nap_ns;
+	/* On the host's clock: until when the stand-in wakes at arrivals, and looks often. */
+	uint64_t alert_until_ns, prompt_until_ns;
 
 	uint32_t address_format;
 	int mr_mode;

@@ -2,6 +2,7 @@
 
 #include "base/host.h"
 #include "fabric/fork.h"
+#include "ops/closing.h"
 #include "ops/connection.h"
 #include "pmix/client.h"
 
@@ -17,8 +18,12 @@
 #define NAP_MAX_NS (10 * BRAID_MS)
 /* Bounds the time for which a returning application can find the lock taken. */
 #define POLLS_PER_TURN 16
-/* How long a close waits for peers that take nothing. */
-#define CLOSE_PATIENCE_NS (20 * BRAID_SECOND)
+/* Where one peer has needed the stand-in, the next may soon follow. */
+#define ALERT_NS (20 * BRAID_MS)
+/* For so long after a peer has asked for a receipt, the stand-in takes shorter naps. */
+#define PROMPT_NS BRAID_SECOND
+#define PROMPT_NAP_NS BRAID_MS
+#define REVIEW_INTERVAL_NS (10 * BRAID_MS)
 
 /* Returns the idle polls until the next rest. */
 static unsigned yield_if_useful(bool was_crowded)
@@ -71,9 +76,22 @@ static bool doze(struct braid_domain *domain, struct braid_nap *nap)
 	return is_quiet;
 }
 
+static bool review_promptness(struct braid_domain *domain, uint64_t now_ns)
+{
+	struct braid_attention *attention = &domain->site.attention;
+
+	if (atomic_exchange_explicit(&attention->was_asked, false, memory_order_relaxed))
+		domain->prompt_until_ns = now_ns + PROMPT_NS;
+
+	bool is_prompt = now_ns < domain->prompt_until_ns;
+	atomic_store_explicit(&attention->is_prompt, is_prompt, memory_order_relaxed);
+	return is_prompt;
+}
+
 /*
  * Arrivals wake the stand-in only if someone may be waiting for it: a sleeper here, or a peer that
- * accesses an area. A message to a process that is computing is not worth interrupting it for.
+ * accesses an area, wants receipts or is closing. A mere message to a process that is computing is
+ * not worth interrupting it for.
  */
 void braid_stand_in(void *argument, struct braid_nap *nap)
 {
@@ -81,19 +99,29 @@ void braid_stand_in(void *argument, struct braid_nap *nap)
 	unsigned count = atomic_load_explicit(&domain->poll_count, memory_order_relaxed);
 	bool is_awaited = atomic_load(&domain->armed_count);
 	bool was_polled = count != domain->poll_count_at_last_look;
+	uint64_t now_ns = braid_host_now_ns();
+	bool is_prompt = review_promptness(domain, now_ns);
 
 	if (was_polled) {
 		domain->poll_count_at_last_look = count;
 		domain->nap_ns = 0;
 	}
 	if ((was_polled && !is_awaited) || !braid_lock_try_standing_in(&domain->lock)) {
-		nap->duration_ns = is_awaited ? NAP_MIN_NS : NAP_MAX_NS;
+		nap->duration_ns = is_awaited ? NAP_MIN_NS : is_prompt ? PROMPT_NAP_NS : NAP_MAX_NS;
 		return;
 	}
-	nap->duration_ns = domain->nap_ns = next_nap(domain->nap_ns, take_turn(domain));
-	if ((atomic_load(&domain->armed_count) || domain->areas.count || domain->calling_count) &&
+
+	bool was_busy = take_turn(domain);
+	if (was_busy)
+		domain->alert_until_ns = now_ns + ALERT_NS;
+	nap->duration_ns = domain->nap_ns = next_nap(domain->nap_ns, was_busy);
+	if ((atomic_load(&domain->armed_count) || domain->areas.count || domain->calling_count ||
+	     is_prompt || (!was_busy && now_ns < domain->alert_until_ns)) &&
 	    !doze(domain, nap))
 		nap->duration_ns = domain->nap_ns = 0;
+	/* The application may come back at any time, hold a receipt, and leave again. */
+	if (is_prompt)
+		nap->duration_ns = braid_min(nap->duration_ns, PROMPT_NAP_NS);
 	domain->poll_count_at_last_look =
 		atomic_load_explicit(&domain->poll_count, memory_order_relaxed);
 	braid_lock_stand_down(&domain->lock);
@@ -117,34 +145,29 @@ void braid_domain_drain_area(struct braid_domain *domain, const struct braid_are
 		nap_then_poll(domain, &nap_ns);
 }
 
-/* Returns for how long the work has stood still, or 0 once it is done. */
-static uint64_t await_work(struct braid_domain *domain, const struct braid_engine *engine,
-			   const struct braid_peer *only_peer)
+/* Ends: each peer takes what it is owed, closes, dies or falls silent. */
+static void await_work(struct braid_domain *domain, struct braid_engine *engine,
+		       struct braid_peer *only_peer)
 {
-	uint64_t patience_ns = braid_min(domain->site.settings.timeout_ns, CLOSE_PATIENCE_NS);
-	uint64_t least_work = UINT64_MAX, advanced_at_ns = 0, nap_ns = 0, work;
+	struct braid_closing closing = {engine, only_peer,
+					.is_in_this_process = braid_fork_has_endpoint};
+	uint64_t nap_ns = 0, review_at_ns = 0;
 
 	take_turn(domain);
-	/* Ends: only a new low in the work that is left renews the patience. */
-	while ((work = only_peer ? braid_connection_work_left(only_peer)
-				 : braid_engine_work_left(engine))) {
-		if (work < least_work) {
-			least_work = work;
-			advanced_at_ns = engine->hub.now_ns;
-		} else if (engine->hub.now_ns - advanced_at_ns >= patience_ns) {
-			return engine->hub.now_ns - advanced_at_ns;
+	while (braid_closing_has_work(&closing)) {
+		if (engine->hub.now_ns >= review_at_ns) {
+			review_at_ns = engine->hub.now_ns + REVIEW_INTERVAL_NS;
+			braid_list_each (struct braid_endpoint, endpoint, &domain->endpoints, link)
+				braid_engine_watch_peers(&endpoint->engine);
+			braid_closing_review(&closing);
 		}
 		nap_then_poll(domain, &nap_ns);
 	}
-	return 0;
 }
 
 void braid_domain_disconnect(struct braid_domain *domain, struct braid_peer *peer)
 {
-	uint64_t waited_ns = await_work(domain, braid_engine_of(peer), peer);
-
-	if (waited_ns)
-		braid_peer_give_up(peer, waited_ns);
+	await_work(domain, braid_engine_of(peer), peer);
 	braid_channel_hang_up(&peer->channel);
 	/* Ends: what RDMA still holds fails when its retired queue pair is destroyed. */
 	for (uint64_t nap_ns = 0; !braid_connection_is_idle(peer);)
@@ -158,10 +181,7 @@ void braid_endpoint_drain(struct braid_endpoint *endpoint)
 
 	braid_lock_for_control(&domain->lock);
 	braid_engine_start_closing(engine);
-
-	uint64_t waited_ns = await_work(domain, engine, NULL);
-	if (waited_ns)
-		braid_engine_give_up(engine, waited_ns);
+	await_work(domain, engine, NULL);
 	braid_hub_leave(&engine->hub);
 	for (uint64_t nap_ns = 0; !braid_hub_has_left(&engine->hub);)
 		nap_then_poll(domain, &nap_ns);

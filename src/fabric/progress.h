@@ -11,6 +11,7 @@ BRAID_INLINE unsigned braid_domain_poll(struct braid_domain *domain)
 		 events = 0;
 
 	atomic_store_explicit(&domain->poll_count, count + 1, memory_order_relaxed);
+	domain->site.attention.has_held_frames = false;
 	braid_list_each (struct braid_endpoint, endpoint, &domain->endpoints, link)
 		events += braid_engine_poll(&endpoint->engine);
 	return events;

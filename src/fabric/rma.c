@@ -30,6 +30,8 @@ ssize_t braid_post_access(struct fid_ep *fid, fi_addr_t target, struct braid_ord
 			       : -FI_EOPNOTSUPP;
 	if (order->flags & ~(ACCESS_FLAGS | REDUNDANT_FLAGS | BRAID_UNREPORTED))
 		return -FI_EBADFLAGS;
+	if (braid_max(order->result.length, order->payload.length) > BRAID_LENGTH_MAX)
+		return -FI_EMSGSIZE;
 	if (!fit_ranges(&order->head, has_result ? order->result.length : order->payload.length))
 		return -FI_EINVAL;
 	if (order->flags & FI_INJECT && order->payload.length > BRAID_INJECT_MAX)

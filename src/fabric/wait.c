@@ -31,6 +31,8 @@ bool braid_domain_wait(struct braid_domain *domain, struct braid_waiter *waiter,
 	bool has_ended;
 
 	braid_lock(&domain->lock);
+	if (domain->site.attention.has_held_frames)
+		braid_domain_poll(domain);
 	while (!(has_ended = is_over(argument))) {
 		unsigned events = braid_domain_poll(domain);
 		uint64_t now_ns = braid_host_now_ns();

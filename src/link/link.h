@@ -6,6 +6,7 @@
 #define BRAID_LINK_LINK_H
 
 #include "base/buffer.h"
+#include "base/host.h"
 #include "base/list.h"
 #include "rail/rail.h"
 
@@ -13,6 +14,8 @@
 #define BRAID_PACKET_MAX (8 * BRAID_KIB + 64)
 /* The most packets that one call may send: two whole segmented UDP sends at MTU 1500. */
 #define BRAID_BATCH_MAX 88
+/* A peer is given up when the memory or descriptors that it needs have been lacking for so long. */
+#define BRAID_SHORTAGE_MAX_NS (5 * BRAID_SECOND)
 
 struct braid_link_stats {
 	uint64_t messages, bytes, resends, read_bytes, written_bytes, dropped;
@@ -30,7 +33,8 @@ struct braid_route {
 	union {
 		struct {
 			union braid_sockaddr address;
-			socklen_t address_size;
+			uint8_t address_size;
+			bool refuses_segments;
 		} udp;
 		struct {
 			struct ibv_ah *handle;
@@ -44,7 +48,7 @@ struct braid_carrier_ops {
 	/* Makes a route, which needs no release. Datagram carriers only. */
 	int (*aim)(struct braid_carrier *carrier, const struct braid_locator *remote,
 		   struct braid_route *route);
-	/* Returns how many it took; the rest found its queue full. Never calls up. */
+	/* Returns how many it took; the rest found its queue full. Delivers nothing. */
 	unsigned (*send)(struct braid_route *route, const struct braid_packet *packets,
 			 unsigned count);
 	/* Hands over a bounded batch of arrivals, and returns the number of events. */
@@ -70,9 +74,13 @@ struct braid_carrier {
 	struct braid_locator locator;
 	uint32_t capacity; /* packets that can wait for a poll */
 	bool is_broken;	   /* it moves nothing until it is repaired */
+	/* The last send stopped at a packet whose tail cannot be read. The owner clears this. */
+	bool has_met_fault;
 
 	/* The owner's: set after opening. */
 	braid_receive_fn *receive;
+	/* Gets the start of a packet whose port was closed. It may run within a send. */
+	braid_receive_fn *bounce;
 	void *owner;
 	struct braid_link_stats stats;
 	struct braid_list hot_link;

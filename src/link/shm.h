@@ -7,6 +7,7 @@
 
 #include <sys/types.h>
 
+#include "base/map.h"
 #include "link/link.h"
 #include "link/shm_layout.h"
 #include "link/source.h"
@@ -56,7 +57,7 @@ struct braid_shm_peer {
 	struct braid_shm *shm;
 	void *owner;
 
-	uint64_t id;
+	uint64_t id, masked_id;
 	uint64_t own_key; /* for the greeting */
 	bool is_self;	  /* its ring is private. A connection within one endpoint is not that */
 	uint64_t proof_address;
@@ -68,13 +69,21 @@ struct braid_shm_peer {
 	struct braid_list link;
 };
 
+enum braid_shm_departure {
+	BRAID_SHM_CLOSED,
+	BRAID_SHM_LOST,
+	BRAID_SHM_OTHER_VERSION,
+	BRAID_SHM_UNHEARD, /* we lack what it takes to read its ring */
+};
+
 struct braid_shm_upcalls {
 	/* Gives the braid_shm_add_peer entry for a greeting. -FI_ENOMEM asks to hear it again. */
 	int (*greeted)(void *owner, const struct braid_shm_greeting *greeting,
 		       size_t introduction_size, struct braid_shm_peer **peer);
 	void (*deliver)(void *peer_owner, const char *frame, size_t size);
-	/* Every frame of the peer's has been delivered, and no more will come. */
-	void (*departed)(void *peer_owner, bool has_closed);
+	/* No more of the peer's frames will be delivered. `version` is the peer's, if it differs.
+	 */
+	void (*departed)(void *peer_owner, enum braid_shm_departure departure, unsigned version);
 };
 
 struct braid_shm_chunk {
@@ -88,16 +97,21 @@ struct braid_shm {
 	unsigned poll_count;
 	struct braid_shm_upcalls upcalls;
 	void *owner;
-	uint64_t id;
-	uint64_t seal; /* masks the ids in sockets' names */
+	uint64_t id, masked_id; /* the second names the socket */
 	volatile uint64_t proof;
 
 	int segment_file;
 	int listener; /* -1 unless sharing */
 	struct braid_list callers;
+	int spares[3];
+	unsigned spare_count;
+	uint64_t short_since_ns;   /* a caller has waited for memory or descriptors; or 0 */
 	struct iovec introduction; /* the owner's, for each peer that we connect to */
 
 	struct braid_list peers;
+	struct braid_list retired; /* peers that we have given up, and that may still read chunks */
+	unsigned tend_count;
+	struct braid_map segments; /* by id: all connections to an endpoint share one mapping */
 	unsigned writer_count, reader_count;
 	bool is_dozing;
 	struct braid_list cold[BRAID_SHM_BELL_BITS];
@@ -106,7 +120,7 @@ struct braid_shm {
 	struct braid_link_stats stats, self_stats;
 };
 
-int braid_shm_open(struct braid_shm *shm, uint64_t id, uint64_t seal,
+int braid_shm_open(struct braid_shm *shm, uint64_t id, uint64_t masked_id,
 		   const struct braid_shm_upcalls *upcalls, void *owner);
 /* Lets other processes in. Call it before any peer is added. */
 int braid_shm_share(struct braid_shm *shm);
@@ -114,8 +128,8 @@ void braid_shm_close(struct braid_shm *shm);
 /* In the child of a fork, whose copy of the listener would outlive the parent. */
 void braid_shm_disown(struct braid_shm *shm);
 
-struct braid_shm_peer *braid_shm_add_peer(struct braid_shm *shm, uint64_t id, uint64_t own_key,
-					  void *owner);
+struct braid_shm_peer *braid_shm_add_peer(struct braid_shm *shm, uint64_t id, uint64_t masked_id,
+					  uint64_t own_key, void *owner);
 /* Makes the ring to a peer. -FI_EAGAIN: ask again later. Other errors: not by shared memory. */
 int braid_shm_connect(struct braid_shm_peer *peer);
 /* `has_departed` if the peer is known to read no more. */
@@ -124,8 +138,8 @@ void braid_shm_remove_peer(struct braid_shm_peer *peer, enum braid_ring_end end,
 size_t braid_shm_unread(const struct braid_shm_peer *peer);
 /* Whether chunks are free for `size` bytes. Never to ourselves, where one plain copy will do. */
 bool braid_shm_takes_at_once(struct braid_shm_peer *peer, size_t size);
-/* Wakes the peer if it sleeps, and finds out if it died without closing. Several system calls. */
-void braid_shm_call(struct braid_shm_peer *peer);
+/* Finds out if the peer has died without closing. Several system calls. */
+void braid_shm_probe(struct braid_shm_peer *peer);
 
 /* Answers new peers. One system call when there is none. */
 unsigned braid_shm_accept(struct braid_shm *shm);
@@ -142,6 +156,11 @@ void braid_shm_pull(struct braid_shm_peer *peer, struct braid_shm_pull *pull);
 /* Between the files of this link. */
 int braid_shm_attach(struct braid_shm *shm, const struct braid_shm_greeting *greeting,
 		     size_t introduction_size, const int files[2], pid_t process);
+/* Tells a ring's writer, of any version, that nobody will read it. Accepts -1. */
+void braid_shm_refuse(int ring_file);
+void braid_shm_wake(struct braid_shm_peer *peer);
+/* Takes back the room and the chunks that the peer has finished with. */
+void braid_shm_look_at_reader(struct braid_shm_peer *peer);
 void braid_shm_start_reading(struct braid_shm_peer *peer, struct braid_ring *ring, uint32_t size);
 bool braid_shm_has_frame(const struct braid_shm_reader *reader);
 void braid_shm_choose_hot_rings(struct braid_shm *shm);

@@ -9,7 +9,7 @@
 
 #include "link/source.h"
 
-#define BRAID_SHM_VERSION 3
+#define BRAID_SHM_VERSION 4
 #define BRAID_SHM_CHUNK_SIZE (32 * BRAID_KIB + 64)
 #define BRAID_SHM_CHUNK_COUNT 48
 #define BRAID_SHM_BELL_BITS 63
@@ -23,11 +23,13 @@
 struct braid_shm_greeting {
 	uint32_t version; /* first in every version */
 	uint32_t ring_size;
-	uint64_t to, from;
+	uint64_t to, from;	/* the first is masked, as in a packet */
 	uint64_t key;		/* `from` again, or the sender's id on one connection */
 	uint64_t proof_address; /* where the sender's own memory holds `from`, until it closes */
 	char introduction[BRAID_SHM_INTRODUCTION_MAX]; /* cut to its length */
 };
+
+#define BRAID_SHM_GREETING_FIXED_SIZE offsetof(struct braid_shm_greeting, introduction)
 
 struct braid_shm_segment {
 	/* A writer sets the bit it was given when its ring is not being polled. */
@@ -63,17 +65,18 @@ struct braid_shared_copy {
 };
 
 struct braid_ring {
+	/* First in every version: the reader's version, if it has turned the ring down. */
+	BRAID_SHM_APART _Atomic uint32_t refusal;
+	/* From the reader: the doorbell bit to set after each frame, or 0 while it polls. */
+	_Atomic uint64_t bell;
+	atomic_bool writer_has_doorbell;
+	_Atomic uint8_t writer_end, reader_end;
+	/* A writer that finds this set clears it, and calls the reader's socket. */
+	atomic_bool reader_sleeps;
 	/* Bytes that the reader has finished with, since the start. */
 	BRAID_SHM_APART _Atomic uint64_t consumed;
 	/* It has few writers, so each may have more under way. */
 	atomic_bool reader_has_room;
-	/* From the reader: the doorbell bit to set after each frame, or 0 while it polls. */
-	BRAID_SHM_APART _Atomic uint64_t bell;
-	atomic_bool writer_has_doorbell;
-	_Atomic uint8_t writer_end;
-	atomic_bool reader_has_given_up;
-	/* A writer that finds this set clears it, and calls the reader's socket. */
-	atomic_bool reader_sleeps;
 	BRAID_SHM_APART struct braid_shared_copy copy;
 	/* A power of two of bytes, and then slack, so that a frame never wraps. */
 	BRAID_SHM_APART char cells[];

@@ -11,7 +11,7 @@
 #define CROWD_SIZE 32
 #define CHUNKS_PER_CROWDED_PEER 2
 
-static void look_at_reader(struct braid_shm_peer *peer)
+void braid_shm_look_at_reader(struct braid_shm_peer *peer)
 {
 	struct braid_shm_writer *writer = &peer->writer;
 	/* Pairs with the release in read_ring. */
@@ -40,7 +40,7 @@ static struct braid_shm_chunk *find_chunk(struct braid_shm *shm)
 	if (braid_list_is_empty(&shm->spare_chunks))
 		braid_list_each (struct braid_shm_peer, peer, &shm->peers, link)
 			if (peer->writer.chunk_count)
-				look_at_reader(peer);
+				braid_shm_look_at_reader(peer);
 	return braid_list_first(&shm->spare_chunks, struct braid_shm_chunk, link);
 }
 
@@ -58,7 +58,7 @@ bool braid_shm_takes_at_once(struct braid_shm_peer *peer, size_t size)
 {
 	size_t needed = size / BRAID_SHM_CHUNK_SIZE + 1;
 
-	look_at_reader(peer);
+	braid_shm_look_at_reader(peer);
 	if (peer->is_self || !may_add_chunks(&peer->writer, needed) || !find_chunk(peer->shm))
 		return false;
 	braid_list_each (struct braid_shm_chunk, chunk, &peer->shm->spare_chunks, link)
@@ -72,7 +72,7 @@ void *braid_shm_reserve_slowly(struct braid_shm_peer *peer, size_t *size, size_t
 	struct braid_shm_writer *writer = &peer->writer;
 	struct braid_shm *shm = peer->shm;
 
-	look_at_reader(peer);
+	braid_shm_look_at_reader(peer);
 	if (*size > writer->frame_max) {
 		if (!may_add_chunks(writer, 1))
 			return NULL;
@@ -180,7 +180,7 @@ void braid_shm_ring_bell(struct braid_shm_peer *peer, uint64_t bell)
 	if (peer->segment)
 		atomic_fetch_or_explicit(&peer->segment->doorbell, bell, memory_order_release);
 	if (atomic_load(sleeps) && atomic_exchange(sleeps, false))
-		braid_shm_call(peer);
+		braid_shm_wake(peer);
 }
 
 static void set_dozing(struct braid_shm *shm, bool is_dozing)

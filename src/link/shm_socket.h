@@ -7,13 +7,25 @@
 
 #include "link/shm.h"
 
-/* Both return a descriptor. Dialling gives -FI_ECONNREFUSED if nobody of our user is there. */
-int braid_shm_listen(uint64_t id);
-int braid_shm_dial(uint64_t id);
+/* Returns a descriptor. */
+int braid_shm_listen(uint64_t masked_id);
+/* The same. -FI_ECONNREFUSED if nobody is there, and -FI_EACCES if another user is. */
+int braid_shm_dial(struct braid_shm *shm, uint64_t masked_id);
+/* False only if it is certain that nobody listens. It takes no place in the listener's backlog. */
+bool braid_shm_is_there(struct braid_shm *shm, uint64_t masked_id);
 int braid_shm_greet(int connection, const struct braid_shm_greeting *greeting,
 		    size_t introduction_size, const int files[2]);
-void braid_shm_hang_up(struct braid_shm *shm);
+
+/*
+ * An application may use up its descriptors, so the few that a greeting needs are kept in reserve.
+ * After a call has failed, this frees them if they would help. True if it is worth another try.
+ */
+bool braid_shm_spend_spares(struct braid_shm *shm);
+void braid_shm_keep_spares(struct braid_shm *shm);
+
+/* shm_callers.c */
 /* False if a caller whose greeting has come is still waiting for memory or descriptors. */
 bool braid_shm_answer_callers(struct braid_shm *shm, unsigned *answered);
+void braid_shm_hang_up(struct braid_shm *shm);
 
 #endif

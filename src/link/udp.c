@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include <linux/errqueue.h>
+
 #include "base/host.h"
 #include "base/log.h"
 #include "link/link.h"
@@ -24,6 +26,9 @@
 #define GSO_SIZE_MAX 65000
 /* What the kernel charges a queued packet beyond its bytes. */
 #define PACKET_OVERHEAD 1024
+#define ERRORS_PER_LOOK 64
+/* Enough of a returned packet for its header. */
+#define BOUNCED_SIZE 64
 /* A poll this soon after a packet comes from the same call of the application. */
 #define AT_ONCE_NS (2 * BRAID_US)
 
@@ -57,6 +62,7 @@ static int aim(struct braid_carrier *carrier, const struct braid_locator *remote
 	       struct braid_route *route)
 {
 	route->carrier = carrier;
+	route->udp.refuses_segments = false;
 	route->mtu = braid_min(carrier->locator.mtu, remote->mtu);
 	route->udp.address_size =
 		braid_ip_to_sockaddr(&remote->ip, remote->port, &route->udp.address);
@@ -64,11 +70,10 @@ static int aim(struct braid_carrier *carrier, const struct braid_locator *remote
 }
 
 /* How many packets can leave as one: equal in size, except that the last may be shorter. */
-static unsigned run_length(const struct udp *udp, const struct braid_packet *packets,
-			   unsigned count)
+static unsigned run_length(const struct braid_packet *packets, unsigned count)
 {
 	size_t segment = size_of(packets);
-	unsigned limit = udp->can_segment ? braid_min(GSO_SEGMENT_MAX, GSO_SIZE_MAX / segment) : 1;
+	unsigned limit = braid_min(GSO_SEGMENT_MAX, GSO_SIZE_MAX / segment);
 	unsigned length = 1;
 
 	limit = braid_min(limit, count);
@@ -97,9 +102,62 @@ static bool is_full(void)
 	return errno == EAGAIN || errno == EINTR;
 }
 
-/* Returns how many packets are dealt with, or -1 if the socket is full. */
+/*
+ * An ICMP error fails the socket's next call, whichever peer that is for. Returns whether there was
+ * one, so that the call can be made again.
+ */
+static bool take_errors(struct udp *udp)
+{
+	char start[BOUNCED_SIZE];
+	union {
+		char bytes[CMSG_SPACE(sizeof(struct sock_extended_err) +
+				      sizeof(struct sockaddr_in6))];
+		size_t alignment;
+	} control;
+	struct sock_extended_err error;
+	int own_error = errno;
+	bool has_found = false;
+
+	for (unsigned count = 0; count < ERRORS_PER_LOOK; count++) {
+		struct mmsghdr report = {
+			.msg_hdr = {.msg_iov = &(struct iovec){start, sizeof(start)},
+				    .msg_iovlen = 1,
+				    .msg_control = &control,
+				    .msg_controllen = sizeof(control)}};
+
+		if (recvmmsg(udp->socket, &report, 1, MSG_ERRQUEUE, NULL) != 1 ||
+		    !CMSG_FIRSTHDR(&report.msg_hdr))
+			break;
+		memcpy(&error, CMSG_DATA(CMSG_FIRSTHDR(&report.msg_hdr)), sizeof(error));
+		has_found |= error.ee_origin != SO_EE_ORIGIN_LOCAL;
+		if (error.ee_errno == ECONNREFUSED)
+			udp->carrier.bounce(udp->carrier.owner, &udp->carrier, start,
+					    report.msg_len);
+	}
+	errno = own_error;
+	return has_found;
+}
+
+/* As send_batch, for one whose first message has failed. */
+static int take_failure(struct udp *udp, struct braid_route *route, const struct msghdr *first)
+{
+	if (is_full())
+		return -1;
+	if (take_errors(udp))
+		return 0;
+	if (!first->msg_control || (errno != EIO && errno != EINVAL && errno != EMSGSIZE))
+		return (int)first->msg_iovlen / 2;
+	braid_info("%s refuses UDP segmentation: %s\n", udp->carrier.name, strerror(errno));
+	/* The first is the device's doing. The others may be due to this one route's MTU. */
+	if (errno == EIO)
+		udp->can_segment = false;
+	route->udp.refuses_segments = true;
+	return 0;
+}
+
+/* Returns how many packets are dealt with, or -1 if no more can go now. */
 static int send_batch(struct udp *udp, struct braid_route *route,
-		      const struct braid_packet *packets, unsigned count)
+		      const struct braid_packet *packets, unsigned count, bool may_segment)
 {
 	_Static_assert(sizeof(struct braid_packet) == 2 * sizeof(struct iovec), "a pair of iovecs");
 	struct mmsghdr messages[BRAID_BATCH_MAX];
@@ -107,7 +165,7 @@ static int send_batch(struct udp *udp, struct braid_route *route,
 	unsigned message_count = 0, at = 0;
 
 	do {
-		unsigned length = run_length(udp, packets + at, count - at);
+		unsigned length = may_segment ? run_length(packets + at, count - at) : 1;
 		struct msghdr *message = &messages[message_count].msg_hdr;
 
 		*message = (struct msghdr){.msg_name = &route->udp.address,
@@ -121,14 +179,12 @@ static int send_batch(struct udp *udp, struct braid_route *route,
 	} while (at < count);
 
 	int sent = sendmmsg(udp->socket, messages, message_count, 0);
-	if (sent < 0 && is_full())
+	if (sent < 0 && errno == EFAULT) {
+		udp->carrier.has_met_fault = true;
 		return -1;
-	if (sent < 0 && messages[0].msg_hdr.msg_control &&
-	    (errno == EIO || errno == EINVAL || errno == EMSGSIZE)) {
-		braid_info("%s refuses UDP segmentation: %s\n", udp->carrier.name, strerror(errno));
-		udp->can_segment = false;
-		return 0;
 	}
+	if (sent < 0)
+		return take_failure(udp, route, &messages[0].msg_hdr);
 
 	int done = (int)messages[0].msg_hdr.msg_iovlen / 2;
 	for (int i = 1; i < sent; i++)
@@ -142,16 +198,28 @@ static unsigned send_packets(struct braid_route *route, const struct braid_packe
 	struct udp *udp = udp_of(route->carrier);
 	unsigned taken = 0;
 
-	if (count == 1 && !packets->tail.iov_len)
-		return sendto(udp->socket, packets->head.iov_base, packets->head.iov_len, 0,
-			      &route->udp.address.any, route->udp.address_size) >= 0 ||
-		       !is_full();
-	while (taken < count) {
-		int done = send_batch(udp, route, packets + taken, count - taken);
+	if (count == 1 && !packets->tail.iov_len) {
+		if (sendto(udp->socket, packets->head.iov_base, packets->head.iov_len, 0,
+			   &route->udp.address.any, route->udp.address_size) >= 0)
+			return 1;
+		if (is_full() || !take_errors(udp))
+			return !is_full();
+	}
+	/* Ends: each turn sends or drops a packet, uses up an error, or stops segmenting. */
+	for (bool seeks_fault = false; taken < count;) {
+		int done = send_batch(udp, route, packets + taken, count - taken,
+				      udp->can_segment && !route->udp.refuses_segments &&
+					      !seeks_fault);
 
-		if (done < 0)
+		/* Packets that go one by one show which of them it was. */
+		if (udp->carrier.has_met_fault && !seeks_fault) {
+			udp->carrier.has_met_fault = false;
+			seeks_fault = true;
+		} else if (done < 0) {
 			break;
-		taken += done;
+		} else {
+			taken += done;
+		}
 	}
 	return taken;
 }
@@ -171,6 +239,8 @@ static unsigned read_socket(struct udp *udp, unsigned limit)
 	struct braid_carrier *carrier = &udp->carrier;
 	int count = recvmmsg(udp->socket, udp->arrivals, limit, 0, NULL);
 
+	if (count < 0 && !is_full())
+		take_errors(udp);
 	for (int i = 0; i < count; i++) {
 		struct mmsghdr *arrival = &udp->arrivals[i];
 		const char *bytes = udp->buffers[i].iov_base;
@@ -235,8 +305,11 @@ static void force_interface(const struct udp *udp)
 static void tune_socket(struct udp *udp)
 {
 	int wanted = SOCKET_BUFFER_SIZE, granted = 0, on = 1, off = 0;
+	bool is_v4 = braid_ip_is_v4(&udp->carrier.locator.ip);
 	socklen_t size = sizeof(granted);
 
+	setsockopt(udp->socket, is_v4 ? IPPROTO_IP : IPPROTO_IPV6,
+		   is_v4 ? IP_RECVERR : IPV6_RECVERR, &on, sizeof(on));
 	setsockopt(udp->socket, SOL_SOCKET, SO_RCVBUF, &wanted, sizeof(wanted));
 	setsockopt(udp->socket, SOL_SOCKET, SO_SNDBUF, &wanted, sizeof(wanted));
 	setsockopt(udp->socket, SOL_UDP, UDP_GRO, &on, sizeof(on));

@@ -6,9 +6,6 @@
 
 ssize_t braid_access(struct braid_peer *peer, const struct braid_order *order)
 {
-	if (braid_max(order->payload.length, order->result.length) > peer->bound->size_max)
-		return -FI_EMSGSIZE;
-
 	ssize_t room = braid_send_find_room(&peer, 0, order->flags, order->context);
 	if (room <= 0)
 		return room;

@@ -113,6 +113,9 @@ static void take_message(struct braid_peer *peer, const char *frame, size_t size
 				    .kind = envelope.kind,
 				    .flags = envelope.flags,
 				    .arrived = size - sizeof(envelope)};
+	if (envelope.flags & BRAID_HAS_RECEIPTS)
+		braid_receipts_take(peer, envelope.receipts);
+	peer->is_receipt_wanted = envelope.flags & BRAID_WANTS_RECEIPT;
 	if (peer->filling_receive || peer->filling_message || !take_heads(&label, &bytes, &head) ||
 	    !has_valid_payload(&label, bytes))
 		braid_reject_frame(peer);
@@ -146,14 +149,16 @@ static __attribute__((noinline)) void take_any(struct braid_peer *peer, const ch
 					       size_t size)
 {
 	const size_t skip = sizeof(struct braid_prefix);
+	struct braid_prefix prefix;
 	struct braid_reply reply;
 
 	if (size >= sizeof(struct braid_envelope) && (uint8_t)frame[0] <= BRAID_REQUEST) {
 		take_message(peer, frame, size);
 	} else if (size > skip && frame[0] == BRAID_MORE) {
 		take_more(peer, frame + skip, size - skip);
-	} else if (size > skip && frame[0] == BRAID_DATA) {
-		braid_receive_take_data(peer, frame + skip, size - skip);
+	} else if (size > skip && (frame[0] == BRAID_DATA || frame[0] == BRAID_VOID)) {
+		memcpy(&prefix, frame, skip);
+		braid_receive_take_data(peer, prefix, frame + skip, size - skip);
 	} else if (size && frame[0] == BRAID_KEY) {
 		braid_keys_take(peer, frame, size);
 	} else if (size == sizeof(reply)) {
@@ -161,6 +166,11 @@ static __attribute__((noinline)) void take_any(struct braid_peer *peer, const ch
 		braid_send_take_reply(peer, &reply);
 	} else {
 		braid_reject_frame(peer);
+	}
+	if (peer->is_receipt_wanted && !peer->filling_receive && !peer->filling_message &&
+	    !braid_channel_has_ended(&peer->channel)) {
+		peer->is_receipt_wanted = false;
+		braid_receipt_owe(peer);
 	}
 }
 

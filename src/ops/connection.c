@@ -91,15 +91,6 @@ void braid_connection_take_welcome(const struct braid_label *label, const char *
 	}
 }
 
-/* Not sends that await a match: the application has yet to hear that those are complete. */
-uint64_t braid_connection_work_left(const struct braid_peer *peer)
-{
-	if (braid_channel_has_ended(&peer->channel))
-		return 0;
-	return braid_channel_unread(&peer->channel) + peer->outbox_count * BRAID_MIB +
-	       peer->access_count + !braid_list_is_empty(&peer->replies);
-}
-
 bool braid_connection_is_idle(const struct braid_peer *peer)
 {
 	return !peer->access_count && braid_list_is_empty(&peer->pulling);

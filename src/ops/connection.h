@@ -14,8 +14,7 @@ struct braid_peer *braid_connection_open(struct braid_engine *engine,
 int braid_connection_answer(struct braid_peer *peer, const struct braid_caller *caller,
 			    bool refuses, struct iovec data);
 
-/* Closing: poll while there is work or give it up, hang up, poll until it is idle, close. */
-uint64_t braid_connection_work_left(const struct braid_peer *peer);
+/* Closing: finish the work of ops/closing.h, hang up, poll until it is idle, close. */
 bool braid_connection_is_idle(const struct braid_peer *peer);
 /* Afterwards nothing refers to its bindings. */
 void braid_connection_close(struct braid_peer *peer);

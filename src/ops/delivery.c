@@ -106,7 +106,11 @@ static void grant(struct braid_receive *receive)
 
 	if (!expect_frames(receive))
 		return;
+	receive->has_voids = false;
 	braid_list_append(&peer->granted, &receive->link);
+	/* A response that offers no source is on its way already. */
+	if (receive->label.flags & BRAID_IS_RESPONSE && !receive->label.arrived)
+		return;
 	braid_queue_reply(peer, (struct braid_reply){.kind = BRAID_GRANT,
 						     .ticket = receive->label.ticket,
 						     .length = braid_receive_length(receive)});
@@ -195,13 +199,34 @@ void braid_receive_take_more(struct braid_peer *peer, const char *bytes, size_t 
 	}
 }
 
-void braid_receive_take_data(struct braid_peer *peer, const char *bytes, size_t size)
+/* Streams come one after another, so all frames but a first one find theirs at the front. */
+static struct braid_receive *find_granted(struct braid_peer *peer, uint64_t ticket)
 {
-	struct braid_receive *receive =
-		braid_list_first(&peer->granted, struct braid_receive, link);
+	braid_list_each (struct braid_receive, receive, &peer->granted, link) {
+		if (receive->label.ticket == ticket) {
+			braid_list_remove(&receive->link);
+			braid_list_prepend(&peer->granted, &receive->link);
+			return receive;
+		}
+	}
+	return NULL;
+}
 
-	if (fill(peer, receive, receive ? braid_receive_length(receive) : 0, bytes, size)) {
-		braid_list_remove(&receive->link);
+void braid_receive_take_data(struct braid_peer *peer, struct braid_prefix prefix, const char *bytes,
+			     size_t size)
+{
+	struct braid_receive *receive = find_granted(peer, prefix.ticket);
+
+	if (receive)
+		receive->has_voids |= prefix.kind == BRAID_VOID;
+	if (!fill(peer, receive, receive ? braid_receive_length(receive) : 0, bytes, size))
+		return;
+	braid_list_remove(&receive->link);
+	if (receive->has_voids) {
+		braid_reply_done(&receive->label, FI_EFAULT);
+		braid_receive_fail(peer->matcher, receive, FI_EREMOTEIO,
+				   "the sender could not read its buffer");
+	} else {
 		complete(receive, &receive->label);
 	}
 }

@@ -22,6 +22,7 @@ static struct braid_channel *create_peer(struct braid_hub *hub)
 	braid_list_init(&peer->outbox);
 	braid_list_init(&peer->awaiting);
 	braid_list_init(&peer->streams);
+	braid_list_init(&peer->unconfirmed);
 	braid_list_init(&peer->replies);
 	braid_list_init(&peer->pending_link);
 	braid_list_init(&peer->granted);
@@ -30,10 +31,10 @@ static struct braid_channel *create_peer(struct braid_hub *hub)
 	return &peer->channel;
 }
 
-static struct braid_send *any_send(struct braid_peer *peer)
+static struct braid_send *any_send(const struct braid_peer *peer)
 {
-	struct braid_list *lists[] = {&peer->awaiting, &peer->streams, &peer->outbox,
-				      &peer->fenced};
+	const struct braid_list *lists[] = {&peer->unconfirmed, &peer->awaiting, &peer->streams,
+					    &peer->outbox, &peer->fenced};
 
 	for (unsigned i = 0; i < BRAID_COUNT(lists); i++)
 		if (!braid_list_is_empty(lists[i]))
@@ -57,6 +58,8 @@ static void stop_serving(struct braid_peer *peer)
 	while ((queued = braid_list_pop(&peer->replies, struct braid_queued_reply, link)))
 		braid_pool_put(&braid_engine_of(peer)->reply_pool, queued);
 	braid_list_remove(&peer->pending_link);
+	peer->receipts_owed = 0;
+	peer->its_restraints &= ~BRAID_OVERRUN;
 	braid_keys_forget_all(peer);
 }
 
@@ -75,15 +78,21 @@ static void destroy_peer(struct braid_channel *channel)
 	free(peer);
 }
 
+bool braid_peer_has_transfers(const struct braid_peer *peer)
+{
+	return any_send(peer) || !braid_list_is_empty(&peer->granted) ||
+	       !braid_list_is_empty(&peer->pulling) || !braid_list_is_empty(&peer->replies) ||
+	       peer->receipts_owed;
+}
+
 static bool awaits_peer(struct braid_channel *channel)
 {
 	struct braid_peer *peer = peer_of(channel);
 	bool was_peeked_at = peer->was_peeked_at;
 
 	peer->was_peeked_at = false;
-	return was_peeked_at || any_send(peer) || braid_find_posted(peer->queues, NULL) ||
-	       peer->filling_receive || !braid_list_is_empty(&peer->granted) ||
-	       !braid_list_is_empty(&peer->pulling) || !braid_list_is_empty(&peer->replies);
+	return was_peeked_at || braid_find_posted(peer->queues, NULL) || peer->filling_receive ||
+	       braid_peer_has_transfers(peer);
 }
 
 static bool has_unread(struct braid_channel *channel)
@@ -160,6 +169,7 @@ int braid_engine_open(struct braid_engine *engine, struct braid_site *site,
 							 .met = braid_name_newcomer,
 							 .deliver = braid_take_frame,
 							 .awaits = awaits_peer,
+							 .void_frame = braid_void_frame,
 							 .refused = braid_connection_take_refusal,
 							 .ended = end_peer,
 							 .merged = braid_merge_peer,
@@ -191,55 +201,6 @@ unsigned braid_engine_poll(struct braid_engine *engine)
 	unsigned events = braid_hub_poll(&engine->hub);
 
 	return braid_list_is_empty(&engine->pending) ? events : events + pump_pending(engine);
-}
-
-/* Two peers that close with unmatched sends to each other would otherwise both wait. */
-void braid_engine_start_closing(struct braid_engine *engine)
-{
-	engine->is_closing = true;
-	braid_each_peer (peer, engine)
-		braid_messages_drop(peer, true);
-}
-
-static uint64_t work_left_for(const struct braid_peer *peer)
-{
-	const struct braid_list *sends[] = {&peer->fenced, &peer->outbox, &peer->awaiting,
-					    &peer->streams};
-	const struct braid_list *receives[] = {&peer->granted, &peer->pulling};
-	uint64_t work = braid_channel_undelivered(&peer->channel) + peer->access_count +
-			!braid_list_is_empty(&peer->replies);
-
-	for (unsigned i = 0; i < BRAID_COUNT(sends); i++)
-		braid_list_each (struct braid_send, send, sends[i], link)
-			work += 2 + send->buffer.length - send->offset;
-	for (unsigned i = 0; i < BRAID_COUNT(receives); i++)
-		braid_list_each (struct braid_receive, receive, receives[i], link)
-			work += 2 + braid_receive_length(receive) - receive->offset;
-	return work;
-}
-
-uint64_t braid_engine_work_left(const struct braid_engine *engine)
-{
-	uint64_t work = 0;
-
-	braid_each_peer (peer, engine)
-		work += work_left_for(peer);
-	return work;
-}
-
-void braid_peer_give_up(struct braid_peer *peer, uint64_t waited_ns)
-{
-	braid_channel_fail(
-		&peer->channel,
-		"took nothing for %.1f s while %s was closing; messages to it may be lost",
-		(double)waited_ns / BRAID_SECOND, peer->channel.hub->self.host);
-}
-
-void braid_engine_give_up(struct braid_engine *engine, uint64_t waited_ns)
-{
-	braid_each_peer (peer, engine)
-		if (work_left_for(peer))
-			braid_peer_give_up(peer, waited_ns);
 }
 
 void braid_engine_close(struct braid_engine *engine)

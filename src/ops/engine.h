@@ -117,15 +117,22 @@ struct braid_peer {
 
 	/* Sends and accesses. */
 	struct braid_list fenced, outbox, awaiting, streams;
-	unsigned outbox_count;	 /* with those that are fenced */
-	unsigned unfenced_count; /* the application's, wherever they are */
+	struct braid_list unconfirmed; /* eager messages that await their receipts, in order */
+	unsigned outbox_count;	       /* with those that are fenced */
+	unsigned unfenced_count;       /* the application's, wherever they are */
 	unsigned access_count;
-	int allowance; /* what is left of BRAID_ALLOWANCE; none while we are restrained */
-	uint16_t trickle_count, trickled_at_ms;
-	uint8_t own_restraint, its_restraint;
-	bool prefers_streams;
-	bool was_welcomed;  /* a connection that has come about */
-	bool was_peeked_at; /* in vain, since the channel last asked whether we await it */
+	int allowance;		/* what is left of BRAID_ALLOWANCE; none while we are restrained */
+	uint16_t flooder_count; /* the senders with which we share its trickle */
+	uint8_t own_restraints : 4, its_restraints : 4;
+	bool prefers_streams : 1;
+	bool was_welcomed : 1;	    /* a connection that has come about */
+	bool was_peeked_at : 1;	    /* in vain, since the channel last asked whether we await it */
+	bool is_receipt_wanted : 1; /* for the message that is arriving */
+	bool has_held_receipts : 1;
+	uint32_t receipts_owed;
+	uint32_t taken_when_watched; /* by a close */
+	uint64_t silent_since_ns;    /* as far as closes have seen; or 0 */
+	uint64_t paid_until_ns;	     /* until then, its restraints let nothing more start */
 	struct braid_list replies;
 	struct braid_list pending_link;
 
@@ -148,8 +155,12 @@ struct braid_engine {
 	struct braid_pool send_pool, reply_pool, access_pool, service_pool;
 	struct braid_map by_ticket;
 	size_t unexpected_bytes, unexpected_count;
-	enum braid_restraint restraint; /* the strictest that a peer is under */
-	struct braid_list borrowers;	/* peers with keys of ours */
+	unsigned restraints, flooder_count; /* that peers are under, and how many of them */
+	size_t copied_bytes;		    /* of injects that have yet to leave */
+	int64_t receipt_account_ns;
+	uint64_t held_at_ns; /* of the oldest receipt that waits for a reply; or 0 */
+	unsigned held_at_poll;
+	struct braid_list borrowers; /* peers with keys of ours */
 	bool is_closing;
 	struct braid_hub hub;
 };
@@ -179,19 +190,13 @@ unsigned braid_engine_poll(struct braid_engine *engine);
 struct braid_peer *braid_engine_name(struct braid_engine *engine, fi_addr_t name,
 				     const struct braid_record *record);
 /* The peer itself stays, with its operations: it may be named again. */
-void braid_engine_forget_name(struct braid_engine *engine, fi_addr_t name);
+void braid_engine_forget_name(struct braid_engine *engine, fi_addr_t name, uint64_t id);
 /* Tells peers to stop using the RDMA keys of an area. */
 void braid_engine_revoke(struct braid_engine *engine, uint64_t key);
 
 /* Appends a line for each thing that it waits for. */
 void braid_engine_describe(struct braid_engine *engine, char *text, size_t capacity);
 
-/* Closing: start, poll while there is work or give it up, let the hub leave, and close. */
-void braid_engine_start_closing(struct braid_engine *engine);
-/* A measure that shrinks as accepted operations advance; 0 when none is left. */
-uint64_t braid_engine_work_left(const struct braid_engine *engine);
-void braid_peer_give_up(struct braid_peer *peer, uint64_t waited_ns);
-void braid_engine_give_up(struct braid_engine *engine, uint64_t waited_ns);
 void braid_engine_close(struct braid_engine *engine);
 
 ssize_t braid_send_slowly(struct braid_peer *peer, const struct braid_operation *operation);
@@ -218,7 +223,7 @@ BRAID_INLINE void braid_address_envelope(struct braid_envelope *envelope,
 	envelope->kind = BRAID_EAGER;
 	envelope->flags = (operation->flags & FI_TAGGED ? BRAID_IS_TAGGED : 0) |
 			  (operation->flags & FI_REMOTE_CQ_DATA ? BRAID_HAS_DATA : 0);
-	envelope->unused = 0;
+	envelope->receipts = 0;
 	envelope->length = length;
 	envelope->tag = operation->tag;
 	envelope->data = operation->flags & FI_REMOTE_CQ_DATA ? operation->data : 0;

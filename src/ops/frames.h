@@ -17,17 +17,19 @@
 #define BRAID_LENGTH_MAX ((1ULL << BRAID_LENGTH_BITS) - 1)
 
 enum braid_frame_kind {
-	BRAID_EAGER,   /* envelope, terms if it wants a receipt, payload */
+	BRAID_EAGER,   /* envelope, terms if it awaits an answer, payload */
 	BRAID_REQUEST, /* envelope, terms, and a source if the receiver may read */
 	BRAID_MORE,    /* prefix, and more of the last eager payload */
-	BRAID_DATA,    /* prefix, and more of the oldest granted payload */
+	BRAID_DATA,    /* prefix, and more of a granted payload */
+	BRAID_VOID,    /* the same, but the sender could not read these bytes */
 	BRAID_KEY,     /* a braid_key: this area may be reached by RDMA */
 	/* The rest are a braid_reply. */
 	BRAID_GRANT,
 	BRAID_DONE,
 	BRAID_REFUSED,	/* the receiver is closing */
-	BRAID_RESTRAIN, /* to the braid_restraint in `length` */
+	BRAID_RESTRAIN, /* to the restraints in `length`, which `ticket` senders are under */
 	BRAID_REVOKE,	/* forget the BRAID_KEY of the key in `ticket` */
+	BRAID_RECEIPTS, /* as many as `length`; with none, it only shows whether frames are taken */
 };
 
 static inline bool braid_awaits_match(enum braid_frame_kind kind, size_t length)
@@ -36,9 +38,11 @@ static inline bool braid_awaits_match(enum braid_frame_kind kind, size_t length)
 }
 
 enum braid_restraint {
-	BRAID_FREE,
-	BRAID_SLOWED, /* messages trickle */
-	BRAID_PAUSED, /* and go as requests, not as eager payload */
+	BRAID_SLOWED = 1,    /* messages trickle */
+	BRAID_PAUSED = 2,    /* messages go as requests, except injects, which have completed */
+	BRAID_THROTTLED = 4, /* the bytes of injects trickle */
+	BRAID_OVERRUN = 8,   /* accesses with CQ data trickle */
+	BRAID_RESTRAINTS = 15,
 };
 
 enum braid_envelope_flags {
@@ -48,11 +52,13 @@ enum braid_envelope_flags {
 	BRAID_IS_ACCESS = 8,	/* an access head follows the terms */
 	BRAID_IS_RESPONSE = 16, /* to the access whose ticket is in `tag` */
 	BRAID_IS_WELCOME = 32,	/* opens a connection, or refuses it if `tag` is not 0 */
+	BRAID_WANTS_RECEIPT = 64,
+	BRAID_HAS_RECEIPTS = 128,
 };
 
 struct braid_envelope {
 	uint8_t kind, flags;
-	uint16_t unused;
+	uint16_t receipts;
 	uint32_t length; /* of an eager message */
 	uint64_t tag, data;
 };
@@ -90,12 +96,13 @@ struct braid_key {
 };
 
 struct braid_prefix {
-	uint8_t kind, unused[7];
+	uint64_t kind : 8;
+	uint64_t ticket : 56; /* of a granted payload */
 };
 
 struct braid_reply {
 	uint8_t kind, unused[3];
-	uint32_t error; /* on BRAID_DONE: why an access failed, or 0 */
+	uint32_t error; /* on BRAID_DONE: why a transfer failed, or 0 */
 	uint64_t ticket;
 	uint64_t length; /* granted */
 };

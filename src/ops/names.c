@@ -47,12 +47,19 @@ static void rename_all(struct braid_engine *engine, const struct braid_peer *fro
 			give_name(engine, to, name);
 }
 
-void braid_engine_forget_name(struct braid_engine *engine, fi_addr_t name)
+void braid_engine_forget_name(struct braid_engine *engine, fi_addr_t name, uint64_t id)
 {
 	struct braid_peer *peer = name < engine->name_capacity ? engine->named[name] : NULL;
 
-	if (!peer)
+	/* A peer that has only sent to us has a channel, though its name was never used. */
+	if (!peer) {
+		struct braid_channel *channel = braid_map_get(&engine->hub.by_id, id);
+
+		if (channel)
+			channel->is_forsaken =
+				!container_of(channel, struct braid_peer, channel)->name_count;
 		return;
+	}
 	engine->named[name] = NULL;
 	peer->channel.is_forsaken = !--peer->name_count;
 	if (peer->name == name) {

@@ -53,6 +53,21 @@ static bool send_reply(struct braid_peer *peer)
 	return true;
 }
 
+static bool send_receipts(struct braid_peer *peer)
+{
+	struct braid_reply reply = {.kind = BRAID_RECEIPTS};
+	void *frame = braid_receipts_are_due(peer)
+			      ? braid_channel_reserve_whole(&peer->channel, sizeof(reply))
+			      : NULL;
+
+	if (!frame)
+		return false;
+	reply.length = braid_receipts_hand_over(peer, false);
+	memcpy(frame, &reply, sizeof(reply));
+	braid_channel_commit(&peer->channel, sizeof(reply));
+	return true;
+}
+
 static size_t head_size(const struct braid_send *send)
 {
 	const struct braid_access *access = braid_access_of(send);
@@ -63,7 +78,7 @@ static size_t head_size(const struct braid_send *send)
 	       (access ? braid_access_head_size(&access->head) : 0);
 }
 
-static void write_head(const struct braid_send *send, char *frame)
+static void write_head(struct braid_send *send, char *frame)
 {
 	static const struct braid_prefix more = {.kind = BRAID_MORE};
 	const struct braid_access *access = braid_access_of(send);
@@ -72,6 +87,10 @@ static void write_head(const struct braid_send *send, char *frame)
 	if (send->state == BRAID_SEND_STARTED) {
 		memcpy(frame, &more, sizeof(more));
 		return;
+	}
+	if (send->peer->receipts_owed) {
+		send->envelope.flags |= BRAID_HAS_RECEIPTS;
+		send->envelope.receipts = braid_receipts_hand_over(send->peer, true);
 	}
 	frame = mempcpy(frame, &send->envelope, sizeof(send->envelope));
 	if (send->ticket)
@@ -102,7 +121,11 @@ static bool send_request(struct braid_send *send)
 		size += braid_source_size(&source);
 	}
 	braid_channel_commit(channel, size);
-	await_reply(send, BRAID_SEND_REQUESTED);
+	/* The read that asked for a response has granted it already. */
+	if (send->envelope.flags & BRAID_IS_RESPONSE && !source.span_count)
+		braid_send_start_streaming(send, send->buffer.length);
+	else
+		await_reply(send, BRAID_SEND_REQUESTED);
 	return true;
 }
 
@@ -123,6 +146,8 @@ static bool send_eager_frame(struct braid_send *send)
 		return true;
 	if (send->ticket)
 		await_reply(send, BRAID_SEND_SENT);
+	else if (send->envelope.flags & BRAID_WANTS_RECEIPT)
+		braid_send_move(send, BRAID_SEND_SENT, &send->peer->unconfirmed);
 	else
 		braid_send_finish(send, 0, NULL);
 	return true;
@@ -137,16 +162,17 @@ static bool send_next_frame(struct braid_send *send)
 static BRAID_SLOW bool start_restrained(struct braid_send *send)
 {
 	struct braid_peer *peer = send->peer;
+	uint64_t cost_ns = braid_restraint_cost_ns(send);
 
-	if (!braid_may_start_message(peer))
+	if (cost_ns && peer->paid_until_ns > peer->channel.hub->now_ns)
 		return false;
-	if (!braid_send_choose_protocol(send)) {
+	if (braid_is_message(send) && !braid_send_choose_protocol(send)) {
 		braid_give_up_for_memory(peer);
 		return false;
 	}
 	if (!send_next_frame(send))
 		return false;
-	peer->trickle_count--;
+	braid_restraint_pay(peer, cost_ns);
 	return true;
 }
 
@@ -159,8 +185,7 @@ static bool advance_outbox(struct braid_peer *peer)
 	if (send->state == BRAID_SEND_QUEUED && braid_access_of(send) &&
 	    braid_access_try_rdma(braid_access_of(send)))
 		return true;
-	if (unlikely(peer->own_restraint) && send->state == BRAID_SEND_QUEUED &&
-	    braid_is_message(send))
+	if (unlikely(peer->own_restraints) && send->state == BRAID_SEND_QUEUED)
 		return start_restrained(send);
 	return send_next_frame(send);
 }
@@ -168,29 +193,36 @@ static bool advance_outbox(struct braid_peer *peer)
 /* The receiver's BRAID_DONE answers these frames, so they may borrow the application's buffer. */
 static bool advance_stream(struct braid_peer *peer)
 {
-	static const struct braid_prefix prefix = {.kind = BRAID_DATA};
 	struct braid_send *send = braid_list_first(&peer->streams, struct braid_send, link);
 
 	if (!send)
 		return false;
 
+	struct braid_prefix prefix = {BRAID_DATA, send->ticket};
 	size_t taken = braid_channel_lend(
-		&peer->channel, (struct iovec){(void *)&prefix, sizeof(prefix)},
+		&peer->channel, (struct iovec){&prefix, sizeof(prefix)},
 		braid_buffer_run(&send->buffer, send->offset, send->end - send->offset));
 	send->offset += taken;
+	send->lent_until = braid_channel_lending_mark(&peer->channel);
 	if (send->offset == send->end)
 		await_reply(send, BRAID_SEND_SENT);
 	return taken;
 }
 
+void braid_void_frame(void *prefix)
+{
+	*(uint8_t *)prefix = BRAID_VOID;
+}
+
 /* The outbox and the streams take turns, so a flood of one cannot starve the other. */
 static bool advance(struct braid_peer *peer)
 {
-	if (send_reply(peer))
+	/* Receipts go first, lest a long stream hold them up; but an envelope is a free ride. */
+	if ((!peer->outbox_count && send_receipts(peer)) || send_reply(peer))
 		return true;
 	if (!(peer->prefers_streams ? advance_stream(peer) || advance_outbox(peer)
 				    : advance_outbox(peer) || advance_stream(peer)))
-		return false;
+		return send_receipts(peer);
 	peer->prefers_streams = !peer->prefers_streams;
 	return true;
 }
@@ -198,13 +230,15 @@ static bool advance(struct braid_peer *peer)
 static bool has_work(const struct braid_peer *peer)
 {
 	return !braid_list_is_empty(&peer->outbox) || !braid_list_is_empty(&peer->replies) ||
-	       !braid_list_is_empty(&peer->streams);
+	       !braid_list_is_empty(&peer->streams) || peer->receipts_owed;
 }
 
 unsigned braid_pump(struct braid_peer *peer)
 {
 	unsigned steps = 0, steps_before;
 
+	if (unlikely(peer->its_restraints & BRAID_OVERRUN))
+		braid_review_overrun(peer);
 	/* A flush may make room. Ends: each step consumes work, or tries RDMA for the only time. */
 	do {
 		for (steps_before = steps; advance(peer);)
@@ -212,7 +246,7 @@ unsigned braid_pump(struct braid_peer *peer)
 		if (steps != steps_before)
 			braid_channel_flush(&peer->channel);
 	} while (steps != steps_before && has_work(peer));
-	if (has_work(peer))
+	if (has_work(peer) || peer->its_restraints & BRAID_OVERRUN)
 		braid_peer_make_pending(peer);
 	else
 		braid_list_remove(&peer->pending_link);

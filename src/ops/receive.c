@@ -198,9 +198,19 @@ int braid_receive_post(struct braid_matcher *matcher, struct braid_peer *source,
 	return post(matcher, source, receive);
 }
 
+static bool has_too_long_segments(const struct braid_operation *operation)
+{
+	struct braid_buffer buffer;
+
+	braid_buffer_init(&buffer, operation->segments, operation->count);
+	return buffer.length == SIZE_MAX;
+}
+
 ssize_t braid_receive_slowly(const struct braid_receiver *receiver, struct braid_peer *source,
 			     const struct braid_operation *operation)
 {
+	if (unlikely(operation->count > 1) && has_too_long_segments(operation))
+		return -FI_EMSGSIZE;
 	if (unlikely(operation->flags & (FI_PEEK | FI_CLAIM | FI_DISCARD)))
 		return probe(receiver, source, operation);
 

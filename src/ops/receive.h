@@ -33,8 +33,9 @@ BRAID_INLINE bool braid_receive_quickly(const struct braid_receiver *receiver,
 		&(source ? source->queues : matcher->queues)[(operation->flags & FI_TAGGED) != 0];
 
 	if (unlikely(operation->flags & (FI_PEEK | FI_CLAIM | FI_DISCARD | FI_MULTI_RECV) ||
-		     !braid_list_is_empty(&queues->unexpected) || !matcher->receive_pool.spare ||
-		     !bound || bound->received->promised == bound->received->capacity ||
+		     operation->count > 1 || !braid_list_is_empty(&queues->unexpected) ||
+		     !matcher->receive_pool.spare || !bound ||
+		     bound->received->promised == bound->received->capacity ||
 		     (source && source->channel.state == BRAID_CHANNEL_FAILED)))
 		return false;
 

@@ -1,7 +1,8 @@
 /*
- * Flow control for unexpected messages. A link is never left undrained, since the awaited message
- * may be behind a flood. Instead, senders are slowed when many messages lie here, and keep their
- * payloads when many bytes do. They are never stopped: a legal program may want the last one first.
+ * Flow control for what a receiver has not asked for. A link is never left undrained, since the
+ * awaited message may be behind a flood. Instead the receiver restrains its senders, and lifts each
+ * restraint at half of its mark. They are never stopped: a legal program may want the last message
+ * first.
  */
 #include "ops/state.h"
 
@@ -9,55 +10,79 @@
 #define PAUSE_ABOVE_BYTES (32 * BRAID_MIB)
 #define SOURCES_UP_TO_BYTES (PAUSE_ABOVE_BYTES + 2 * BRAID_MIB)
 #define SLOW_ABOVE_COUNT (256 * BRAID_KIB)
-#define TRICKLE_PER_MS 64
-#define TRICKLE_BURST 1024
+#define OVERRUN_ABOVE_COUNT (64 * BRAID_KIB)
 
-static void tell(struct braid_peer *peer, enum braid_restraint restraint)
+#define SLOWED_MESSAGE_NS (BRAID_MS / 64)
+/* For all senders together: 4 MiB a second. */
+#define THROTTLED_BYTE_NS 238
+#define OVERRUN_ACCESS_NS (250 * BRAID_US)
+/* A sender that was quiet may make up for this much time at once. */
+#define BURST_NS (16 * BRAID_MS)
+
+static void tell(struct braid_peer *peer, unsigned restraints)
 {
-	if (peer->its_restraint != restraint)
+	if (peer->its_restraints != restraints)
 		braid_queue_reply(
-			peer, (struct braid_reply){.kind = BRAID_RESTRAIN, .length = restraint});
-	peer->its_restraint = restraint;
+			peer, (struct braid_reply){.kind = BRAID_RESTRAIN,
+						   .ticket = braid_engine_of(peer)->flooder_count,
+						   .length = restraints});
+	peer->its_restraints = restraints;
 }
 
-/* Each sender on the network may have one more message under way. */
-static size_t pause_mark(const struct braid_engine *engine)
+/* The restraints whose marks, divided so, are exceeded. */
+static unsigned exceeded(const struct braid_engine *engine, unsigned divisor)
 {
-	return PAUSE_ABOVE_BYTES -
-	       braid_min(engine->hub.sender_count * BRAID_EAGER_MAX / 2, PAUSE_ABOVE_BYTES / 2);
+	/* Each sender on the network may have one more message under way. */
+	size_t pause_mark =
+		PAUSE_ABOVE_BYTES -
+		braid_min(engine->hub.sender_count * BRAID_EAGER_MAX / 2, PAUSE_ABOVE_BYTES / 2);
+	size_t bytes = engine->unexpected_bytes * divisor;
+
+	return (engine->unexpected_count * divisor > SLOW_ABOVE_COUNT ? BRAID_SLOWED : 0) |
+	       (bytes > pause_mark ? BRAID_PAUSED : 0) |
+	       (bytes > 2 * pause_mark ? BRAID_THROTTLED : 0);
 }
 
 void braid_restrain(struct braid_peer *peer)
 {
 	struct braid_engine *engine = braid_engine_of(peer);
-	enum braid_restraint needed = engine->unexpected_bytes > pause_mark(engine) ? BRAID_PAUSED
-				      : engine->unexpected_count > SLOW_ABOVE_COUNT ? BRAID_SLOWED
-										    : BRAID_FREE;
+	unsigned needed = exceeded(engine, 1);
 
-	if (likely(needed <= peer->its_restraint))
+	if (likely(!(needed & ~peer->its_restraints)))
 		return;
-	tell(peer, needed);
-	if (needed <= engine->restraint)
+	if (!(needed & ~engine->restraints)) {
+		engine->flooder_count++;
+		tell(peer, peer->its_restraints | needed);
 		return;
+	}
 	/* Waiting for each to send one more would let a thousand senders pass the bound. */
-	engine->restraint = needed;
+	engine->restraints |= needed;
+	engine->flooder_count = 0;
+	braid_each_peer (other, engine)
+		engine->flooder_count += other->message_count != 0;
 	braid_each_peer (other, engine)
 		if (other->message_count)
-			tell(other, needed);
+			tell(other, other->its_restraints | needed);
 }
 
 void braid_lift_restraints(struct braid_engine *engine)
 {
-	if (likely(!engine->restraint) || engine->unexpected_bytes > pause_mark(engine) / 2)
+	if (likely(!engine->restraints) || !(engine->restraints & ~exceeded(engine, 2)))
 		return;
-
-	enum braid_restraint left =
-		engine->unexpected_count > SLOW_ABOVE_COUNT / 2 ? BRAID_SLOWED : BRAID_FREE;
-	if (left == engine->restraint)
-		return;
-	engine->restraint = left;
+	engine->restraints &= exceeded(engine, 2);
 	braid_each_peer (peer, engine)
-		tell(peer, braid_min(peer->its_restraint, left));
+		tell(peer, peer->its_restraints & (engine->restraints | BRAID_OVERRUN));
+}
+
+void braid_review_overrun(struct braid_peer *peer)
+{
+	const struct braid_completions *queue = peer->bound->received;
+	size_t count = queue ? queue->count : 0;
+
+	if (count > OVERRUN_ABOVE_COUNT)
+		tell(peer, peer->its_restraints | BRAID_OVERRUN);
+	else if (count <= OVERRUN_ABOVE_COUNT / 2)
+		tell(peer, peer->its_restraints & ~BRAID_OVERRUN);
 }
 
 bool braid_may_keep_source(const struct braid_engine *engine)
@@ -65,18 +90,30 @@ bool braid_may_keep_source(const struct braid_engine *engine)
 	return engine->unexpected_bytes < SOURCES_UP_TO_BYTES;
 }
 
-void braid_take_restraint(struct braid_peer *peer, enum braid_restraint restraint)
+void braid_take_restraints(struct braid_peer *peer, const struct braid_reply *reply)
 {
-	peer->own_restraint = restraint;
+	peer->own_restraints = reply->length;
+	peer->flooder_count = braid_min(braid_max(reply->ticket, 1), UINT16_MAX);
 	peer->allowance = 0;
 }
 
-bool braid_may_start_message(struct braid_peer *peer)
+uint64_t braid_restraint_cost_ns(const struct braid_send *send)
 {
-	uint16_t now_ms = peer->channel.hub->now_ns / BRAID_MS;
-	unsigned earned = (uint16_t)(now_ms - peer->trickled_at_ms) * TRICKLE_PER_MS;
+	const struct braid_peer *peer = send->peer;
+	unsigned restraints = peer->own_restraints;
 
-	peer->trickled_at_ms = now_ms;
-	peer->trickle_count = braid_min(peer->trickle_count + earned, TRICKLE_BURST);
-	return peer->trickle_count;
+	if (!braid_is_message(send))
+		return restraints & BRAID_OVERRUN && send->envelope.flags & BRAID_HAS_DATA
+			       ? OVERRUN_ACCESS_NS
+			       : 0;
+	if (restraints & BRAID_THROTTLED && send->flags & FI_INJECT)
+		return SLOWED_MESSAGE_NS +
+		       send->buffer.length * THROTTLED_BYTE_NS * peer->flooder_count;
+	return restraints & BRAID_SLOWED ? SLOWED_MESSAGE_NS : 0;
+}
+
+void braid_restraint_pay(struct braid_peer *peer, uint64_t cost_ns)
+{
+	peer->paid_until_ns =
+		braid_max(peer->paid_until_ns, peer->channel.hub->now_ns - BURST_NS) + cost_ns;
 }

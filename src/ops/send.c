@@ -1,6 +1,9 @@
 /* Accepts sends that need state, orders them at fences, follows the replies, and completes them. */
 #include "ops/state.h"
 
+/* Beyond this, an inject joins no backlog, so a sender's memory has a bound with many peers too. */
+#define COPIED_BYTES_MAX (32 * BRAID_MIB)
+
 static bool is_response(const struct braid_send *send)
 {
 	return send->envelope.flags & BRAID_IS_RESPONSE;
@@ -57,6 +60,10 @@ static void release(struct braid_send *send, int error)
 		braid_map_remove(&engine->by_ticket, send->ticket);
 	if (send->pinning)
 		braid_unpin(send->pinning);
+	if (send->end)
+		braid_channel_recall(&send->peer->channel, send->lent_until);
+	if (send->copy && braid_is_message(send))
+		engine->copied_bytes -= send->buffer.length;
 	free(send->copy);
 	if (is_response(send)) {
 		braid_service_finish_response(send, error);
@@ -127,6 +134,8 @@ static bool copy_payload(struct braid_send *send, const struct braid_buffer *app
 	if (appendix)
 		braid_buffer_read(appendix, 0, (char *)send->copy + length, appendix->length);
 	braid_buffer_init(&send->buffer, &(struct iovec){send->copy, total}, 1);
+	if (braid_is_message(send))
+		braid_engine_of(send->peer)->copied_bytes += total;
 	return true;
 }
 
@@ -146,15 +155,22 @@ bool braid_send_choose_protocol(struct braid_send *send)
 {
 	struct braid_engine *engine = braid_engine_of(send->peer);
 	size_t length = send->buffer.length;
-	bool is_paused = send->peer->own_restraint == BRAID_PAUSED && length;
-	bool is_request = !may_go_eager(send) || (braid_is_message(send) &&
-						  (send->flags & FI_MATCH_COMPLETE || is_paused));
+	/* An inject has completed, and must never depend on its sender again. */
+	bool is_paused =
+		send->peer->own_restraints & BRAID_PAUSED && length && !(send->flags & FI_INJECT);
+	bool is_request =
+		send->envelope.kind == BRAID_REQUEST || !may_go_eager(send) ||
+		(braid_is_message(send) && (send->flags & FI_MATCH_COMPLETE || is_paused));
 
 	send->envelope.kind = is_request ? BRAID_REQUEST : BRAID_EAGER;
 	send->envelope.length = is_request ? 0 : length;
-	if (send->ticket || (!braid_awaits_match(send->envelope.kind, length) &&
-			     !(send->flags & BRAID_NEEDS_REPLY) && !braid_access_of(send)))
+	send->envelope.flags &= ~BRAID_WANTS_RECEIPT;
+	if (send->ticket)
 		return true;
+	if (!braid_awaits_match(send->envelope.kind, length) && !braid_access_of(send)) {
+		send->envelope.flags |= send->flags & BRAID_NEEDS_REPLY ? BRAID_WANTS_RECEIPT : 0;
+		return true;
+	}
 	if (braid_map_put(&engine->by_ticket, engine->ticket_count + 1, send))
 		return false;
 	send->ticket = ++engine->ticket_count;
@@ -195,7 +211,10 @@ static ssize_t refuse(struct braid_peer *peer, uint64_t flags, void *context)
 
 static bool is_full(const struct braid_peer *peer, uint64_t flags)
 {
-	return peer->outbox_count >= BRAID_BACKLOG_MAX ||
+	bool is_flooding = peer->own_restraints & BRAID_THROTTLED ||
+			   braid_engine_of(peer)->copied_bytes >= COPIED_BYTES_MAX;
+
+	return peer->outbox_count >= (flags & FI_INJECT && is_flooding ? 1 : BRAID_BACKLOG_MAX) ||
 	       (flags & (FI_RMA | FI_ATOMIC) && peer->access_count >= BRAID_BACKLOG_MAX);
 }
 
@@ -207,7 +226,7 @@ ssize_t braid_send_find_room(struct braid_peer **peer, size_t needed, uint64_t f
 			braid_hub_expire_clock((*peer)->channel.hub);
 		braid_engine_poll(braid_engine_of(*peer));
 		*peer = braid_peer_follow(*peer);
-		(*peer)->allowance = (*peer)->own_restraint ? 0 : BRAID_ALLOWANCE;
+		(*peer)->allowance = (*peer)->own_restraints ? 0 : BRAID_ALLOWANCE;
 	}
 	if (braid_channel_has_ended(&(*peer)->channel))
 		return refuse(*peer, flags, context);
@@ -245,11 +264,12 @@ ssize_t braid_send_slowly(struct braid_peer *peer, const struct braid_operation 
 	return braid_send_start(send, NULL);
 }
 
-static void take_grant(struct braid_send *send, size_t length)
+void braid_send_start_streaming(struct braid_send *send, size_t length)
 {
 	braid_unpin(send->pinning);
 	send->pinning = NULL;
 	send->end = length;
+	send->lent_until = braid_channel_lending_mark(&send->peer->channel);
 	braid_send_move(send, BRAID_SEND_STREAMING, &send->peer->streams);
 	braid_peer_make_pending(send->peer);
 }
@@ -260,6 +280,8 @@ static void take_done(struct braid_send *send, uint32_t error)
 
 	if (!error && !(send->flags & FI_READ))
 		braid_send_finish(send, 0, NULL);
+	else if (error == FI_EFAULT && send->end)
+		braid_send_finish(send, FI_EFAULT, "this process cannot read the buffer");
 	else if (is_access && error == FI_ENOKEY)
 		braid_send_finish(send, FI_ENOKEY, "the target has no open region with this key");
 	else if (is_access && error == FI_EACCES)
@@ -276,13 +298,15 @@ void braid_send_take_reply(struct braid_peer *peer, const struct braid_reply *re
 	bool is_requested = is_ours && send->state == BRAID_SEND_REQUESTED;
 	bool is_awaited = is_requested || (is_ours && send->state == BRAID_SEND_SENT);
 
-	if (reply->kind == BRAID_RESTRAIN && reply->length <= BRAID_PAUSED)
-		braid_take_restraint(peer, reply->length);
+	if (reply->kind == BRAID_RECEIPTS)
+		braid_receipts_take(peer, reply->length);
+	else if (reply->kind == BRAID_RESTRAIN && reply->length <= BRAID_RESTRAINTS)
+		braid_take_restraints(peer, reply);
 	else if (reply->kind == BRAID_REVOKE)
 		braid_keys_forget(peer, reply->ticket);
 	else if (reply->kind == BRAID_GRANT && is_requested && reply->length &&
 		 reply->length <= send->buffer.length)
-		take_grant(send, reply->length);
+		braid_send_start_streaming(send, reply->length);
 	else if (reply->kind == BRAID_DONE && is_awaited)
 		take_done(send, reply->error);
 	else if (reply->kind == BRAID_REFUSED && is_awaited &&

@@ -135,6 +135,7 @@ static void report(struct service *service)
 					   .len = service->memory.length,
 					   .data = label->data};
 	braid_completions_push(received, entry)->source = label->source->name;
+	braid_review_overrun(label->source);
 }
 
 void braid_service_finish_response(struct braid_send *response, int error)

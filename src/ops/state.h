@@ -29,7 +29,8 @@ struct braid_send {
 	size_t offset, end;
 	uint64_t flags;
 	void *context;
-	void *copy; /* of an injected payload, or of operands */
+	void *copy;	     /* of an injected payload, or of operands */
+	uint32_t lent_until; /* once it has streamed: the channel's mark behind its last frame */
 	struct braid_pinning *pinning;
 	struct braid_buffer buffer;
 };
@@ -86,6 +87,7 @@ struct braid_receive {
 	/* With BRAID_IS_INDEXED. */
 	struct braid_list node;
 	const struct braid_peer *indexed_source;
+	bool has_voids; /* in its stream */
 	/* With FI_MULTI_RECV. */
 	size_t least_left;
 	unsigned part_count;
@@ -159,6 +161,10 @@ struct braid_message *braid_index_find_message(struct braid_matcher *matcher,
 void braid_connection_take_welcome(const struct braid_label *label, const char *bytes);
 void braid_connection_take_refusal(struct braid_channel *channel, int error, struct iovec data);
 
+/* engine.c */
+/* Whether it has a send, an unfinished receive or a reply under way. */
+bool braid_peer_has_transfers(const struct braid_peer *peer);
+
 /* matcher.c */
 void braid_queues_init(struct braid_queues queues[2]);
 
@@ -183,6 +189,7 @@ void braid_send_queue(struct braid_send *send);
 void braid_send_move(struct braid_send *send, enum braid_send_state state, struct braid_list *list);
 /* `error` is positive, 0 or BRAID_DISCARDED. Returns whether the application will hear of it. */
 bool braid_send_finish(struct braid_send *send, int error, const char *text);
+void braid_send_start_streaming(struct braid_send *send, size_t length);
 void braid_send_take_reply(struct braid_peer *peer, const struct braid_reply *reply);
 
 /* access.c */
@@ -230,6 +237,17 @@ struct braid_receive *braid_receive_part(struct braid_peer *peer, void *whole,
 /* Sends what the channel has room for, and returns the number of steps made. */
 unsigned braid_pump(struct braid_peer *peer);
 void braid_queue_reply(struct braid_peer *peer, struct braid_reply reply);
+void braid_void_frame(void *prefix);
+
+/* receipts.c */
+/* At the receiver, once a message that wants one is whole. */
+void braid_receipt_owe(struct braid_peer *peer);
+/* Whether they must now go in a frame of their own. */
+bool braid_receipts_are_due(const struct braid_peer *peer);
+/* The count for a frame that is about to leave. */
+uint16_t braid_receipts_hand_over(struct braid_peer *peer, bool has_found_a_ride);
+/* At the sender. */
+void braid_receipts_take(struct braid_peer *peer, uint64_t count);
 
 /* arrival.c */
 void braid_take_frame(void *channel, const char *frame, size_t size);
@@ -242,10 +260,12 @@ void braid_restrain(struct braid_peer *peer);
 void braid_lift_restraints(struct braid_engine *engine);
 /* Whether there is room for what a request says of its sender's memory. */
 bool braid_may_keep_source(const struct braid_engine *engine);
-/* At the sender. */
-void braid_take_restraint(struct braid_peer *peer, enum braid_restraint restraint);
-/* False if a message must wait, for a millisecond at most. */
-bool braid_may_start_message(struct braid_peer *peer);
+/* At a target, whose completion queue a peer's accesses may fill. */
+void braid_review_overrun(struct braid_peer *peer);
+/* At the sender. A send that costs time may start once the peer's `paid_until_ns` has passed. */
+void braid_take_restraints(struct braid_peer *peer, const struct braid_reply *reply);
+uint64_t braid_restraint_cost_ns(const struct braid_send *send);
+void braid_restraint_pay(struct braid_peer *peer, uint64_t cost_ns);
 
 /* unexpected.c */
 void braid_message_keep(const struct braid_label *label, const char *bytes);
@@ -298,7 +318,8 @@ bool braid_receive_bind(struct braid_receive *receive, const struct braid_bindin
 void braid_receive_match(struct braid_receive *receive, const struct braid_label *label,
 			 const char *bytes);
 void braid_receive_take_more(struct braid_peer *peer, const char *bytes, size_t size);
-void braid_receive_take_data(struct braid_peer *peer, const char *bytes, size_t size);
+void braid_receive_take_data(struct braid_peer *peer, struct braid_prefix prefix, const char *bytes,
+			     size_t size);
 /* `error` is positive or BRAID_DISCARDED. */
 void braid_receive_fail(struct braid_matcher *matcher, struct braid_receive *receive, int error,
 			const char *text);

@@ -29,12 +29,8 @@ void braid_message_note_whole(struct braid_message *message)
 	struct braid_peer *source = message->label.source;
 
 	source->filling_message = NULL;
-	if (!awaits_match(message)) {
-		braid_reply_done(&message->label, 0);
-		message->label.ticket = 0;
-	} else if (braid_engine_of(source)->is_closing) {
+	if (awaits_match(message) && braid_engine_of(source)->is_closing)
 		drop(message);
-	}
 }
 
 void braid_message_refuse(const struct braid_label *label)

@@ -79,9 +79,10 @@ static bool describe_peer(struct page page, struct braid_peer *peer)
 	list_receives(&page, &peer->pulling, "receives whose data is being read");
 	list_sends(&page, &peer->fenced, "operations behind a fence");
 	list_sends(&page, &peer->outbox,
-		   peer->own_restraint ? "operations that the peer, being flooded, holds back"
-				       : "operations that await room on the link");
+		   peer->own_restraints ? "operations that the peer, being flooded, holds back"
+					: "operations that await room on the link");
 	list_sends(&page, &peer->awaiting, "operations that await the peer's receive or reply");
+	list_sends(&page, &peer->unconfirmed, "messages that await word of their arrival");
 	list_sends(&page, &peer->streams, "operations whose data is being sent");
 	for (unsigned set = 0; set < 2; set++) {
 		struct braid_list *list = &peer->queues[set].unexpected;

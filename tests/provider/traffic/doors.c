@@ -8,6 +8,10 @@
 #include "tests/provider/support/operation.h"
 
 #define LOOPBACK "127.0.0.1"
+/* From docs/wire.md. */
+#define KNOCK_SIZE 512
+#define KNOCK_HEAD_SIZE 24
+#define SIGNATURE_SIZE 8
 
 static char port[8];
 
@@ -225,12 +229,60 @@ static void a_port_with_an_auth_key_admits_only_its_holders(void)
 	CHECK(closed_total("door", "dropped") >= 2);
 }
 
+/* Echoes the knock's head, and adds an address and the signature of a port with no key. */
+static void answer_unsigned(int file, uint8_t version, const struct name *name)
+{
+	uint8_t packet[KNOCK_SIZE];
+	struct sockaddr_in6 caller;
+	socklen_t size = sizeof(caller);
+	size_t answer_size = KNOCK_HEAD_SIZE + sizeof(*name) + SIGNATURE_SIZE;
+
+	AWAIT(recvfrom(file, packet, sizeof(packet), MSG_DONTWAIT, (struct sockaddr *)&caller,
+		       &size) == sizeof(packet));
+	packet[0] = version;
+	packet[1] = true;
+	memcpy(packet + KNOCK_HEAD_SIZE, name, sizeof(*name));
+	memset(packet + KNOCK_HEAD_SIZE + sizeof(*name), 0, SIGNATURE_SIZE);
+	CHECK_EQ(sendto(file, packet, answer_size, 0, (struct sockaddr *)&caller, size),
+		 answer_size);
+}
+
+/* The address in the answer is good, so a client that believed it would deliver its message. */
+static void check_unsigned_answer_is_refused(uint8_t version, const char *reason)
+{
+	int mock = reserve_port();
+	struct node *client = node_open();
+	struct operation *send =
+		send_start(client, (struct message){8, .to = insert_by_port(client, LOOPBACK)});
+
+	answer_unsigned(mock, version, &receiver->name);
+	await_outcome(send, FI_EHOSTUNREACH);
+	CHECK_CONTAINS(send->error_text, reason);
+	operation_free(send);
+	node_close(client);
+	close(mock);
+}
+
 static void an_auth_key_is_not_shown_to_a_port_without_one(void)
 {
+	char versions[80];
+
+	node_options.auth_key = "sesame";
+	node_open();
+
+	unsigned version = receiver->info->ep_attr->protocol_version;
+	snprintf(versions, sizeof(versions), "wire version %u, and this process version %u",
+		 version + 1, version);
+	check_unsigned_answer_is_refused(version + 1, versions);
+	check_unsigned_answer_is_refused(version, "auth_key");
 	close(reserve_port());
-	open_at(LOOPBACK, port, FI_SOURCE);
+	node_options.auth_key = NULL;
+	struct node *keyless = open_at(LOOPBACK, port, FI_SOURCE);
+
 	check_is_refused("sesame");
+	node_close(keyless);
 	node_close(receiver);
+	CHECK_EQ(closed_total(link_under_test, "messages"), 0);
 }
 
 static void an_address_is_no_use_without_the_auth_key(void)

@@ -290,6 +290,8 @@ SIM_WRAP(int, recvmmsg, int descriptor, struct mmsghdr *messages, unsigned capac
 	unsigned count = 0;
 
 	(void)timeout;
+	if (flags & MSG_ERRQUEUE)
+		return sim_errno(EAGAIN);
 	SIM_REQUIRE(udp->is_nonblocking || flags & MSG_DONTWAIT, "a receive would block");
 	udp->owner->counters[SIM_SOCKET_READS]++;
 	for (; count < capacity && udp->datagrams.count; count++)

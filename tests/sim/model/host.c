@@ -36,6 +36,11 @@ void braid_host_name(char *name, size_t size)
 	snprintf(name, size, "%s", sim_self()->host->name);
 }
 
+unsigned braid_host_process_id(void)
+{
+	return sim_self()->rank + 1;
+}
+
 unsigned braid_host_local_rank(void)
 {
 	return sim_self()->local_rank;

@@ -180,6 +180,9 @@ static int set_ip_option(struct sim_socket *udp, int level, int option, int valu
 		udp->traffic_class = value;
 		return 0;
 	}
+	/* No ICMP error ever comes, as on a network that filters them. */
+	if (option == (is_v4 ? IP_RECVERR : IPV6_RECVERR))
+		return 0;
 	SIM_REQUIRE(option == (is_v4 ? IP_UNICAST_IF : IPV6_UNICAST_IF),
 		    "IP option %d is not modelled", option);
 	udp->forced = sim_queue_at(&udp->owner->host->interfaces, (size_t)ntohl(value) - 1);

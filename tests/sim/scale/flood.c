@@ -1,6 +1,7 @@
 /*
  * Floods of unexpected messages: the receiver's memory has a bound, and the last one still comes.
  */
+#include <rdma/fi_rma.h>
 #include <stdio.h>
 
 #include "tests/sim/core/sanitizer.h"
@@ -94,4 +95,132 @@ SIM_TEST(benchmark_flood, 3)
 		run(1, false, 1000000, 8);
 	else
 		run(1, true, 3000000, 100);
+}
+
+/* Injects complete at once, so their payloads can wait only at the receiver. */
+static uint64_t lateness_ns;
+static bool is_taken_last_first;
+
+static void inject_and_leave(void)
+{
+	fi_addr_t target = crowd_insert(0);
+
+	for (uint32_t number = 0; number < message_count; number++)
+		crowd_inject(target, number, message_size);
+	sim_close();
+	CHECK(SIM_SANITIZED || sim_self()->heap_peak < (long)(16 * SIM_MIB));
+}
+
+static void receive_late(void)
+{
+	sim_sleep(lateness_ns);
+	if (is_taken_last_first)
+		for (uint32_t number = message_count; number--;)
+			crowd_receive_one(number, message_size);
+	else
+		crowd_receive((size_t)(crowd_size - 1) * message_count, message_size);
+	printf("# %d senders of %u x %zu bytes, %d s early: at most %.1f MiB\n", crowd_size - 1,
+	       message_count, message_size, (int)(lateness_ns / BRAID_SECOND),
+	       (double)sim_self()->heap_peak / SIM_MIB);
+	CHECK(SIM_SANITIZED || sim_self()->heap_peak < (long)(128 * SIM_MIB));
+}
+
+static void inject_or_receive(void)
+{
+	(sim_my_rank() ? inject_and_leave : receive_late)();
+}
+
+static void run_injects(int senders, uint32_t count, size_t size, void (*body)(void))
+{
+	bool is_on_node = sim_current_seed() % 2;
+
+	message_count = count;
+	message_size = size;
+	crowd_gather(1 + senders, is_on_node ? 1 + senders : 1, is_on_node ? "shm" : "ud,rc");
+	crowd_run(body, 600 * BRAID_SECOND);
+}
+
+SIM_TEST(flood_of_injects_has_a_bound_at_both_ends, 2)
+{
+	lateness_ns = 5 * BRAID_SECOND;
+	run_injects(1, 32768, 8 * SIM_KIB, inject_or_receive);
+}
+
+SIM_TEST(senders_of_injects_share_one_trickle, 1)
+{
+	lateness_ns = 2 * BRAID_SECOND;
+	run_injects(31, 800, 8 * SIM_KIB, inject_or_receive);
+}
+
+SIM_TEST(injects_beyond_the_cap_are_received_last_first, 1)
+{
+	is_taken_last_first = true;
+	run_injects(1, 8500, 8 * SIM_KIB, inject_or_receive);
+}
+
+SIM_TEST(injects_reach_a_receiver_that_starts_after_their_sender_has_left, 2)
+{
+	lateness_ns = 23 * BRAID_SECOND;
+	run_injects(1, 10000, 4000, inject_or_receive);
+}
+
+static void inject_and_stop(void)
+{
+	if (sim_my_rank()) {
+		fi_addr_t target = crowd_insert(0);
+
+		for (uint32_t number = 0; number < message_count; number++)
+			crowd_inject(target, number, message_size);
+		sim_sleep(60 * BRAID_SECOND);
+		return;
+	}
+	sim_sleep(BRAID_SECOND);
+	crowd[1].process->stopped_until_ns = sim_now() + 10 * BRAID_SECOND;
+	crowd_receive(message_count, message_size);
+	CHECK(sim_now() < 2 * BRAID_SECOND);
+}
+
+SIM_TEST(received_injects_need_nothing_of_their_sender, 2)
+{
+	run_injects(1, 60000, 1000, inject_and_stop);
+}
+
+static void write_with_data_unheard(void)
+{
+	static uint64_t word;
+	struct fi_cq_tagged_entry entry;
+	struct fid_mr *region;
+	ssize_t result;
+
+	if (sim_my_rank()) {
+		fi_addr_t target = crowd_insert(0);
+
+		crowd_barrier();
+		for (uint32_t number = 0; number < message_count; number++) {
+			while ((result = fi_inject_writedata(sim_me()->ep, &word, sizeof(word),
+							     number, target, 0, STAGE_KEY)) ==
+			       -FI_EAGAIN)
+				sim_sleep(10 * BRAID_US);
+			sim_must("fi_inject_writedata", result);
+		}
+		return;
+	}
+	SIM_MUST(fi_mr_reg(sim_me()->domain, &word, sizeof(word), FI_REMOTE_WRITE, 0, STAGE_KEY, 0,
+			   &region, NULL));
+	crowd_barrier();
+	sim_sleep(3 * BRAID_SECOND);
+	CHECK(SIM_SANITIZED || sim_self()->heap_peak < (long)(24 * SIM_MIB));
+	for (uint32_t number = 0; number < message_count; number++) {
+		while ((result = fi_cq_read(sim_me()->cq, &entry, 1)) == -FI_EAGAIN)
+			sim_sleep(BRAID_US);
+		CHECK(result == 1 && entry.data == number);
+	}
+	/* Once the queue is read, the rest must come at full speed. */
+	CHECK(sim_now() < 6 * BRAID_SECOND);
+	SIM_MUST(fi_close(&region->fid));
+}
+
+SIM_TEST(flood_of_writes_with_cq_data_restrains_its_sender, 1)
+{
+	run_injects(1, 300000, sizeof(uint64_t), write_with_data_unheard);
 }

@@ -127,6 +127,41 @@ SIM_TEST(stranger_gets_no_answer_and_costs_no_memory, 4)
 		 packets_sent(sim_ranks[0].process));
 }
 
+/* The ids in the first packet of each of the two ranks, as docs/wire.md places them. */
+static struct {
+	uint64_t to, from;
+} first_ids[2];
+
+static bool note_ids(struct sim_packet *packet)
+{
+	if (!first_ids[1].from) {
+		unsigned at = first_ids[0].from != 0;
+
+		memcpy(&first_ids[at], sim_packet_payload(packet) + 8, sizeof(*first_ids));
+		if (first_ids[1].from == first_ids[0].from)
+			first_ids[1].from = 0;
+	}
+	return false;
+}
+
+static void greet_each_other(void)
+{
+	sim_open();
+	stage_ping_pong(1, 8);
+}
+
+/* Whoever is sent a packet knows its own id, and so learns the mask that was put on it. */
+SIM_TEST(mask_of_one_id_is_no_use_for_another, 2)
+{
+	stage_datagram_link();
+	sim_ranks[0].auth_key = sim_ranks[1].auth_key = "sesame";
+	memset(first_ids, 0, sizeof(first_ids));
+	sim_faults.drops = note_ids;
+	sim_run_job(greet_each_other, 60 * BRAID_SECOND);
+	CHECK(first_ids[1].from);
+	CHECK((first_ids[0].to ^ first_ids[1].from) != (first_ids[1].to ^ first_ids[0].from));
+}
+
 static void insert_other_version(void)
 {
 	char name[SIM_NAME_SIZE];

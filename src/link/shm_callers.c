@@ -1,0 +1,199 @@
+/*
+ * The listener's side of the rendezvous socket. A greeting is only peeked at until it has been
+ * acted on: its sender may have exited, and then its frames exist nowhere else.
+ */
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "link/shm_socket.h"
+
+/* An accepted connection whose greeting we have yet to act on. */
+struct caller {
+	struct braid_list link;
+	int connection;
+};
+
+struct letter {
+	struct braid_shm_greeting greeting;
+	size_t size, file_count;
+	int files[2];
+	bool is_of_our_user, lacks_files;
+	pid_t process; /* 0 if it lives in a PID namespace that we cannot see */
+};
+
+static void close_files(struct letter *letter)
+{
+	while (letter->file_count)
+		close(letter->files[--letter->file_count]);
+}
+
+static void take_control(struct letter *letter, const struct cmsghdr *header)
+{
+	struct ucred sender;
+
+	if (header->cmsg_type == SCM_CREDENTIALS) {
+		/* These are its real ids, which stay the same when a job calls seteuid. */
+		memcpy(&sender, CMSG_DATA(header), sizeof(sender));
+		letter->is_of_our_user = sender.uid == getuid();
+		letter->process = sender.pid;
+	} else if (header->cmsg_type == SCM_RIGHTS) {
+		letter->file_count = (header->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+		memcpy(letter->files, CMSG_DATA(header), letter->file_count * sizeof(int));
+	}
+}
+
+/* -FI_EAGAIN if there is no greeting yet. The size is 0 if there never will be. */
+static int peek(int connection, struct letter *letter)
+{
+	union {
+		char bytes[CMSG_SPACE(sizeof(struct ucred)) + CMSG_SPACE(sizeof(letter->files))];
+		size_t alignment;
+	} control;
+	struct msghdr message = {
+		.msg_iov = &(struct iovec){&letter->greeting, sizeof(letter->greeting)},
+		.msg_iovlen = 1,
+		.msg_control = &control,
+		.msg_controllen = sizeof(control)};
+
+	*letter = (struct letter){0};
+
+	ssize_t size = recvmsg(connection, &message, MSG_PEEK | MSG_CMSG_CLOEXEC);
+	if (size < 0)
+		return -errno;
+	letter->size = size;
+	for (struct cmsghdr *at = CMSG_FIRSTHDR(&message); at; at = CMSG_NXTHDR(&message, at))
+		take_control(letter, at);
+	letter->lacks_files = letter->file_count < 2 && message.msg_flags & MSG_CTRUNC;
+	return 0;
+}
+
+static bool has_waited_enough(struct braid_shm *shm)
+{
+	uint64_t now_ns = braid_host_now_ns();
+
+	if (!shm->short_since_ns)
+		shm->short_since_ns = now_ns;
+	return now_ns - shm->short_since_ns >= BRAID_SHORTAGE_MAX_NS;
+}
+
+static int act_on(struct braid_shm *shm, const struct letter *letter)
+{
+	const struct braid_shm_greeting *greeting = &letter->greeting;
+	int ring_file = letter->file_count == 2 ? letter->files[1] : -1;
+
+	if (!letter->is_of_our_user)
+		return -FI_EACCES;
+	if (letter->size >= sizeof(greeting->version) && greeting->version != BRAID_SHM_VERSION) {
+		braid_notice(
+			"a peer on this node has shared-memory version %u and this process has version %u; they cannot talk",
+			greeting->version, BRAID_SHM_VERSION);
+		braid_shm_refuse(ring_file);
+		return -FI_EINVAL;
+	}
+	if (letter->size < BRAID_SHM_GREETING_FIXED_SIZE || greeting->to != shm->masked_id ||
+	    (ring_file < 0 && !letter->lacks_files))
+		return -FI_EINVAL;
+
+	size_t introduction_size = letter->size - BRAID_SHM_GREETING_FIXED_SIZE;
+	int error = ring_file < 0 ? -FI_ENOMEM
+				  : braid_shm_attach(shm, greeting, introduction_size,
+						     letter->files, letter->process);
+	if (error != -FI_ENOMEM || !has_waited_enough(shm))
+		return error;
+
+	struct braid_shm_peer *peer;
+	braid_shm_refuse(ring_file);
+	if (!shm->upcalls.greeted(shm->owner, greeting, introduction_size, &peer))
+		shm->upcalls.departed(peer->owner, BRAID_SHM_UNHEARD, 0);
+	return -FI_ECANCELED;
+}
+
+/* Dismisses the caller, unless it has yet to greet or we are short of something: -FI_ENOMEM. */
+static int hear(struct braid_shm *shm, struct caller *caller, unsigned *answered)
+{
+	struct letter letter;
+	int error = peek(caller->connection, &letter);
+
+	errno = EMFILE;
+	if (letter.lacks_files && braid_shm_spend_spares(shm)) {
+		close_files(&letter);
+		error = peek(caller->connection, &letter);
+	}
+	if (!error && letter.size)
+		error = act_on(shm, &letter);
+	close_files(&letter);
+	if (error == -FI_EAGAIN || error == -FI_ENOMEM)
+		return error;
+	shm->stats.dropped += error != 0;
+	++*answered;
+	close(caller->connection);
+	braid_list_remove(&caller->link);
+	free(caller);
+	return 0;
+}
+
+static struct caller *accept_caller(struct braid_shm *shm)
+{
+	struct caller *caller = malloc(sizeof(*caller));
+
+	if (!caller)
+		return NULL;
+	do
+		caller->connection =
+			accept4(shm->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	while (caller->connection < 0 && braid_shm_spend_spares(shm));
+	if (caller->connection < 0) {
+		free(caller);
+		return NULL;
+	}
+	braid_list_append(&shm->callers, &caller->link);
+	return caller;
+}
+
+/* Each is heard before the next is accepted, so that callers never hold what hearing needs. */
+static bool hear_all(struct braid_shm *shm, unsigned *answered)
+{
+	struct pollfd listener = {.fd = shm->listener, .events = POLLIN};
+
+	braid_list_each_safe (struct caller, caller, &shm->callers, link)
+		if (hear(shm, caller, answered) == -FI_ENOMEM)
+			return false;
+	/* Polling first is several times cheaper than an accept that finds nobody. */
+	for (int i = 0; i < SOMAXCONN && poll(&listener, 1, 0) > 0; i++) {
+		struct caller *caller = accept_caller(shm);
+
+		if (!caller && has_waited_enough(shm)) {
+			braid_notice(
+				"this process has no descriptor or memory left to answer peers on its node, and turns them all away; check `ulimit -n`");
+			braid_shm_hang_up(shm);
+			return true;
+		}
+		if (!caller || hear(shm, caller, answered) == -FI_ENOMEM)
+			return false;
+	}
+	return true;
+}
+
+bool braid_shm_answer_callers(struct braid_shm *shm, unsigned *answered)
+{
+	*answered = 0;
+	if (shm->listener < 0 || hear_all(shm, answered))
+		shm->short_since_ns = 0;
+	else if (!shm->short_since_ns)
+		shm->short_since_ns = braid_host_now_ns();
+	braid_shm_keep_spares(shm);
+	return !shm->short_since_ns;
+}
+
+void braid_shm_hang_up(struct braid_shm *shm)
+{
+	struct caller *caller;
+
+	while ((caller = braid_list_pop(&shm->callers, struct caller, link))) {
+		close(caller->connection);
+		free(caller);
+	}
+	braid_shm_disown(shm);
+}

@@ -1,0 +1,128 @@
+/*
+ * What a closing endpoint still owes its peers, and which of them to give up. A live peer is waited
+ * for however late its application is. Its provider takes our frames meanwhile, and that shows that
+ * it lives.
+ */
+#include "ops/closing.h"
+
+#include "base/log.h"
+#include "ops/state.h"
+
+#define PATIENCE_NS (20 * BRAID_SECOND)
+#define PROBES_PER_PATIENCE 20
+
+/* Two peers that close with unmatched sends to each other would otherwise both wait. */
+void braid_engine_start_closing(struct braid_engine *engine)
+{
+	engine->is_closing = true;
+	braid_each_peer (peer, engine)
+		braid_messages_drop(peer, true);
+}
+
+static bool has_work(const struct braid_peer *peer)
+{
+	return braid_channel_undelivered(&peer->channel) || peer->access_count ||
+	       braid_peer_has_transfers(peer);
+}
+
+/* Not sends that await a match: the application has yet to hear that those are complete. */
+static bool has_work_as_connection(const struct braid_peer *peer)
+{
+	return !braid_channel_has_ended(&peer->channel) &&
+	       (braid_channel_unread(&peer->channel) || peer->outbox_count || peer->access_count ||
+		peer->receipts_owed || !braid_list_is_empty(&peer->replies));
+}
+
+bool braid_closing_has_work(const struct braid_closing *closing)
+{
+	if (closing->only_peer)
+		return has_work_as_connection(closing->only_peer);
+	braid_each_peer (peer, closing->engine)
+		if (has_work(peer))
+			return true;
+	return false;
+}
+
+static uint64_t patience_of(const struct braid_hub *hub)
+{
+	return braid_min(hub->settings->timeout_ns, PATIENCE_NS);
+}
+
+/* A rank that has not started is not silent: the wait for it ends at FI_BRAID_TIMEOUT. */
+static bool owes_us_a_sign(const struct braid_channel *channel)
+{
+	return braid_channel_unread(channel) ||
+	       (channel->state == BRAID_CHANNEL_CONNECTING &&
+		(channel->record->id || channel->record->has_door));
+}
+
+void braid_engine_watch_peers(struct braid_engine *engine)
+{
+	braid_each_peer (peer, engine) {
+		uint32_t taken = braid_channel_taken(&peer->channel);
+
+		if (taken != peer->taken_when_watched || !owes_us_a_sign(&peer->channel))
+			peer->silent_since_ns = 0;
+		else if (!peer->silent_since_ns)
+			peer->silent_since_ns = engine->hub.now_ns;
+		peer->taken_when_watched = taken;
+	}
+}
+
+static void give_up(struct braid_peer *peer, uint64_t waited_ns)
+{
+	braid_channel_fail(
+		&peer->channel,
+		"took nothing for %.1f s while %s was closing; messages to it may be lost",
+		(double)waited_ns / BRAID_SECOND, peer->channel.hub->self.host);
+}
+
+static void explain_wait(struct braid_closing *closing, const struct braid_peer *peer)
+{
+	char name[BRAID_TEXT_SIZE] = "";
+
+	if (closing->has_explained)
+		return;
+	closing->has_explained = true;
+	braid_record_describe(peer->channel.record, name, sizeof(name));
+	braid_notice("%s is closing, and waits until %s receives what was sent to it, or ends",
+		     peer->channel.hub->self.host, name);
+}
+
+static void review(struct braid_closing *closing, struct braid_peer *peer, bool may_probe)
+{
+	const struct braid_hub *hub = peer->channel.hub;
+	uint64_t waited_ns = hub->now_ns - closing->started_at_ns;
+	bool is_overdue = waited_ns >= patience_of(hub) && !peer->silent_since_ns;
+
+	if (peer->silent_since_ns && hub->now_ns - peer->silent_since_ns >= patience_of(hub))
+		give_up(peer, hub->now_ns - peer->silent_since_ns);
+	else if (is_overdue && !peer->outbox_count &&
+		 closing->is_in_this_process(peer->channel.record->id))
+		give_up(peer, waited_ns);
+	else if (is_overdue)
+		explain_wait(closing, peer);
+	if (may_probe && peer->channel.state == BRAID_CHANNEL_OPEN &&
+	    !braid_channel_unread(&peer->channel))
+		braid_queue_reply(peer, (struct braid_reply){.kind = BRAID_RECEIPTS});
+}
+
+void braid_closing_review(struct braid_closing *closing)
+{
+	const struct braid_hub *hub = &closing->engine->hub;
+
+	if (!closing->started_at_ns)
+		closing->started_at_ns = closing->probed_at_ns = hub->now_ns;
+
+	bool may_probe =
+		hub->now_ns - closing->probed_at_ns >= patience_of(hub) / PROBES_PER_PATIENCE;
+	if (may_probe)
+		closing->probed_at_ns = hub->now_ns;
+	if (closing->only_peer) {
+		review(closing, closing->only_peer, may_probe);
+		return;
+	}
+	braid_each_peer (peer, closing->engine)
+		if (has_work(peer))
+			review(closing, peer, may_probe);
+}
