@@ -23,8 +23,8 @@ AS_IF([test -z "$PKG_CONFIG"], [braid_missing="
   pkg-config: install pkgconf"])
 BRAID_REQUIRE([FABRIC], [libfabric >= 1.17], [libfabric-dev], [libfabric-devel])
 BRAID_REQUIRE([VERBS], [libibverbs >= 1.13], [libibverbs-dev], [rdma-core-devel])
-BRAID_REQUIRE([HWLOC], [hwloc >= 2], [libhwloc-dev], [hwloc-devel])
-BRAID_REQUIRE([PMIX], [pmix >= 4], [libpmix-dev], [pmix-devel])
+BRAID_REQUIRE([HWLOC], [hwloc >= 2.1], [libhwloc-dev], [hwloc-devel])
+BRAID_REQUIRE([PMIX], [pmix >= 3.2], [libpmix-dev], [pmix-devel])
 AS_IF([test -n "$braid_missing"], [AC_MSG_ERROR([these were not found:$braid_missing])])
 AC_SEARCH_LIBS([dlopen], [dl])
 

@@ -10,6 +10,11 @@ mpi_tests_ring_SOURCES = mpi-tests/ring.c $(mpi_tests_support) \
 	mpi-tests/support/endpoint.c mpi-tests/support/endpoint.h
 mpi_tests_ring_LDADD = $(FABRIC_LIBS)
 
+check_PROGRAMS += mpi-tests/bystander
+mpi_tests_bystander_SOURCES = mpi-tests/bystander.c $(mpi_tests_support) \
+	mpi-tests/support/endpoint.c mpi-tests/support/endpoint.h
+mpi_tests_bystander_LDADD = $(FABRIC_LIBS)
+
 check_PROGRAMS += mpi-tests/footprint
 mpi_tests_footprint_SOURCES = mpi-tests/footprint.c $(mpi_tests_support) \
 	mpi-tests/support/endpoint.c mpi-tests/support/endpoint.h
@@ -27,7 +32,8 @@ mpi_tests_libnull_fi_la_LDFLAGS = -module -avoid-version -shared -rpath /nowhere
 mpi_tests_libnull_fi_la_LIBADD = $(FABRIC_LIBS)
 
 if HAVE_MPI
-check_PROGRAMS += mpi-tests/verify mpi-tests/speed mpi-tests/bare mpi-tests/endure mpi-tests/stuck
+check_PROGRAMS += mpi-tests/verify mpi-tests/speed mpi-tests/bare mpi-tests/endure mpi-tests/stuck \
+	mpi-tests/checked mpi-tests/checked-tsan
 endif
 
 mpi_tests_verify_SOURCES = mpi-tests/verify.c $(mpi_tests_support) \
@@ -62,6 +68,15 @@ mpi_tests_endure_LDADD = $(MPI_LIBS)
 mpi_tests_stuck_SOURCES = mpi-tests/stuck.c $(mpi_tests_support)
 mpi_tests_stuck_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 mpi_tests_stuck_LDADD = $(MPI_LIBS)
+
+mpi_tests_checked_SOURCES = mpi-tests/checked.c
+mpi_tests_checked_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+mpi_tests_checked_LDADD = $(MPI_LIBS)
+
+mpi_tests_checked_tsan_SOURCES = mpi-tests/checked.c
+mpi_tests_checked_tsan_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+mpi_tests_checked_tsan_CFLAGS = $(AM_CFLAGS) -fsanitize=thread
+mpi_tests_checked_tsan_LDADD = $(MPI_LIBS)
 
 mpi_tests_timing = mpi-tests/support/timing.c mpi-tests/support/timing.h
 mpi_tests_speed_SOURCES = mpi-tests/speed.c $(mpi_tests_timing)

@@ -5,15 +5,18 @@
 #include <err.h>
 #include <rdma/fi_errno.h>
 #include <regex.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "mpi-tests/support/buffer.h"
 #include "mpi-tests/support/endpoint.h"
 #include "mpi-tests/support/marker.h"
 
-#define USAGE "usage: mpirun -n RANKS ring RANKS {insertsym|insertsvc|late|outside|absent}..."
+#define USAGE \
+	"usage: mpirun -n RANKS ring RANKS {insertsym|insertsvc|late|outside|absent|stalled}..."
 /* Enough for a busy peer to get a connection. */
 #define LAPS 40
 #define GREETING_TAG 1000
@@ -180,7 +183,7 @@ static bool names_rank(const char *text, int peer)
 	return found;
 }
 
-static void with_absent_endpoint(void)
+static void send_to_absent_endpoint(bool stalls_server)
 {
 	const char *timeout = getenv("FI_BRAID_TIMEOUT");
 	int peer = (rank + 1) % ranks;
@@ -189,11 +192,15 @@ static void with_absent_endpoint(void)
 
 	if (!timeout)
 		errx(2, "absent needs FI_BRAID_TIMEOUT, in seconds");
-	open_and_insert_all();
 	double started = seconds_now();
 	expect_inserted(insert_one(peer, ABSENT_SERVICE, &address), 1);
 	endpoint_send(endpoint, &send, "anyone?", 8, address, GREETING_TAG);
+	/* The launcher is this rank's parent, and is also its PMIx server. */
+	if (stalls_server)
+		kill(getppid(), SIGSTOP);
 	endpoint_await(endpoint, &send);
+	if (stalls_server)
+		kill(getppid(), SIGCONT);
 	double waited = seconds_now() - started;
 
 	if (send.error != FI_EHOSTUNREACH || !names_rank(send.error_text, peer))
@@ -202,6 +209,21 @@ static void with_absent_endpoint(void)
 	/* The provider may read a coarser clock. */
 	if (waited < atof(timeout) - 0.1)
 		errx(1, "gave up on rank %d after %.1f s of %s", peer, waited, timeout);
+}
+
+static void with_absent_endpoint(void)
+{
+	open_and_insert_all();
+	send_to_absent_endpoint(false);
+	pass_round(ranks);
+}
+
+static void with_stalled_server(void)
+{
+	open_and_insert_all();
+	pass_round(ranks);
+	if (rank == 0)
+		send_to_absent_endpoint(true);
 	pass_round(ranks);
 }
 
@@ -213,7 +235,7 @@ static void run_case(const char *name)
 	} cases[] = {
 		{"insertsym", by_insertsym},	  {"insertsvc", by_insertsvc},
 		{"late", with_late_rank},	  {"outside", with_rank_outside_job},
-		{"absent", with_absent_endpoint},
+		{"absent", with_absent_endpoint}, {"stalled", with_stalled_server},
 	};
 
 	for (size_t i = 0; i < sizeof(cases) / sizeof(cases[0]); i++) {

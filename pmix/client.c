@@ -1,124 +1,171 @@
-/*
- * libpmix is found at run time, never linked: a second copy beside the MPI library's crashes.
- * For the same reason this file uses no PMIx macro that expands to a library call.
- */
-#include "pmix/client.h"
-
+/* Joins the launcher's PMIx server, only when asked to, and publishes this rank's records. */
 #include <dlfcn.h>
-#include <pmix.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/list.h"
 #include "base/log.h"
+#include "pmix/library.h"
 
 #define SONAME "libpmix.so.2"
-/* One attempt; the channel repeats attempts until FI_BRAID_TIMEOUT. */
-#define FETCH_TIMEOUT_S 1
-#define RECORD_SIZE_LIMIT 4096
 
-struct braid_pmix_fetch {
-	atomic_int references; /* the caller's and PMIx's */
-	atomic_bool is_finished;
-	/* PMIx borrows these three until it calls back. */
-	pmix_proc_t owner;
-	pmix_key_t key;
-	pmix_info_t options[2];
+/* Of an endpoint that was enabled before the join. */
+struct kept_record {
+	struct braid_list link;
+	uint32_t index;
 	size_t size;
-	void *record;
+	char bytes[];
 };
 
-static struct {
-	__typeof__(PMIx_Init) *init;
-	__typeof__(PMIx_Initialized) *initialized;
-	__typeof__(PMIx_Finalize) *finalize;
-	__typeof__(PMIx_Put) *put;
-	__typeof__(PMIx_Commit) *commit;
-	__typeof__(PMIx_Get) *get;
-	__typeof__(PMIx_Get_nb) *get_nb;
-	__typeof__(PMIx_Get_version) *get_version;
-} library;
+struct braid_pmix_library braid_libpmix;
+pmix_proc_t braid_pmix_self;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static pmix_proc_t self;
-static struct braid_job joined;
+static uint32_t job_size;
+static atomic_bool has_joined;
+static struct braid_list kept_records = {&kept_records, &kept_records};
 static bool has_failed;
 /* Set if we, not an MPI runtime, keep PMIx initialised. A forked child must not finalise it. */
 static pid_t owning_process;
 static atomic_bool needs_commit;
 static atomic_uint endpoint_count;
 
+/* By soname, the loader gives the copy that is already mapped, if there is one. */
+static bool find_library(int mode)
+{
+	if (braid_libpmix.get_nb)
+		return true;
+
+	void *handle = dlopen(SONAME, RTLD_NOW | mode);
+	if (!handle)
+		return false;
+	braid_libpmix.init = dlsym(handle, "PMIx_Init");
+	braid_libpmix.initialized = dlsym(handle, "PMIx_Initialized");
+	braid_libpmix.finalize = dlsym(handle, "PMIx_Finalize");
+	braid_libpmix.put = dlsym(handle, "PMIx_Put");
+	braid_libpmix.commit = dlsym(handle, "PMIx_Commit");
+	braid_libpmix.get = dlsym(handle, "PMIx_Get");
+	braid_libpmix.get_nb = dlsym(handle, "PMIx_Get_nb");
+	braid_libpmix.get_version = dlsym(handle, "PMIx_Get_version");
+	return braid_libpmix.get_nb;
+}
+
 static bool load_library(void)
 {
-	/* By soname, the loader gives the copy that is already mapped, if there is one. */
-	void *handle = dlopen(SONAME, RTLD_NOW | RTLD_NOLOAD);
-
 	/* Global, because the plug-ins of some builds expect libpmix's symbols there. */
-	if (!handle)
-		handle = dlopen(SONAME, RTLD_NOW | RTLD_GLOBAL);
-	if (!handle) {
+	bool is_loaded = find_library(RTLD_NOLOAD) || find_library(RTLD_GLOBAL);
+
+	if (!is_loaded)
 		braid_warn("PMIx is not used: %s\n", dlerror());
-		return false;
-	}
-	library.init = dlsym(handle, "PMIx_Init");
-	library.initialized = dlsym(handle, "PMIx_Initialized");
-	library.finalize = dlsym(handle, "PMIx_Finalize");
-	library.put = dlsym(handle, "PMIx_Put");
-	library.commit = dlsym(handle, "PMIx_Commit");
-	library.get = dlsym(handle, "PMIx_Get");
-	library.get_nb = dlsym(handle, "PMIx_Get_nb");
-	library.get_version = dlsym(handle, "PMIx_Get_version");
-	return library.get_version && library.init && library.initialized && library.finalize &&
-	       library.put && library.commit && library.get && library.get_nb;
+	return is_loaded;
 }
 
 static bool read_job(void)
 {
-	pmix_proc_t whole_job = self;
+	pmix_proc_t whole_job = braid_pmix_self;
 	pmix_value_t *size = NULL;
 
 	whole_job.rank = PMIX_RANK_WILDCARD;
-	if (library.get(&whole_job, PMIX_JOB_SIZE, NULL, 0, &size) != PMIX_SUCCESS)
+	if (braid_libpmix.get(&whole_job, PMIX_JOB_SIZE, NULL, 0, &size) != PMIX_SUCCESS)
 		return false;
-
-	uint64_t hash = braid_hash(BRAID_HASH_START, self.nspace, strlen(self.nspace));
-	joined = (struct braid_job){.hash = (uint32_t)(hash ^ hash >> 32) | 1,
-				    .rank = self.rank,
-				    .size = size->data.uint32};
+	job_size = size->data.uint32;
 	free(size);
 	return true;
 }
 
 static bool connect_to_server(void)
 {
-	bool belongs_to_runtime = library.initialized();
-	pmix_status_t status = library.init(&self, NULL, 0);
+	bool belongs_to_runtime = braid_libpmix.initialized();
+	pmix_status_t status = braid_libpmix.init(&braid_pmix_self, NULL, 0);
 	bool is_usable = status == PMIX_SUCCESS && read_job();
 
 	if (!is_usable)
 		braid_warn("PMIx is not used: its server did not answer (status %d)\n", status);
 	/* Even a failed Init takes a reference, and one left at exit fails the whole job. */
 	if (belongs_to_runtime || !is_usable)
-		library.finalize(NULL, 0);
+		braid_libpmix.finalize(NULL, 0);
 	else
 		owning_process = getpid();
 	return is_usable;
 }
 
+static int publish(uint32_t index, const void *record, size_t size)
+{
+	pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)record, size}};
+	pmix_key_t key;
+
+	braid_pmix_name_key(key, index);
+	if (braid_libpmix.put(PMIX_GLOBAL, key, &value) != PMIX_SUCCESS)
+		return -FI_EIO;
+	if (owning_process)
+		return braid_libpmix.commit() == PMIX_SUCCESS ? 0 : -FI_EIO;
+	/* A commit now would release the runtime's own data half-written, and abort its peers. */
+	atomic_store(&needs_commit, true);
+	return 0;
+}
+
+static void publish_kept(void)
+{
+	struct kept_record *kept;
+
+	while ((kept = braid_list_pop(&kept_records, struct kept_record, link))) {
+		if (publish(kept->index, kept->bytes, kept->size))
+			braid_notice(
+				"PMIx refused the record of rank %u: peers cannot find it by rank",
+				braid_pmix_self.rank);
+		free(kept);
+	}
+}
+
+/* A runtime may have finalised PMIx since we joined. */
+static bool is_client(void)
+{
+	return has_joined && braid_libpmix.initialized();
+}
+
+bool braid_pmix_identify(struct braid_job *job)
+{
+	const char *namespace = getenv("PMIX_NAMESPACE"), *rank = getenv("PMIX_RANK");
+
+	if (!namespace || !rank)
+		return false;
+
+	uint64_t hash = braid_hash(BRAID_HASH_START, namespace, strlen(namespace));
+	*job = (struct braid_job){.hash = (uint32_t)(hash ^ hash >> 32) | 1,
+				  .rank = strtoul(rank, NULL, 10)};
+	return true;
+}
+
+bool braid_pmix_is_in_use(void)
+{
+	pthread_mutex_lock(&mutex);
+
+	bool is_in_use = find_library(RTLD_NOLOAD) && braid_libpmix.initialized();
+	pthread_mutex_unlock(&mutex);
+	return is_in_use;
+}
+
 bool braid_pmix_join(struct braid_job *job)
 {
-	if (!getenv("PMIX_NAMESPACE") || !getenv("PMIX_RANK"))
+	if (!braid_pmix_identify(job))
 		return false;
 	pthread_mutex_lock(&mutex);
-	/* A runtime may have finalised PMIx since we last joined. */
-	if (!has_failed && !(joined.hash && library.initialized()))
-		has_failed = !load_library() || !connect_to_server();
-	bool has_joined = !has_failed;
-	*job = joined;
+	if (!has_failed && !is_client()) {
+		has_joined = load_library() && connect_to_server();
+		has_failed = !has_joined;
+	}
+	if (has_joined)
+		publish_kept();
+	job->size = job_size;
 	pthread_mutex_unlock(&mutex);
+	return has_joined;
+}
+
+bool braid_pmix_has_joined(void)
+{
 	return has_joined;
 }
 
@@ -126,7 +173,7 @@ const char *braid_pmix_version(void)
 {
 	pthread_mutex_lock(&mutex);
 
-	const char *version = library.get_version || load_library() ? library.get_version() : NULL;
+	const char *version = load_library() ? braid_libpmix.get_version() : NULL;
 	pthread_mutex_unlock(&mutex);
 	return version;
 }
@@ -134,7 +181,7 @@ const char *braid_pmix_version(void)
 void braid_pmix_leave(void)
 {
 	if (owning_process == getpid())
-		library.finalize(NULL, 0);
+		braid_libpmix.finalize(NULL, 0);
 	owning_process = 0;
 }
 
@@ -143,88 +190,40 @@ uint32_t braid_pmix_next_index(void)
 	return atomic_fetch_add(&endpoint_count, 1);
 }
 
-static void name_key(pmix_key_t key, uint32_t index)
-{
-	snprintf(key, sizeof(pmix_key_t), "braid.endpoint.%u", index);
-}
-
 int braid_pmix_put(uint32_t index, const void *record, size_t size)
 {
-	pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)record, size}};
-	pmix_key_t key;
+	struct kept_record *kept;
+	int error = -FI_ENOMEM;
 
-	name_key(key, index);
-	if (library.put(PMIX_GLOBAL, key, &value) != PMIX_SUCCESS)
-		return -FI_EIO;
-	if (owning_process)
-		return library.commit() == PMIX_SUCCESS ? 0 : -FI_EIO;
-	/* A commit now would release the runtime's own data half-written, and abort its peers. */
-	atomic_store(&needs_commit, true);
-	return 0;
+	pthread_mutex_lock(&mutex);
+	if (is_client()) {
+		error = publish(index, record, size);
+	} else if ((kept = malloc(sizeof(*kept) + size))) {
+		*kept = (struct kept_record){.index = index, .size = size};
+		memcpy(kept->bytes, record, size);
+		braid_list_append(&kept_records, &kept->link);
+		error = 0;
+	}
+	pthread_mutex_unlock(&mutex);
+	return error;
+}
+
+void braid_pmix_retire(uint32_t index)
+{
+	pthread_mutex_lock(&mutex);
+	braid_list_each_safe (struct kept_record, kept, &kept_records, link) {
+		if (kept->index == index) {
+			braid_list_remove(&kept->link);
+			free(kept);
+		}
+	}
+	pthread_mutex_unlock(&mutex);
+	braid_pmix_await_abandoned();
 }
 
 void braid_pmix_commit(void)
 {
 	if (atomic_load_explicit(&needs_commit, memory_order_relaxed) &&
-	    atomic_exchange(&needs_commit, false) && library.commit() != PMIX_SUCCESS)
+	    atomic_exchange(&needs_commit, false) && braid_libpmix.commit() != PMIX_SUCCESS)
 		braid_warn("PMIx refused a commit: peers may not find this process by rank\n");
-}
-
-void braid_pmix_end_fetch(struct braid_pmix_fetch *fetch)
-{
-	if (atomic_fetch_sub(&fetch->references, 1) > 1)
-		return;
-	free(fetch->record);
-	free(fetch);
-}
-
-/* Runs on PMIx's thread. The standard leaves `value` to the library to release. */
-static void finish_fetch(pmix_status_t status, pmix_value_t *value, void *argument)
-{
-	struct braid_pmix_fetch *fetch = argument;
-
-	if (status == PMIX_SUCCESS && value && value->type == PMIX_BYTE_OBJECT &&
-	    value->data.bo.size && value->data.bo.size <= RECORD_SIZE_LIMIT) {
-		fetch->size = value->data.bo.size;
-		fetch->record = malloc(fetch->size);
-		if (fetch->record)
-			memcpy(fetch->record, value->data.bo.bytes, fetch->size);
-	}
-	/* Pairs with the acquire in braid_pmix_fetch_result. */
-	atomic_store_explicit(&fetch->is_finished, true, memory_order_release);
-	braid_pmix_end_fetch(fetch);
-}
-
-struct braid_pmix_fetch *braid_pmix_start_fetch(uint32_t rank, uint32_t index, bool refresh)
-{
-	struct braid_pmix_fetch *fetch = calloc(1, sizeof(*fetch));
-
-	if (!fetch)
-		return NULL;
-	atomic_init(&fetch->references, 2);
-	fetch->owner = self;
-	fetch->owner.rank = rank;
-	name_key(fetch->key, index);
-	fetch->options[0] = (pmix_info_t){
-		.key = PMIX_TIMEOUT, .value = {.type = PMIX_INT, .data.integer = FETCH_TIMEOUT_S}};
-	fetch->options[1] = (pmix_info_t){.key = PMIX_GET_REFRESH_CACHE,
-					  .value = {.type = PMIX_BOOL, .data.flag = true}};
-	if (library.get_nb(&fetch->owner, fetch->key, fetch->options, refresh ? 2 : 1, finish_fetch,
-			   fetch) != PMIX_SUCCESS) {
-		free(fetch);
-		return NULL;
-	}
-	return fetch;
-}
-
-ssize_t braid_pmix_fetch_result(struct braid_pmix_fetch *fetch, void *record, size_t capacity)
-{
-	if (!atomic_load_explicit(&fetch->is_finished, memory_order_acquire))
-		return -FI_EAGAIN;
-	if (!fetch->record)
-		return -FI_ENODATA;
-
-	size_t size = braid_min(fetch->size, capacity);
-	memcpy(record, fetch->record, size);
-	return (ssize_t)size;
 }

@@ -6,4 +6,4 @@ portable_sources += \
 	src/base/secret.c src/base/secret.h src/base/settings.c src/base/settings.h \
 	src/base/table.c src/base/table.h src/base/waiter.c src/base/waiter.h
 host_sources += \
-	src/base/host.c src/base/inquiry.c src/base/inquiry.h
+	src/base/host.c src/base/inquiry.c src/base/inquiry.h src/base/thread.c

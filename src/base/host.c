@@ -1,18 +1,16 @@
 #include "base/host.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/capability.h>
 #include <linux/futex.h>
 #include <linux/membarrier.h>
-#include <poll.h>
-#include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
+#include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -21,22 +19,6 @@
 #include <unistd.h>
 
 #include "base/common.h"
-#include "base/inquiry.h"
-
-struct braid_ticker {
-	pthread_t thread;
-	int alarm; /* an eventfd */
-	atomic_bool is_stopping;
-	int inquiries; /* a listener, or -1 */
-	braid_tick_fn *tick;
-	braid_describe_fn *describe;
-	void *argument;
-};
-
-static struct timespec to_timespec(uint64_t ns)
-{
-	return (struct timespec){.tv_sec = ns / BRAID_SECOND, .tv_nsec = ns % BRAID_SECOND};
-}
 
 uint64_t braid_host_now_ns(void)
 {
@@ -79,19 +61,42 @@ unsigned braid_host_process_id(void)
 	return getpid();
 }
 
-unsigned braid_host_local_rank(void)
+static const char *launchers_number(void)
 {
 	/* mpirun and Hydra inside an allocation pass on the SLURM_LOCALID of their own daemon. */
 	static const char *const names[] = {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",
 					    "SLURM_LOCALID", "PMIX_RANK"};
+	const char *value = NULL;
 
-	for (size_t i = 0; i < BRAID_COUNT(names); i++) {
-		const char *value = getenv(names[i]);
+	for (size_t i = 0; i < BRAID_COUNT(names) && !value; i++)
+		value = getenv(names[i]);
+	return value;
+}
 
-		if (value)
-			return strtoul(value, NULL, 10);
-	}
-	return getpid();
+unsigned braid_host_local_rank(void)
+{
+	const char *number = launchers_number();
+
+	return number ? strtoul(number, NULL, 10) : (unsigned)getpid();
+}
+
+void braid_host_admit_siblings(void)
+{
+	/* An orphan's parent is the ancestor of every process. */
+	if (launchers_number() && getppid() > 1)
+		prctl(PR_SET_PTRACER, getppid());
+}
+
+bool braid_host_is_under_checker(void)
+{
+#ifdef BRAID_IS_INSTRUMENTED
+	return false;
+#else
+	const char *preloaded = getenv("LD_PRELOAD");
+
+	return (preloaded && strstr(preloaded, "/vgpreload_")) ||
+	       dlsym(RTLD_DEFAULT, "__tsan_init") || dlsym(RTLD_DEFAULT, "__msan_init");
+#endif
 }
 
 /* The capability counts only in the first user namespace, whose inode number is fixed. */
@@ -107,16 +112,22 @@ static bool may_lock_any_amount(void)
 	       (stat("/proc/self/ns/user", &space) || space.st_ino == first_user_namespace);
 }
 
-/* Schedulers often pass on a low soft limit that nobody chose. */
 uint64_t braid_host_lockable_bytes(void)
 {
 	struct rlimit limit;
 
 	if (may_lock_any_amount() || getrlimit(RLIMIT_MEMLOCK, &limit))
 		return UINT64_MAX;
-	if (!setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit.rlim_max, limit.rlim_max}))
-		limit.rlim_cur = limit.rlim_max;
-	return limit.rlim_cur == RLIM_INFINITY ? UINT64_MAX : limit.rlim_cur;
+	return limit.rlim_max == RLIM_INFINITY ? UINT64_MAX : limit.rlim_max;
+}
+
+/* Schedulers often pass on a low soft limit that nobody chose. */
+void braid_host_raise_lock_limit(void)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(RLIMIT_MEMLOCK, &limit))
+		setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
 void braid_host_yield(void)
@@ -138,14 +149,16 @@ bool braid_host_was_displaced(void)
 
 void braid_host_nap(uint64_t duration_ns)
 {
-	struct timespec duration = to_timespec(duration_ns);
+	struct timespec duration = braid_timespec(duration_ns);
 
 	nanosleep(&duration, NULL);
 }
 
 bool braid_host_can_fence_threads(void)
 {
-	return !syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0);
+	/* A checker would take what such a barrier orders for a race. */
+	return !braid_host_is_under_checker() &&
+	       !syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0);
 }
 
 void braid_host_fence_threads(void)
@@ -157,7 +170,7 @@ void braid_host_fence_threads(void)
 
 void braid_host_await_change(atomic_uint *word, unsigned seen, uint64_t limit_ns)
 {
-	struct timespec limit = to_timespec(limit_ns);
+	struct timespec limit = braid_timespec(limit_ns);
 
 	syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, seen, &limit, NULL, 0);
 }
@@ -165,92 +178,4 @@ void braid_host_await_change(atomic_uint *word, unsigned seen, uint64_t limit_ns
 void braid_host_announce_change(atomic_uint *word)
 {
 	syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
-}
-
-bool braid_host_start_thread(pthread_t *thread, const char *name, void *(*run)(void *),
-			     void *argument)
-{
-	sigset_t all, saved;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &saved);
-
-	bool has_started = !pthread_create(thread, NULL, run, argument);
-	pthread_sigmask(SIG_SETMASK, &saved, NULL);
-	if (has_started)
-		pthread_setname_np(*thread, name);
-	return has_started;
-}
-
-static void take_nap(const struct braid_ticker *ticker, const struct braid_nap *nap)
-{
-	struct pollfd files[2 + BRAID_NAP_FILES_MAX];
-	struct timespec duration = to_timespec(nap->duration_ns);
-	eventfd_t rousings;
-
-	files[0] = (struct pollfd){ticker->alarm, POLLIN, 0};
-	files[1] = (struct pollfd){ticker->inquiries, POLLIN, 0};
-	for (unsigned i = 0; i < nap->file_count; i++)
-		files[2 + i] = (struct pollfd){nap->files[i], POLLIN, 0};
-	if (ppoll(files, 2 + nap->file_count, &duration, NULL) < 0)
-		braid_host_nap(nap->duration_ns);
-	if (files[0].revents)
-		eventfd_read(ticker->alarm, &rousings);
-	if (files[1].revents)
-		braid_inquiry_answer(ticker->inquiries, ticker->describe, ticker->argument);
-}
-
-static void *run_ticker(void *argument)
-{
-	struct braid_ticker *ticker = argument;
-	struct braid_nap nap;
-
-	while (!atomic_load(&ticker->is_stopping)) {
-		nap.duration_ns = nap.file_count = 0;
-		ticker->tick(ticker->argument, &nap);
-		take_nap(ticker, &nap);
-	}
-	return NULL;
-}
-
-static void free_ticker(struct braid_ticker *ticker)
-{
-	if (ticker->alarm >= 0)
-		close(ticker->alarm);
-	if (ticker->inquiries >= 0)
-		close(ticker->inquiries);
-	free(ticker);
-}
-
-struct braid_ticker *braid_host_start_ticker(braid_tick_fn *tick, braid_describe_fn *describe,
-					     void *argument)
-{
-	struct braid_ticker *ticker = calloc(1, sizeof(*ticker));
-
-	if (!ticker)
-		return NULL;
-	ticker->tick = tick;
-	ticker->describe = describe;
-	ticker->inquiries = describe ? braid_inquiry_listen() : -1;
-	ticker->argument = argument;
-	ticker->alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (ticker->alarm < 0 ||
-	    !braid_host_start_thread(&ticker->thread, "braid", run_ticker, ticker)) {
-		free_ticker(ticker);
-		return NULL;
-	}
-	return ticker;
-}
-
-void braid_host_rouse_ticker(struct braid_ticker *ticker)
-{
-	eventfd_write(ticker->alarm, 1);
-}
-
-void braid_host_stop_ticker(struct braid_ticker *ticker)
-{
-	atomic_store(&ticker->is_stopping, true);
-	braid_host_rouse_ticker(ticker);
-	pthread_join(ticker->thread, NULL);
-	free_ticker(ticker);
 }

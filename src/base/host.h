@@ -10,11 +10,17 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <time.h>
 
 #define BRAID_US 1000ULL
 #define BRAID_MS 1000000ULL
 #define BRAID_SECOND 1000000000ULL
 #define BRAID_NAP_FILES_MAX 512
+
+static inline struct timespec braid_timespec(uint64_t ns)
+{
+	return (struct timespec){.tv_sec = ns / BRAID_SECOND, .tv_nsec = ns % BRAID_SECOND};
+}
 
 uint64_t braid_host_now_ns(void);
 int braid_host_random(uint64_t *value);
@@ -26,8 +32,13 @@ unsigned braid_host_process_id(void);
 /* This process's number among its job's on this node, or else one that neighbours seldom share. */
 unsigned braid_host_local_rank(void);
 
-/* Raises the limit as far as it may go. UINT64_MAX if there is none. */
+/* Once the limit has been raised as far as it may go. UINT64_MAX if there is none. */
 uint64_t braid_host_lockable_bytes(void);
+void braid_host_raise_lock_limit(void);
+/* Where Yama keeps them out, lets the other ranks of this launcher read this process's memory. */
+void braid_host_admit_siblings(void);
+/* Whether valgrind or a sanitizer watches the program. Neither sees what others write to it. */
+bool braid_host_is_under_checker(void);
 
 void braid_host_yield(void);
 /* Whether another thread has had this one's CPU since it last asked. */
@@ -56,8 +67,14 @@ static inline void braid_nap_watch(struct braid_nap *nap, int file)
 		nap->files[nap->file_count++] = file;
 }
 
-/* The thread takes none of the application's signals. */
-bool braid_host_start_thread(pthread_t *thread, const char *name, void *(*run)(void *),
+struct braid_thread {
+	pthread_t id;
+	void *stack;
+	size_t stack_size;
+};
+
+/* The thread takes no signal but those of its own faults. */
+bool braid_host_start_thread(struct braid_thread *thread, const char *name, void *(*run)(void *),
 			     void *argument);
 
 /* A thread that calls `tick` with an empty nap, takes the nap that it describes, and repeats. */

@@ -12,6 +12,7 @@
 #define SEPARATORS ",; \t\r\n"
 /* Job scripts and module files leave quotes and line ends around values. */
 #define PADDING " \t\r\n\"'"
+#define TRUTHS "1, 0, yes, no, true, false, on or off"
 #define RC_MAX_LIMIT 65536
 #define TIMEOUT_LIMIT_NS (BRAID_SECOND * 3600 * 24 * 365)
 
@@ -145,7 +146,7 @@ static bool parse_timeout(char *text, struct braid_settings *settings)
 	return true;
 }
 
-static bool parse_stats(char *text, struct braid_settings *settings)
+static bool parse_truth(const char *text, bool *truth)
 {
 	static const struct word answers[] = {
 		{"1", true},	  {"yes", true},  {"y", true},	 {"true", true},
@@ -156,8 +157,18 @@ static bool parse_stats(char *text, struct braid_settings *settings)
 
 	if (!find_word(answers, text, &answer))
 		return false;
-	settings->prints_stats = answer;
+	*truth = answer;
 	return true;
+}
+
+static bool parse_stats(char *text, struct braid_settings *settings)
+{
+	return parse_truth(text, &settings->prints_stats);
+}
+
+static bool parse_pmix(char *text, struct braid_settings *settings)
+{
+	return parse_truth(text, &settings->joins_pmix);
 }
 
 /* Decimal, or hexadecimal after 0x. A leading 0 does not mean octal. */
@@ -285,8 +296,10 @@ static const struct braid_setting table[] = {
 	 "auto, or a list of any of: v1 or v2, ipv4 or ipv6, a subnet, an index", parse_gid},
 	{"CACHE_SIZE", "1G", "Memory that stays registered for later transfers",
 	 "bytes, with K, M or G, or 0 to cache nothing", parse_cache_size},
-	{"STATS", "0", "Print each link's counters on stderr when an endpoint closes",
-	 "1, 0, yes, no, true, false, on or off", parse_stats},
+	{"PMIX", "0", "Join PMIx even if nothing else has, so that peers can name this rank",
+	 TRUTHS, parse_pmix},
+	{"STATS", "0", "Print each link's counters on stderr when an endpoint closes", TRUTHS,
+	 parse_stats},
 };
 
 const struct braid_setting *braid_setting_at(size_t index)

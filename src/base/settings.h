@@ -38,7 +38,7 @@ struct braid_settings {
 	uint16_t pkey; /* without the membership bit; 0 to choose */
 	uint8_t service_level, traffic_class;
 	struct braid_gid_choice gid;
-	bool prints_stats;
+	bool joins_pmix, prints_stats;
 	bool rails_are_excluded;
 	unsigned rail_count;
 	struct braid_rail_pattern rails[BRAID_RAIL_PATTERN_MAX];

@@ -17,11 +17,17 @@ void braid_channel_stop_fetching(struct braid_channel *channel)
 	channel->fetch = NULL;
 }
 
+static bool can_fetch_more(const struct braid_channel *channel)
+{
+	return !channel->record->is_whole && braid_hub_has_in_job(channel->hub, channel->record) &&
+	       braid_pmix_has_joined();
+}
+
 static void start_fetch(struct braid_channel *channel, bool refresh)
 {
 	const struct braid_record *record = channel->record;
 
-	if (!channel->fetch && !record->is_whole && braid_hub_has_in_job(channel->hub, record))
+	if (!channel->fetch && can_fetch_more(channel))
 		channel->fetch = braid_pmix_start_fetch(record->rank, record->index, refresh);
 	braid_channel_activate(channel);
 }
@@ -94,7 +100,6 @@ static bool has_lost_rail(const struct braid_hub *hub)
 static int connect_by_network(struct braid_channel *channel, int shm_error, bool is_first_try)
 {
 	struct braid_remote *remote = braid_channel_remote(channel);
-	const struct braid_record *record = channel->record;
 
 	if (!remote)
 		return -FI_EAGAIN;
@@ -105,8 +110,7 @@ static int connect_by_network(struct braid_channel *channel, int shm_error, bool
 				channel,
 				"cannot be reached by shared memory (%s), and has no rail in common with %s",
 				fi_strerror(-shm_error), channel->hub->self.host);
-		else if ((record->is_whole || !braid_hub_has_in_job(channel->hub, record)) &&
-			 !has_lost_rail(channel->hub))
+		else if (!can_fetch_more(channel) && !has_lost_rail(channel->hub))
 			braid_channel_fail(channel, "has no link or rail in common with %s",
 					   channel->hub->self.host);
 		return -FI_EAGAIN;
@@ -163,12 +167,13 @@ static void keep_connecting(struct braid_channel *channel)
 
 	uint64_t waited_ns = hub->now_ns - channel->connecting_since_ns;
 	if (waited_ns >= hub->settings->timeout_ns)
-		braid_channel_fail(channel, "%s in %.1f s (FI_BRAID_TIMEOUT)",
-				   channel->record->id ? "could not be connected to"
-				   : channel->record->has_door
-					   ? "did not answer"
-					   : "published no such endpoint through PMIx",
-				   (double)waited_ns / BRAID_SECOND);
+		braid_channel_fail(
+			channel, "%s in %.1f s (FI_BRAID_TIMEOUT)",
+			channel->record->id ? "could not be connected to"
+			: channel->record->has_door
+				? "did not answer"
+				: "published no such endpoint through PMIx (a rank that names no peer needs FI_BRAID_PMIX=1)",
+			(double)waited_ns / BRAID_SECOND);
 	else if (hub->now_ns >= channel->retry_at_ns)
 		braid_channel_connect(channel);
 }

@@ -129,9 +129,19 @@ enum braid_door_socket {
 /* What the hubs ask of those who poll them, and what they may count on. */
 struct braid_attention {
 	bool has_held_frames; /* a poll must come before their sends are reported complete */
-	/* With the stand-in, which holds no lock. It is prompt while peers ask for receipts. */
+	/* With the stand-in, which holds no lock. It is prompt while receipts or frames wait. */
 	atomic_bool was_asked, is_prompt;
+	struct braid_ticker *stand_in;
 };
+
+static inline void braid_ask_for_promptness(struct braid_attention *attention)
+{
+	if (atomic_load_explicit(&attention->was_asked, memory_order_relaxed))
+		return;
+	atomic_store(&attention->was_asked, true);
+	if (!atomic_load(&attention->is_prompt) && attention->stand_in)
+		braid_host_rouse_ticker(attention->stand_in);
+}
 
 /* What the hubs of a domain share. */
 struct braid_site {

@@ -134,9 +134,13 @@ static void publish(struct braid_hub *hub)
 	struct braid_record *self = &hub->self;
 	struct braid_job job;
 
-	if (hub->kind != BRAID_HUB_CONNECTIONS && braid_pmix_join(&job)) {
+	if (hub->kind != BRAID_HUB_CONNECTIONS && braid_pmix_identify(&job)) {
 		uint32_t index = braid_pmix_next_index();
 
+		/* A client that exits unannounced fails its job, so no process is made one unasked.
+		 */
+		if (hub->settings->joins_pmix || braid_pmix_is_in_use())
+			braid_pmix_join(&(struct braid_job){0});
 		/* Later endpoints have no name by rank, and are reached by address alone. */
 		if (index <= UINT16_MAX) {
 			self->job = job.hash;
@@ -243,6 +247,8 @@ void braid_hub_close(struct braid_hub *hub)
 	print_stats(hub, "self", NULL, &hub->shm.self_stats, 0);
 	print_stats(hub, "shm", NULL, &hub->shm.stats, 0);
 	print_stats(hub, "door", NULL, &hub->door_stats, 0);
+	if (hub->self.job)
+		braid_pmix_retire(hub->self.index);
 	braid_shm_close(&hub->shm);
 	braid_door_close(hub);
 	/* Before the channels go: closing an RC carrier finishes their transfers. */

@@ -401,8 +401,12 @@ void braid_remote_transmit(struct braid_remote *remote)
 		struct braid_route *route = route_of(lane);
 		bool is_rc = route != &lane->path.route, fills_window;
 		unsigned count = gather(lane, is_rc, limit, frames, &fills_window);
-		if (!count)
+		if (!count) {
+			/* Their sends may have completed, and the application be about to compute.
+			 */
+			braid_ask_for_promptness(remote->hub->attention);
 			return;
+		}
 		braid_hub_use(remote->hub, route->carrier);
 		if (!send_frames(lane, route, is_rc, frames, count,
 				 fills_window || remote->out.lost_count)) {

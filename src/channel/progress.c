@@ -7,6 +7,9 @@
 /* Ranks that share a core each see every tick, so between tends they earn a call by polling. */
 #define POLLS_PER_COLD_CALL 256
 #define TICK_NS (50 * BRAID_US)
+/* With more timers than this, a tick is timed, and arrivals then get several times as long. */
+#define FEW_TIMERS 64
+#define ARRIVALS_SHARE 7
 #define TEND_NS BRAID_MS
 /* Senders are counted, and unused carriers go cold, once in this time. */
 #define EPOCH_NS (20 * BRAID_MS)
@@ -86,6 +89,22 @@ static void tend(struct braid_hub *hub)
 		start_epoch(hub);
 }
 
+/* Thousands of timers could otherwise send probes faster than their answers are read. */
+static void tick_channels(struct braid_hub *hub)
+{
+	unsigned count = 0;
+
+	braid_list_each_safe (struct braid_channel, channel, &hub->active, active_link) {
+		count++;
+		if (!braid_channel_tick(channel))
+			braid_list_remove(&channel->active_link);
+	}
+	if (count > FEW_TIMERS)
+		hub->tick_at_ns +=
+			(1 + ARRIVALS_SHARE) *
+			braid_min(braid_host_now_ns() - hub->host_now_ns, GAP_MAX_NS / 8);
+}
+
 static __attribute__((noinline)) unsigned read_clock(struct braid_hub *hub)
 {
 	uint64_t host_now_ns = braid_host_now_ns(), gap_ns = host_now_ns - hub->host_now_ns;
@@ -101,9 +120,7 @@ static __attribute__((noinline)) unsigned read_clock(struct braid_hub *hub)
 	bool is_tend_due = hub->now_ns >= hub->tend_at_ns;
 	/* Arrivals come before timers, which they may make needless. */
 	unsigned events = poll_cold(hub, is_seldom, is_tend_due);
-	braid_list_each_safe (struct braid_channel, channel, &hub->active, active_link)
-		if (!braid_channel_tick(channel))
-			braid_list_remove(&channel->active_link);
+	tick_channels(hub);
 	if (is_tend_due) {
 		events += braid_door_poll(hub);
 		tend(hub);

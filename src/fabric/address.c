@@ -14,7 +14,8 @@
 bool braid_format_is_served(uint32_t format)
 {
 	return format == BRAID_NATIVE_FORMAT || format == FI_SOCKADDR || format == FI_SOCKADDR_IN ||
-	       format == FI_SOCKADDR_IN6 || format == FI_ADDR_STR || format == FI_ADDR_IB_UD;
+	       format == FI_SOCKADDR_IN6 || format == FI_ADDR_STR || format == FI_ADDR_IB_UD ||
+	       format == BRAID_SOCKADDR_IP;
 }
 
 static int from_sockaddr(const void *bytes, size_t size, struct braid_record *record)

@@ -3,6 +3,7 @@
 #define BRAID_FABRIC_ADDRESS_H
 
 #include "channel/record.h"
+#include "fabric/compat.h"
 
 #define BRAID_NATIVE_FORMAT FI_FORMAT_UNSPEC
 #define BRAID_FORMATTED_SIZE_MAX 80
@@ -12,6 +13,8 @@ bool braid_format_is_served(uint32_t format);
 /* FI_ADDR_IB_UD is opaque to programs, so braid's own format can go by that name too. */
 static inline uint32_t braid_format_of(const struct fi_info *info)
 {
+	if (info->addr_format == BRAID_SOCKADDR_IP)
+		return FI_SOCKADDR;
 	return info->addr_format == FI_ADDR_IB_UD ? BRAID_NATIVE_FORMAT : info->addr_format;
 }
 

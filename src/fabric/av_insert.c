@@ -160,6 +160,8 @@ static void insert_ranks(struct insertion *insertion, uint64_t first_rank, size_
 		braid_notice("cannot insert rank%" PRIu64 ": this job has %u ranks",
 			     braid_max(first_rank, job.size), job.size);
 
+	braid_pmix_commit();
+
 	struct braid_record record = {.job = job.hash};
 	for (uint64_t rank = first_rank; rank < first_rank + rank_count; rank++)
 		for (size_t i = 0; i < index_count; i++) {

@@ -12,6 +12,12 @@
 #define FI_PROV_SPECIFIC (1U << 31)
 #endif
 
+/* Added in 2.0 and 2.3. */
+#ifndef FI_TAGGED_DIRECTED_RECV
+#define FI_TAGGED_DIRECTED_RECV (1ULL << 45)
+#endif
+#define BRAID_SOCKADDR_IP 17
+
 /* Since 2.0 each use of these gives a warning, but programs still pass them to a provider. */
 #undef FI_MR_BASIC
 #define FI_MR_BASIC 1

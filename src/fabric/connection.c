@@ -137,7 +137,7 @@ static int answer(struct braid_endpoint *endpoint, struct iovec data)
 /* The application will now wait on its event queue, which polls nothing. */
 static void leave_to_stand_in(struct braid_domain *domain)
 {
-	braid_host_rouse_ticker(domain->stand_in);
+	braid_host_rouse_ticker(domain->site.attention.stand_in);
 	braid_lock_stand_down(&domain->lock);
 }
 

@@ -163,6 +163,15 @@ static void hand_over_text(struct braid_cq *cq, const char *text, struct fi_cq_e
 		error->err_data_size = has_text ? size : 0;
 }
 
+/* Version 1.20 added `src_addr`, which older headers lack. No error of ours has a use for it. */
+static void hand_over_source(const struct braid_cq *cq, struct fi_cq_err_entry *error)
+{
+	if (FI_VERSION_GE(cq->domain->fabric->fid.api_version, FI_VERSION(1, 20)))
+		memcpy((char *)error + offsetof(struct fi_cq_err_entry, err_data_size) +
+			       sizeof(size_t),
+		       &(fi_addr_t){FI_ADDR_NOTAVAIL}, sizeof(fi_addr_t));
+}
+
 static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *error,
 			  uint64_t flags BRAID_UNUSED)
 {
@@ -179,6 +188,7 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *error,
 		error->olen = completion->overflow;
 		error->err = error->prov_errno = completion->error;
 		hand_over_text(cq, completion->text, error);
+		hand_over_source(cq, error);
 		free(completion->text);
 		braid_completions_pop(&cq->completions, 1);
 		result = 1;

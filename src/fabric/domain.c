@@ -60,7 +60,7 @@ static int close_domain(struct fid *fid)
 	atomic_fetch_sub(&domain->fabric->users, 1);
 	if (domain->is_inherited)
 		return 0;
-	braid_host_stop_ticker(domain->stand_in);
+	braid_host_stop_ticker(domain->site.attention.stand_in);
 	destroy(domain);
 	return 0;
 }
@@ -156,6 +156,11 @@ int braid_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fi
 	braid_lock_init(&domain->lock,
 			!info->domain_attr || info->domain_attr->threading != FI_THREAD_DOMAIN);
 
+	/* What RDMA puts in a buffer would pass for uninitialised. */
+	if (braid_host_is_under_checker())
+		domain->site.settings.links &= ~BRAID_LINK_RC;
+	braid_read_traffic_class(info, &domain->site.settings);
+
 	char device[BRAID_NAME_SIZE];
 	bool has_device = braid_read_domain_name(info, &domain->site.settings, device);
 	braid_rails_open(&domain->site.rails, &domain->site.settings, has_device ? device : NULL);
@@ -163,8 +168,8 @@ int braid_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fi
 		braid_rails_warn_of_unmatched(&domain->site.rails);
 	braid_cache_open(&domain->site.cache, domain->site.settings.cache_bytes,
 			 &domain->site.rails);
-	domain->stand_in = braid_host_start_ticker(braid_stand_in, describe, domain);
-	if (!domain->stand_in) {
+	domain->site.attention.stand_in = braid_host_start_ticker(braid_stand_in, describe, domain);
+	if (!domain->site.attention.stand_in) {
 		braid_notice("cannot start a thread; check `ulimit -u` and `ulimit -n`");
 		destroy(domain);
 		return -FI_ENOMEM;

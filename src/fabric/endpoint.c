@@ -1,6 +1,7 @@
 /* The endpoint object: binding, enabling, naming and closing. Other files have its data calls. */
 #include "fabric/endpoint.h"
 
+#include "base/log.h"
 #include "fabric/address.h"
 #include "fabric/fork.h"
 #include "fabric/progress.h"
@@ -219,6 +220,8 @@ static int get_name(struct fid *fid, void *name, size_t *size)
 
 	if (endpoint->is_enabled)
 		braid_address_hand_over(format, &endpoint->engine.hub.self, name, size);
+	else if (format != BRAID_NATIVE_FORMAT && endpoint->has_door && endpoint->door.port)
+		braid_address_hand_over_door(format, &endpoint->door, name, size);
 	else if (format == BRAID_NATIVE_FORMAT && capacity < BRAID_ADDRESS_SIZE)
 		*size = BRAID_ADDRESS_SIZE;
 	else
@@ -390,9 +393,14 @@ int braid_endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid
 			void *context)
 {
 	struct braid_domain *domain = container_of(fid, struct braid_domain, fid);
+	struct braid_settings settings = domain->site.settings;
 
 	if (!info || !braid_info_is_served(info))
 		return -FI_EINVAL;
+	if (braid_read_traffic_class(info, &settings)) {
+		braid_notice("an endpoint cannot have another traffic class than its domain");
+		return -FI_EINVAL;
+	}
 
 	struct braid_endpoint *endpoint = braid_endpoint_create(domain, context);
 	if (!endpoint)

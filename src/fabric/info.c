@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "channel/wire.h"
 #include "fabric/address.h"
+#include "fabric/endpoint.h"
 #include "fabric/nic.h"
 #include "fabric/objects.h"
 #include "fabric/places.h"
@@ -21,11 +22,14 @@
 #define ASKED_BY_A_LAYER (1ULL << 59)
 
 #define PRIMARY_CAPS (BRAID_MESSAGE_CAPS | BRAID_ACCESS_CAPS | FI_DIRECTED_RECV)
+#define DIRECTED_CAPS (FI_DIRECTED_RECV | FI_TAGGED_DIRECTED_RECV)
 #define REACH_CAPS (FI_LOCAL_COMM | FI_REMOTE_COMM)
 /* These have a cost, and MPICH asks for whatever is listed unasked. */
 #define ASKED_ONLY_CAPS (FI_SOURCE | FI_RMA_EVENT)
 #define TX_CAPS (BRAID_MESSAGE_CAPS | BRAID_ACCESS_CAPS | BRAID_TX_DIRECTIONS | FI_FENCE)
-#define RX_CAPS (PRIMARY_CAPS | FI_RECV | BRAID_REMOTE_RIGHTS | FI_MULTI_RECV | ASKED_ONLY_CAPS)
+#define RX_CAPS \
+	(PRIMARY_CAPS | DIRECTED_CAPS | FI_RECV | BRAID_REMOTE_RIGHTS | FI_MULTI_RECV | \
+	 ASKED_ONLY_CAPS)
 #define CAPS (TX_CAPS | RX_CAPS | REACH_CAPS)
 /* Ordered RMA would forbid striping. */
 #define ORDERS \
@@ -44,7 +48,7 @@ static const struct fi_rx_attr rx_offer = {
 static const struct fi_ep_attr endpoint_offer = {.type = FI_EP_RDM,
 						 .protocol = PROTOCOL,
 						 .protocol_version = BRAID_WIRE_VERSION,
-						 .max_msg_size = SIZE_MAX / 2,
+						 .max_msg_size = BRAID_LENGTH_MAX,
 						 .max_order_raw_size = BRAID_ATOMIC_SIZE_MAX,
 						 .max_order_war_size = BRAID_ATOMIC_SIZE_MAX,
 						 .max_order_waw_size = BRAID_ATOMIC_SIZE_MAX,
@@ -87,12 +91,35 @@ static bool is_our_name(const char *name)
 	return !name || !strcasecmp(name, braid_provider.name);
 }
 
+/* One class serves a whole domain, so labels that would rank its traffic cannot be met. */
+static bool is_our_class(uint32_t tclass)
+{
+	return !tclass || tclass == FI_TC_BEST_EFFORT || (tclass & ~0x3fU) == FI_TC_DSCP;
+}
+
+static uint32_t class_of(const struct fi_info *info)
+{
+	uint32_t tclass = info->tx_attr ? info->tx_attr->tclass : 0;
+
+	return tclass || !info->domain_attr ? tclass : info->domain_attr->tclass;
+}
+
+bool braid_read_traffic_class(const struct fi_info *info, struct braid_settings *settings)
+{
+	uint8_t before = settings->traffic_class;
+
+	if (class_of(info) & FI_TC_DSCP)
+		settings->traffic_class = fi_tc_dscp_get(class_of(info)) << 2;
+	return settings->traffic_class != before;
+}
+
 static bool serves_tx(const struct fi_tx_attr *tx)
 {
 	return MET(!(tx->caps & ~CAPS)) && MET(!(tx->op_flags & ~BRAID_TX_OP_FLAGS)) &&
 	       MET(!(tx->msg_order & ~ORDERS)) && MET(!tx->comp_order) &&
-	       MET(tx->inject_size <= BRAID_INJECT_MAX) && MET(tx->size <= QUEUE_SIZE_MAX) &&
-	       MET(tx->iov_limit <= BRAID_IOV_LIMIT) && MET(tx->rma_iov_limit <= BRAID_IOV_LIMIT);
+	       MET(is_our_class(tx->tclass)) && MET(tx->inject_size <= BRAID_INJECT_MAX) &&
+	       MET(tx->size <= QUEUE_SIZE_MAX) && MET(tx->iov_limit <= BRAID_IOV_LIMIT) &&
+	       MET(tx->rma_iov_limit <= BRAID_IOV_LIMIT);
 }
 
 static bool serves_rx(const struct fi_rx_attr *rx)
@@ -130,7 +157,7 @@ static bool serves_domain(const struct fi_domain_attr *domain)
 	       MET(domain->max_ep_rx_ctx <= 1) && MET(domain->max_ep_stx_ctx <= OBJECT_COUNT_MAX) &&
 	       MET(domain->max_ep_srx_ctx <= OBJECT_COUNT_MAX) &&
 	       MET(domain->cntr_cnt <= OBJECT_COUNT_MAX) && MET(domain->mr_iov_limit <= 1) &&
-	       MET(!(domain->caps & ~REACH_CAPS)) &&
+	       MET(!(domain->caps & ~REACH_CAPS)) && MET(is_our_class(domain->tclass)) &&
 	       MET(domain->auth_key_size <= BRAID_AUTH_KEY_MAX) &&
 	       MET(domain->auth_key || !domain->auth_key_size);
 }
@@ -171,8 +198,8 @@ static uint64_t caps_lacking(const struct fi_info *hints, enum fi_ep_type type)
 
 	if (type == FI_EP_DGRAM)
 		return BRAID_ACCESS_CAPS | BRAID_ACCESS_DIRECTIONS | FI_RMA_EVENT | FI_FENCE |
-		       FI_DIRECTED_RECV;
-	return type == FI_EP_MSG || is_shared ? FI_DIRECTED_RECV : 0;
+		       DIRECTED_CAPS;
+	return type == FI_EP_MSG || is_shared ? DIRECTED_CAPS : 0;
 }
 
 uint64_t braid_caps_for(const struct fi_info *hints, enum fi_ep_type type)
@@ -233,6 +260,7 @@ static void follow_hints(struct fi_info *info, const struct fi_info *hints)
 
 	if (hints->tx_attr) {
 		info->tx_attr->op_flags = hints->tx_attr->op_flags;
+		info->tx_attr->tclass = hints->tx_attr->tclass;
 		info->tx_attr->size = braid_max(info->tx_attr->size, hints->tx_attr->size);
 	}
 	if (hints->rx_attr) {
@@ -247,8 +275,12 @@ static void follow_hints(struct fi_info *info, const struct fi_info *hints)
 		info->ep_attr->rx_ctx_cnt = hints->ep_attr->rx_ctx_cnt;
 	if (info->ep_attr->type == FI_EP_MSG)
 		info->handle = hints->handle;
+	if (hints->fabric_attr)
+		info->fabric_attr->fabric = hints->fabric_attr->fabric;
 	if (!asked)
 		return;
+	domain->domain = asked->domain;
+	domain->tclass = asked->tclass;
 	domain->av_type = asked->av_type;
 	if (asked->threading)
 		domain->threading = asked->threading;
@@ -327,6 +359,15 @@ static int fit_to_datagrams(struct fi_info *answer, const struct fi_info *hints,
 	return 0;
 }
 
+static bool names_only_our_objects(const struct fi_info *hints)
+{
+	const struct fid_domain *domain = hints->domain_attr ? hints->domain_attr->domain : NULL;
+	const struct fid_fabric *fabric = hints->fabric_attr ? hints->fabric_attr->fabric : NULL;
+
+	return (!domain || domain->mr == &braid_mr_ops) &&
+	       (!fabric || fabric->ops->domain == braid_domain_open);
+}
+
 int braid_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
 		  const struct fi_info *hints, struct fi_info **info)
 {
@@ -336,7 +377,7 @@ int braid_getinfo(uint32_t version, const char *node, const char *service, uint6
 	struct fi_info *answers = NULL, **last = &answers;
 	struct braid_settings settings;
 
-	if (hints && !braid_info_is_served(hints))
+	if (hints && !(braid_info_is_served(hints) && MET(names_only_our_objects(hints))))
 		return -FI_ENODATA;
 
 	int error = braid_read_settings(&settings);

@@ -3,7 +3,8 @@
 #include "ops/receive.h"
 
 #define SEND_FLAGS (BRAID_TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_FENCE | FI_MORE)
-#define RECEIVE_FLAGS (BRAID_RX_OP_FLAGS | FI_MORE)
+/* fi_msg(3) allows the last, which says nothing about a receive here. */
+#define RECEIVE_FLAGS (BRAID_RX_OP_FLAGS | FI_MORE | FI_TRANSMIT_COMPLETE)
 #define PROBE_FLAGS (FI_PEEK | FI_CLAIM | FI_DISCARD)
 /* Callers often add the kind or direction of the call, which says nothing new. */
 #define REDUNDANT_FLAGS (FI_MSG | FI_TAGGED | FI_SEND | FI_RECV)
@@ -74,7 +75,9 @@ BRAID_INLINE ssize_t post_receive(struct fid_ep *fid, fi_addr_t address,
 	operation.flags |= endpoint->rx.forced_flags;
 	braid_lock(&endpoint->domain->lock);
 	/* A claimed message already has its source, and Open MPI passes 0 for it. */
-	if (address != FI_ADDR_UNSPEC && endpoint->caps & FI_DIRECTED_RECV &&
+	if (address != FI_ADDR_UNSPEC &&
+	    endpoint->caps & (FI_DIRECTED_RECV |
+			      (operation.flags & FI_TAGGED ? FI_TAGGED_DIRECTED_RECV : 0)) &&
 	    (operation.flags & (FI_PEEK | FI_CLAIM)) != FI_CLAIM)
 		error = braid_find_peer(endpoint, address, &source);
 	if (likely(!error) && !braid_receive_quickly(&endpoint->receiver, source, &operation))

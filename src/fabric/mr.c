@@ -120,6 +120,13 @@ static bool has_own_auth_key(const struct braid_domain *domain, const struct fi_
 		       braid_secret_from(attributes->auth_key, attributes->auth_key_size));
 }
 
+/* Open MPI 5 registers such memory even with a provider that does not offer FI_HMEM. */
+static bool is_on_a_device(const struct braid_domain *domain, const struct fi_mr_attr *attributes)
+{
+	return FI_VERSION_GE(domain->fabric->fid.api_version, FI_VERSION(1, 9)) &&
+	       attributes->iface != FI_HMEM_SYSTEM;
+}
+
 static int register_attributes(struct fid *fid, const struct fi_mr_attr *attributes, uint64_t flags,
 			       struct fid_mr **opened)
 {
@@ -133,7 +140,7 @@ static int register_attributes(struct fid *fid, const struct fi_mr_attr *attribu
 		return -FI_EINVAL;
 	if (domain->is_inherited)
 		return -FI_EOPBADSTATE;
-	if (has_own_auth_key(domain, attributes))
+	if (has_own_auth_key(domain, attributes) || is_on_a_device(domain, attributes))
 		return -FI_ENOSYS;
 
 	struct braid_mr *mr = calloc(1, sizeof(*mr));

@@ -100,7 +100,7 @@ static bool look(const struct braid_settings *settings, const char *device, stru
 
 	if (!rails)
 		return false;
-	braid_rails_open(rails, settings, device);
+	braid_rails_survey(rails, settings, device, NULL);
 	facts->is_found = false;
 	if (rails->count && rails->rails[0].nic && rails->rails[0].is_up)
 		note_facts(&rails->rails[0], facts);

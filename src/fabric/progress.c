@@ -20,7 +20,7 @@
 #define POLLS_PER_TURN 16
 /* Where one peer has needed the stand-in, the next may soon follow. */
 #define ALERT_NS (20 * BRAID_MS)
-/* For so long after a peer has asked for a receipt, the stand-in takes shorter naps. */
+/* For so long after a hub has asked for it, the stand-in takes shorter naps. */
 #define PROMPT_NS BRAID_SECOND
 #define PROMPT_NAP_NS BRAID_MS
 #define REVIEW_INTERVAL_NS (10 * BRAID_MS)

@@ -18,7 +18,7 @@ static void sleep_once(struct braid_domain *domain, struct braid_waiter *waiter,
 
 	braid_unlock(&domain->lock);
 	braid_pmix_commit();
-	braid_host_rouse_ticker(domain->stand_in);
+	braid_host_rouse_ticker(domain->site.attention.stand_in);
 	braid_waiter_sleep(waiter, entered, limit_ns);
 	braid_lock(&domain->lock);
 	braid_waiter_leave(waiter);
@@ -106,7 +106,7 @@ static int hand_over_to_stand_in(struct braid_domain *domain, int error)
 	braid_unlock(&domain->lock);
 	braid_pmix_commit();
 	if (!error)
-		braid_host_rouse_ticker(domain->stand_in);
+		braid_host_rouse_ticker(domain->site.attention.stand_in);
 	return error;
 }
 

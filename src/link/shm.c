@@ -77,6 +77,7 @@ int braid_shm_open(struct braid_shm *shm, uint64_t id, uint64_t masked_id,
 				  .id = id,
 				  .masked_id = masked_id,
 				  .proof = id,
+				  .takes_no_help = braid_host_is_under_checker(),
 				  .segment_file = -1,
 				  .listener = -1};
 	braid_list_init(&shm->hot);
@@ -418,6 +419,7 @@ void braid_shm_tend(struct braid_shm *shm)
 	shm->tend_count++;
 	braid_shm_choose_hot_rings(shm);
 	braid_list_each (struct braid_shm_peer, peer, &shm->peers, link) {
+		braid_shm_tend_entry(peer);
 		if (peer->awaiting_help)
 			braid_shm_check_help(peer);
 		if (peer->has_vanished || peer->is_corrupt || end_of(peer) != BRAID_RING_OPEN)

@@ -63,6 +63,7 @@ struct braid_shm_peer {
 	uint64_t proof_address;
 	pid_t process; /* 0 if we cannot read its memory */
 	struct braid_shm_pull *awaiting_help;
+	pid_t barred_process; /* the same, while we wait for it to admit us */
 	bool cannot_help;
 	bool has_vanished;
 	bool is_corrupt;
@@ -114,6 +115,7 @@ struct braid_shm {
 	struct braid_map segments; /* by id: all connections to an endpoint share one mapping */
 	unsigned writer_count, reader_count;
 	bool is_dozing;
+	bool takes_no_help; /* a checker must see each write to this process */
 	struct braid_list cold[BRAID_SHM_BELL_BITS];
 	struct braid_list spare_chunks;
 	struct braid_shm_chunk chunks[BRAID_SHM_CHUNK_COUNT];
@@ -166,6 +168,7 @@ bool braid_shm_has_frame(const struct braid_shm_reader *reader);
 void braid_shm_choose_hot_rings(struct braid_shm *shm);
 void *braid_shm_reserve_slowly(struct braid_shm_peer *peer, size_t *size, size_t least);
 void braid_shm_help(struct braid_shm *shm);
+void braid_shm_tend_entry(struct braid_shm_peer *peer);
 void braid_shm_check_help(struct braid_shm_peer *peer);
 /* False if the peer may yet write, and the guard in its ring must stay mapped. */
 bool braid_shm_abandon_help(struct braid_shm_peer *peer);

@@ -44,6 +44,13 @@ enum braid_ring_end {
 	BRAID_RING_ABANDONED, /* after an error: frames may have been lost */
 };
 
+/* A reader that may not read its writer's memory asks once to be let in. */
+enum braid_entry_state {
+	BRAID_ENTRY_UNASKED,
+	BRAID_ENTRY_ASKED,
+	BRAID_ENTRY_ANSWERED,
+};
+
 /* A frame starts at a cache line, with this before it, and takes whole lines. */
 struct braid_ring_cell {
 	_Atomic uint32_t stamp; /* written last; see braid_ring_stamp */
@@ -71,6 +78,7 @@ struct braid_ring {
 	_Atomic uint64_t bell;
 	atomic_bool writer_has_doorbell;
 	_Atomic uint8_t writer_end, reader_end;
+	_Atomic uint8_t entry; /* enum braid_entry_state */
 	/* A writer that finds this set clears it, and calls the reader's socket. */
 	atomic_bool reader_sleeps;
 	/* Bytes that the reader has finished with, since the start. */

@@ -34,13 +34,33 @@ static bool read_range(struct braid_shm_peer *peer, const struct braid_buffer *s
 
 	ssize_t got = process_vm_readv(peer->process, local, local_count, remote, remote_count, 0);
 	if (got < 0 && errno != EFAULT) {
-		braid_info("cross-process copy is refused (%s): copying twice\n", strerror(errno));
+		if (errno == EPERM &&
+		    atomic_load(&peer->reader.ring->entry) == BRAID_ENTRY_UNASKED) {
+			peer->barred_process = peer->process;
+			atomic_store(&peer->reader.ring->entry, BRAID_ENTRY_ASKED);
+		}
 		peer->process = 0;
+		braid_info("cross-process copy is refused (%s): copying twice\n", strerror(errno));
 	}
 	/* A peer that gives up on us takes its buffers back too, once it has ended its ring. */
 	atomic_thread_fence(memory_order_acquire);
 	return got == (ssize_t)(size + sizeof(proof)) && proof == peer->id &&
 	       atomic_load(&peer->reader.ring->writer_end) == BRAID_RING_OPEN;
+}
+
+/* Only on request: it relaxes a protection, and would undo a wider permission that MPI has given.
+ */
+void braid_shm_tend_entry(struct braid_shm_peer *peer)
+{
+	if (peer->writer.ring && atomic_load(&peer->writer.ring->entry) == BRAID_ENTRY_ASKED) {
+		braid_host_admit_siblings();
+		atomic_store(&peer->writer.ring->entry, BRAID_ENTRY_ANSWERED);
+	}
+	if (peer->barred_process &&
+	    atomic_load(&peer->reader.ring->entry) == BRAID_ENTRY_ANSWERED) {
+		peer->process = peer->barred_process;
+		peer->barred_process = 0;
+	}
 }
 
 static void read_own(const struct braid_buffer *source, const struct braid_buffer *target,
@@ -246,7 +266,7 @@ void braid_shm_pull(struct braid_shm_peer *peer, struct braid_shm_pull *pull)
 		braid_source_to_buffer(pull->source, &source);
 		read_own(&source, pull->target, pull->length);
 	} else if (pull->length >= SHARED_SIZE_MIN && peer->process && !peer->awaiting_help &&
-		   !pull->is_peer_busy) {
+		   !pull->is_peer_busy && !peer->shm->takes_no_help) {
 		pull_with_help(peer, pull);
 		return;
 	} else {

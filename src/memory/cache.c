@@ -8,8 +8,7 @@ void braid_cache_open(struct braid_cache *cache, uint64_t byte_limit,
 		      const struct braid_rails *rails)
 {
 	*cache = (struct braid_cache){0};
-	/* An older kernel's fork protection would hide cached buffers from a child. */
-	if (rails->nic_count && ibv_is_fork_initialized() == IBV_FORK_UNNEEDED)
+	if (rails->nic_count && braid_cache_survives_fork())
 		cache->byte_limit = braid_min(byte_limit, rails->nics[0].lockable_bytes / 2);
 }
 

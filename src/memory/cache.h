@@ -28,6 +28,12 @@ struct braid_entry {
 	bool is_closed; /* a pool that must not be registered again */
 };
 
+/* An older kernel's fork protection would hide cached buffers from a child. */
+static inline bool braid_cache_survives_fork(void)
+{
+	return ibv_is_fork_initialized() == IBV_FORK_UNNEEDED;
+}
+
 void braid_cache_open(struct braid_cache *cache, uint64_t byte_limit,
 		      const struct braid_rails *rails);
 /* Lets go of memory that the application has freed. */

@@ -117,13 +117,13 @@ static void start(void)
 	struct uffdio_api api = {.api = UFFD_API,
 				 .features = EVENTS | UFFD_FEATURE_PAGEFAULT_FLAG_WP};
 	int file = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
-	pthread_t thread;
+	struct braid_thread thread;
 
 	if (file >= 0 && !ioctl(file, UFFDIO_API, &api) && can_probe(file) &&
 	    !pthread_atfork(NULL, NULL, forget_in_child)) {
 		watch.file = file;
 		if (braid_host_start_thread(&thread, "braid-watch", monitor, NULL)) {
-			pthread_detach(thread);
+			pthread_detach(thread.id);
 			return;
 		}
 	}

@@ -89,6 +89,12 @@ static void explain_wait(struct braid_closing *closing, const struct braid_peer 
 		     peer->channel.hub->self.host, name);
 }
 
+static bool will_never_receive(const struct braid_closing *closing, const struct braid_peer *peer)
+{
+	return peer->is_closing ||
+	       (!peer->outbox_count && closing->is_in_this_process(peer->channel.record->id));
+}
+
 static void review(struct braid_closing *closing, struct braid_peer *peer, bool may_probe)
 {
 	const struct braid_hub *hub = peer->channel.hub;
@@ -97,14 +103,13 @@ static void review(struct braid_closing *closing, struct braid_peer *peer, bool 
 
 	if (peer->silent_since_ns && hub->now_ns - peer->silent_since_ns >= patience_of(hub))
 		give_up(peer, hub->now_ns - peer->silent_since_ns);
-	else if (is_overdue && !peer->outbox_count &&
-		 closing->is_in_this_process(peer->channel.record->id))
+	else if (is_overdue && will_never_receive(closing, peer))
 		give_up(peer, waited_ns);
 	else if (is_overdue)
 		explain_wait(closing, peer);
 	if (may_probe && peer->channel.state == BRAID_CHANNEL_OPEN &&
 	    !braid_channel_unread(&peer->channel))
-		braid_queue_reply(peer, (struct braid_reply){.kind = BRAID_RECEIPTS});
+		braid_queue_reply(peer, (struct braid_reply){.kind = BRAID_CLOSING});
 }
 
 void braid_closing_review(struct braid_closing *closing)

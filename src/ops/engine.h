@@ -129,6 +129,7 @@ struct braid_peer {
 	bool was_peeked_at : 1;	    /* in vain, since the channel last asked whether we await it */
 	bool is_receipt_wanted : 1; /* for the message that is arriving */
 	bool has_held_receipts : 1;
+	bool is_closing : 1;
 	uint32_t receipts_owed;
 	uint32_t taken_when_watched; /* by a close */
 	uint64_t silent_since_ns;    /* as far as closes have seen; or 0 */

@@ -29,7 +29,8 @@ enum braid_frame_kind {
 	BRAID_REFUSED,	/* the receiver is closing */
 	BRAID_RESTRAIN, /* to the restraints in `length`, which `ticket` senders are under */
 	BRAID_REVOKE,	/* forget the BRAID_KEY of the key in `ticket` */
-	BRAID_RECEIPTS, /* as many as `length`; with none, it only shows whether frames are taken */
+	BRAID_RECEIPTS, /* as many as `length` */
+	BRAID_CLOSING,	/* the sender waits in its close, and would see whether frames are taken */
 };
 
 static inline bool braid_awaits_match(enum braid_frame_kind kind, size_t length)

@@ -30,7 +30,7 @@ void braid_receipt_owe(struct braid_peer *peer)
 
 	peer->receipts_owed++;
 	braid_peer_make_pending(peer);
-	atomic_store_explicit(&attention->was_asked, true, memory_order_relaxed);
+	braid_ask_for_promptness(attention);
 	if (!braid_channel_has_dear_packets(&peer->channel) ||
 	    !atomic_load_explicit(&attention->is_prompt, memory_order_relaxed))
 		return;

@@ -300,6 +300,8 @@ void braid_send_take_reply(struct braid_peer *peer, const struct braid_reply *re
 
 	if (reply->kind == BRAID_RECEIPTS)
 		braid_receipts_take(peer, reply->length);
+	else if (reply->kind == BRAID_CLOSING)
+		peer->is_closing = true;
 	else if (reply->kind == BRAID_RESTRAIN && reply->length <= BRAID_RESTRAINTS)
 		braid_take_restraints(peer, reply);
 	else if (reply->kind == BRAID_REVOKE)

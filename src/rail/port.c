@@ -279,9 +279,6 @@ void braid_discover_ports(struct braid_discovery *discovery)
 
 	if (!devices)
 		return;
-	/* Before Linux 5.12 a fork could move a registered page from under the NIC. */
-	if (count && ibv_is_fork_initialized() == IBV_FORK_DISABLED && ibv_fork_init())
-		braid_warn("memory was registered before braid started: fork() is not safe\n");
 	for (int i = 0; i < count; i++) {
 		if (discovery->device &&
 		    strcmp(discovery->device, ibv_get_device_name(devices[i])) != 0)

@@ -151,6 +151,12 @@ void braid_rails_open(struct braid_rails *rails, const struct braid_settings *se
 		      const char *device)
 {
 	braid_rails_survey(rails, settings, device, NULL);
+	if (!rails->nic_count)
+		return;
+	braid_host_raise_lock_limit();
+	/* Before Linux 5.13 a fork could move a registered page from under the NIC. */
+	if (ibv_is_fork_initialized() == IBV_FORK_DISABLED && ibv_fork_init())
+		braid_warn("memory was registered before braid started: fork() is not safe\n");
 }
 
 void braid_rails_warn_of_unmatched(const struct braid_rails *rails)

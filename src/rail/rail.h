@@ -82,7 +82,10 @@ struct braid_rails {
 /* Finding no rail is not an error. `device`, if not NULL, is the only NIC to use. */
 void braid_rails_open(struct braid_rails *rails, const struct braid_settings *settings,
 		      const char *device);
-/* The same, and tells of each port or address that it leaves out. `rail` may have only a name. */
+/*
+ * The same for a look only, which changes nothing in the process. It may tell of each port or
+ * address that it leaves out; that `rail` may have only a name.
+ */
 typedef void braid_omission_fn(const struct braid_rail *rail, bool is_rdma, const char *reason);
 void braid_rails_survey(struct braid_rails *rails, const struct braid_settings *settings,
 			const char *device, braid_omission_fn *note_omission);

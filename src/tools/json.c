@@ -1,20 +1,35 @@
 #include "tools/json.h"
 
+#include <locale.h>
 #include <stdio.h>
+#include <string.h>
+#include <wchar.h>
 
 static int depth;
 static bool has_member;
 
+/* JSON is UTF-8, whatever the user's locale. A byte that is not becomes U+FFFD. */
 static void quote(const char *text)
 {
+	locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", 0), before = uselocale(utf8);
+	wchar_t letter;
+
 	putchar('"');
-	for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-		if (*at == '"' || *at == '\\')
-			printf("\\%c", *at);
-		else /* A byte beyond ASCII need not be valid UTF-8. */
-			printf(*at < ' ' || *at > '~' ? "\\u%04x" : "%c", *at);
+	for (size_t left = strlen(text), size; left; text += size, left -= size) {
+		size = mbrtowc(&letter, text, left, &(mbstate_t){0});
+		if (size > left || letter > 0x10ffff) {
+			size = 1;
+			fputs("\\ufffd", stdout);
+		} else if (letter < ' ' || letter == '"' || letter == '\\') {
+			printf("\\u%04x", (unsigned)letter);
+		} else {
+			fwrite(text, 1, size, stdout);
+		}
 	}
 	putchar('"');
+	uselocale(before);
+	if (utf8)
+		freelocale(utf8);
 }
 
 static void start_member(const char *key)

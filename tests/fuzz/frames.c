@@ -7,17 +7,11 @@
  */
 #include <stdlib.h>
 
-#include "channel/remote.h"
 #include "ops/receive.h"
-#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/rig.h"
 
-#define OWN_ID 0x0101010101010101
-#define PEER_ID 0x0202020202020202
 #define UNTOUCHED 0x5a
 #define AREA_SIZE 300
-#define WRAP(type, name, ...) \
-	type wrap_##name(__VA_ARGS__) __asm__("__wrap_" #name); \
-	type wrap_##name(__VA_ARGS__)
 
 enum step {
 	STEP_PACKET,	 /* as it is */
@@ -28,80 +22,9 @@ enum step {
 	STEP_KINDS
 };
 
-static uint64_t now_ns;
-static struct braid_site site;
-static struct braid_engine engine;
-static struct braid_completions completions;
-static struct braid_matcher matcher;
-static struct braid_bindings bindings;
-static struct braid_carrier carrier;
 static struct braid_peer *peer;
 static void *blocks[64];
 static unsigned block_count;
-
-WRAP(uint64_t, braid_host_now_ns, void)
-{
-	return now_ns;
-}
-
-WRAP(int, braid_host_random, uint64_t *value)
-{
-	*value = OWN_ID;
-	return 0;
-}
-
-WRAP(void, braid_notice, const char *format BRAID_UNUSED, ...)
-{
-}
-
-static int aim(struct braid_carrier *own, const struct braid_locator *remote,
-	       struct braid_route *route)
-{
-	*route = (struct braid_route){.carrier = own,
-				      .mtu = braid_min(own->locator.mtu, remote->mtu)};
-	return 0;
-}
-
-/* Reading what is sent shows up a response from outside a region. */
-static unsigned send_nowhere(struct braid_route *route, const struct braid_packet *packets,
-			     unsigned count)
-{
-	static volatile char copy[BRAID_PACKET_MAX];
-
-	for (const struct braid_packet *packet = packets; packet < packets + count; packet++) {
-		if (packet->head.iov_len + packet->tail.iov_len > route->mtu)
-			abort();
-		braid_copy((char *)copy, packet->head.iov_base, packet->head.iov_len);
-		braid_copy((char *)copy, packet->tail.iov_base, packet->tail.iov_len);
-	}
-	return count;
-}
-
-static unsigned find_nothing(struct braid_carrier *own BRAID_UNUSED)
-{
-	return 0;
-}
-
-static void close_nothing(struct braid_carrier *own BRAID_UNUSED)
-{
-}
-
-WRAP(int, braid_udp_open, const struct braid_rail *rail, struct braid_carrier **opened)
-{
-	static const struct braid_carrier_ops ops = {.link = "udp",
-						     .aim = aim,
-						     .send = send_nowhere,
-						     .poll = find_nothing,
-						     .close = close_nothing};
-
-	carrier = (struct braid_carrier){.ops = &ops,
-					 .rail = rail,
-					 .name = "none",
-					 .locator = rail->locator,
-					 .capacity = 64};
-	*opened = &carrier;
-	return 0;
-}
 
 static struct iovec new_block(size_t size)
 {
@@ -154,7 +77,7 @@ static void take_packet(enum step step, const uint8_t *bytes, size_t size)
 		if (step == STEP_OWN_PACKET)
 			memcpy(&header, packet, sizeof(header));
 		header.version = BRAID_WIRE_VERSION;
-		header.to = OWN_ID;
+		header.to = engine.hub.masked_id;
 		header.from = PEER_ID;
 		header.sequence += remote->in.expected;
 		header.ack += step == STEP_FRAME ? remote->out.sent : remote->out.acked;
@@ -177,38 +100,10 @@ static void take_steps(const uint8_t *bytes, size_t size)
 			take_packet(step, bytes + 3, length);
 		else if (block_count < BRAID_COUNT(blocks))
 			start_operation(bytes[1]);
-		braid_hub_expire_clock(&engine.hub);
-		braid_engine_poll(&engine);
+		rig_poll();
 		bytes += 3 + length;
 		size -= 3 + length;
 	}
-}
-
-static void open_engine(const struct braid_map *areas)
-{
-	const struct braid_locator locator = {.ip = {{[10] = 0xff, 0xff, 192, 0, 2, 1}},
-					      .mtu = 1472};
-	struct braid_record record = {.id = PEER_ID, .locator_count = 1, .locators = {locator}};
-
-	braid_matcher_open(&matcher);
-	bindings = (struct braid_bindings){.sent = &completions,
-					   .received = &completions,
-					   .inject_max = BRAID_INJECT_MAX,
-					   .size_max = BRAID_LENGTH_MAX,
-					   .matcher = &matcher,
-					   .areas = areas,
-					   .rights = FI_REMOTE_READ | FI_REMOTE_WRITE};
-	site.settings =
-		(struct braid_settings){.links = BRAID_LINK_UDP, .timeout_ns = BRAID_SECOND};
-	site.rails.settings = &site.settings;
-	site.rails.count = 1;
-	site.rails.rails[0] = (struct braid_rail){.locator = locator, .is_up = true};
-	completions = (struct braid_completions){0};
-	braid_waiter_init(&completions.waiter, NULL);
-	if (braid_engine_open(&engine, &site, &(struct braid_entrance){0}, &bindings))
-		abort();
-	peer = braid_engine_name(&engine, 0, &record);
-	braid_channel_connect(&peer->channel);
 }
 
 void fuzz_frames(const uint8_t *bytes, size_t size)
@@ -217,17 +112,15 @@ void fuzz_frames(const uint8_t *bytes, size_t size)
 				     {.key = 1, .base = 4096, .rights = FI_REMOTE_READ}};
 	struct braid_map by_key = {0};
 
-	now_ns = BRAID_SECOND;
 	for (size_t i = 0; i < BRAID_COUNT(areas); i++) {
 		areas[i].pool = braid_cache_add_pool(&site.cache, new_block(AREA_SIZE), 0, false);
 		braid_map_put(&by_key, areas[i].key, &areas[i]);
 	}
-	open_engine(&by_key);
+	rig_open(BRAID_LINK_UDP, &(struct braid_entrance){0}, &by_key);
+	peer = braid_engine_name(&engine, 0, &peer_record);
+	braid_channel_connect(&peer->channel);
 	take_steps(bytes, size);
-	braid_engine_start_closing(&engine);
-	braid_engine_close(&engine);
-	braid_matcher_close(&matcher);
-	braid_completions_destroy(&completions);
+	rig_close();
 	for (size_t at = 0; at < AREA_SIZE; at++)
 		if (((uint8_t *)blocks[1])[at] != UNTOUCHED)
 			abort();

@@ -4,7 +4,12 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
+
+#define REQUIRE(condition) ((condition) ? (void)0 : abort())
 
 void fuzz_frames(const uint8_t *bytes, size_t size);
+void fuzz_ports(const uint8_t *bytes, size_t size);
+void fuzz_greeting(const uint8_t *bytes, size_t size);
 
 #endif

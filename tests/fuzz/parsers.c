@@ -7,8 +7,6 @@
 #include "fabric/address.h"
 #include "tests/fuzz/fuzz.h"
 
-#define REQUIRE(condition) ((condition) ? (void)0 : abort())
-
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 int real_getaddrinfo(const char *node, const char *service, const struct addrinfo *hints,
 		     struct addrinfo **results) __asm__("__real_getaddrinfo");
@@ -64,11 +62,11 @@ static void fuzz_address(const uint8_t *bytes, size_t size)
 
 static void fuzz_settings(const uint8_t *bytes, size_t size)
 {
-	static const char *const names[] = {"FI_BRAID_LINKS",	      "FI_BRAID_RAILS",
-					    "FI_BRAID_RC_MAX",	      "FI_BRAID_TIMEOUT",
-					    "FI_BRAID_PKEY",	      "FI_BRAID_GID",
-					    "FI_BRAID_SERVICE_LEVEL", "FI_BRAID_TRAFFIC_CLASS",
-					    "FI_BRAID_CACHE_SIZE",    "FI_BRAID_STATS"};
+	static const char *const names[] = {
+		"FI_BRAID_LINKS",	  "FI_BRAID_RAILS",	    "FI_BRAID_RC_MAX",
+		"FI_BRAID_TIMEOUT",	  "FI_BRAID_PKEY",	    "FI_BRAID_GID",
+		"FI_BRAID_SERVICE_LEVEL", "FI_BRAID_TRAFFIC_CLASS", "FI_BRAID_CACHE_SIZE",
+		"FI_BRAID_STATS",	  "FI_BRAID_PMIX"};
 	static char entry[4096];
 	static bool is_defined;
 	struct braid_settings settings;
@@ -96,8 +94,8 @@ static void fuzz_settings(const uint8_t *bytes, size_t size)
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
-	static void (*const parsers[])(const uint8_t *, size_t) = {fuzz_frames, fuzz_record,
-								   fuzz_address, fuzz_settings};
+	static void (*const parsers[])(const uint8_t *, size_t) = {
+		fuzz_frames, fuzz_record, fuzz_address, fuzz_settings, fuzz_ports, fuzz_greeting};
 
 	if (size)
 		parsers[*bytes % BRAID_COUNT(parsers)](bytes + 1, size - 1);

@@ -11,6 +11,7 @@ check_PROGRAMS += tests/provider/api
 TESTS += tests/provider/api
 tests_provider_api_SOURCES = $(provider_test_support) \
 	tests/provider/objects/address_vector.c \
+	tests/provider/objects/conformance.c \
 	tests/provider/objects/endpoint.c \
 	tests/provider/objects/event_queue.c \
 	tests/provider/objects/hints.c \
@@ -31,10 +32,13 @@ provider_traffic_sources = $(provider_test_support) \
 	tests/provider/traffic/connections.c \
 	tests/provider/traffic/contention.c \
 	tests/provider/traffic/counters.c \
+	tests/provider/traffic/crowds.c \
 	tests/provider/traffic/datagrams.c \
 	tests/provider/traffic/depth.c \
 	tests/provider/traffic/doors.c \
 	tests/provider/traffic/forks.c \
+	tests/provider/traffic/greetings.c \
+	tests/provider/traffic/guest.c \
 	tests/provider/traffic/liveness.c \
 	tests/provider/traffic/main.c \
 	tests/provider/traffic/matching.c \
@@ -44,6 +48,7 @@ provider_traffic_sources = $(provider_test_support) \
 	tests/provider/traffic/registrations.c \
 	tests/provider/traffic/rma.c \
 	tests/provider/traffic/sharing.c \
+	tests/provider/traffic/shortage.c \
 	tests/provider/traffic/sizes.c \
 	tests/provider/traffic/sources.c \
 	tests/provider/traffic/threads.c \
@@ -65,7 +70,7 @@ tests_provider_over_rc_LDADD = $(FABRIC_LIBS)
 
 # The threaded and waiting tests, on a provider of their own, under ThreadSanitizer. Without
 # -rpath, libtool would make no shared library.
-race_flags = $(AM_CFLAGS) -fsanitize=thread
+race_flags = $(AM_CFLAGS) -fsanitize=thread -DBRAID_IS_INSTRUMENTED
 check_LTLIBRARIES += tests/provider/races/libbraid-fi.la
 tests_provider_races_libbraid_fi_la_SOURCES = $(portable_sources) $(host_sources)
 tests_provider_races_libbraid_fi_la_CFLAGS = $(race_flags)

@@ -75,10 +75,12 @@ sim_sources = \
 	tests/sim/scenarios/accesses.c \
 	tests/sim/scenarios/bootstrap.c \
 	tests/sim/scenarios/calls.c \
+	tests/sim/scenarios/closing.c \
 	tests/sim/scenarios/connections.c \
 	tests/sim/scenarios/departures.c \
 	tests/sim/scenarios/doors.c \
 	tests/sim/scenarios/failover.c \
+	tests/sim/scenarios/guest.c \
 	tests/sim/scenarios/idleness.c \
 	tests/sim/scenarios/load.c \
 	tests/sim/scenarios/locality.c \

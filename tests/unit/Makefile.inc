@@ -2,7 +2,7 @@
 check_PROGRAMS += tests/unit/watch
 TESTS += tests/unit/watch
 tests_unit_watch_SOURCES = tests/unit/watch.c tests/support/tap.c tests/support/tap.h \
-	src/base/host.c src/base/inquiry.c src/base/log.c src/memory/watch.c
+	src/base/host.c src/base/inquiry.c src/base/log.c src/base/thread.c src/memory/watch.c
 tests_unit_watch_CFLAGS = $(AM_CFLAGS)
 tests_unit_watch_LDADD = $(FABRIC_LIBS)
 

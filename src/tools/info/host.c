@@ -3,11 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/host.h"
+#include "memory/cache.h"
 #include "memory/watch.h"
 #include "pmix/client.h"
 #include "tools/info/info.h"
@@ -80,13 +82,15 @@ static struct verdict try_pmix(void)
 		"install libpmix2 (Debian) or pmix (RPM)"};
 }
 
-/* A child has no more right to read its parent than one rank has to read another. */
+/* A child has no more right to read its parent than a rank has, once admitted, to read another. */
 static struct verdict try_cross_process_copy(void)
 {
 	static const char original = 'b';
 	int status = -1;
-	pid_t child = fork();
 
+	prctl(PR_SET_PTRACER, getpid());
+
+	pid_t child = fork();
 	if (child == 0)
 		_exit(process_vm_readv(getppid(), &(struct iovec){&(char){0}, 1}, 1,
 				       &(struct iovec){(void *)&original, 1}, 1, 0) != 1);
@@ -97,10 +101,11 @@ static struct verdict try_cross_process_copy(void)
 	return (struct verdict){
 		command_format(
 			"process_vm_readv is denied, so large messages on a host are copied twice"),
-		"set kernel.yama.ptrace_scope to 0, or allow the call in the container's seccomp profile"};
+		"set kernel.yama.ptrace_scope to 1 or 0, or allow the call in the container's seccomp profile"};
 }
 
-static struct verdict try_cache(const struct braid_settings *settings)
+static struct verdict try_cache(const struct braid_settings *settings,
+				const struct braid_rails *rails)
 {
 	struct iovec page = {mmap(NULL, getpagesize(), PROT_READ | PROT_WRITE,
 				  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
@@ -109,12 +114,17 @@ static struct verdict try_cache(const struct braid_settings *settings)
 	if (!settings->cache_bytes)
 		return (struct verdict){command_format("it is turned off"),
 					"unset FI_BRAID_CACHE_SIZE"};
+	if (rails->nic_count && !braid_cache_survives_fork())
+		return (struct verdict){
+			command_format(
+				"registered pages are hidden from a child of fork, so each large RDMA transfer registers its buffer"),
+			"use Linux 5.13 or later"};
 	if (page.iov_base != MAP_FAILED && braid_watch_range(page))
 		return (struct verdict){command_format("userfaultfd keeps it current"), NULL};
 	return (struct verdict){
 		command_format(
-			"userfaultfd is denied, so each large RDMA transfer registers its buffer"),
-		"use Linux 5.12 or later, and allow the call in the container's seccomp profile"};
+			"userfaultfd is denied or cannot write-protect, so each large RDMA transfer registers its buffer"),
+		"use Linux 5.13 or later (6.10 on arm64), and allow the call in the container's seccomp profile"};
 }
 
 static void print_verdict(const char *key, const char *title, struct verdict verdict)
@@ -143,7 +153,7 @@ void print_host_features(const struct braid_settings *settings, const struct bra
 	print_verdict("memlock", "memlock", try_memlock(rails));
 	print_verdict("pmix", "PMIx", try_pmix());
 	print_verdict("cross_process_copy", "cross-process copy", try_cross_process_copy());
-	print_verdict("registration_cache", "registration cache", try_cache(settings));
+	print_verdict("registration_cache", "registration cache", try_cache(settings, rails));
 	if (prints_json)
 		json_close('}');
 }

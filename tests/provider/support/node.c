@@ -110,6 +110,14 @@ struct node *node_open(void)
 	return node_start(node_create());
 }
 
+struct fid_ep *node_add_endpoint(struct node *node)
+{
+	struct node sibling = *node;
+
+	CHECK_EQ(fi_endpoint(node->domain, node->info, &sibling.ep, NULL), 0);
+	return node_start(&sibling)->ep;
+}
+
 fi_addr_t node_insert(struct node *node, const struct name *name)
 {
 	fi_addr_t address = FI_ADDR_NOTAVAIL;

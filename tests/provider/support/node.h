@@ -81,6 +81,9 @@ struct node *node_open(void);
 /* An enabled node that knows, and is known to, itself and all that joined before it. */
 struct node *node_join(void);
 
+/* One more enabled endpoint on its address vector and queue. */
+struct fid_ep *node_add_endpoint(struct node *node);
+
 fi_addr_t node_insert(struct node *node, const struct name *name);
 
 /* Returns what braid printed. Fails if any traffic took a link other than the one under test. */

@@ -55,7 +55,7 @@ void cue_await(void)
 {
 	char cue;
 
-	CHECK_EQ(read(side_channel, &cue, 1), 1);
+	CHECK_EQ(TEMP_FAILURE_RETRY(read(side_channel, &cue, 1)), 1);
 }
 
 void cue_await_end(void)

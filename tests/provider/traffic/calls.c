@@ -99,12 +99,15 @@ static void calls_beyond_the_limits_are_refused(void)
 {
 	static char bytes[INJECT_SIZE + 1];
 	struct iovec parts[IOV_LIMIT + 1] = {{bytes, sizeof(bytes)}};
+	struct iovec wrapping[] = {{bytes, SIZE_MAX}, {bytes, 9}};
 	struct fi_msg_tagged too_long = {.msg_iov = parts, .iov_count = 1};
 
 	open_pair();
 	CHECK_EQ(fi_inject(sender->ep, bytes, sizeof(bytes), 0), -FI_EMSGSIZE);
 	CHECK_EQ(fi_tinject(sender->ep, bytes, sizeof(bytes), 0, 0), -FI_EMSGSIZE);
 	CHECK_EQ(fi_tsendmsg(sender->ep, &too_long, FI_INJECT), -FI_EMSGSIZE);
+	CHECK_EQ(fi_tsendv(sender->ep, wrapping, NULL, 2, 0, 0, NULL), -FI_EMSGSIZE);
+	CHECK_EQ(fi_trecvv(receiver->ep, wrapping, NULL, 2, 1, 0, 0, NULL), -FI_EMSGSIZE);
 	CHECK_EQ(fi_tsendv(sender->ep, parts, NULL, COUNT_OF(parts), 0, 0, NULL), -FI_EINVAL);
 	CHECK_EQ(fi_recvv(receiver->ep, parts, NULL, COUNT_OF(parts), 1, NULL), -FI_EINVAL);
 	transfer(sender, (struct message){.size = SMALL_SIZE});

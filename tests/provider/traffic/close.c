@@ -122,7 +122,8 @@ static void close_gives_up_on_a_stopped_peer(void)
 	process_start(cue_await);
 	send_finish(send_with(local, (struct message){0}, FI_DELIVERY_COMPLETE));
 	process_stop();
-	inject_and_close(10);
+	send_start(local, (struct message){.size = LARGE_SIZE});
+	CHECK_CONTAINS(node_close(local), "took nothing for 3.");
 	process_kill();
 }
 

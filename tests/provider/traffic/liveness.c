@@ -84,6 +84,24 @@ static void a_peer_killed_before_first_contact(void)
 	node_close(local);
 }
 
+/* FI_BRAID_TIMEOUT is far longer than this test waits. */
+static void a_host_tells_of_a_peer_that_was_killed(void)
+{
+	process_start(greet_and_compute);
+	transfer(local, (struct message){0});
+	process_kill();
+	check_unreachable(send_start(local, large));
+	node_close(local);
+}
+
+static void a_first_send_finds_that_a_neighbour_has_gone(void)
+{
+	setenv("FI_BRAID_LINKS", "shm,udp", true);
+	process_start(cue_await);
+	process_kill();
+	failure_finish(send_start(local, large), FI_EHOSTUNREACH);
+}
+
 static void compute_then_exchange(void)
 {
 	cue_await();
@@ -141,5 +159,11 @@ const struct tap_test liveness_tests[] = {
 	TAP_TEST(a_peer_killed_before_first_contact),
 	TAP_TEST(a_computing_peer_outlasts_the_timeout),
 	TAP_TEST(a_sender_that_computes_still_delivers),
+	{0},
+};
+
+const struct tap_test udp_liveness_tests[] = {
+	TAP_TEST(a_host_tells_of_a_peer_that_was_killed),
+	TAP_TEST(a_first_send_finds_that_a_neighbour_has_gone),
 	{0},
 };

@@ -9,7 +9,9 @@ extern const struct tap_test call_tests[], size_tests[], matching_tests[], peek_
 	thread_tests[], rma_tests[], protection_tests[], atomic_tests[], contention_tests[],
 	counter_tests[], multi_receive_tests[], source_tests[], door_tests[], wait_tests[],
 	registration_tests[], depth_tests[], fork_tests[], connection_tests[], sharing_tests[],
-	datagram_tests[], huge_tests[];
+	datagram_tests[], huge_tests[], guest_tests[], shm_guest_tests[], udp_guest_tests[],
+	shortage_tests[], greeting_tests[], shm_crowd_tests[], udp_crowd_tests[],
+	udp_liveness_tests[];
 
 int main(int argc, char **argv)
 {
@@ -18,6 +20,7 @@ int main(int argc, char **argv)
 
 	CHECK(dash);
 
+	bool is_shm = !strcmp(dash, "-shm"), is_udp = !strcmp(dash, "-udp");
 	const struct tap_test *const tables[] = {
 		call_tests,
 		size_tests,
@@ -37,12 +40,20 @@ int main(int argc, char **argv)
 		source_tests,
 		door_tests,
 		wait_tests,
-		registration_tests,
 		depth_tests,
 		fork_tests,
 		connection_tests,
 		sharing_tests,
-		!strcmp(dash, "-ud") || !strcmp(dash, "-udp") ? datagram_tests : none,
+		guest_tests,
+		is_shm ? shm_guest_tests : none,
+		is_shm ? shortage_tests : none,
+		is_shm ? greeting_tests : none,
+		is_shm ? shm_crowd_tests : none,
+		is_udp ? udp_guest_tests : none,
+		is_udp ? udp_crowd_tests : none,
+		is_udp ? udp_liveness_tests : none,
+		is_udp || !strcmp(dash, "-ud") ? datagram_tests : none,
+		!strcmp(dash, "-rc") ? registration_tests : none,
 		/* These need much memory, and run only by name. */
 		argc > 1 ? huge_tests : none,
 	};

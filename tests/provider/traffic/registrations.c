@@ -53,11 +53,10 @@ static void open_warm_pair(void)
 	warm_up(sender, receiver);
 }
 
-/* The links without verbs register nothing, but must pass the same bytes. */
 static void expect_registrations(uint64_t least, uint64_t most)
 {
 	close_all();
-	CHECK(closed_total("rc", "registrations") >= (is_testing("rc") ? least : 0));
+	CHECK(closed_total("rc", "registrations") >= least);
 	CHECK(closed_total("rc", "registrations") <= most);
 }
 

@@ -32,7 +32,7 @@ struct sim_process {
 	bool has_slow_yields, shares_cpu, was_displaced;
 	uint64_t stopped_until_ns, last_activity_ns;
 
-	bool fork_protected;
+	bool fork_protected, has_raised_lock_limit, is_under_checker;
 	uint32_t endpoints_enabled, random_draws;
 	struct sim_queue notices; /* the lines that braid printed */
 	long held[SIM_RESOURCE_COUNT];

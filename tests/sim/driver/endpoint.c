@@ -1,6 +1,5 @@
 /* Opens and closes a rank's libfabric objects, and fills its address vector. */
 #include <rdma/fi_cm.h>
-#include <rdma/providers/fi_prov.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,14 +19,21 @@ static void apply_setting(const char *name, const char *value)
 	setenv(name, value ? value : "", 1);
 }
 
-static void open_domain(struct sim_rank *me)
+struct fi_provider *sim_provider(void)
 {
 	static struct fi_provider *provider;
-	struct fi_info *hints = fi_allocinfo();
-	char port[8];
 
 	if (!provider)
 		provider = fi_prov_ini();
+	return provider;
+}
+
+static void open_domain(struct sim_rank *me)
+{
+	struct fi_provider *provider = sim_provider();
+	struct fi_info *hints = fi_allocinfo();
+	char port[8];
+
 	apply_setting("FI_BRAID_LINKS", me->links);
 	apply_setting("FI_BRAID_RAILS", me->rails);
 	apply_setting("FI_BRAID_RC_MAX", me->rc_max);

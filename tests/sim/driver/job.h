@@ -6,6 +6,7 @@
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
+#include <rdma/providers/fi_prov.h>
 
 #include "tests/sim/core/process.h"
 #include "tests/sim/model/cluster.h"
@@ -114,6 +115,7 @@ void sim_barrier(void);
 void sim_kill_rank(int rank);
 
 /* endpoint.c; these act for the calling rank. */
+struct fi_provider *sim_provider(void);
 void sim_open(void);
 /* Its first half: all but the endpoint. */
 void sim_open_queues(void);

@@ -53,6 +53,21 @@ uint64_t braid_host_lockable_bytes(void)
 	return host->lockable_bytes ? (uint64_t)host->lockable_bytes : UINT64_MAX;
 }
 
+void braid_host_raise_lock_limit(void)
+{
+	sim_self()->has_raised_lock_limit = true;
+}
+
+void braid_host_admit_siblings(void)
+{
+	sim_self()->host->has_yama = false;
+}
+
+bool braid_host_is_under_checker(void)
+{
+	return sim_self()->is_under_checker;
+}
+
 void braid_host_yield(void)
 {
 	if (!sim_in_coroutine())

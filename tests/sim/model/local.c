@@ -85,7 +85,7 @@ SIM_WRAP(ssize_t, process_vm_readv, pid_t pid, const struct iovec *local, unsign
 	struct sim_process *self = sim_self();
 
 	SIM_REQUIRE(pid == getpid(), "read the memory of a process outside the job");
-	if (self->host->refuses_cma) {
+	if (self->host->refuses_cma || self->host->has_yama) {
 		self->counters[SIM_CMA_REFUSALS]++;
 		return sim_errno(EPERM);
 	}

@@ -59,6 +59,27 @@ bool braid_pmix_join(struct braid_job *job)
 	return sim_launcher.has_pmix;
 }
 
+bool braid_pmix_identify(struct braid_job *job)
+{
+	return braid_pmix_join(job);
+}
+
+bool braid_pmix_is_in_use(void)
+{
+	return sim_launcher.has_pmix;
+}
+
+bool braid_pmix_has_joined(void)
+{
+	return sim_launcher.has_pmix;
+}
+
+void braid_pmix_retire(uint32_t index)
+{
+	SIM_REQUIRE(find(sim_self()->rank, index, NULL), "retired record %u, which was never put",
+		    index);
+}
+
 void braid_pmix_leave(void)
 {
 }

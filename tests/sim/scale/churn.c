@@ -10,8 +10,8 @@
 /* The memory of recent departures is a ring of fixed size, which takes this long to fill. */
 #define GROWTH_MAX (80 * (long)SIM_KIB)
 
-static int visit_count;
-static bool clients_are_killed;
+static int visit_count, turn = 1;
+static bool clients_are_killed, clients_get_no_reply;
 
 static void serve(int visits)
 {
@@ -20,8 +20,10 @@ static void serve(int visits)
 
 		fi_addr_t client =
 			crowd_insert(clients_are_killed ? crowd_size - visit_count-- : 1);
-		crowd_inject(client, 0, 8);
+		if (!clients_get_no_reply)
+			crowd_inject(client, 0, 8);
 		SIM_MUST(fi_av_remove(sim_me()->av, &client, 1, 0));
+		turn++;
 	}
 	sim_sleep(SETTLE_NS);
 }
@@ -50,7 +52,7 @@ static void visit_server(void)
 
 	for (uint32_t number = 0; number < MESSAGES; number++)
 		crowd_inject(server, number, 100);
-	crowd_receive(1, 8);
+	crowd_receive(!clients_get_no_reply, 8);
 	crowd_poll_for(200 * BRAID_US);
 }
 
@@ -65,13 +67,12 @@ static void visit_again_and_again(void)
 
 static void visit_in_turn(void)
 {
-	static int turn = 1;
-
 	while (turn != sim_my_rank())
 		sim_sleep(10 * BRAID_MS);
 	visit_server();
-	turn++;
-	sim_sleep(BRAID_MS);
+	do
+		sim_sleep(BRAID_MS);
+	while (turn == sim_my_rank());
 	sim_local_close_all(sim_self());
 	sim_die();
 }
@@ -89,6 +90,7 @@ static void run(int visits, bool are_killed)
 	bool is_on_node = sim_current_seed() % 2;
 	int size = are_killed ? 1 + visits : 2;
 
+	turn = 1;
 	visit_count = visits;
 	clients_are_killed = are_killed;
 	crowd_gather(size, is_on_node ? size : 1, is_on_node ? "shm" : "ud,rc");
@@ -105,6 +107,12 @@ SIM_TEST(short_lived_peers_leave_nothing, 2)
 
 SIM_TEST(killed_peers_leave_nothing, 2)
 {
+	run(200, true);
+}
+
+SIM_TEST(killed_peers_that_got_no_reply_leave_nothing, 2)
+{
+	clients_get_no_reply = true;
 	run(200, true);
 }
 

@@ -4,27 +4,7 @@
 #include "tests/sim/model/outage.h"
 #include "tests/sim/scenarios/stage.h"
 
-#define PORT 7000
 #define MESSAGE_SIZE (2 * SIM_MIB)
-
-static void make_connected(void)
-{
-	for (int rank = 0; rank < 2; rank++) {
-		sim_ranks[rank].type = FI_EP_MSG;
-		sim_ranks[rank].address_format = FI_SOCKADDR_IN;
-	}
-	sim_ranks[1].door_port = PORT;
-	sim_ranks[1].door_node = stage_host(1)->name;
-}
-
-static void stage_connection(enum stage_link link)
-{
-	stage_ranks(link, 2);
-	for (int rank = 0; rank < 2; rank++)
-		if (link != STAGE_UDP && (link != STAGE_SHM || !rank))
-			sim_add_ethernet(stage_host(rank), 0, 0, AF_INET);
-	make_connected();
-}
 
 static void talk_and_shut_down(void)
 {
@@ -88,7 +68,7 @@ SIM_TEST(connection_stripes_over_rc_and_outlives_a_rail, 16)
 {
 	stage_rails(STAGE_RC, 2, 1000);
 	sim_launcher.has_pmix = false;
-	make_connected();
+	stage_make_connected();
 	sim_run_job(stripe_and_lose_a_rail, 60 * BRAID_SECOND);
 	CHECK(sim_total(SIM_RC_READ_BYTES) > MESSAGE_SIZE);
 }

@@ -161,3 +161,35 @@ SIM_TEST(ranks_spread_over_the_near_ones_of_eight_nics, 4)
 {
 	run_with(MOST_NICS);
 }
+
+#define WAITER_COUNT 62
+#define STOP_NS (110 * BRAID_SECOND)
+
+static void wait_on_the_stopped(void)
+{
+	bool is_newcomer = sim_my_rank() > WAITER_COUNT;
+
+	sim_open();
+	if (sim_my_rank() == 0) {
+		sim_sleep(BRAID_SECOND);
+		sim_stop(sim_self(), STOP_NS);
+		sim_sleep(BRAID_SECOND);
+		for (int rank = 1; rank < sim_job_size; rank++)
+			CHECK(!sim_await(SIM_RECEIVE(.peer = rank, .size = 8)));
+		return;
+	}
+	sim_sleep(is_newcomer ? 80 * BRAID_SECOND : 0);
+
+	const struct sim_operation *send =
+		SIM_SEND(.peer = 0, .size = 8, .flags = FI_MATCH_COMPLETE);
+	sim_sleep(STOP_NS - sim_now());
+	CHECK(!sim_await(send));
+}
+
+/* Each waiter checks on it every second, which must not fill the backlog of its socket. */
+SIM_TEST(newcomer_reaches_a_stopped_peer_that_many_await, 1)
+{
+	stage_ranks(STAGE_SHM, WAITER_COUNT + 2);
+	stage_set_timeout("16");
+	sim_run_job(wait_on_the_stopped, 200 * BRAID_SECOND);
+}

@@ -117,3 +117,36 @@ SIM_TEST(stopped_peers_do_not_hold_up_a_live_one, 8)
 	stage_ranks(stage_any_link(), 8);
 	sim_run_job(send_to_stopped_ranks, 60 * BRAID_SECOND);
 }
+
+static uint64_t last_completed_ns;
+
+static void send_read_and_compute(void)
+{
+	unsigned count = 1 + sim_current_seed() % 40;
+
+	sim_open();
+	stage_warm_up();
+	for (unsigned i = 0; i < count && sim_my_rank() == 1; i++)
+		SIM_RECEIVE(.peer = 0, .size = 8);
+	sim_barrier();
+	if (sim_my_rank() == 1) {
+		sim_await_all();
+		/* A first window holds 16 frames. Later ones need the stand-in. */
+		CHECK(sim_now() - last_completed_ns < (count > 16 ? 3 : 1) * BRAID_MS);
+		return;
+	}
+	for (unsigned i = 0; i < count; i++) {
+		const struct sim_operation *send = SIM_SEND(.peer = 1, .size = 8);
+
+		CHECK(!sim_await(send));
+		last_completed_ns = sim_now();
+	}
+	sim_sleep(100 * BRAID_MS);
+}
+
+/* The seed gives the number of sends, since braid polls only at some reads of a queue. */
+SIM_TEST(completed_send_has_left, 40)
+{
+	stage_ranks(STAGE_UDP, 2);
+	sim_run_job(send_read_and_compute, 60 * BRAID_SECOND);
+}

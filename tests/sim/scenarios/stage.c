@@ -35,6 +35,25 @@ void stage_rails(enum stage_link link, int count, uint64_t bytes_per_us)
 	}
 }
 
+void stage_make_connected(void)
+{
+	for (int rank = 0; rank < 2; rank++) {
+		sim_ranks[rank].type = FI_EP_MSG;
+		sim_ranks[rank].address_format = FI_SOCKADDR_IN;
+	}
+	sim_ranks[1].door_port = STAGE_PORT;
+	sim_ranks[1].door_node = stage_host(1)->name;
+}
+
+void stage_connection(enum stage_link link)
+{
+	stage_ranks(link, 2);
+	for (int rank = 0; rank < 2; rank++)
+		if (link != STAGE_UDP && (link != STAGE_SHM || !rank))
+			sim_add_ethernet(stage_host(rank), 0, 0, AF_INET);
+	stage_make_connected();
+}
+
 enum stage_link stage_network_link(void)
 {
 	return sim_below(STAGE_SHM);

@@ -10,6 +10,7 @@
 #include "tests/support/tap.h"
 
 #define STAGE_KEY 0x5eed
+#define STAGE_PORT 7000
 
 enum stage_link {
 	STAGE_UDP,
@@ -24,6 +25,9 @@ void stage_ranks(enum stage_link link, int count);
  * Two ranks under PMIx, whose hosts are joined by `count` separate planes of RoCE, or of Ethernet.
  */
 void stage_rails(enum stage_link link, int count, uint64_t bytes_per_us);
+/* Gives ranks 0 and 1 connected endpoints. The second function makes the ranks too. */
+void stage_make_connected(void);
+void stage_connection(enum stage_link link);
 /* A link that can lose packets, or any link, as the seed has it. */
 enum stage_link stage_network_link(void);
 enum stage_link stage_any_link(void);

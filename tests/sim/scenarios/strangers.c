@@ -208,6 +208,58 @@ SIM_TEST(frames_of_another_version_are_dropped_and_explained, 4)
 	CHECK_EQ(sim_count_notices(sim_ranks[1].process, "version"), 1);
 }
 
+static uint32_t frozen_ack;
+static bool are_acks_frozen, has_taken_back;
+static uint8_t lent_bytes[40 * SIM_KIB];
+
+/* Rank 1 acknowledges no data, and yet says that it has received all of it. */
+static bool freeze_acks(struct sim_packet *packet)
+{
+	const size_t ack_offset = 28;
+	uint8_t *bytes = sim_packet_payload(packet);
+
+	if (packet->sender->rank == 0 && has_taken_back)
+		CHECK(!memmem(bytes, packet->size, "PRIVATE", strlen("PRIVATE")));
+	else if (packet->sender->rank == 0)
+		are_acks_frozen |= packet->size > 1000;
+	else if (are_acks_frozen)
+		memcpy(bytes + ack_offset, &frozen_ack, sizeof(frozen_ack));
+	else
+		memcpy(&frozen_ack, bytes + ack_offset, sizeof(frozen_ack));
+	return false;
+}
+
+static void reuse_a_lent_buffer(void)
+{
+	struct fi_cq_tagged_entry entry;
+	fi_addr_t peer;
+
+	sim_open();
+	/* The window must grow to hold the whole message. */
+	stage_ping_pong(4, SIM_MIB);
+	sim_poll_for(20 * BRAID_MS);
+	sim_barrier();
+	sim_faults.drops = freeze_acks;
+	peer = sim_address_of(1 - sim_my_rank());
+	SIM_MUST(sim_my_rank()
+			 ? fi_recv(sim_me()->ep, lent_bytes, sizeof(lent_bytes), NULL, peer, NULL)
+			 : fi_send(sim_me()->ep, lent_bytes, sizeof(lent_bytes), NULL, peer, NULL));
+	while (fi_cq_read(sim_me()->cq, &entry, 1) != 1)
+		sim_sleep(BRAID_US);
+	for (size_t at = 0; at < sizeof(lent_bytes) && !sim_my_rank(); at += sizeof("PRIVATE"))
+		memcpy(lent_bytes + at, "PRIVATE", sizeof("PRIVATE"));
+	has_taken_back |= !sim_my_rank();
+	sim_sleep(BRAID_SECOND);
+	sim_faults.drops = NULL;
+}
+
+SIM_TEST(resend_reads_no_buffer_that_was_given_back, 1)
+{
+	stage_ranks(STAGE_UDP, 2);
+	sim_run_job(reuse_a_lent_buffer, 3 * BRAID_SECOND);
+	CHECK(sim_statistic(sim_ranks[0].process, "udp", "resends"));
+}
+
 static void exchange_whatever_comes(void)
 {
 	sim_open();

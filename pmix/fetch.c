@@ -1,0 +1,154 @@
+/* Fetches of records, none of which makes its caller wait. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/host.h"
+#include "base/list.h"
+#include "base/log.h"
+#include "pmix/library.h"
+
+/* One attempt; the channel repeats attempts until FI_BRAID_TIMEOUT. */
+#define FETCH_TIMEOUT_S 1
+#define RECORD_SIZE_LIMIT 4096
+/* PMIx 3 neither has nor minds it. */
+#ifndef PMIX_GET_REFRESH_CACHE
+#define PMIX_GET_REFRESH_CACHE "pmix.get.refresh"
+#endif
+
+struct braid_pmix_fetch {
+	struct braid_list link;
+	atomic_int references; /* the caller's and PMIx's */
+	atomic_bool is_finished;
+	/* PMIx borrows these three until it calls back. */
+	pmix_proc_t owner;
+	pmix_key_t key;
+	pmix_info_t options[2];
+	size_t size;
+	void *record;
+};
+
+/* From PMIx 5, a PMIx_Get_nb that refreshes waits for the server, with no timeout. */
+static struct {
+	pthread_mutex_t mutex;
+	pthread_cond_t has_work;
+	struct braid_list queue;
+	struct braid_thread thread;
+	bool has_started;
+	atomic_bool is_asking;
+} refresher = {.mutex = PTHREAD_MUTEX_INITIALIZER, .has_work = PTHREAD_COND_INITIALIZER};
+
+void braid_pmix_end_fetch(struct braid_pmix_fetch *fetch)
+{
+	if (atomic_fetch_sub(&fetch->references, 1) > 1)
+		return;
+	free(fetch->record);
+	free(fetch);
+}
+
+/* Runs on PMIx's thread. The standard leaves `value` to the library to release. */
+static void finish_fetch(pmix_status_t status, pmix_value_t *value, void *argument)
+{
+	struct braid_pmix_fetch *fetch = argument;
+
+	if (status == PMIX_SUCCESS && value && value->type == PMIX_BYTE_OBJECT &&
+	    value->data.bo.size && value->data.bo.size <= RECORD_SIZE_LIMIT) {
+		fetch->size = value->data.bo.size;
+		fetch->record = malloc(fetch->size);
+		if (fetch->record)
+			memcpy(fetch->record, value->data.bo.bytes, fetch->size);
+	}
+	/* Pairs with the acquire in braid_pmix_fetch_result. */
+	atomic_store_explicit(&fetch->is_finished, true, memory_order_release);
+	braid_pmix_end_fetch(fetch);
+}
+
+static void ask(struct braid_pmix_fetch *fetch, size_t option_count)
+{
+	pmix_status_t status = braid_libpmix.get_nb(&fetch->owner, fetch->key, fetch->options,
+						    option_count, finish_fetch, fetch);
+
+	if (status != PMIX_SUCCESS)
+		finish_fetch(status, NULL, fetch);
+}
+
+static bool is_abandoned(const struct braid_pmix_fetch *fetch)
+{
+	return atomic_load(&fetch->references) == 1;
+}
+
+static void *refresh_for_ever(void *argument BRAID_UNUSED)
+{
+	for (;;) {
+		struct braid_pmix_fetch *fetch;
+
+		pthread_mutex_lock(&refresher.mutex);
+		refresher.is_asking = false;
+		while (!(fetch = braid_list_pop(&refresher.queue, struct braid_pmix_fetch, link)))
+			pthread_cond_wait(&refresher.has_work, &refresher.mutex);
+		refresher.is_asking = true;
+		pthread_mutex_unlock(&refresher.mutex);
+		if (is_abandoned(fetch))
+			braid_pmix_end_fetch(fetch);
+		else
+			ask(fetch, 2);
+	}
+	return NULL;
+}
+
+static bool hand_to_refresher(struct braid_pmix_fetch *fetch)
+{
+	pthread_mutex_lock(&refresher.mutex);
+	if (!refresher.has_started) {
+		braid_list_init(&refresher.queue);
+		refresher.has_started = braid_host_start_thread(&refresher.thread, "braid-pmix",
+								refresh_for_ever, NULL);
+	}
+
+	bool is_taken = refresher.has_started;
+	if (is_taken)
+		braid_list_append(&refresher.queue, &fetch->link);
+	pthread_cond_signal(&refresher.has_work);
+	pthread_mutex_unlock(&refresher.mutex);
+	return is_taken;
+}
+
+void braid_pmix_await_abandoned(void)
+{
+	for (int naps = 0; naps < 1000 && refresher.is_asking; naps++)
+		braid_host_nap(BRAID_MS);
+}
+
+struct braid_pmix_fetch *braid_pmix_start_fetch(uint32_t rank, uint32_t index, bool refresh)
+{
+	struct braid_pmix_fetch *fetch = calloc(1, sizeof(*fetch));
+
+	if (!fetch)
+		return NULL;
+	atomic_init(&fetch->references, 2);
+	fetch->owner = braid_pmix_self;
+	fetch->owner.rank = rank;
+	braid_pmix_name_key(fetch->key, index);
+	fetch->options[0] = (pmix_info_t){
+		.key = PMIX_TIMEOUT, .value = {.type = PMIX_INT, .data.integer = FETCH_TIMEOUT_S}};
+	fetch->options[1] = (pmix_info_t){.key = PMIX_GET_REFRESH_CACHE,
+					  .value = {.type = PMIX_BOOL, .data.flag = true}};
+	if (!refresh) {
+		ask(fetch, 1);
+	} else if (!hand_to_refresher(fetch)) {
+		free(fetch);
+		return NULL;
+	}
+	return fetch;
+}
+
+ssize_t braid_pmix_fetch_result(struct braid_pmix_fetch *fetch, void *record, size_t capacity)
+{
+	if (!atomic_load_explicit(&fetch->is_finished, memory_order_acquire))
+		return -FI_EAGAIN;
+	if (!fetch->record)
+		return -FI_ENODATA;
+
+	size_t size = braid_min(fetch->size, capacity);
+	memcpy(record, fetch->record, size);
+	return (ssize_t)size;
+}

@@ -1,0 +1,116 @@
+#include "tests/fuzz/rig.h"
+
+#include <stdlib.h>
+
+uint64_t now_ns;
+struct braid_site site;
+struct braid_engine engine;
+struct braid_matcher matcher;
+struct braid_bindings bindings;
+struct braid_carrier carrier;
+const struct braid_record peer_record = {
+	.id = PEER_ID,
+	.locator_count = 1,
+	.locators = {{.ip = {{[10] = 0xff, 0xff, 192, 0, 2, 1}}, .mtu = 1472}}};
+
+static struct braid_completions completions;
+
+WRAP(uint64_t, braid_host_now_ns, void)
+{
+	return now_ns;
+}
+
+WRAP(int, braid_host_random, uint64_t *value)
+{
+	*value = OWN_ID;
+	return 0;
+}
+
+WRAP(void, braid_notice, const char *format BRAID_UNUSED, ...)
+{
+}
+
+static int aim(struct braid_carrier *own, const struct braid_locator *remote,
+	       struct braid_route *route)
+{
+	*route = (struct braid_route){.carrier = own,
+				      .mtu = braid_min(own->locator.mtu, remote->mtu)};
+	return 0;
+}
+
+/* Reading what is sent shows up a response from outside a region. */
+static unsigned send_nowhere(struct braid_route *route, const struct braid_packet *packets,
+			     unsigned count)
+{
+	static volatile char copy[BRAID_PACKET_MAX];
+
+	for (const struct braid_packet *packet = packets; packet < packets + count; packet++) {
+		if (packet->head.iov_len + packet->tail.iov_len > route->mtu)
+			abort();
+		braid_copy((char *)copy, packet->head.iov_base, packet->head.iov_len);
+		braid_copy((char *)copy, packet->tail.iov_base, packet->tail.iov_len);
+	}
+	return count;
+}
+
+static unsigned find_nothing(struct braid_carrier *own BRAID_UNUSED)
+{
+	return 0;
+}
+
+static void close_nothing(struct braid_carrier *own BRAID_UNUSED)
+{
+}
+
+WRAP(int, braid_udp_open, const struct braid_rail *rail, struct braid_carrier **opened)
+{
+	static const struct braid_carrier_ops ops = {.link = "udp",
+						     .aim = aim,
+						     .send = send_nowhere,
+						     .poll = find_nothing,
+						     .close = close_nothing};
+
+	carrier = (struct braid_carrier){.ops = &ops,
+					 .rail = rail,
+					 .name = "none",
+					 .locator = rail->locator,
+					 .capacity = 64};
+	*opened = &carrier;
+	return 0;
+}
+
+void rig_open(unsigned links, const struct braid_entrance *entrance, const struct braid_map *areas)
+{
+	now_ns = BRAID_SECOND;
+	braid_matcher_open(&matcher);
+	bindings = (struct braid_bindings){.sent = &completions,
+					   .received = &completions,
+					   .inject_max = BRAID_INJECT_MAX,
+					   .size_max = BRAID_LENGTH_MAX,
+					   .matcher = &matcher,
+					   .areas = areas,
+					   .rights = FI_REMOTE_READ | FI_REMOTE_WRITE};
+	site.settings = (struct braid_settings){.links = links, .timeout_ns = BRAID_SECOND};
+	site.rails.settings = &site.settings;
+	site.rails.count = 1;
+	site.rails.rails[0] =
+		(struct braid_rail){.locator = peer_record.locators[0], .is_up = true};
+	completions = (struct braid_completions){0};
+	braid_waiter_init(&completions.waiter, NULL);
+	if (braid_engine_open(&engine, &site, entrance, &bindings))
+		abort();
+}
+
+void rig_poll(void)
+{
+	braid_hub_expire_clock(&engine.hub);
+	braid_engine_poll(&engine);
+}
+
+void rig_close(void)
+{
+	braid_engine_start_closing(&engine);
+	braid_engine_close(&engine);
+	braid_matcher_close(&matcher);
+	braid_completions_destroy(&completions);
+}
