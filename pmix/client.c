@@ -218,7 +218,7 @@ void braid_pmix_retire(uint32_t index)
 		}
 	}
 	pthread_mutex_unlock(&mutex);
-	braid_pmix_await_abandoned();
+	braid_pmix_await_refresh();
 }
 
 void braid_pmix_commit(void)

@@ -17,8 +17,8 @@
 
 struct braid_pmix_fetch {
 	struct braid_list link;
-	atomic_int references; /* the caller's and PMIx's */
-	atomic_bool is_finished;
+	int references; /* the caller's and PMIx's */
+	bool is_finished;
 	/* PMIx borrows these three until it calls back. */
 	pmix_proc_t owner;
 	pmix_key_t key;
@@ -27,19 +27,26 @@ struct braid_pmix_fetch {
 	void *record;
 };
 
+/* Guards the refresher, and each fetch's `references` and `is_finished`. A program's race detector
+ * could not see atomics. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
 /* From PMIx 5, a PMIx_Get_nb that refreshes waits for the server, with no timeout. */
 static struct {
-	pthread_mutex_t mutex;
 	pthread_cond_t has_work;
 	struct braid_list queue;
 	struct braid_thread thread;
 	bool has_started;
 	atomic_bool is_asking;
-} refresher = {.mutex = PTHREAD_MUTEX_INITIALIZER, .has_work = PTHREAD_COND_INITIALIZER};
+} refresher = {.has_work = PTHREAD_COND_INITIALIZER};
 
 void braid_pmix_end_fetch(struct braid_pmix_fetch *fetch)
 {
-	if (atomic_fetch_sub(&fetch->references, 1) > 1)
+	pthread_mutex_lock(&mutex);
+
+	bool is_held = --fetch->references;
+	pthread_mutex_unlock(&mutex);
+	if (is_held)
 		return;
 	free(fetch->record);
 	free(fetch);
@@ -57,8 +64,9 @@ static void finish_fetch(pmix_status_t status, pmix_value_t *value, void *argume
 		if (fetch->record)
 			memcpy(fetch->record, value->data.bo.bytes, fetch->size);
 	}
-	/* Pairs with the acquire in braid_pmix_fetch_result. */
-	atomic_store_explicit(&fetch->is_finished, true, memory_order_release);
+	pthread_mutex_lock(&mutex);
+	fetch->is_finished = true;
+	pthread_mutex_unlock(&mutex);
 	braid_pmix_end_fetch(fetch);
 }
 
@@ -71,33 +79,30 @@ static void ask(struct braid_pmix_fetch *fetch, size_t option_count)
 		finish_fetch(status, NULL, fetch);
 }
 
-static bool is_abandoned(const struct braid_pmix_fetch *fetch)
-{
-	return atomic_load(&fetch->references) == 1;
-}
-
 static void *refresh_for_ever(void *argument BRAID_UNUSED)
 {
 	for (;;) {
 		struct braid_pmix_fetch *fetch;
 
-		pthread_mutex_lock(&refresher.mutex);
+		pthread_mutex_lock(&mutex);
 		refresher.is_asking = false;
 		while (!(fetch = braid_list_pop(&refresher.queue, struct braid_pmix_fetch, link)))
-			pthread_cond_wait(&refresher.has_work, &refresher.mutex);
-		refresher.is_asking = true;
-		pthread_mutex_unlock(&refresher.mutex);
-		if (is_abandoned(fetch))
-			braid_pmix_end_fetch(fetch);
-		else
+			pthread_cond_wait(&refresher.has_work, &mutex);
+
+		bool is_wanted = fetch->references > 1;
+		refresher.is_asking = is_wanted;
+		pthread_mutex_unlock(&mutex);
+		if (is_wanted)
 			ask(fetch, 2);
+		else
+			braid_pmix_end_fetch(fetch);
 	}
 	return NULL;
 }
 
 static bool hand_to_refresher(struct braid_pmix_fetch *fetch)
 {
-	pthread_mutex_lock(&refresher.mutex);
+	pthread_mutex_lock(&mutex);
 	if (!refresher.has_started) {
 		braid_list_init(&refresher.queue);
 		refresher.has_started = braid_host_start_thread(&refresher.thread, "braid-pmix",
@@ -108,11 +113,11 @@ static bool hand_to_refresher(struct braid_pmix_fetch *fetch)
 	if (is_taken)
 		braid_list_append(&refresher.queue, &fetch->link);
 	pthread_cond_signal(&refresher.has_work);
-	pthread_mutex_unlock(&refresher.mutex);
+	pthread_mutex_unlock(&mutex);
 	return is_taken;
 }
 
-void braid_pmix_await_abandoned(void)
+void braid_pmix_await_refresh(void)
 {
 	for (int naps = 0; naps < 1000 && refresher.is_asking; naps++)
 		braid_host_nap(BRAID_MS);
@@ -124,7 +129,7 @@ struct braid_pmix_fetch *braid_pmix_start_fetch(uint32_t rank, uint32_t index, b
 
 	if (!fetch)
 		return NULL;
-	atomic_init(&fetch->references, 2);
+	fetch->references = 2;
 	fetch->owner = braid_pmix_self;
 	fetch->owner.rank = rank;
 	braid_pmix_name_key(fetch->key, index);
@@ -143,7 +148,11 @@ struct braid_pmix_fetch *braid_pmix_start_fetch(uint32_t rank, uint32_t index, b
 
 ssize_t braid_pmix_fetch_result(struct braid_pmix_fetch *fetch, void *record, size_t capacity)
 {
-	if (!atomic_load_explicit(&fetch->is_finished, memory_order_acquire))
+	pthread_mutex_lock(&mutex);
+
+	bool is_finished = fetch->is_finished;
+	pthread_mutex_unlock(&mutex);
+	if (!is_finished)
 		return -FI_EAGAIN;
 	if (!fetch->record)
 		return -FI_ENODATA;

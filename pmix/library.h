@@ -30,7 +30,7 @@ static inline void braid_pmix_name_key(pmix_key_t key, uint32_t index)
 	snprintf(key, sizeof(pmix_key_t), "braid.endpoint.%u", index);
 }
 
-/* Returns when no abandoned fetch is inside libpmix, or after a second. */
-void braid_pmix_await_abandoned(void);
+/* Returns when no refresh is inside libpmix, or after a second. */
+void braid_pmix_await_refresh(void);
 
 #endif

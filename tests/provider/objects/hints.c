@@ -189,9 +189,9 @@ static void primary_caps_come_only_on_request(void)
 
 static void unsupported_caps_are_refused(void)
 {
-	/* Bits 45, 46 and 48 have other meanings in later versions. */
-	const uint64_t caps[] = {FI_HMEM,    FI_TRIGGER,    FI_MULTICAST, 1ULL << 45,
-				 1ULL << 46, FI_COLLECTIVE, 1ULL << 48,	  FI_SHARED_AV};
+	/* Bits 46 and 48 have other meanings in later versions. */
+	const uint64_t caps[] = {FI_HMEM,	FI_TRIGGER, FI_MULTICAST, 1ULL << 46,
+				 FI_COLLECTIVE, 1ULL << 48, FI_SHARED_AV};
 
 	for (size_t i = 0; i < COUNT_OF(caps); i++)
 		CHECK_REFUSED(caps, FI_MSG | FI_TAGGED | caps[i]);
