@@ -31,7 +31,7 @@ uninstall-hook:
 	rm -f $(DESTDIR)$(providerdir)/libbraid-fi.so
 
 dist_man7_MANS = man/fi_braid.7
-dist_doc_DATA = LICENSE README.md
+dist_doc_DATA = LICENSE NEWS README.md
 pagesdir = $(docdir)/docs
 dist_pages_DATA = docs/architecture.md docs/examples.md docs/install.md docs/limits.md \
 	docs/moving.md docs/performance.md docs/runtimes.md docs/simulator.md docs/testing.md \

@@ -9,8 +9,8 @@ Source0:        %{name}-%{version}.tar.gz
 BuildRequires:  gcc make pkgconfig
 BuildRequires:  libfabric-devel >= 1.17
 BuildRequires:  rdma-core-devel
-BuildRequires:  hwloc-devel >= 2
-BuildRequires:  pmix-devel >= 4
+BuildRequires:  hwloc-devel >= 2.1
+BuildRequires:  pmix-devel >= 3.2
 Recommends:     pmix
 
 %description
@@ -30,6 +30,7 @@ of them fails.
 
 %files
 %{_bindir}/braid-*
+%{_libexecdir}/%{name}
 %{_libdir}/libfabric/libbraid-fi.so
 %{_datadir}/%{name}
 %{_mandir}/man1/braid-*.1*

@@ -92,10 +92,14 @@ bool braid_host_is_under_checker(void)
 #ifdef BRAID_IS_INSTRUMENTED
 	return false;
 #else
+	/* Not valgrind's profilers, which should see braid as it usually runs. */
+	static const char *const tools[] = {"/vgpreload_memcheck", "/vgpreload_helgrind", "/vgpreload_drd"};
 	const char *preloaded = getenv("LD_PRELOAD");
 
-	return (preloaded && strstr(preloaded, "/vgpreload_")) ||
-	       dlsym(RTLD_DEFAULT, "__tsan_init") || dlsym(RTLD_DEFAULT, "__msan_init");
+	for (size_t i = 0; preloaded && i < BRAID_COUNT(tools); i++)
+		if (strstr(preloaded, tools[i]))
+			return true;
+	return dlsym(RTLD_DEFAULT, "__tsan_init") || dlsym(RTLD_DEFAULT, "__msan_init");
 #endif
 }
 

@@ -1,15 +1,10 @@
-# Untested: it has not been run under Spack.
+# For Spack 1.0 and later.
 # Copy this directory into a package repository as "braid", and put the tarball of `make dist`
 # beside this file. Then: spack checksum braid, and spack install braid.
 from pathlib import Path
 
-from spack.package import (
-    AutotoolsPackage,
-    EnvironmentModifications,
-    depends_on,
-    license,
-    version,
-)
+from spack.package import EnvironmentModifications, depends_on, license, version
+from spack_repo.builtin.build_systems.autotools import AutotoolsPackage
 
 
 class Braid(AutotoolsPackage):
@@ -24,8 +19,8 @@ class Braid(AutotoolsPackage):
     depends_on("pkgconfig", type="build")
     depends_on("libfabric@1.17:")
     depends_on("rdma-core")
-    depends_on("hwloc@2:")
-    depends_on("pmix@4:")
+    depends_on("hwloc@2.1:")
+    depends_on("pmix@3.2:")
 
     def setup_run_environment(self, env: EnvironmentModifications) -> None:
         env.prepend_path("FI_PROVIDER_PATH", self.prefix.lib.libfabric)
