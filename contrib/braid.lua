@@ -3,15 +3,15 @@
 --   tshark -X lua_script:braid.lua -r CAPTURE -Y braid
 --
 -- or copy it to ~/.local/lib/wireshark/plugins. braid has no fixed port, so it goes by the header.
-local VERSION = 3
+local VERSION = 4
 local HEADER_SIZE, ENVELOPE_SIZE, REPLY_SIZE, WINDOW_MAX = 32, 24, 24, 1024
 
 local braid = Proto("braid", "braid")
 
 local packet_kinds = { [0] = "FRAME", "CONTROL", "PIECE", "ACK", "PROBE", "HELLO", "HELLO_REPLY",
 	"FIN", "FIN_REPLY", "DATAGRAM" }
-local frame_kinds = { [0] = "EAGER", "REQUEST", "MORE", "DATA", "KEY", "GRANT", "DONE", "REFUSED",
-	"RESTRAIN", "REVOKE" }
+local frame_kinds = { [0] = "EAGER", "REQUEST", "MORE", "DATA", "VOID", "KEY", "GRANT", "DONE",
+	"REFUSED", "RESTRAIN", "REVOKE", "RECEIPTS", "CLOSING" }
 local control_kinds = { [0] = "OFFER", "READY", "CLOSE" }
 local verbs = { [0] = "write", "read", "atomic", "fetch" }
 
@@ -45,6 +45,8 @@ define("bool", "is_tagged", "Tagged", 8, nil, 0x01)
 define("bool", "has_data", "Has CQ data", 8, nil, 0x02)
 define("bool", "is_response", "Responds to an access", 8, nil, 0x10)
 define("bool", "is_welcome", "Opens a connection", 8, nil, 0x20)
+define("bool", "wants_receipt", "Wants a receipt", 8, nil, 0x40)
+define("uint16", "receipts", "Receipts")
 define("uint64", "length", "Length")
 define("uint64", "tag", "Tag", base.HEX)
 define("uint64", "data", "CQ data", base.HEX)
@@ -80,9 +82,10 @@ local function dissect_message(bytes, add, is_eager)
 	local flags, at = bytes(1, 1):uint(), ENVELOPE_SIZE
 	local length
 
-	for _, name in ipairs({ "is_tagged", "has_data", "is_response", "is_welcome" }) do
+	for _, name in ipairs({ "is_tagged", "has_data", "is_response", "is_welcome", "wants_receipt" }) do
 		add(name, 1, 1)
 	end
+	add("receipts", 2, 2)
 	add("tag", 8, 8)
 	add("data", 16, 8)
 	if has_bit(flags, 4) then
@@ -116,7 +119,7 @@ local function dissect_frame(bytes, add)
 
 	if (name == "EAGER" or name == "REQUEST") and bytes:len() >= ENVELOPE_SIZE then
 		words = dissect_message(bytes, add, name == "EAGER")
-	elseif name == "MORE" or name == "DATA" then
+	elseif name == "MORE" or name == "DATA" or name == "VOID" then
 		add("payload", 8)
 	elseif name == "KEY" then
 		add("key", 8, 8)
