@@ -150,12 +150,14 @@ rail_name() {
 	if $has_devices; then echo "rxe$(($1 - 1))"; else echo "eth$1"; fi
 }
 
+# survives_each_cut [KIND...]: by default, every kind.
 survives_each_cut() {
-	local rail kind
+	local rail kind kinds=("$@")
+	(($#)) || kinds=("${cut_kinds[@]}")
 	start_enduring
 	for rail in 1 2; do
 		expect_in_use $rail "at the start"
-		for kind in "${cut_kinds[@]}"; do
+		for kind in "${kinds[@]}"; do
 			cut_rail "$kind" $rail
 			await_step "after a cut ($kind) of rail $rail"
 			repair_rail $rail

@@ -53,12 +53,16 @@ BRAID_INLINE ssize_t post_send(struct fid_ep *fid, fi_addr_t address,
 static ssize_t receive_slowly(struct braid_endpoint *endpoint, struct braid_peer *source,
 			      const struct braid_operation *operation)
 {
-	/* A caller may loop on peeks alone. */
-	if (operation->flags & FI_PEEK) {
+	ssize_t result = braid_receive_slowly(&endpoint->receiver, source, operation);
+
+	/*
+	 * A caller may loop on peeks alone. The poll comes last, because MPICH mixes up two
+	 * messages if its first probe finds one here while another is still in its own shared
+	 * memory.
+	 */
+	if (operation->flags & FI_PEEK)
 		braid_domain_poll(endpoint->domain);
-		source = braid_peer_follow(source);
-	}
-	return braid_receive_slowly(&endpoint->receiver, source, operation);
+	return result;
 }
 
 BRAID_INLINE ssize_t post_receive(struct fid_ep *fid, fi_addr_t address,
