@@ -201,9 +201,12 @@ static int set_door(uint32_t format, const struct braid_door *door, void **addre
 
 	*size = sizeof(whole);
 	braid_address_hand_over_door(format, door, whole, size);
-	free(*address);
-	*address = malloc(*size);
-	return *address && memcpy(*address, whole, *size) ? 0 : -FI_ENOMEM;
+
+	void *room = realloc(*address, *size);
+	if (!room)
+		return -FI_ENOMEM;
+	*address = memcpy(room, whole, *size);
+	return 0;
 }
 
 int braid_address_set_doors(struct fi_info *info, const struct braid_door *source,
