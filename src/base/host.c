@@ -93,7 +93,8 @@ bool braid_host_is_under_checker(void)
 	return false;
 #else
 	/* Not valgrind's profilers, which should see braid as it usually runs. */
-	static const char *const tools[] = {"/vgpreload_memcheck", "/vgpreload_helgrind", "/vgpreload_drd"};
+	static const char *const tools[] = {"/vgpreload_memcheck", "/vgpreload_helgrind",
+					    "/vgpreload_drd"};
 	const char *preloaded = getenv("LD_PRELOAD");
 
 	for (size_t i = 0; preloaded && i < BRAID_COUNT(tools); i++)

@@ -1,6 +1,4 @@
 /* How long a close waits, for whom, and what it leaves behind at either end. */
-#include <rdma/fi_cm.h>
-
 #include "tests/sim/scenarios/stage.h"
 
 #define PATIENCE_NS (20 * BRAID_SECOND)
@@ -72,6 +70,7 @@ SIM_TEST(peer_that_only_received_closes_in_good_order, 8)
 static void visit_a_sleeper(void)
 {
 	const int visits = 200;
+	uint64_t closing_ns = 0;
 
 	sim_open();
 	if (sim_my_rank() == 1) {
@@ -82,10 +81,12 @@ static void visit_a_sleeper(void)
 	}
 	for (int i = 0; i < visits; i++) {
 		CHECK(!sim_await(SIM_SEND(.peer = 1, .size = 8)));
-		sim_close();
+		closing_ns += sim_close();
+		/* Long enough for the peer's thread to go back to long naps. */
+		sim_sleep(10 * BRAID_MS);
 		sim_open();
 	}
-	CHECK(sim_now() < visits * BRAID_MS);
+	CHECK(closing_ns < visits * BRAID_MS);
 }
 
 SIM_TEST(closes_do_not_each_wait_out_the_nap_of_a_peer, 2)
@@ -150,6 +151,7 @@ static void give_up_and_go_on(void)
 	sim_open();
 	for (int i = 0; i < GIVEN_UP; i++)
 		connections[i] = take_connection(true);
+	sim_poll_for(50 * BRAID_MS);
 	sim_barrier();
 	if (sim_my_rank() == 0) {
 		sim_stop(sim_ranks[1].process, 10 * BRAID_SECOND);
