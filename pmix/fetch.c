@@ -70,13 +70,10 @@ static void finish_fetch(pmix_status_t status, pmix_value_t *value, void *argume
 	braid_pmix_end_fetch(fetch);
 }
 
-static void ask(struct braid_pmix_fetch *fetch, size_t option_count)
+static bool ask(struct braid_pmix_fetch *fetch, size_t option_count)
 {
-	pmix_status_t status = braid_libpmix.get_nb(&fetch->owner, fetch->key, fetch->options,
-						    option_count, finish_fetch, fetch);
-
-	if (status != PMIX_SUCCESS)
-		finish_fetch(status, NULL, fetch);
+	return braid_libpmix.get_nb(&fetch->owner, fetch->key, fetch->options, option_count,
+				    finish_fetch, fetch) == PMIX_SUCCESS;
 }
 
 static void *refresh_for_ever(void *argument BRAID_UNUSED)
@@ -92,10 +89,8 @@ static void *refresh_for_ever(void *argument BRAID_UNUSED)
 		bool is_wanted = fetch->references > 1;
 		refresher.is_asking = is_wanted;
 		pthread_mutex_unlock(&mutex);
-		if (is_wanted)
-			ask(fetch, 2);
-		else
-			braid_pmix_end_fetch(fetch);
+		if (!is_wanted || !ask(fetch, 2))
+			finish_fetch(PMIX_ERROR, NULL, fetch);
 	}
 	return NULL;
 }
@@ -137,13 +132,10 @@ struct braid_pmix_fetch *braid_pmix_start_fetch(uint32_t rank, uint32_t index, b
 		.key = PMIX_TIMEOUT, .value = {.type = PMIX_INT, .data.integer = FETCH_TIMEOUT_S}};
 	fetch->options[1] = (pmix_info_t){.key = PMIX_GET_REFRESH_CACHE,
 					  .value = {.type = PMIX_BOOL, .data.flag = true}};
-	if (!refresh) {
-		ask(fetch, 1);
-	} else if (!hand_to_refresher(fetch)) {
-		free(fetch);
-		return NULL;
-	}
-	return fetch;
+	if (refresh ? hand_to_refresher(fetch) : ask(fetch, 1))
+		return fetch;
+	free(fetch);
+	return NULL;
 }
 
 ssize_t braid_pmix_fetch_result(struct braid_pmix_fetch *fetch, void *record, size_t capacity)

@@ -14,6 +14,7 @@ job_directory=
 lab_is_up=false
 # Two hosts, each of which gets half of a job's ranks; or none, for this machine.
 hosts=()
+# The machine's own Open MPI, which on Debian 13 is version 5 in spite of the name.
 runtime=openmpi4
 
 # Boots a lab for this script alone. Later jobs have half of their ranks on each of its hosts.
@@ -40,7 +41,7 @@ mpi_run() {
 	cores=$(nproc)
 	if [[ $runtime == openmpi5 ]]; then
 		line=("$cache/openmpi5/bin/mpirun" --map-by :oversubscribe)
-	elif ((${#hosts[@]} == 0)); then
+	elif ((${#hosts[@]} == 0)) && [[ $(mpirun --version) == *") 4."* ]]; then
 		line+=(--mca oob_tcp_if_include lo --mca plm isolated)
 	fi
 	if ((${#hosts[@]})); then

@@ -110,6 +110,13 @@ static int act_on(struct braid_shm *shm, const struct letter *letter)
 	return -FI_ECANCELED;
 }
 
+static void dismiss(struct caller *caller)
+{
+	close(caller->connection);
+	braid_list_remove(&caller->link);
+	free(caller);
+}
+
 /* Dismisses the caller, unless it has yet to greet or we are short of something: -FI_ENOMEM. */
 static int hear(struct braid_shm *shm, struct caller *caller, unsigned *answered)
 {
@@ -128,9 +135,7 @@ static int hear(struct braid_shm *shm, struct caller *caller, unsigned *answered
 		return error;
 	shm->stats.dropped += error != 0;
 	++*answered;
-	close(caller->connection);
-	braid_list_remove(&caller->link);
-	free(caller);
+	dismiss(caller);
 	return 0;
 }
 
@@ -167,7 +172,7 @@ static bool hear_all(struct braid_shm *shm, unsigned *answered)
 		if (!caller && has_waited_enough(shm)) {
 			braid_notice(
 				"this process has no descriptor or memory left to answer peers on its node, and turns them all away; check `ulimit -n`");
-			braid_shm_hang_up(shm);
+			braid_shm_disown(shm);
 			return true;
 		}
 		if (!caller || hear(shm, caller, answered) == -FI_ENOMEM)
@@ -189,11 +194,7 @@ bool braid_shm_answer_callers(struct braid_shm *shm, unsigned *answered)
 
 void braid_shm_hang_up(struct braid_shm *shm)
 {
-	struct caller *caller;
-
-	while ((caller = braid_list_pop(&shm->callers, struct caller, link))) {
-		close(caller->connection);
-		free(caller);
-	}
+	braid_list_each_safe (struct caller, caller, &shm->callers, link)
+		dismiss(caller);
 	braid_shm_disown(shm);
 }

@@ -173,9 +173,10 @@ static void disregard_arguments(char **words)
 {
 	for (; words[0] && words[1] && words[2]; words++) {
 		char *name = command_format("OMPI_MCA_%s", words[1]);
+		const char *value = getenv(name);
 
-		if (**words == '-' && !strcmp(*words + strspn(*words, "-g"), "mca") &&
-		    getenv(name) && !strcmp(getenv(name), words[2]))
+		if (**words == '-' && !strcmp(*words + strspn(*words, "-g"), "mca") && value &&
+		    !strcmp(value, words[2]))
 			unsetenv(name);
 		free(name);
 	}

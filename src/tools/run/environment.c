@@ -76,7 +76,7 @@ void environment_prepend(const char *name, const char *directory)
 
 static void print_value(const struct syntax *syntax, const char *value)
 {
-	for (; *value; value++)
+	for (; value && *value; value++)
 		if (strchr(syntax->special, *value))
 			printf("%s%c%s", syntax->escape[0], *value, syntax->escape[1]);
 		else

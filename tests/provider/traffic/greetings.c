@@ -43,6 +43,7 @@ static socklen_t find_socket_name(struct sockaddr_un *name)
 	for (int file = 0; file < 1024; file++) {
 		socklen_t size = sizeof(*name);
 
+		*name = (struct sockaddr_un){0};
 		if (!getsockname(file, (struct sockaddr *)name, &size) && size == wanted &&
 		    name->sun_family == AF_UNIX && !strncmp(name->sun_path + 1, "braid.", 6))
 			return size;

@@ -26,7 +26,8 @@ static atomic_bool was_handled;
 static void open_the_page(int number)
 {
 	(void)number;
-	was_handled = !mprotect(protected_page, getpagesize(), PROT_READ | PROT_WRITE);
+	/* NOLINTNEXTLINE(bugprone-signal-handler): on Linux it is a bare system call. */
+	was_handled = !mprotect(protected_page, 1, PROT_READ | PROT_WRITE);
 }
 
 /* Nobody polls, so it is braid's own thread that meets the fault. */

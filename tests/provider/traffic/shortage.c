@@ -27,7 +27,8 @@ static void use_up_descriptors(int left_free)
 	CHECK_EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){FILE_LIMIT, FILE_LIMIT}), 0);
 	while ((files[count] = open("/dev/null", O_RDONLY)) >= 0)
 		count++;
-	while (left_free--)
+	CHECK(count >= left_free);
+	while (left_free-- > 0)
 		close(files[--count]);
 }
 
