@@ -308,6 +308,8 @@ void braid_channel_destroy(struct braid_channel *channel)
 	braid_list_remove(&channel->ending_link);
 	free(channel->dormant);
 	free(channel->remote);
+	/* The layer above still recalls what it has lent. */
+	channel->remote = NULL;
 	free(channel->record);
 	free(channel->epitaph);
 	channel->hub->upcalls.destroy(channel);

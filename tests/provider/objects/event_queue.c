@@ -7,6 +7,9 @@
 #include "fabric/compat.h"
 #include "tests/provider/support/operation.h"
 
+/* libfabric 2 deprecates calls that programs still make. */
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
 static struct fid_eq *open_queue(struct node *node)
 {
 	struct fi_eq_attr attributes = {.flags = FI_WRITE, .wait_obj = FI_WAIT_FD};

@@ -224,10 +224,11 @@ static void utility_providers_do_not_stack_on_braid(void)
 	}
 }
 
+/* The two types of socket, whose names newer headers lack. */
 static void other_endpoint_types_are_refused(void)
 {
-	CHECK_REFUSED(ep_attr->type, FI_EP_SOCK_STREAM);
-	CHECK_REFUSED(ep_attr->type, FI_EP_SOCK_DGRAM);
+	CHECK_REFUSED(ep_attr->type, FI_EP_RDM + 1);
+	CHECK_REFUSED(ep_attr->type, FI_EP_RDM + 2);
 }
 
 static void demands_beyond_the_limits_are_refused(void)

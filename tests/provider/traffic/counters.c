@@ -3,6 +3,9 @@
 
 #include "tests/provider/support/area.h"
 
+/* libfabric 2 deprecates calls that programs still make. */
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
 #define WAIT_MS (HANG_LIMIT_S * 1000)
 
 enum {
