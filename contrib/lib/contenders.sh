@@ -38,9 +38,12 @@ ucx_contender() {
 	contender "ucx/$1" "${ucx[@]}" -x "UCX_TLS=${1%@5},self" "${@:2}"
 }
 
+on_node=(-x FI_BRAID_LINKS=shm)
+
+# own_memory_contenders [SETTING...]
 own_memory_contenders() {
 	links=shm
-	in_both contender braid
+	in_both contender braid "$@"
 	contender ob1/vader --mca pml ob1 --mca btl vader,self
 	contender ob1/sm@5 --mca pml ob1 --mca btl sm,self
 }
@@ -88,19 +91,19 @@ cluster_contenders() {
 
 matching_contenders() {
 	links=shm
-	in_both contender braid
-	contender braid@mpich
+	in_both contender braid "${on_node[@]}"
+	contender braid@mpich "${on_node[@]}"
 	contender ob1/vader --mca pml ob1 --mca btl vader,self
 	ucx_contender sm@5
 }
 
 collectives_contenders() {
-	own_memory_contenders
+	own_memory_contenders "${on_node[@]}"
 }
 
 # Debian builds hpcc for its own Open MPI.
 hpcc_contenders() {
 	links=shm
-	contender braid
+	contender braid "${on_node[@]}"
 	contender ob1/vader --mca pml ob1 --mca btl vader,self
 }
