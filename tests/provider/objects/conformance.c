@@ -124,7 +124,8 @@ static void an_error_has_a_source_only_where_there_is_room(void)
 		POST(fi_recv(receiver->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, &room));
 		CHECK_EQ(fi_cancel(&receiver->ep->fid, &room), 0);
 		room.entry.err_data_size = 0;
-		CHECK_EQ(fi_cq_readerr(receiver->cq, &room.entry, 0), 1);
+		/* Newer headers' fi_cq_readerr would fill in the field itself. */
+		CHECK_EQ(receiver->cq->ops->readerr(receiver->cq, &room.entry, 0), 1);
 		CHECK_EQ(room.words[offset / sizeof(fi_addr_t)], minor < 20 ? 0 : FI_ADDR_NOTAVAIL);
 	}
 }

@@ -36,7 +36,7 @@ static void exchange_for(int peer, uint64_t duration_ns)
 				continue;
 			for (int i = 0; i < 4; i++) {
 				SIM_SEND(.peer = other, .size = i ? 8 : 40 * SIM_KIB);
-				SIM_RECEIVE(.peer = other, .size = 40 * SIM_KIB);
+				SIM_RECEIVE(.peer = other, .size = i ? 8 : 40 * SIM_KIB);
 			}
 		}
 		sim_await_all();
