@@ -2,6 +2,7 @@
 #include "tests/sim/scenarios/stage.h"
 
 #define LONG_NS (5 * BRAID_SECOND)
+#define STEP_NS (25 * BRAID_MS)
 
 static void talk_between_silences(void)
 {
@@ -30,17 +31,20 @@ SIM_TEST(idle_peer_sleeps_and_wakes_where_it_was, 30)
 
 static void exchange_for(int peer, uint64_t duration_ns)
 {
-	for (uint64_t step = 0; step < duration_ns / (10 * BRAID_MS); step++) {
+	for (uint64_t step = 0; step < duration_ns / STEP_NS; step++) {
 		for (int other = 0; other < sim_job_size; other++) {
 			if (other == sim_my_rank() || (peer != SIM_ANY_RANK && other != peer))
 				continue;
 			for (int i = 0; i < 4; i++) {
-				SIM_SEND(.peer = other, .size = i ? 8 : 40 * SIM_KIB);
-				SIM_RECEIVE(.peer = other, .size = i ? 8 : 40 * SIM_KIB);
+				/* The driver keeps every buffer until the job ends. */
+				size_t size = i || step % 10 ? 8 : 40 * SIM_KIB;
+
+				SIM_SEND(.peer = other, .size = size);
+				SIM_RECEIVE(.peer = other, .size = size);
 			}
 		}
 		sim_await_all();
-		sim_poll_for(10 * BRAID_MS);
+		sim_poll_for(STEP_NS);
 	}
 }
 
