@@ -156,9 +156,9 @@ struct braid_endpoint {
 
 int braid_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
 		  const struct fi_info *hints, struct fi_info **info);
-/* Whether braid can be what `hints` asks for. */
 /* Takes over a DSCP that the program asks for. Returns whether that changes the settings. */
 bool braid_read_traffic_class(const struct fi_info *info, struct braid_settings *settings);
+/* Whether braid can be what `hints` asks for. */
 bool braid_info_is_served(const struct fi_info *hints);
 uint64_t braid_caps_for(const struct fi_info *hints, enum fi_ep_type type);
 /* The endpoint's auth_key, or else the domain's. Zeroes for none. */
