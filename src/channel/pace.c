@@ -5,6 +5,7 @@
 
 #define PACE_MEMORY_NS (200 * BRAID_MS)
 #define STALL_NS (50 * BRAID_MS)
+#define STALLS_MAX 8
 /* Low, so that the first chunks are small. */
 #define UNKNOWN_BYTES_PER_NS 0.032
 
@@ -16,23 +17,25 @@ double braid_lane_bytes_per_ns(const struct braid_lane *lane)
 					    : UNKNOWN_BYTES_PER_NS;
 }
 
+/*
+ * A stall may be this process's own, and would outweigh all else. So the first counts for little or
+ * nothing, and each further one in a row for twice as much: those are a slow lane.
+ */
 void braid_pace_note_moved(struct braid_pace *pace, uint64_t bytes, uint64_t now_ns)
 {
-	bool had_stalled = pace->has_stalled;
+	uint64_t took_ns = pace->since_ns ? now_ns - pace->since_ns : 0;
+	unsigned earlier_stalls = pace->stalls;
 
-	/* One stall says nothing of the speed, and would outweigh all else. Two are a slow lane. */
-	pace->has_stalled = pace->bytes && now_ns - pace->since_ns > STALL_NS;
-	if (pace->has_stalled && !had_stalled) {
-		pace->since_ns = now_ns;
+	pace->since_ns = now_ns;
+	pace->stalls = took_ns > STALL_NS ? braid_min(earlier_stalls + 1, STALLS_MAX) : 0;
+	if (pace->stalls == 1 && pace->bytes)
 		return;
-	}
 	if (pace->busy_ns > PACE_MEMORY_NS) {
 		pace->bytes /= 2;
 		pace->busy_ns /= 2;
 	}
 	pace->bytes += bytes;
-	pace->busy_ns += pace->since_ns ? now_ns - pace->since_ns : 0;
-	pace->since_ns = now_ns;
+	pace->busy_ns += braid_min(took_ns, STALL_NS << earlier_stalls);
 }
 
 /* A lane that seemed too slow to use must be tried again, at a cost of a few percent at most. */

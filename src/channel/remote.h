@@ -100,7 +100,7 @@ struct braid_pace {
 	uint64_t bytes, busy_ns;
 	uint64_t since_ns;    /* on the host's clock: the end of the time that is counted */
 	uint64_t fresh_bytes; /* acked since then */
-	bool has_stalled;
+	uint8_t stalls;	      /* in a row */
 };
 
 struct braid_health {

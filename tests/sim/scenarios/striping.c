@@ -5,11 +5,14 @@
 #define TRANSFER_SIZE (4 * SIM_MIB)
 #define TRANSFER_COUNT 4
 #define WARM_UP_COUNT 3
+/* More than hellos add up to. */
+#define FIRST_CHUNK_BYTES (4 * SIM_KIB)
 
 static enum sim_kind kind;
 static uint64_t bytes_per_us;
+static bool is_stopped;
 
-static void transfer(struct sim_region *region, int count)
+static void start_transfers(struct sim_region *region, int count)
 {
 	for (int i = 0; i < count; i++) {
 		if (kind == SIM_IS_SEND)
@@ -20,7 +23,30 @@ static void transfer(struct sim_region *region, int count)
 								    .offset = i * TRANSFER_SIZE,
 								    .size = TRANSFER_SIZE});
 	}
+}
+
+static void transfer(struct sim_region *region, int count)
+{
+	start_transfers(region, count);
 	sim_await_all();
+}
+
+/* The second lane's only measure of its speed is then a chunk that waited out the stop. */
+static void stop_as_the_second_rail_starts(struct sim_region *region)
+{
+	for (int i = 0; i < WARM_UP_COUNT && stage_rail_bytes(1) < FIRST_CHUNK_BYTES; i++) {
+		uint64_t end_ns = sim_now() + 20 * BRAID_MS;
+
+		start_transfers(region, 1);
+		while (stage_rail_bytes(1) < FIRST_CHUNK_BYTES && sim_now() < end_ns)
+			sim_poll_for(10 * BRAID_US);
+		if (stage_rail_bytes(1) >= FIRST_CHUNK_BYTES)
+			sim_stop(sim_self(), 60 * BRAID_SECOND);
+		sim_await_all();
+		sim_barrier();
+	}
+	CHECK(stage_rail_bytes(1) >= FIRST_CHUNK_BYTES);
+	sim_poll_for(4 * BRAID_SECOND);
 }
 
 static void measure(void)
@@ -29,6 +55,8 @@ static void measure(void)
 
 	struct sim_region *region =
 		stage_open_target(kind == SIM_IS_SEND ? 8 : TRANSFER_COUNT * TRANSFER_SIZE);
+	if (is_stopped)
+		stop_as_the_second_rail_starts(region);
 	/* These open the other lanes, and bring their keys. */
 	for (int i = 0; i < WARM_UP_COUNT; i++)
 		transfer(region, 1);
@@ -48,7 +76,7 @@ static void check_speed(enum sim_kind chosen_kind, int rail_count, uint64_t perc
 	kind = chosen_kind;
 	for (int rail = 0; rail < rail_count; rail++)
 		sum += stage_nic(0, rail)->bytes_per_us;
-	sim_run_job(measure, 60 * BRAID_SECOND);
+	sim_run_job(measure, 120 * BRAID_SECOND);
 	SIM_REQUIRE(100 * bytes_per_us >= percent * sum && bytes_per_us <= sum,
 		    "rails of %" PRIu64 " MB/s in all gave %" PRIu64, sum, bytes_per_us);
 }
@@ -78,6 +106,13 @@ SIM_TEST(slow_rdma_rail_does_not_hold_back_a_fast_one, 5)
 {
 	stage_one_to_three(STAGE_RC);
 	check_speed(any_kind(), 2, 85);
+}
+
+SIM_TEST(rails_add_up_again_soon_after_a_process_was_stopped, 3)
+{
+	is_stopped = true;
+	stage_rails(STAGE_RC, 2, SLOW_BYTES_PER_US);
+	check_speed(any_kind(), 2, 80);
 }
 
 SIM_TEST(equal_udp_rails_add_up, 2)
