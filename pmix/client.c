@@ -107,15 +107,20 @@ static int publish(uint32_t index, const void *record, size_t size)
 	return 0;
 }
 
+static void report_unpublished(int error)
+{
+	if (error)
+		braid_notice(
+			"PMIx did not take the record of this process, so peers cannot find it by rank: %s",
+			fi_strerror(-error));
+}
+
 static void publish_kept(void)
 {
 	struct kept_record *kept;
 
 	while ((kept = braid_list_pop(&kept_records, struct kept_record, link))) {
-		if (publish(kept->index, kept->bytes, kept->size))
-			braid_notice(
-				"PMIx refused the record of rank %u: peers cannot find it by rank",
-				braid_pmix_self.rank);
+		report_unpublished(publish(kept->index, kept->bytes, kept->size));
 		free(kept);
 	}
 }
@@ -190,7 +195,7 @@ uint32_t braid_pmix_next_index(void)
 	return atomic_fetch_add(&endpoint_count, 1);
 }
 
-int braid_pmix_put(uint32_t index, const void *record, size_t size)
+void braid_pmix_put(uint32_t index, const void *record, size_t size)
 {
 	struct kept_record *kept;
 	int error = -FI_ENOMEM;
@@ -205,7 +210,7 @@ int braid_pmix_put(uint32_t index, const void *record, size_t size)
 		error = 0;
 	}
 	pthread_mutex_unlock(&mutex);
-	return error;
+	report_unpublished(error);
 }
 
 void braid_pmix_retire(uint32_t index)

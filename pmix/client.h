@@ -31,8 +31,8 @@ void braid_pmix_leave(void);
 
 /* 0 for the first endpoint that this process enables, then 1, and so on. */
 uint32_t braid_pmix_next_index(void);
-/* Before a join, the record is only kept. */
-int braid_pmix_put(uint32_t index, const void *record, size_t size);
+/* Before a join, the record is only kept. If it cannot be published, the user is told. */
+void braid_pmix_put(uint32_t index, const void *record, size_t size);
 /* The endpoint is closing, and the runtime may soon finalise PMIx. Waits for a second at most. */
 void braid_pmix_retire(uint32_t index);
 /* Releases records that were put while an MPI runtime might still be starting. Cheap if none. */

@@ -150,9 +150,8 @@ static void publish(struct braid_hub *hub)
 	}
 	encode_record(hub);
 	hub->first_revision = self->revision;
-	if (self->job && braid_pmix_put(self->index, hub->introduction, hub->introduction_size))
-		braid_notice("PMIx refused the record of rank %u: peers cannot find it by rank",
-			     self->rank);
+	if (self->job)
+		braid_pmix_put(self->index, hub->introduction, hub->introduction_size);
 }
 
 int braid_hub_open(struct braid_hub *hub, struct braid_site *site,

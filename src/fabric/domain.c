@@ -159,7 +159,8 @@ int braid_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fi
 	/* What RDMA puts in a buffer would pass for uninitialised. */
 	if (braid_host_is_under_checker())
 		domain->site.settings.links &= ~BRAID_LINK_RC;
-	braid_read_traffic_class(info, &domain->site.settings);
+	domain->site.settings.traffic_class =
+		braid_traffic_class_of(info, domain->site.settings.traffic_class);
 
 	char device[BRAID_NAME_SIZE];
 	bool has_device = braid_read_domain_name(info, &domain->site.settings, device);

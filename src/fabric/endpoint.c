@@ -393,11 +393,11 @@ int braid_endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid
 			void *context)
 {
 	struct braid_domain *domain = container_of(fid, struct braid_domain, fid);
-	struct braid_settings settings = domain->site.settings;
+	uint8_t traffic_class = domain->site.settings.traffic_class;
 
 	if (!info || !braid_info_is_served(info))
 		return -FI_EINVAL;
-	if (braid_read_traffic_class(info, &settings)) {
+	if (braid_traffic_class_of(info, traffic_class) != traffic_class) {
 		braid_notice("an endpoint cannot have another traffic class than its domain");
 		return -FI_EINVAL;
 	}

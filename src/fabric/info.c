@@ -104,13 +104,9 @@ static uint32_t class_of(const struct fi_info *info)
 	return tclass || !info->domain_attr ? tclass : info->domain_attr->tclass;
 }
 
-bool braid_read_traffic_class(const struct fi_info *info, struct braid_settings *settings)
+uint8_t braid_traffic_class_of(const struct fi_info *info, uint8_t otherwise)
 {
-	uint8_t before = settings->traffic_class;
-
-	if (class_of(info) & FI_TC_DSCP)
-		settings->traffic_class = fi_tc_dscp_get(class_of(info)) << 2;
-	return settings->traffic_class != before;
+	return class_of(info) & FI_TC_DSCP ? fi_tc_dscp_get(class_of(info)) << 2 : otherwise;
 }
 
 static bool serves_tx(const struct fi_tx_attr *tx)

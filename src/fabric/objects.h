@@ -156,8 +156,8 @@ struct braid_endpoint {
 
 int braid_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
 		  const struct fi_info *hints, struct fi_info **info);
-/* Takes over a DSCP that the program asks for. Returns whether that changes the settings. */
-bool braid_read_traffic_class(const struct fi_info *info, struct braid_settings *settings);
+/* The IP header's byte for the DSCP that the program asks for, if it asks for one. */
+uint8_t braid_traffic_class_of(const struct fi_info *info, uint8_t otherwise);
 /* Whether braid can be what `hints` asks for. */
 bool braid_info_is_served(const struct fi_info *hints);
 uint64_t braid_caps_for(const struct fi_info *hints, enum fi_ep_type type);

@@ -206,7 +206,8 @@ static int describe(struct passive *passive, const struct fi_info *info)
 	struct braid_secret secret = {0};
 	int error = braid_read_settings(&passive->settings);
 
-	braid_read_traffic_class(info, &passive->settings);
+	passive->settings.traffic_class =
+		braid_traffic_class_of(info, passive->settings.traffic_class);
 	if (info->domain_attr)
 		secret = braid_secret_from(info->domain_attr->auth_key,
 					   info->domain_attr->auth_key_size);

@@ -47,7 +47,7 @@ static void *create_shared(struct braid_shm *shm, size_t size, int *file)
 
 	do
 		*file = memfd_create("braid", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	while (*file < 0 && braid_shm_spend_spares(shm));
+	while (*file < 0 && braid_shm_spend_spares(shm, errno));
 	if (*file < 0)
 		return NULL;
 	if (!ftruncate(*file, (off_t)size) &&

@@ -123,8 +123,7 @@ static int hear(struct braid_shm *shm, struct caller *caller, unsigned *answered
 	struct letter letter;
 	int error = peek(caller->connection, &letter);
 
-	errno = EMFILE;
-	if (letter.lacks_files && braid_shm_spend_spares(shm)) {
+	if (letter.lacks_files && braid_shm_spend_spares(shm, EMFILE)) {
 		close_files(&letter);
 		error = peek(caller->connection, &letter);
 	}
@@ -148,7 +147,7 @@ static struct caller *accept_caller(struct braid_shm *shm)
 	do
 		caller->connection =
 			accept4(shm->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-	while (caller->connection < 0 && braid_shm_spend_spares(shm));
+	while (caller->connection < 0 && braid_shm_spend_spares(shm, errno));
 	if (caller->connection < 0) {
 		free(caller);
 		return NULL;

@@ -17,9 +17,9 @@ static socklen_t name_socket(uint64_t masked_id, struct sockaddr_un *name)
 							  0));
 }
 
-bool braid_shm_spend_spares(struct braid_shm *shm)
+bool braid_shm_spend_spares(struct braid_shm *shm, int error)
 {
-	if ((errno != EMFILE && errno != ENFILE) || !shm->spare_count)
+	if ((error != EMFILE && error != ENFILE) || !shm->spare_count)
 		return false;
 	while (shm->spare_count)
 		close(shm->spares[--shm->spare_count]);
@@ -40,7 +40,7 @@ static int new_socket(struct braid_shm *shm)
 
 	do
 		created = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	while (created < 0 && shm && braid_shm_spend_spares(shm));
+	while (created < 0 && shm && braid_shm_spend_spares(shm, errno));
 	return created < 0 ? -errno : created;
 }
 

@@ -18,9 +18,9 @@ int braid_shm_greet(int connection, const struct braid_shm_greeting *greeting,
 
 /*
  * An application may use up its descriptors, so the few that a greeting needs are kept in reserve.
- * After a call has failed, this frees them if they would help. True if it is worth another try.
+ * This frees them if they would cure a call's error. True if the call is worth another try.
  */
-bool braid_shm_spend_spares(struct braid_shm *shm);
+bool braid_shm_spend_spares(struct braid_shm *shm, int error);
 void braid_shm_keep_spares(struct braid_shm *shm);
 
 /* shm_callers.c */

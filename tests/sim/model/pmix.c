@@ -89,7 +89,7 @@ uint32_t braid_pmix_next_index(void)
 	return sim_self()->endpoints_enabled++;
 }
 
-int braid_pmix_put(uint32_t index, const void *record, size_t size)
+void braid_pmix_put(uint32_t index, const void *record, size_t size)
 {
 	SIM_REQUIRE(sim_launcher.has_pmix, "put a record without a PMIx launcher");
 	SIM_REQUIRE(!find(sim_self()->rank, index, NULL), "put record %u twice", index);
@@ -97,7 +97,6 @@ int braid_pmix_put(uint32_t index, const void *record, size_t size)
 	struct record *stored = add(sim_self()->rank, index, size);
 	memcpy(stored->bytes, record, size);
 	stored->visible_ns = sim_now() + sim_below(sim_launcher.longest_publication_ns);
-	return 0;
 }
 
 void braid_pmix_commit(void)
