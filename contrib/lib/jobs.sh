@@ -23,8 +23,8 @@ over() {
 }
 
 fail() {
-	echo "$*"
 	tail -n 40 "$scratch/out" "$scratch/err" 2>/dev/null || :
+	echo "failed: $*"
 	exit 1
 }
 

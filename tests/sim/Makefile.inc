@@ -139,7 +139,7 @@ sim_wrapped = \
 sim_libraries = $(FABRIC_LIBS) $(HWLOC_LIBS)
 
 check_PROGRAMS += tests/sim/sim tests/sim/sim-sanitized
-TESTS += tests/sim/sim tests/sim/sim-sanitized
+TESTS += tests/sim/sim-sanitized tests/sim/sim
 
 tests_sim_sim_SOURCES = $(sim_sources)
 tests_sim_sim_CFLAGS = $(AM_CFLAGS)

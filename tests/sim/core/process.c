@@ -3,11 +3,10 @@
  * use sigsetjmp, which unlike swapcontext makes no system call.
  */
 
-/* The fortified siglongjmp refuses to change stacks. */
-#undef _FORTIFY_SOURCE
-
 #include "tests/sim/core/process.h"
 
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
 #include <setjmp.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -75,6 +74,19 @@ static void start(struct sim_coroutine *coroutine)
 	setcontext(&context);
 }
 
+/*
+ * The C library's own siglongjmp. A switch abandons no frame, so AddressSanitizer's version would
+ * clean the stack for nothing, with a system call that doubles the time of a simulation.
+ */
+static void jump(sigjmp_buf registers)
+{
+	static void (*plain_jump)(sigjmp_buf, int);
+
+	if (!plain_jump)
+		plain_jump = dlsym(dlopen(LIBC_SO, RTLD_LAZY), "siglongjmp");
+	plain_jump(registers, 1);
+}
+
 static void switch_to(struct sim_coroutine *target)
 {
 	if (sigsetjmp(running->registers, 0)) {
@@ -84,7 +96,7 @@ static void switch_to(struct sim_coroutine *target)
 	SIM_START_SWITCH(&running->sanitizer_state, target->stack, target->stack_size);
 	running = target;
 	if (target->started)
-		siglongjmp(target->registers, 1);
+		jump(target->registers);
 	start(target);
 }
 

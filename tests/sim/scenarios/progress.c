@@ -50,7 +50,7 @@ static void send_to_computing_rank(void)
 	sim_await_all();
 }
 
-SIM_TEST(computing_receiver_outlasts_the_timeout, 6)
+SIM_TEST(computing_receiver_outlasts_the_timeout, 4)
 {
 	stage_ranks(stage_any_link(), 2);
 	stage_set_timeout("2");
