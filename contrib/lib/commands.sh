@@ -31,7 +31,8 @@ check_cluster() {
 }
 
 finds_no_fault() {
-	trap 'usual_megabits=; repair_rail 1; repair_rail 2' EXIT
+	defer repair_rails
+	defer declare -g usual_megabits=
 	# Unshaped rails are as fast as the processors, which others may be using.
 	shape_rail 1 20
 	shape_rail 2 20
@@ -44,7 +45,7 @@ finds_no_fault() {
 
 # names_cut_rail KIND
 names_cut_rail() {
-	trap 'repair_rail 2' EXIT
+	defer repair_rail 2
 	cut_rail "$1" 2
 	check_cluster 1 --timeout 3
 	expect_output "^FAULT: $(rail_name 2) of n1 .*is dead"
@@ -52,7 +53,7 @@ names_cut_rail() {
 }
 
 names_slow_rail() {
-	trap 'repair_rail 1' EXIT
+	defer repair_rail 1
 	shape_rail 1 2
 	check_cluster 1 --json
 	expect_json "[.faults[] | [.kind, .rail]] | unique == [[\"slow\", \"$(rail_name 1)\"]]"

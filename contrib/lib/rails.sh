@@ -90,6 +90,11 @@ repair_rail() {
 	[[ ! $usual_megabits ]] || shape_rail "$1" "$usual_megabits"
 }
 
+repair_rails() {
+	repair_rail 1
+	repair_rail 2
+}
+
 # shape_rail RAIL MEGABITS
 shape_rail() {
 	local host
@@ -100,15 +105,14 @@ shape_rail() {
 
 endure_ends() {
 	touch "$job_directory/stop"
-	repair_rail 1
-	repair_rail 2
+	repair_rails
 	wait
 }
 
 # Starts mpi-tests/endure. The calling test ends it with stop_enduring.
 start_enduring() {
 	rm -f "$job_directory"/{step,stop}
-	trap endure_ends EXIT
+	defer endure_ends
 	runtime=openmpi4-rdma launch 2 "$build/mpi-tests/endure" &
 	endurer=$!
 	await_step "at the start"

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2034,SC2154
 # Writes and reads the Test Anything Protocol.
 
 passed=0 failed=0 skipped=0
@@ -24,12 +24,15 @@ tap_skip() {
 }
 
 # tap_test NAME COMMAND...: the command runs in a subshell, and its first failing step ends it.
+# What it has given to `defer` runs then.
 tap_test() {
 	local started=$SECONDS status
 	[[ $1 == *"${BRAID_ONLY-}"* ]] || return 0
 	# Bash ignores -e inside anything whose status is tested by `if` or `||`.
 	set +e
 	(
+		deferred=()
+		trap run_deferred EXIT
 		set -e
 		"${@:2}"
 	) >"$scratch/diagnosis" 2>&1
