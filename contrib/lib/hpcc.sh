@@ -1,18 +1,18 @@
 # shellcheck shell=bash disable=SC2154
 # The HPC Challenge, which checks its own results.
 
-# write_hpcc_input MATRIX_ORDER
+# write_hpcc_input MATRIX_ORDER [RANKS]: an even number, 4 by default.
 write_hpcc_input() {
 	local directory=${job_directory:-$scratch}
 	rm -f "$directory/hpccoutf.txt"
-	sed "s/@ORDER@/$1/" "$root/contrib/lib/hpccinf.txt" >"$directory/hpccinf.txt"
+	sed "s/@ORDER@/$1/; s/@ROWS@/$((${2:-4} / 2))/" "$root/contrib/lib/hpccinf.txt" >"$directory/hpccinf.txt"
 }
 
-# hpcc_succeeds LINKS MATRIX_ORDER
+# hpcc_succeeds LINKS MATRIX_ORDER [RANKS]
 hpcc_succeeds() {
 	local directory=${job_directory:-$scratch}
-	write_hpcc_input "$2"
-	with OPENBLAS_NUM_THREADS=1 braid_job "$1" 4 hpcc
+	write_hpcc_input "${@:2}"
+	with OPENBLAS_NUM_THREADS=1 braid_job "$1" "${3:-4}" hpcc
 	grep -qx "HPL_N=$2" "$directory/hpccoutf.txt" || fail "hpcc did not take its input"
 	grep -qx Success=1 "$directory/hpccoutf.txt" || fail "hpcc did not report Success=1"
 	# Success=1 tolerates errors in 1% of RandomAccess's table.

@@ -70,9 +70,10 @@ struct sim_host {
 	char name[32];
 	uint64_t clock_offset_ns;
 	bool can_fence_threads, refuses_cma, needs_fork_protection;
-	bool has_yama;		/* which refuses it too, until a process admits its siblings */
-	bool has_steady_memory; /* all of it can be watched, and none is remapped */
-	int gso_error;		/* 0 where GSO works */
+	bool has_yama;		  /* which refuses it too, until a process admits its siblings */
+	bool has_steady_memory;	  /* all of it can be watched, and none is remapped */
+	int gso_error;		  /* 0 where GSO works */
+	bool is_behind_small_mtu; /* so that kernels refuse GSO towards it */
 	bool predates_gso, refuses_gro, reuses_ports;
 	int socket_buffer_limit;
 	long lockable_bytes; /* by each process; 0 for no limit */

@@ -160,16 +160,19 @@ static ssize_t send_message(struct sim_socket *udp, const struct msghdr *message
 		udp->owner->counters[SIM_SOCKET_REFUSALS]++;
 		return sim_errno(error);
 	}
-	if (segment && udp->owner->host->gso_error) {
+
+	const struct sim_interface *destination = sim_interface_reached(source, &address);
+	error = destination && destination->nic->host->is_behind_small_mtu
+			? EINVAL
+			: udp->owner->host->gso_error;
+	if (segment && error) {
 		udp->owner->counters[SIM_GSO_REFUSALS]++;
-		return sim_errno(udp->owner->host->gso_error);
+		return sim_errno(error);
 	}
 	SIM_TRACE("udp: sends %ld bytes to port %ld, segment %ld", size, port, segment);
 	udp->owner->counters[SIM_GSO_SENDS] += segment && size > segment;
 	udp->owner->counters[SIM_WILDCARD_SENDS] += !udp->interface;
 	sim_stir(udp->owner);
-
-	const struct sim_interface *destination = sim_interface_reached(source, &address);
 	do {
 		size_t part = segment && segment < size - sent ? segment : size - sent;
 

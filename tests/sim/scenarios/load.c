@@ -139,3 +139,24 @@ SIM_TEST(only_a_long_burst_waits_for_a_batch, 1)
 	stage_ranks(STAGE_UDP, 2);
 	sim_run_job(send_alone_and_in_a_burst, 60 * BRAID_SECOND);
 }
+
+static void send_to_each_in_turn(void)
+{
+	const uint64_t *counters = sim_self()->counters;
+
+	sim_open();
+	for (int peer = 1; peer < sim_job_size; peer++) {
+		if (sim_my_rank() == 0)
+			sim_await(SIM_SEND(.peer = peer, .size = SIM_MIB));
+		else if (sim_my_rank() == peer)
+			sim_await(SIM_RECEIVE(.peer = 0, .size = SIM_MIB));
+	}
+	CHECK(sim_my_rank() || (counters[SIM_GSO_REFUSALS] && counters[SIM_GSO_SENDS]));
+}
+
+SIM_TEST(one_route_that_refuses_gso_leaves_it_to_the_others, 1)
+{
+	stage_ranks(STAGE_UDP, 3);
+	stage_host(1)->is_behind_small_mtu = true;
+	sim_run_job(send_to_each_in_turn, 60 * BRAID_SECOND);
+}
