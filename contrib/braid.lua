@@ -10,8 +10,8 @@ local braid = Proto("braid", "braid")
 
 local packet_kinds = { [0] = "FRAME", "CONTROL", "PIECE", "ACK", "PROBE", "HELLO", "HELLO_REPLY",
 	"FIN", "FIN_REPLY", "DATAGRAM" }
-local frame_kinds = { [0] = "EAGER", "REQUEST", "MORE", "DATA", "VOID", "KEY", "GRANT", "DONE",
-	"REFUSED", "RESTRAIN", "REVOKE", "RECEIPTS", "CLOSING" }
+local frame_kinds = { [0] = "EAGER", "RTS", "MORE", "DATA", "VOID", "KEY", "CTS", "DONE",
+	"REFUSED", "FLOW_CONTROL", "REVOKE", "RECEIPTS", "CLOSING" }
 local control_kinds = { [0] = "OFFER", "READY", "CLOSE" }
 local verbs = { [0] = "write", "read", "atomic", "fetch" }
 
@@ -117,7 +117,7 @@ local function dissect_frame(bytes, add)
 	local name = frame_kinds[add("frame", 0, 1)] or "?"
 	local words = ""
 
-	if (name == "EAGER" or name == "REQUEST") and bytes:len() >= ENVELOPE_SIZE then
+	if (name == "EAGER" or name == "RTS") and bytes:len() >= ENVELOPE_SIZE then
 		words = dissect_message(bytes, add, name == "EAGER")
 	elseif name == "MORE" or name == "DATA" or name == "VOID" then
 		add("payload", 8)

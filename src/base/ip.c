@@ -37,12 +37,12 @@ socklen_t braid_ip_to_sockaddr(const struct braid_ip *ip, uint16_t port,
 	return sizeof(address->v6);
 }
 
-bool braid_door_from_sockaddr(const union braid_sockaddr *address, struct braid_door *door)
+bool braid_ip_port_from_sockaddr(const union braid_sockaddr *address, struct braid_ip_port *ip_port)
 {
-	if (!braid_ip_from_sockaddr(&address->any, &door->ip))
+	if (!braid_ip_from_sockaddr(&address->any, &ip_port->ip))
 		return false;
-	door->port = ntohs(address->any.sa_family == AF_INET ? address->v4.sin_port
-							     : address->v6.sin6_port);
+	ip_port->port = ntohs(address->any.sa_family == AF_INET ? address->v4.sin_port
+								: address->v6.sin6_port);
 	return true;
 }
 

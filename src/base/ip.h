@@ -14,7 +14,7 @@ struct braid_ip {
 };
 
 /* The host and UDP port at which an endpoint hands out its record. */
-struct braid_door {
+struct braid_ip_port {
 	struct braid_ip ip;
 	uint16_t port;
 };
@@ -30,7 +30,8 @@ struct braid_ip braid_ip_from_v4(const void *four_bytes);
 bool braid_ip_from_sockaddr(const struct sockaddr *address, struct braid_ip *ip);
 socklen_t braid_ip_to_sockaddr(const struct braid_ip *ip, uint16_t port,
 			       union braid_sockaddr *address);
-bool braid_door_from_sockaddr(const union braid_sockaddr *address, struct braid_door *door);
+bool braid_ip_port_from_sockaddr(const union braid_sockaddr *address,
+				 struct braid_ip_port *ip_port);
 bool braid_ip_parse(const char *text, struct braid_ip *ip);
 const char *braid_ip_format(const struct braid_ip *ip, char text[INET6_ADDRSTRLEN]);
 

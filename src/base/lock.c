@@ -41,7 +41,7 @@ static bool divert(struct braid_lock *lock)
 	return false;
 }
 
-bool braid_lock_try_standing_in(struct braid_lock *lock)
+bool braid_lock_try_for_control(struct braid_lock *lock)
 {
 	return !pthread_mutex_trylock(&lock->mutex) && divert(lock);
 }
@@ -53,7 +53,7 @@ void braid_lock_for_control(struct braid_lock *lock)
 		braid_host_yield();
 }
 
-void braid_lock_stand_down(struct braid_lock *lock)
+void braid_unlock_control(struct braid_lock *lock)
 {
 	pthread_mutex_unlock(&lock->mutex);
 }

@@ -36,15 +36,15 @@ BRAID_INLINE void braid_lock(struct braid_lock *lock)
 
 BRAID_INLINE void braid_unlock(struct braid_lock *lock)
 {
-	/* Pairs with the acquire in braid_lock_try_standing_in. */
+	/* Pairs with the acquire in braid_lock_try_for_control. */
 	atomic_store_explicit(&lock->inside, false, memory_order_release);
 	if (unlikely(lock->is_mutex))
 		pthread_mutex_unlock(&lock->mutex);
 }
 
-bool braid_lock_try_standing_in(struct braid_lock *lock);
+bool braid_lock_try_for_control(struct braid_lock *lock);
 /* For control calls, which any thread may make at any time. Released by standing down. */
 void braid_lock_for_control(struct braid_lock *lock);
-void braid_lock_stand_down(struct braid_lock *lock);
+void braid_unlock_control(struct braid_lock *lock);
 
 #endif

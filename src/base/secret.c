@@ -58,14 +58,14 @@ uint64_t braid_secret_sign(struct braid_secret secret, const void *data, size_t 
 	return secret.words[0] || secret.words[1] ? braid_siphash(secret, data, size) : 0;
 }
 
-void braid_secret_seal(struct braid_secret secret, void *packet, size_t size)
+void braid_secret_sign_packet(struct braid_secret secret, void *packet, size_t size)
 {
 	uint64_t signature = braid_secret_sign(secret, packet, size);
 
 	memcpy((char *)packet + size, &signature, sizeof(signature));
 }
 
-bool braid_secret_is_sealed(struct braid_secret secret, const void *packet, size_t size)
+bool braid_secret_verify_packet(struct braid_secret secret, const void *packet, size_t size)
 {
 	uint64_t signature;
 

@@ -19,8 +19,8 @@ struct braid_secret braid_secret_from(const void *auth_key, size_t size);
 uint64_t braid_secret_sign(struct braid_secret secret, const void *data, size_t size);
 
 /* These two put the signature of a packet after its `size` bytes, and check it there. */
-void braid_secret_seal(struct braid_secret secret, void *packet, size_t size);
-bool braid_secret_is_sealed(struct braid_secret secret, const void *packet, size_t size);
+void braid_secret_sign_packet(struct braid_secret secret, void *packet, size_t size);
+bool braid_secret_verify_packet(struct braid_secret secret, const void *packet, size_t size);
 
 static inline bool braid_secrets_are_equal(struct braid_secret a, struct braid_secret b)
 {

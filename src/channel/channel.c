@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "channel/call.h"
+#include "channel/cm.h"
 #include "channel/remote.h"
 #include "pmix/client.h"
 
@@ -80,7 +80,7 @@ static int connect_by_shm(struct braid_channel *channel)
 			return -FI_EAGAIN;
 	}
 	if (!error) {
-		channel->shm_outlet = channel->shm;
+		channel->shm_tx = channel->shm;
 	} else if (error != -FI_EAGAIN && !channel->shm->reader.ring) {
 		braid_shm_remove_peer(channel->shm, BRAID_RING_ABANDONED, true);
 		channel->shm = NULL;
@@ -119,10 +119,10 @@ static int connect_by_network(struct braid_channel *channel, int shm_error, bool
 		braid_notice("%s cannot share memory with a peer (%s): using the network",
 			     channel->hub->self.host, fi_strerror(-shm_error));
 	if (!remote->is_known)
-		braid_search_greet(remote);
+		braid_search_send_hello(remote);
 	if (channel->is_connection)
 		braid_promotion_urge(remote);
-	channel->network_outlet = remote;
+	channel->network_tx = remote;
 	return 0;
 }
 
@@ -137,9 +137,9 @@ void braid_channel_connect(struct braid_channel *channel)
 		braid_channel_activate(channel);
 	}
 	if (!channel->record->id && channel->is_connection) {
-		braid_call_repeat(channel);
-	} else if (!channel->record->id && channel->record->has_door) {
-		braid_door_knock(channel);
+		braid_connector_repeat(channel);
+	} else if (!channel->record->id && channel->record->has_bootstrap) {
+		braid_bootstrap_query(channel);
 	} else if (!channel->record->id) {
 		start_fetch(channel, !is_first_try);
 	} else {
@@ -170,7 +170,7 @@ static void keep_connecting(struct braid_channel *channel)
 		braid_channel_fail(
 			channel, "%s in %.1f s (FI_BRAID_TIMEOUT)",
 			channel->record->id ? "could not be connected to"
-			: channel->record->has_door
+			: channel->record->has_bootstrap
 				? "did not answer"
 				: "published no such endpoint through PMIx (a rank that names no peer needs FI_BRAID_PMIX=1)",
 			(double)waited_ns / BRAID_SECOND);
@@ -185,19 +185,19 @@ bool braid_channel_tick(struct braid_channel *channel)
 	channel->quiet_visits = 0;
 	if (channel->fetch)
 		poll_fetch(channel);
-	if (channel->is_connection && channel->call)
-		braid_call_tick(channel);
+	if (channel->is_connection && channel->connector)
+		braid_connector_tick(channel);
 	if (channel->state == BRAID_CHANNEL_CONNECTING)
 		keep_connecting(channel);
 	if (braid_channel_has_ended(channel))
-		return channel->remote && braid_farewell_tick(channel->remote);
+		return channel->remote && braid_fin_tick(channel->remote);
 
 	bool is_running = channel->fetch || channel->state == BRAID_CHANNEL_CONNECTING;
 	if (!(remote = channel->remote))
 		return is_running;
 	is_running |= braid_inbound_tick(remote);
 	if (channel->hub->is_leaving)
-		return braid_farewell_tick(remote) || is_running;
+		return braid_fin_tick(remote) || is_running;
 	is_running |= braid_search_tick(remote);
 	braid_promotion_tick(remote);
 	return braid_timer_tick(remote) || is_running;
@@ -212,11 +212,11 @@ static void end(struct braid_channel *channel, enum braid_channel_state state, c
 		return;
 	braid_record_describe(channel->record, text, sizeof(text));
 	braid_append(text, sizeof(text), " %s", reason);
-	channel->epitaph = strdup(text);
+	channel->close_reason = strdup(text);
 	channel->state = state;
 	channel->quiet_visits = 0;
-	channel->shm_outlet = NULL;
-	channel->network_outlet = NULL;
+	channel->shm_tx = NULL;
+	channel->network_tx = NULL;
 	braid_list_enlist(&channel->hub->ending, &channel->ending_link);
 }
 
@@ -243,9 +243,9 @@ void braid_channel_note_closed(struct braid_channel *channel)
 	end(channel, BRAID_CHANNEL_CLOSED, "has closed its endpoint");
 }
 
-const char *braid_channel_epitaph(const struct braid_channel *channel)
+const char *braid_channel_close_reason(const struct braid_channel *channel)
 {
-	return channel->epitaph ? channel->epitaph : "a peer is gone";
+	return channel->close_reason ? channel->close_reason : "a peer is gone";
 }
 
 /* The remote stays, emptied, to answer a peer that has not heard of the end. */
@@ -256,13 +256,13 @@ void braid_channel_finish(struct braid_channel *channel)
 	bool has_lost_frames = channel->has_unheard_frames;
 
 	braid_channel_stop_fetching(channel);
-	braid_call_end(channel);
+	braid_connector_end(channel);
 	if (channel->shm) {
 		has_lost_frames |= braid_shm_unread(channel->shm);
 		channel->is_gone |= channel->shm->has_vanished;
 		braid_shm_remove_peer(
 			channel->shm,
-			channel->is_hung_up ? BRAID_RING_CLOSED : BRAID_RING_ABANDONED,
+			channel->was_disconnected ? BRAID_RING_CLOSED : BRAID_RING_ABANDONED,
 			channel->shm->has_vanished || channel->state == BRAID_CHANNEL_CLOSED);
 		channel->shm = NULL;
 	}
@@ -273,18 +273,18 @@ void braid_channel_finish(struct braid_channel *channel)
 		has_lost_frames |= braid_outbound_discard(remote);
 		braid_reorder_discard(&remote->in);
 		braid_list_remove(&remote->ready_link);
-		remote->farewells_left = 0;
+		remote->fins_left = 0;
 		if (channel->state == BRAID_CHANNEL_FAILED)
 			braid_remote_send_fin(remote, BRAID_PACKET_FIN);
-		else if (channel->is_hung_up)
-			braid_farewell_start(remote);
+		else if (channel->was_disconnected)
+			braid_fin_start(remote);
 	}
 	channel->hub->upcalls.ended(channel, has_lost_frames);
 }
 
-void braid_channel_hang_up(struct braid_channel *channel)
+void braid_channel_disconnect(struct braid_channel *channel)
 {
-	channel->is_hung_up |= !braid_channel_has_ended(channel);
+	channel->was_disconnected |= !braid_channel_has_ended(channel);
 	end(channel, BRAID_CHANNEL_CLOSED, "was disconnected by this process");
 	if (!braid_list_is_linked(&channel->ending_link))
 		return;
@@ -294,7 +294,7 @@ void braid_channel_hang_up(struct braid_channel *channel)
 
 void braid_channel_destroy(struct braid_channel *channel)
 {
-	braid_call_end(channel);
+	braid_connector_end(channel);
 	braid_channel_stop_fetching(channel);
 	if (channel->remote) {
 		braid_stripe_abandon(channel->remote);
@@ -311,7 +311,7 @@ void braid_channel_destroy(struct braid_channel *channel)
 	/* The layer above still recalls what it has lent. */
 	channel->remote = NULL;
 	free(channel->record);
-	free(channel->epitaph);
+	free(channel->close_reason);
 	channel->hub->upcalls.destroy(channel);
 }
 
@@ -320,10 +320,10 @@ static int take_greeting(void *hub, const struct braid_shm_greeting *greeting, s
 {
 	struct braid_channel *channel;
 	struct braid_record record;
-	int error = braid_record_decode(&record, greeting->introduction, size);
+	int error = braid_record_decode(&record, greeting->encoded_record, size);
 
 	if (error == -FI_ENOPROTOOPT)
-		braid_hub_explain_version(hub, (uint8_t)greeting->introduction[0]);
+		braid_hub_explain_version(hub, (uint8_t)greeting->encoded_record[0]);
 	if (error || record.id != greeting->from)
 		return -FI_EINVAL;
 	if ((error = braid_channel_introduced(hub, greeting->key, &record, &channel)))

@@ -30,16 +30,16 @@ enum braid_channel_state {
 
 struct braid_channel {
 	/* At most one is set, and for life: frames on two ordered paths would have no order. */
-	struct braid_shm_peer *shm_outlet;
-	struct braid_remote *network_outlet;
+	struct braid_shm_peer *shm_tx;
+	struct braid_remote *network_tx;
 	enum braid_channel_state state : 8;
-	bool is_connection : 1, is_caller : 1;
-	bool is_hung_up : 1;	     /* by this side */
+	bool is_connection : 1, is_client : 1;
+	bool was_disconnected : 1;   /* by this side */
 	bool has_unheard_frames : 1; /* the peer's ring could not be taken on */
 	unsigned alias_count : 20;   /* channels whose twin this is */
 	uint8_t visit_count, quiet_visits;
-	bool is_forsaken; /* the application has removed its names; set by the layer above */
-	bool is_gone;	  /* it has ended by the peer's act, not by our giving up */
+	bool is_unnamed; /* the application has removed its names; set by the layer above */
+	bool is_gone;	 /* it has ended by the peer's act, not by our giving up */
 
 	struct braid_hub *hub;
 	struct braid_record *record;
@@ -49,19 +49,19 @@ struct braid_channel {
 	struct braid_pmix_fetch *fetch;
 	uint64_t connecting_since_ns, retry_at_ns, visit_at_ns;
 	struct braid_list link, active_link, ending_link;
-	char *epitaph; /* why it ended */
+	char *close_reason; /* why it ended */
 	union {
 		struct {
-			uint64_t knock_nonce, asked_door_key;
+			uint64_t query_nonce, queried_key;
 		};
 		/* Of a connection. */
 		struct {
-			struct braid_call *call;
+			struct braid_connector *connector;
 			uint64_t token; /* the peer's id on the wire; its complement is ours */
 		};
 	};
 	/* Set if this channel, known by rank or door, turned out to lead to another one's peer. */
-	struct braid_channel *twin;
+	struct braid_channel *merged_into;
 };
 
 /* Moves the first `length` bytes. It belongs to the channel until `finish` runs. */
@@ -80,11 +80,11 @@ struct braid_transfer {
 	struct braid_remote *owner;
 	struct braid_pinning *pinning;
 	size_t started;
-	unsigned chunk_count; /* under way */
+	unsigned fragment_count; /* under way */
 	bool has_failed;
 	struct braid_shm_pull on_node;
 
-	struct braid_source remote;
+	struct braid_exposure exposure;
 };
 
 struct braid_hub_upcalls {
@@ -113,25 +113,25 @@ struct braid_hub_upcalls {
 
 /* What the user has been told of a rail. */
 struct braid_rail_log {
-	uint64_t paid_until_ns; /* each line moves it on */
-	uint64_t mourned_at_ns; /* when it last lost a peer, if it has regained none since */
+	uint64_t paid_until_ns;	  /* each line moves it on */
+	uint64_t lost_peer_at_ns; /* when it last lost a peer, if it has regained none since */
 	unsigned revision;
 	bool was_up;
 };
 
-enum braid_door_socket {
-	BRAID_DOOR_OWN,
-	BRAID_DOOR_CALLER_V4,
-	BRAID_DOOR_CALLER_V6,
-	BRAID_DOOR_SOCKETS
+enum braid_bootstrap_socket {
+	BRAID_BOOTSTRAP_OWN,
+	BRAID_BOOTSTRAP_QUERY_V4,
+	BRAID_BOOTSTRAP_QUERY_V6,
+	BRAID_BOOTSTRAP_SOCKETS
 };
 
 /* What the hubs ask of those who poll them, and what they may count on. */
 struct braid_attention {
-	bool has_held_frames; /* a poll must come before their sends are reported complete */
+	bool has_deferred_frames; /* a poll must come before their sends are reported complete */
 	/* With the stand-in, which holds no lock. It is prompt while receipts or frames wait. */
 	atomic_bool was_asked, is_prompt;
-	struct braid_ticker *stand_in;
+	struct braid_ticker *progress_thread;
 };
 
 static inline void braid_ask_for_promptness(struct braid_attention *attention)
@@ -139,8 +139,8 @@ static inline void braid_ask_for_promptness(struct braid_attention *attention)
 	if (atomic_load_explicit(&attention->was_asked, memory_order_relaxed))
 		return;
 	atomic_store(&attention->was_asked, true);
-	if (!atomic_load(&attention->is_prompt) && attention->stand_in)
-		braid_host_rouse_ticker(attention->stand_in);
+	if (!atomic_load(&attention->is_prompt) && attention->progress_thread)
+		braid_host_rouse_ticker(attention->progress_thread);
 }
 
 /* What the hubs of a domain share. */
@@ -158,9 +158,9 @@ enum braid_hub_kind {
 };
 
 /* Who may reach a hub. */
-struct braid_entrance {
+struct braid_hub_config {
 	enum braid_hub_kind kind;
-	const struct braid_door *door; /* NULL for none */
+	const struct braid_ip_port *bootstrap; /* NULL for none */
 	struct braid_secret secret;
 };
 
@@ -180,8 +180,8 @@ struct braid_hub {
 	enum braid_hub_kind kind;
 	unsigned links; /* that the settings and its kind allow */
 	struct braid_hub_upcalls upcalls;
-	struct braid_map by_id, by_rank, by_door;
-	struct braid_pool frame_pools[BRAID_FRAME_POOLS], chunk_pool;
+	struct braid_map by_id, by_rank, by_bootstrap;
+	struct braid_pool frame_pools[BRAID_FRAME_POOLS], fragment_pool;
 
 	struct braid_list channels; /* in the order of their next visit */
 	struct braid_list active;   /* channels with a timer running */
@@ -189,7 +189,7 @@ struct braid_hub {
 	uint64_t now_ns;
 	uint64_t host_now_ns, tick_at_ns, tend_at_ns, epoch_at_ns;
 	uint32_t epoch, sender_count, last_sender_count, silent_epochs;
-	unsigned next_cold, called_at_poll;
+	unsigned next_cold, syscall_at_poll;
 	size_t peers_expected; /* the layers above keep it at the size of the address vector */
 
 	const struct braid_settings *settings;
@@ -205,16 +205,16 @@ struct braid_hub {
 	char rejections[BRAID_TEXT_SIZE]; /* why RDMA ports are unusable */
 	bool has_explained_udp, has_explained_version, has_explained_memlock;
 	bool is_leaving;
-	int door_sockets[BRAID_DOOR_SOCKETS]; /* -1 until needed */
-	struct braid_link_stats door_stats;
+	int bootstrap_sockets[BRAID_BOOTSTRAP_SOCKETS]; /* -1 until needed */
+	struct braid_link_stats bootstrap_stats;
 	struct braid_secret secret;
 	struct braid_departed departed;
 
 	struct braid_shm shm;
 	struct braid_record self;
 	uint8_t first_revision; /* of the record that was published */
-	size_t introduction_size;
-	uint8_t introduction[BRAID_RECORD_SIZE_MAX];
+	size_t encoded_record_size;
+	uint8_t encoded_record[BRAID_RECORD_SIZE_MAX];
 };
 
 /* The longest frame that a hub for datagrams can send. 0 if it would have no link. */
@@ -222,7 +222,7 @@ size_t braid_datagram_frame_max(const struct braid_rails *rails);
 
 /* Opens the links, and the door if there is one. `site` must outlive the hub. */
 int braid_hub_open(struct braid_hub *hub, struct braid_site *site,
-		   const struct braid_entrance *entrance, const struct braid_hub_upcalls *upcalls);
+		   const struct braid_hub_config *config, const struct braid_hub_upcalls *upcalls);
 /* Returns the number of events. */
 unsigned braid_hub_poll(struct braid_hub *hub);
 /* Each poll starts with shared memory, which counts them. */
@@ -232,7 +232,7 @@ static inline unsigned braid_hub_poll_count(const struct braid_hub *hub)
 }
 
 /* Lets any arrival end the nap. False if one has come already, and needs a poll. */
-bool braid_hub_doze(struct braid_hub *hub, struct braid_nap *nap);
+bool braid_hub_arm(struct braid_hub *hub, struct braid_nap *nap);
 /* Makes the next poll read the clock, for callers that poll seldom. */
 static inline void braid_hub_expire_clock(struct braid_hub *hub)
 {
@@ -258,12 +258,12 @@ bool braid_hub_has_in_job(const struct braid_hub *hub, const struct braid_record
 /* Whether braid_channel_to would find one. */
 bool braid_hub_knows(const struct braid_hub *hub, const struct braid_record *record);
 /* The door is asked again when it is next named, in case its port has a new owner. */
-void braid_hub_forget_door(struct braid_hub *hub, const struct braid_door *door);
+void braid_hub_forget_bootstrap(struct braid_hub *hub, const struct braid_ip_port *bootstrap);
 /* The `ended` upcall follows, from a poll. The text goes after the peer's name. */
 void braid_channel_fail(struct braid_channel *channel, const char *format, ...) BRAID_PRINTF(2);
 /* Appends a line for each way to the peer, with what is under way on it. */
 void braid_channel_describe(const struct braid_channel *channel, char *text, size_t capacity);
-const char *braid_channel_epitaph(const struct braid_channel *channel);
+const char *braid_channel_close_reason(const struct braid_channel *channel);
 
 static inline bool braid_channel_has_ended(const struct braid_channel *channel)
 {
@@ -276,13 +276,12 @@ void braid_remote_commit(struct braid_remote *remote, size_t size);
 void braid_remote_transmit(struct braid_remote *remote);
 void braid_remote_send(struct braid_remote *remote, size_t size, bool poll_follows);
 
-BRAID_INLINE void *braid_channel_reserve_at_outlet(struct braid_channel *channel, size_t *size,
-						   size_t least)
+BRAID_INLINE void *braid_channel_reserve_on_link(struct braid_channel *channel, size_t *size,
+						 size_t least)
 {
-	if (channel->shm_outlet)
-		return braid_shm_reserve(channel->shm_outlet, size, least);
-	return channel->network_outlet ? braid_remote_reserve(channel->network_outlet, size, least)
-				       : NULL;
+	if (channel->shm_tx)
+		return braid_shm_reserve(channel->shm_tx, size, least);
+	return channel->network_tx ? braid_remote_reserve(channel->network_tx, size, least) : NULL;
 }
 
 /*
@@ -292,8 +291,8 @@ BRAID_INLINE void *braid_channel_reserve_at_outlet(struct braid_channel *channel
  */
 BRAID_INLINE void *braid_channel_reserve(struct braid_channel *channel, size_t *size, size_t least)
 {
-	if (likely(channel->shm_outlet || channel->network_outlet))
-		return braid_channel_reserve_at_outlet(channel, size, least);
+	if (likely(channel->shm_tx || channel->network_tx))
+		return braid_channel_reserve_on_link(channel, size, least);
 	return braid_channel_reserve_slowly(channel, size, least);
 }
 
@@ -305,31 +304,31 @@ BRAID_INLINE void *braid_channel_reserve_whole(struct braid_channel *channel, si
 /* Whether shared memory has room for frames of `size` bytes in all, with their prefixes. */
 static inline bool braid_channel_takes_at_once(struct braid_channel *channel, size_t size)
 {
-	return channel->shm_outlet && braid_shm_takes_at_once(channel->shm_outlet, size);
+	return channel->shm_tx && braid_shm_takes_at_once(channel->shm_tx, size);
 }
 
 /* Must follow each reservation. The frame may wait for a flush. */
 BRAID_INLINE void braid_channel_commit(struct braid_channel *channel, size_t size)
 {
-	if (channel->shm_outlet)
-		braid_shm_commit(channel->shm_outlet, size);
+	if (channel->shm_tx)
+		braid_shm_commit(channel->shm_tx, size);
 	else
-		braid_remote_commit(channel->network_outlet, size);
+		braid_remote_commit(channel->network_tx, size);
 }
 
 BRAID_INLINE void braid_channel_flush(struct braid_channel *channel)
 {
-	if (channel->network_outlet)
-		braid_remote_transmit(channel->network_outlet);
+	if (channel->network_tx)
+		braid_remote_transmit(channel->network_tx);
 }
 
 /* Commits and flushes. In a long burst a frame may wait for others, if a poll is sure to follow. */
 BRAID_INLINE void braid_channel_send(struct braid_channel *channel, size_t size, bool poll_follows)
 {
-	if (channel->shm_outlet)
-		braid_shm_commit(channel->shm_outlet, size);
+	if (channel->shm_tx)
+		braid_shm_commit(channel->shm_tx, size);
 	else
-		braid_remote_send(channel->network_outlet, size, poll_follows);
+		braid_remote_send(channel->network_tx, size, poll_follows);
 }
 
 /*
@@ -342,17 +341,17 @@ uint32_t braid_channel_lending_mark(const struct braid_channel *channel);
 /* The peer has answered the frames before the mark, so a resend of one need not hold their data. */
 void braid_channel_recall(struct braid_channel *channel, uint32_t mark);
 /* Whether each packet is a system call. */
-bool braid_channel_has_dear_packets(const struct braid_channel *channel);
+bool braid_channel_uses_syscalls(const struct braid_channel *channel);
 
 /* Says where the peer can read a buffer, if it can. Unpin the result once it has done so. */
 struct braid_pinning *braid_channel_expose(struct braid_channel *channel,
 					   const struct braid_buffer *buffer,
-					   struct braid_source *source);
+					   struct braid_exposure *exposure);
 /* A bit for each of our rails that has an open connection to the peer. */
 unsigned braid_channel_rdma_rails(const struct braid_channel *channel);
 /* Says how the peer can reach a pool on those rails. False if it cannot. */
-bool braid_channel_expose_pool(struct braid_channel *channel, struct braid_entry *pool,
-			       struct braid_source *source);
+bool braid_channel_expose_mr(struct braid_channel *channel, struct braid_cache_entry *entry,
+			     struct braid_exposure *exposure);
 /* Calls `transfer->finish` once, at once or from a later poll. */
 void braid_channel_transfer(struct braid_channel *channel, struct braid_transfer *transfer);
 

@@ -9,41 +9,42 @@ bool braid_hub_has_in_job(const struct braid_hub *hub, const struct braid_record
 	return record->job && record->job == hub->self.job;
 }
 
-uint64_t braid_door_key(const struct braid_door *door)
+uint64_t braid_bootstrap_key(const struct braid_ip_port *bootstrap)
 {
-	return braid_hash(braid_hash(BRAID_HASH_START, &door->ip, sizeof(door->ip)), &door->port,
-			  sizeof(door->port));
+	return braid_hash(braid_hash(BRAID_HASH_START, &bootstrap->ip, sizeof(bootstrap->ip)),
+			  &bootstrap->port, sizeof(bootstrap->port));
 }
 
 static struct braid_channel *look_up(const struct braid_map *map, uint64_t key)
 {
 	struct braid_channel *channel = braid_map_get(map, key);
 
-	return channel && channel->twin ? channel->twin : channel;
+	return channel && channel->merged_into ? channel->merged_into : channel;
 }
 
 /* Ports are reused, so a door leads to its latest owner; but one that is being asked keeps it. */
-static int list_door(struct braid_channel *channel)
+static int list_bootstrap(struct braid_channel *channel)
 {
-	struct braid_map *by_door = &channel->hub->by_door;
+	struct braid_map *by_bootstrap = &channel->hub->by_bootstrap;
 
-	if (!channel->record->has_door)
+	if (!channel->record->has_bootstrap)
 		return 0;
 
-	uint64_t key = braid_door_key(&channel->record->door);
-	const struct braid_channel *other = braid_map_get(by_door, key);
+	uint64_t key = braid_bootstrap_key(&channel->record->bootstrap);
+	const struct braid_channel *other = braid_map_get(by_bootstrap, key);
 	if (other && !other->record->id && !braid_channel_has_ended(other))
 		return 0;
-	braid_map_remove(by_door, key);
-	return braid_map_put(by_door, key, channel);
+	braid_map_remove(by_bootstrap, key);
+	return braid_map_put(by_bootstrap, key, channel);
 }
 
-void braid_hub_forget_door(struct braid_hub *hub, const struct braid_door *door)
+void braid_hub_forget_bootstrap(struct braid_hub *hub, const struct braid_ip_port *bootstrap)
 {
-	const struct braid_channel *channel = look_up(&hub->by_door, braid_door_key(door));
+	const struct braid_channel *channel =
+		look_up(&hub->by_bootstrap, braid_bootstrap_key(bootstrap));
 
 	if (channel && channel->record->id)
-		braid_map_remove(&hub->by_door, braid_door_key(door));
+		braid_map_remove(&hub->by_bootstrap, braid_bootstrap_key(bootstrap));
 }
 
 static void unlist_from(struct braid_map *map, uint64_t key, const struct braid_channel *channel)
@@ -58,8 +59,8 @@ void braid_channel_unlist(struct braid_channel *channel)
 
 	unlist_from(&hub->by_id, braid_channel_key(channel), channel);
 	unlist_from(&hub->by_rank, braid_rank_key(channel->record), channel);
-	unlist_from(&hub->by_door, braid_door_key(&channel->record->door), channel);
-	unlist_from(&hub->by_door, channel->asked_door_key, channel);
+	unlist_from(&hub->by_bootstrap, braid_bootstrap_key(&channel->record->bootstrap), channel);
+	unlist_from(&hub->by_bootstrap, channel->queried_key, channel);
 }
 
 static void meet(struct braid_channel *channel)
@@ -87,7 +88,7 @@ int braid_channel_learn(struct braid_channel *channel, const struct braid_record
 	channel->retry_at_ns = 0;
 	/* Unlisted, the door is asked when it is next named. */
 	if (!channel->is_connection)
-		(void)list_door(channel);
+		(void)list_bootstrap(channel);
 	if (record->is_whole)
 		braid_channel_stop_fetching(channel);
 	if (channel->remote && !braid_channel_has_ended(channel))
@@ -125,29 +126,30 @@ static struct braid_channel *create(struct braid_hub *hub, const struct braid_re
 		return NULL;
 	if ((record->id && braid_map_put(&hub->by_id, record->id, channel)) ||
 	    (takes_rank && braid_map_put(&hub->by_rank, braid_rank_key(record), channel)) ||
-	    (list_door(channel) && !record->id)) {
+	    (list_bootstrap(channel) && !record->id)) {
 		braid_channel_unlist(channel);
 		braid_channel_destroy(channel);
 		return NULL;
 	}
 	if (record->id)
 		meet(channel);
-	else if (record->has_door)
-		channel->asked_door_key = braid_door_key(&record->door);
+	else if (record->has_bootstrap)
+		channel->queried_key = braid_bootstrap_key(&record->bootstrap);
 	return channel;
 }
 
-static struct braid_channel *channel_to_door(struct braid_hub *hub,
-					     const struct braid_record *record)
+static struct braid_channel *channel_to_bootstrap(struct braid_hub *hub,
+						  const struct braid_record *record)
 {
-	struct braid_channel *channel = look_up(&hub->by_door, braid_door_key(&record->door));
+	struct braid_channel *channel =
+		look_up(&hub->by_bootstrap, braid_bootstrap_key(&record->bootstrap));
 
 	if (channel && (!braid_channel_has_ended(channel) || hub->upcalls.has_unread(channel)))
 		return channel;
 	channel = create(hub, record, false);
 	/* Asking now lets a receive that names the door match before we have sent anything. */
 	if (channel)
-		braid_door_knock(channel);
+		braid_bootstrap_query(channel);
 	return channel;
 }
 
@@ -156,7 +158,9 @@ static struct braid_channel *asking_for(const struct braid_hub *hub,
 					const struct braid_record *record)
 {
 	struct braid_channel *channel =
-		record->has_door ? look_up(&hub->by_door, braid_door_key(&record->door)) : NULL;
+		record->has_bootstrap
+			? look_up(&hub->by_bootstrap, braid_bootstrap_key(&record->bootstrap))
+			: NULL;
 
 	return channel && !channel->record->id && !braid_channel_has_ended(channel) ? channel
 										    : NULL;
@@ -168,9 +172,9 @@ static bool names_self(const struct braid_hub *hub, const struct braid_record *r
 
 	if (record->id)
 		return record->id == self->id;
-	if (record->has_door)
-		return self->has_door &&
-		       braid_door_key(&record->door) == braid_door_key(&self->door);
+	if (record->has_bootstrap)
+		return self->has_bootstrap && braid_bootstrap_key(&record->bootstrap) ==
+						      braid_bootstrap_key(&self->bootstrap);
 	return braid_hub_has_in_job(hub, record) && braid_rank_key(record) == braid_rank_key(self);
 }
 
@@ -178,8 +182,8 @@ struct braid_channel *braid_channel_to(struct braid_hub *hub, const struct braid
 {
 	if (names_self(hub, record))
 		record = &hub->self;
-	if (!record->id && record->has_door)
-		return channel_to_door(hub, record);
+	if (!record->id && record->has_bootstrap)
+		return channel_to_bootstrap(hub, record);
 
 	struct braid_channel *channel = braid_map_get(&hub->by_id, record->id);
 	bool takes_rank = braid_hub_has_in_job(hub, record);
@@ -219,20 +223,20 @@ bool braid_hub_knows(const struct braid_hub *hub, const struct braid_record *rec
 		braid_map_get(&hub->by_rank, braid_rank_key(record)));
 }
 
-static void give_way(struct braid_channel *channel, struct braid_channel *twin)
+static void give_way(struct braid_channel *channel, struct braid_channel *survivor)
 {
-	if (twin->state == BRAID_CHANNEL_FAILED) {
-		braid_channel_fail(channel, "is gone: %s", braid_channel_epitaph(twin));
+	if (survivor->state == BRAID_CHANNEL_FAILED) {
+		braid_channel_fail(channel, "is gone: %s", braid_channel_close_reason(survivor));
 		return;
 	}
-	channel->twin = twin;
+	channel->merged_into = survivor;
 	channel->quiet_visits = 0;
-	twin->alias_count++;
+	survivor->alias_count++;
 	channel->state = BRAID_CHANNEL_CLOSED;
 	channel->hub->upcalls.merged(channel);
 	/* Ending it again fails the sends that it has just been given. */
-	if (braid_channel_has_ended(twin))
-		braid_list_enlist(&twin->hub->ending, &twin->ending_link);
+	if (braid_channel_has_ended(survivor))
+		braid_list_enlist(&survivor->hub->ending, &survivor->ending_link);
 }
 
 void braid_channel_take_record(struct braid_channel *channel, const void *bytes, size_t size)
@@ -247,9 +251,9 @@ void braid_channel_take_record(struct braid_channel *channel, const void *bytes,
 	    braid_channel_has_ended(channel))
 		return;
 
-	struct braid_channel *twin = braid_map_get(&channel->hub->by_id, record.id);
-	if (twin && twin != channel)
-		give_way(channel, twin);
+	struct braid_channel *survivor = braid_map_get(&channel->hub->by_id, record.id);
+	if (survivor && survivor != channel)
+		give_way(channel, survivor);
 	else
 		braid_channel_learn(channel, &record);
 }

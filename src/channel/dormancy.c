@@ -10,7 +10,7 @@ struct braid_dormant {
 	struct braid_echoes echoes;
 	struct braid_pair pair;
 	uint8_t told_revision, rc_failures;
-	bool is_outlet : 1, is_proven : 1, moves_bulk : 1, has_heard_near : 1;
+	bool is_tx : 1, is_proven : 1, moves_bulk : 1, has_heard_near : 1;
 };
 
 static void wake(struct braid_remote *remote, const struct braid_dormant *dormant)
@@ -28,7 +28,7 @@ static void wake(struct braid_remote *remote, const struct braid_dormant *dorman
 	remote->search.has_heard_near = dormant->has_heard_near;
 	remote->moves_bulk = dormant->moves_bulk;
 	remote->is_known = true;
-	lane->flow.serial = dormant->serial;
+	lane->congestion.serial = dormant->serial;
 	if (braid_lane_open(remote, braid_pair_assess(remote, dormant->pair.rail,
 						      dormant->pair.peer_rail))) {
 		lane->health.is_proven = dormant->is_proven;
@@ -36,8 +36,8 @@ static void wake(struct braid_remote *remote, const struct braid_dormant *dorman
 	} else {
 		braid_lanes_begin(remote);
 	}
-	if (dormant->is_outlet && !braid_channel_has_ended(channel))
-		channel->network_outlet = remote;
+	if (dormant->is_tx && !braid_channel_has_ended(channel))
+		channel->network_tx = remote;
 }
 
 struct braid_remote *braid_channel_remote(struct braid_channel *channel)
@@ -73,7 +73,7 @@ static bool may_sleep(const struct braid_remote *remote)
 
 	return remote->is_known && remote->lane_count == 1 && braid_lane_is_live(lane) &&
 	       !lane->rc.connection && remote->hub->now_ns >= lane->rc.cool_until_ns &&
-	       !remote->out.oldest && !remote->in.held && !remote->in.owed_count &&
+	       !remote->out.oldest && !remote->in.early && !remote->in.owed_count &&
 	       !remote->hub->is_leaving && braid_list_is_empty(&remote->transfers) &&
 	       !braid_list_is_linked(&remote->ready_link) &&
 	       !braid_list_is_linked(&remote->channel->active_link);
@@ -88,7 +88,7 @@ void braid_channel_try_sleeping(struct braid_channel *channel)
 		return;
 	*channel->dormant = (struct braid_dormant){.next_sequence = remote->out.queued,
 						   .expected = remote->in.expected,
-						   .serial = lane->flow.serial,
+						   .serial = lane->congestion.serial,
 						   .attempt_count = remote->attempt_count,
 						   .round_trip_ns = remote->timer.round_trip_ns,
 						   .deviation_ns = remote->timer.deviation_ns,
@@ -96,10 +96,10 @@ void braid_channel_try_sleeping(struct braid_channel *channel)
 						   .pair = lane->path.pair,
 						   .told_revision = remote->search.told_revision,
 						   .rc_failures = lane->rc.failures,
-						   .is_outlet = channel->network_outlet,
+						   .is_tx = channel->network_tx,
 						   .is_proven = lane->health.is_proven,
 						   .moves_bulk = remote->moves_bulk,
 						   .has_heard_near = remote->search.has_heard_near};
-	channel->remote = channel->network_outlet = NULL;
+	channel->remote = channel->network_tx = NULL;
 	free(remote);
 }

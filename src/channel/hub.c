@@ -8,7 +8,7 @@
 _Static_assert(sizeof(struct braid_header) + BRAID_RECORD_SIZE_MAX <= BRAID_MTU_MIN,
 	       "a hello fits every rail");
 _Static_assert(sizeof(struct braid_header) + BRAID_FRAME_MIN <= BRAID_MTU_MIN, "so does a frame");
-_Static_assert(BRAID_RECORD_SIZE_MAX <= BRAID_SHM_INTRODUCTION_MAX, "a greeting holds a record");
+_Static_assert(BRAID_RECORD_SIZE_MAX <= BRAID_SHM_RECORD_MAX, "a greeting holds a record");
 
 /*
  * Incast overruns a receive queue even on a lossless fabric, so recent senders divide it. Each also
@@ -35,7 +35,7 @@ uint64_t braid_hub_mask(const struct braid_hub *hub, uint64_t id)
 void braid_hub_add_carrier(struct braid_hub *hub, struct braid_carrier *carrier)
 {
 	carrier->receive = braid_hub_receive;
-	carrier->bounce = braid_hub_take_bounce;
+	carrier->unreachable = braid_hub_take_unreachable;
 	carrier->owner = hub;
 	braid_list_init(&carrier->hot_link);
 	hub->carriers[hub->carrier_count++] = carrier;
@@ -44,8 +44,8 @@ void braid_hub_add_carrier(struct braid_hub *hub, struct braid_carrier *carrier)
 
 static void encode_record(struct braid_hub *hub)
 {
-	hub->introduction_size = braid_record_encode(&hub->self, hub->introduction);
-	hub->shm.introduction = (struct iovec){hub->introduction, hub->introduction_size};
+	hub->encoded_record_size = braid_record_encode(&hub->self, hub->encoded_record);
+	hub->shm.encoded_record = (struct iovec){hub->encoded_record, hub->encoded_record_size};
 }
 
 /* PMIx keeps the first record. Peers learn of a later one from hellos. */
@@ -151,19 +151,19 @@ static void publish(struct braid_hub *hub)
 	encode_record(hub);
 	hub->first_revision = self->revision;
 	if (self->job)
-		braid_pmix_put(self->index, hub->introduction, hub->introduction_size);
+		braid_pmix_put(self->index, hub->encoded_record, hub->encoded_record_size);
 }
 
 int braid_hub_open(struct braid_hub *hub, struct braid_site *site,
-		   const struct braid_entrance *entrance, const struct braid_hub_upcalls *upcalls)
+		   const struct braid_hub_config *config, const struct braid_hub_upcalls *upcalls)
 {
 	struct braid_shm_upcalls shm_upcalls = braid_channel_shm_upcalls;
 	const struct braid_settings *settings = &site->settings;
 	struct braid_rails *rails = &site->rails;
 
 	*hub = (struct braid_hub){.upcalls = *upcalls,
-				  .secret = entrance->secret,
-				  .kind = entrance->kind,
+				  .secret = config->secret,
+				  .kind = config->kind,
 				  .links = settings->links,
 				  .settings = settings,
 				  .rails = rails,
@@ -173,7 +173,7 @@ int braid_hub_open(struct braid_hub *hub, struct braid_site *site,
 				  .now_ns = BRAID_SECOND, /* 0 means "never" in timers */
 				  .host_now_ns = braid_host_now_ns(),
 				  .epoch = 1,
-				  .door_sockets = {-1, -1, -1}};
+				  .bootstrap_sockets = {-1, -1, -1}};
 	braid_list_init(&hub->hot);
 	braid_list_init(&hub->ready);
 	braid_list_init(&hub->ending);
@@ -186,12 +186,12 @@ int braid_hub_open(struct braid_hub *hub, struct braid_site *site,
 
 	int error = choose_identity(&hub->self);
 	hub->masked_id = braid_hub_mask(hub, hub->self.id);
-	if (!error && entrance->door)
-		error = braid_door_open(hub, entrance->door);
+	if (!error && config->bootstrap)
+		error = braid_bootstrap_open(hub, config->bootstrap);
 	if (!error)
 		error = braid_shm_open(&hub->shm, hub->self.id, hub->masked_id, &shm_upcalls, hub);
 	if (error) {
-		braid_door_close(hub);
+		braid_bootstrap_close(hub);
 		return error;
 	}
 	braid_rails_tend(rails, hub->host_now_ns);
@@ -212,7 +212,7 @@ int braid_hub_open(struct braid_hub *hub, struct braid_site *site,
 			"%s has no usable link among those that FI_BRAID_LINKS and FI_BRAID_RAILS allow%s%s",
 			hub->self.host, hub->rejections[0] ? ": " : "", hub->rejections);
 		braid_shm_close(&hub->shm);
-		braid_door_close(hub);
+		braid_bootstrap_close(hub);
 		return -FI_ENODEV;
 	}
 	publish(hub);
@@ -245,11 +245,11 @@ void braid_hub_close(struct braid_hub *hub)
 {
 	print_stats(hub, "self", NULL, &hub->shm.self_stats, 0);
 	print_stats(hub, "shm", NULL, &hub->shm.stats, 0);
-	print_stats(hub, "door", NULL, &hub->door_stats, 0);
+	print_stats(hub, "door", NULL, &hub->bootstrap_stats, 0);
 	if (hub->self.job)
 		braid_pmix_retire(hub->self.index);
 	braid_shm_close(&hub->shm);
-	braid_door_close(hub);
+	braid_bootstrap_close(hub);
 	/* Before the channels go: closing an RC carrier finishes their transfers. */
 	for (unsigned i = 0; i < hub->carrier_count; i++) {
 		struct braid_carrier *carrier = hub->carriers[i];
@@ -264,13 +264,13 @@ void braid_hub_close(struct braid_hub *hub)
 	braid_departed_destroy(&hub->departed);
 	braid_map_destroy(&hub->by_id);
 	braid_map_destroy(&hub->by_rank);
-	braid_map_destroy(&hub->by_door);
-	braid_pool_destroy(&hub->chunk_pool);
+	braid_map_destroy(&hub->by_bootstrap);
+	braid_pool_destroy(&hub->fragment_pool);
 	braid_outbound_empty_pools(hub);
 }
 
 void braid_hub_disown(struct braid_hub *hub)
 {
 	braid_shm_disown(&hub->shm);
-	braid_door_close(hub);
+	braid_bootstrap_close(hub);
 }

@@ -52,7 +52,7 @@ static BRAID_SLOW void take_out_of_order(struct braid_remote *remote, struct bra
 					 size_t size)
 {
 	struct braid_inbound *in = &remote->in;
-	struct braid_held *held;
+	struct braid_early_frame *early;
 
 	ack_after_this_poll(remote);
 	if (header->sequence - in->expected >= BRAID_WINDOW_MAX)
@@ -63,9 +63,9 @@ static BRAID_SLOW void take_out_of_order(struct braid_remote *remote, struct bra
 	} else if (!braid_reorder_hold(in, header, body, size)) {
 		carrier->stats.dropped++;
 	}
-	while ((held = braid_reorder_take(in, in->expected))) {
-		deliver(remote, held->kind, held->body, held->size);
-		free(held);
+	while ((early = braid_reorder_take(in, in->expected))) {
+		deliver(remote, early->kind, early->body, early->size);
+		free(early);
 	}
 }
 
@@ -80,7 +80,7 @@ BRAID_INLINE void take_sequenced(struct braid_remote *remote, struct braid_carri
 		remote->hub->sender_count++;
 		braid_hub_share_windows(remote->hub);
 	}
-	if (unlikely(header->sequence != in->expected || in->held ||
+	if (unlikely(header->sequence != in->expected || in->early ||
 		     header->kind == BRAID_PACKET_PIECE)) {
 		take_out_of_order(remote, carrier, header, body, size);
 		return;
@@ -161,7 +161,8 @@ static __attribute__((noinline)) bool take_unusual(struct braid_hub *hub,
 		 * An answer to its probe that comes back by a lane shows that it works both ways.
 		 */
 		if (lane && braid_lane_is_live(lane) &&
-		    lane->flow.probe_serial == lane->flow.serial && !lane->flow.is_probing)
+		    lane->congestion.probe_serial == lane->congestion.serial &&
+		    !lane->congestion.is_probing)
 			lane->health.has_progressed = true;
 		return true;
 	}

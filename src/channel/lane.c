@@ -99,7 +99,7 @@ static bool is_idle_spare(const struct braid_lane *lane)
 	const struct braid_lane *primary = lane->remote->primary;
 
 	return !braid_pairs_are_alike(lane->path.pair, primary->path.pair) &&
-	       !lane->flow.datagram_count && !lane->rc.connection;
+	       !lane->congestion.datagram_count && !lane->rc.connection;
 }
 
 /* A dead lane that once worked is kept if possible, since it is probed until it is repaired. */
@@ -138,10 +138,10 @@ struct braid_lane *braid_lane_open(struct braid_remote *remote, struct braid_pai
 	lane->rc = (struct braid_promotion){0};
 	lane->health.strikes = lane->health.answers = 0;
 	lane->health.quiet_since_ns = lane->health.changed_at_ns = remote->hub->now_ns;
-	braid_flow_restart(&lane->flow);
-	if (lane->health.is_mourned)
+	braid_congestion_restart(&lane->congestion);
+	if (lane->health.was_death_logged)
 		braid_outage_report_lane(lane);
-	lane->health.is_mourned = false;
+	lane->health.was_death_logged = false;
 	braid_timer_restart(remote);
 	braid_lanes_review(remote);
 	return lane;

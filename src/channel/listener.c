@@ -1,10 +1,10 @@
 /* The listener's side of a connection: each call is offered once, however often it comes. */
 #include <unistd.h>
 
-#include "channel/call.h"
+#include "channel/cm.h"
 #include "link/socket.h"
 
-#define CALLS_PER_POLL 64
+#define CONNREQS_PER_POLL 64
 /* Far longer than a caller pauses between two tries. */
 #define LINGER_NS (30 * BRAID_SECOND)
 
@@ -12,146 +12,146 @@ int braid_listener_open(struct braid_listener *listener, uint8_t traffic_class)
 {
 	braid_list_init(&listener->open);
 	braid_list_init(&listener->settled);
-	listener->socket = braid_socket_listen(&listener->door, traffic_class);
+	listener->socket = braid_socket_listen(&listener->bootstrap, traffic_class);
 	return listener->socket < 0 ? listener->socket : 0;
 }
 
 /* Always shorter than a call. */
-static void answer(const struct braid_listener *listener, const struct braid_caller *caller,
-		   enum braid_call_kind kind, struct iovec data)
+static void answer(const struct braid_listener *listener, const struct braid_client *client,
+		   enum braid_cm_kind kind, struct iovec data)
 {
-	struct braid_call_packet packet = {.version = BRAID_WIRE_VERSION,
-					   .kind = kind,
-					   .data_size = data.iov_len,
-					   .token = caller->token};
-	size_t size = offsetof(struct braid_call_packet, data) + data.iov_len;
+	struct braid_cm_packet packet = {.version = BRAID_WIRE_VERSION,
+					 .kind = kind,
+					 .data_size = data.iov_len,
+					 .token = client->token};
+	size_t size = offsetof(struct braid_cm_packet, data) + data.iov_len;
 
 	braid_copy(packet.data, data.iov_base, data.iov_len);
-	if (kind != BRAID_CALL_STRANGER) {
-		braid_secret_seal(listener->secret, &packet, size);
+	if (kind != BRAID_CM_MISMATCH) {
+		braid_secret_sign_packet(listener->secret, &packet, size);
 		size += BRAID_SIGNATURE_SIZE;
 	}
-	braid_socket_send(listener->socket, &packet, size, &caller->place);
+	braid_socket_send(listener->socket, &packet, size, &client->address);
 }
 
-static void answer_request(const struct braid_listener *listener, struct braid_request *request)
+static void answer_connreq(const struct braid_listener *listener, struct braid_connreq *connreq)
 {
-	if (request->state == BRAID_REQUEST_REFUSED)
-		answer(listener, &request->caller, BRAID_CALL_REFUSED,
-		       (struct iovec){request->data, request->data_size});
+	if (connreq->state == BRAID_CONNREQ_REFUSED)
+		answer(listener, &connreq->client, BRAID_CM_REJECT,
+		       (struct iovec){connreq->data, connreq->data_size});
 	else
-		answer(listener, &request->caller, BRAID_CALL_RINGS, (struct iovec){0});
+		answer(listener, &connreq->client, BRAID_CM_PENDING, (struct iovec){0});
 }
 
-static void linger(struct braid_listener *listener, struct braid_request *request)
+static void linger(struct braid_listener *listener, struct braid_connreq *connreq)
 {
-	request->heard_at_ns = braid_host_now_ns();
-	braid_list_move(&listener->settled, &request->link);
+	connreq->heard_at_ns = braid_host_now_ns();
+	braid_list_move(&listener->settled, &connreq->link);
 }
 
-void braid_listener_take(struct braid_listener *listener, struct braid_request *request)
+void braid_listener_take(struct braid_listener *listener, struct braid_connreq *connreq)
 {
-	if (request->state != BRAID_REQUEST_OPEN)
+	if (connreq->state != BRAID_CONNREQ_OPEN)
 		return;
 	listener->open_count--;
-	request->state = BRAID_REQUEST_TAKEN;
-	linger(listener, request);
+	connreq->state = BRAID_CONNREQ_TAKEN;
+	linger(listener, connreq);
 }
 
-void braid_listener_refuse(struct braid_listener *listener, struct braid_request *request,
+void braid_listener_refuse(struct braid_listener *listener, struct braid_connreq *connreq,
 			   struct iovec data)
 {
-	braid_listener_take(listener, request);
-	request->state = BRAID_REQUEST_REFUSED;
-	request->data_size = data.iov_len;
-	braid_copy(request->data, data.iov_base, data.iov_len);
-	answer_request(listener, request);
+	braid_listener_take(listener, connreq);
+	connreq->state = BRAID_CONNREQ_REFUSED;
+	connreq->data_size = data.iov_len;
+	braid_copy(connreq->data, data.iov_base, data.iov_len);
+	answer_connreq(listener, connreq);
 }
 
-static void forget(struct braid_listener *listener, struct braid_request *request)
+static void forget(struct braid_listener *listener, struct braid_connreq *connreq)
 {
-	braid_map_remove(&listener->by_token, request->caller.token);
-	braid_list_remove(&request->link);
-	listener->destroy(request);
+	braid_map_remove(&listener->by_token, connreq->client.token);
+	braid_list_remove(&connreq->link);
+	listener->destroy(connreq);
 }
 
 /* With no room or no memory it does nothing, and the caller tries again. */
-static void offer(struct braid_listener *listener, const struct braid_caller *caller,
-		  const struct braid_call_packet *call)
+static void offer(struct braid_listener *listener, const struct braid_client *client,
+		  const struct braid_cm_packet *cm)
 {
-	struct braid_request *request =
+	struct braid_connreq *connreq =
 		listener->open_count < listener->backlog ? listener->create(listener) : NULL;
 
-	if (!request)
+	if (!connreq)
 		return;
-	*request = (struct braid_request){.caller = *caller, .data_size = call->data_size};
-	memcpy(request->data, call->data, call->data_size);
-	braid_list_append(&listener->open, &request->link);
-	if (braid_map_put(&listener->by_token, caller->token, request) ||
-	    !listener->offer(listener, request))
-		forget(listener, request);
+	*connreq = (struct braid_connreq){.client = *client, .data_size = cm->data_size};
+	memcpy(connreq->data, cm->data, cm->data_size);
+	braid_list_append(&listener->open, &connreq->link);
+	if (braid_map_put(&listener->by_token, client->token, connreq) ||
+	    !listener->offer(listener, connreq))
+		forget(listener, connreq);
 	else
 		listener->open_count++;
 }
 
-static bool take_call(struct braid_listener *listener, const struct braid_call_packet *call,
-		      struct braid_caller *caller)
+static bool take_connreq(struct braid_listener *listener, const struct braid_cm_packet *cm,
+			 struct braid_client *client)
 {
-	struct braid_request *request = braid_map_get(&listener->by_token, call->token);
+	struct braid_connreq *connreq = braid_map_get(&listener->by_token, cm->token);
 
-	caller->token = call->token;
-	if (call->version != BRAID_WIRE_VERSION ||
-	    !braid_secret_is_sealed(listener->secret, call, sizeof(*call))) {
-		answer(listener, caller, BRAID_CALL_STRANGER, (struct iovec){0});
+	client->token = cm->token;
+	if (cm->version != BRAID_WIRE_VERSION ||
+	    !braid_secret_verify_packet(listener->secret, cm, sizeof(*cm))) {
+		answer(listener, client, BRAID_CM_MISMATCH, (struct iovec){0});
 		return false;
 	}
-	if (!call->token || !~call->token || call->data_size > sizeof(call->data) ||
-	    call->record_size > sizeof(call->record) ||
-	    braid_record_decode(&caller->record, call->record, call->record_size) ||
-	    !caller->record.is_whole)
+	if (!cm->token || !~cm->token || cm->data_size > sizeof(cm->data) ||
+	    cm->record_size > sizeof(cm->record) ||
+	    braid_record_decode(&client->record, cm->record, cm->record_size) ||
+	    !client->record.is_whole)
 		return false;
-	if (!request) {
-		answer(listener, caller, BRAID_CALL_RINGS, (struct iovec){0});
-		offer(listener, caller, call);
+	if (!connreq) {
+		answer(listener, client, BRAID_CM_PENDING, (struct iovec){0});
+		offer(listener, client, cm);
 		return true;
 	}
-	if (request->state != BRAID_REQUEST_OPEN)
-		linger(listener, request);
-	answer_request(listener, request);
+	if (connreq->state != BRAID_CONNREQ_OPEN)
+		linger(listener, connreq);
+	answer_connreq(listener, connreq);
 	return true;
 }
 
 void braid_listener_poll(struct braid_listener *listener)
 {
-	struct braid_request *oldest;
-	struct braid_caller caller;
+	struct braid_connreq *oldest;
+	struct braid_client client;
 	struct {
-		struct braid_call_packet call;
+		struct braid_cm_packet cm;
 		uint8_t signature[BRAID_SIGNATURE_SIZE];
 	} packet;
 
-	for (unsigned count = 0; count < CALLS_PER_POLL; count++) {
+	for (unsigned count = 0; count < CONNREQS_PER_POLL; count++) {
 		ssize_t size = braid_socket_receive(listener->socket, &packet, sizeof(packet),
-						    &caller.place);
+						    &client.address);
 
 		if (size < 0)
 			break;
-		listener->dropped += size != sizeof(packet) || packet.call.kind != BRAID_CALL ||
-				     !take_call(listener, &packet.call, &caller);
+		listener->dropped += size != sizeof(packet) || packet.cm.kind != BRAID_CM_CONNREQ ||
+				     !take_connreq(listener, &packet.cm, &client);
 	}
-	while ((oldest = braid_list_first(&listener->settled, struct braid_request, link)) &&
+	while ((oldest = braid_list_first(&listener->settled, struct braid_connreq, link)) &&
 	       braid_host_now_ns() - oldest->heard_at_ns > LINGER_NS)
 		forget(listener, oldest);
 }
 
 void braid_listener_close(struct braid_listener *listener)
 {
-	struct braid_request *request;
+	struct braid_connreq *connreq;
 
-	while ((request = braid_list_first(&listener->open, struct braid_request, link)))
-		braid_listener_refuse(listener, request, (struct iovec){0});
-	while ((request = braid_list_pop(&listener->settled, struct braid_request, link)))
-		forget(listener, request);
+	while ((connreq = braid_list_first(&listener->open, struct braid_connreq, link)))
+		braid_listener_refuse(listener, connreq, (struct iovec){0});
+	while ((connreq = braid_list_pop(&listener->settled, struct braid_connreq, link)))
+		forget(listener, connreq);
 	braid_map_destroy(&listener->by_token);
 	close(listener->socket);
 }

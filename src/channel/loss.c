@@ -12,47 +12,47 @@
 #define REORDER_TOLERANCE 3
 
 /* Serials go on, since the peer still echoes the last one of this lane's number. */
-void braid_flow_restart(struct braid_flow *flow)
+void braid_congestion_restart(struct braid_congestion *congestion)
 {
-	*flow = (struct braid_flow){.serial = flow->serial,
-				    .recovery_serial = flow->serial,
-				    .congestion_window = FIRST_CONGESTION_WINDOW,
-				    .slow_start_limit = BRAID_WINDOW_MAX};
+	*congestion = (struct braid_congestion){.serial = congestion->serial,
+						.recovery_serial = congestion->serial,
+						.window = FIRST_CONGESTION_WINDOW,
+						.slow_start_limit = BRAID_WINDOW_MAX};
 }
 
 static void set_state(struct braid_remote *remote, struct braid_frame *frame,
 		      enum braid_frame_state state)
 {
-	struct braid_flow *flow = &remote->lanes[frame->lane]->flow;
+	struct braid_congestion *congestion = &remote->lanes[frame->lane]->congestion;
 
-	flow->datagram_count -= frame->state == BRAID_FRAME_ON_DATAGRAM;
-	flow->rc_count -= frame->state == BRAID_FRAME_ON_RC;
+	congestion->datagram_count -= frame->state == BRAID_FRAME_ON_DATAGRAM;
+	congestion->rc_count -= frame->state == BRAID_FRAME_ON_RC;
 	remote->out.lost_count += (state == BRAID_FRAME_LOST) - (frame->state == BRAID_FRAME_LOST);
 	frame->state = state;
 }
 
-static void grow_window(struct braid_flow *flow, bool has_more)
+static void grow_window(struct braid_congestion *congestion, bool has_more)
 {
 	/* A window that was not full has proved nothing. */
-	if (!flow->was_limited)
+	if (!congestion->was_limited)
 		return;
-	if (flow->congestion_window < flow->slow_start_limit ||
-	    ++flow->growth_credit >= flow->congestion_window) {
-		flow->growth_credit = 0;
-		flow->congestion_window += flow->congestion_window < BRAID_WINDOW_MAX;
+	if (congestion->window < congestion->slow_start_limit ||
+	    ++congestion->growth_credit >= congestion->window) {
+		congestion->growth_credit = 0;
+		congestion->window += congestion->window < BRAID_WINDOW_MAX;
 	}
-	flow->was_limited = flow->datagram_count || has_more;
+	congestion->was_limited = congestion->datagram_count || has_more;
 }
 
-static void shrink_window(struct braid_flow *flow, uint32_t lost_serial)
+static void shrink_window(struct braid_congestion *congestion, uint32_t lost_serial)
 {
-	if (!braid_is_before(flow->recovery_serial, lost_serial) &&
-	    !braid_is_before(flow->serial, flow->recovery_serial))
+	if (!braid_is_before(congestion->recovery_serial, lost_serial) &&
+	    !braid_is_before(congestion->serial, congestion->recovery_serial))
 		return;
-	flow->recovery_serial = flow->serial;
-	flow->congestion_window = braid_max(flow->congestion_window / 2, CONGESTION_WINDOW_MIN);
-	flow->slow_start_limit = flow->congestion_window;
-	flow->growth_credit = 0;
+	congestion->recovery_serial = congestion->serial;
+	congestion->window = braid_max(congestion->window / 2, CONGESTION_WINDOW_MIN);
+	congestion->slow_start_limit = congestion->window;
+	congestion->growth_credit = 0;
 }
 
 /* Behind a gap, a frame shows a loss and must not grow its window, unless the gap is another
@@ -65,17 +65,17 @@ BRAID_INLINE void note_received(struct braid_remote *remote, struct braid_frame 
 
 	/* Apart, so that the compiler drops what the other states need. */
 	if (state == BRAID_FRAME_ON_RC) {
-		set_state(remote, frame, BRAID_FRAME_HELD);
+		set_state(remote, frame, BRAID_FRAME_SACKED);
 		lane->health.has_progressed = true;
 		return;
 	}
-	set_state(remote, frame, BRAID_FRAME_HELD);
+	set_state(remote, frame, BRAID_FRAME_SACKED);
 	if (state != BRAID_FRAME_ON_DATAGRAM)
 		return;
 	lane->health.has_progressed = true;
 	lane->pace.fresh_bytes += frame->lent.iov_len;
 	if (may_grow)
-		grow_window(&lane->flow, remote->out.unsent);
+		grow_window(&lane->congestion, remote->out.unsent);
 }
 
 bool braid_remote_take_ack(struct braid_remote *remote, const struct braid_header *header)
@@ -110,16 +110,16 @@ static bool find_horizons(struct braid_remote *remote, const struct braid_echoes
 	bool answers_probe = false;
 
 	braid_each_lane (lane, remote) {
-		struct braid_flow *flow = &lane->flow;
-		uint32_t echo = braid_widen_echo(flow, echoes->serials[lane->index]);
+		struct braid_congestion *congestion = &lane->congestion;
+		uint32_t echo = braid_widen_echo(congestion, echoes->serials[lane->index]);
 
 		horizons[lane->index] = echo - REORDER_TOLERANCE;
 		/* A probe follows a silence, by which time nothing before it is merely late. */
-		if (!flow->is_probing || braid_is_before(echo, flow->probe_serial))
+		if (!congestion->is_probing || braid_is_before(echo, congestion->probe_serial))
 			continue;
-		if (braid_is_before(horizons[lane->index], flow->probe_serial))
-			horizons[lane->index] = flow->probe_serial;
-		flow->is_probing = false;
+		if (braid_is_before(horizons[lane->index], congestion->probe_serial))
+			horizons[lane->index] = congestion->probe_serial;
+		congestion->is_probing = false;
 		answers_probe = true;
 	}
 	return answers_probe;
@@ -140,12 +140,12 @@ void braid_remote_take_report(struct braid_remote *remote, const char *body, siz
 	for (struct braid_frame *frame = remote->out.oldest; frame != remote->out.unsent;
 	     frame = frame->next, at++) {
 		if (at / 8 < size && bitmap[at / 8] >> at % 8 & 1) {
-			remote->timer.has_progressed |= frame->state != BRAID_FRAME_HELD;
+			remote->timer.has_progressed |= frame->state != BRAID_FRAME_SACKED;
 			note_received(remote, frame, frame->lane != remote->out.oldest->lane);
 		} else if (frame->state == BRAID_FRAME_ON_DATAGRAM &&
 			   !braid_is_before(horizons[frame->lane], frame->serial)) {
 			set_state(remote, frame, BRAID_FRAME_LOST);
-			shrink_window(&remote->lanes[frame->lane]->flow, frame->serial);
+			shrink_window(&remote->lanes[frame->lane]->congestion, frame->serial);
 		}
 	}
 	if (remote->stripes_frames)

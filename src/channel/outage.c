@@ -38,9 +38,9 @@ bool braid_outage_report_lane(const struct braid_lane *lane)
 	bool is_live = braid_lane_is_live(lane);
 	char peer[BRAID_TEXT_SIZE] = "";
 
-	if (!is_live && log->mourned_at_ns && hub->now_ns - log->mourned_at_ns < ONE_EVENT_NS)
+	if (!is_live && log->lost_peer_at_ns && hub->now_ns - log->lost_peer_at_ns < ONE_EVENT_NS)
 		return false;
-	log->mourned_at_ns = is_live ? 0 : hub->now_ns;
+	log->lost_peer_at_ns = is_live ? 0 : hub->now_ns;
 	braid_record_describe(lane->remote->channel->record, peer, sizeof(peer));
 	return print(hub, lane->path.pair.rail,
 		     is_live ? "reaches %s again" : "no longer reaches %s", peer);

@@ -126,7 +126,7 @@ BRAID_INLINE bool has_room(const struct braid_remote *remote)
 	if (likely(!unsent))
 		return true;
 
-	uint32_t allowed = braid_max(remote->primary->flow.congestion_window / 2, UNSENT_MIN);
+	uint32_t allowed = braid_max(remote->primary->congestion.window / 2, UNSENT_MIN);
 	return unsent < braid_min(UNSENT_MAX, braid_min(out->peer_window, allowed));
 }
 
@@ -204,7 +204,7 @@ bool braid_outbound_discard(struct braid_remote *remote)
 	out->sent = out->queued = out->acked;
 	out->lost_count = 0;
 	braid_each_lane (lane, remote)
-		braid_flow_restart(&lane->flow);
+		braid_congestion_restart(&lane->congestion);
 	return has_lost_frames;
 }
 
@@ -212,17 +212,15 @@ bool braid_outbound_discard(struct braid_remote *remote)
 static void stamp(const struct braid_remote *remote, const struct braid_route *route,
 		  struct braid_header *header)
 {
-	const struct braid_carrier *inlet =
-		remote->in.carrier ? remote->in.carrier : route->carrier;
+	const struct braid_carrier *rx = remote->in.carrier ? remote->in.carrier : route->carrier;
 
 	header->rail = route->carrier->locator.rail;
 	header->ack = remote->in.expected;
-	header->window = inlet->window;
+	header->window = rx->window;
 	/*
 	 * Behind a newcomer in a backlog there may be any number more, which are not yet counted.
 	 */
-	if (unlikely(remote->in.expected - remote->in.first <= 1) &&
-	    inlet->streak >= BACKLOG_STREAK)
+	if (unlikely(remote->in.expected - remote->in.first <= 1) && rx->streak >= BACKLOG_STREAK)
 		header->window = 1;
 }
 
@@ -263,11 +261,11 @@ BRAID_INLINE void note_sent(struct braid_lane *lane, struct braid_frame *frame,
 	frame->state = is_rc ? BRAID_FRAME_ON_RC : BRAID_FRAME_ON_DATAGRAM;
 	frame->lane = lane->index;
 	if (is_rc) {
-		lane->flow.rc_count++;
+		lane->congestion.rc_count++;
 	} else {
-		frame->serial = ++lane->flow.serial;
-		lane->flow.datagram_count++;
-		lane->remote->heat += 1 + payload_size(frame) / BRAID_KIB;
+		frame->serial = ++lane->congestion.serial;
+		lane->congestion.datagram_count++;
+		lane->remote->recent_traffic += 1 + payload_size(frame) / BRAID_KIB;
 	}
 }
 
@@ -298,7 +296,7 @@ static BRAID_SLOW bool send_in_pieces(struct braid_lane *lane, struct braid_fram
 			{whole + offset, braid_min(step, head.piece.frame_size - offset)}};
 
 		/* Only the last one bears the serial, so no echo calls the frame lost too soon. */
-		head.header.serial = lane->flow.serial + is_last;
+		head.header.serial = lane->congestion.serial + is_last;
 		head.header.flags = lane->index << BRAID_LANE_SHIFT | (is_last ? BRAID_ACK_NOW : 0);
 		head.piece.offset = offset;
 		if (!route->carrier->ops->send(route, &packet, 1))
@@ -313,10 +311,10 @@ BRAID_INLINE unsigned gather(struct braid_lane *lane, bool is_rc, unsigned limit
 			     struct braid_frame *frames[BRAID_BATCH_MAX], bool *fills_window)
 {
 	struct braid_outbound *out = &lane->remote->out;
-	struct braid_flow *flow = &lane->flow;
+	struct braid_congestion *congestion = &lane->congestion;
 	uint32_t room = is_rc ? UINT32_MAX
-			      : flow->congestion_window -
-					braid_min(flow->datagram_count, flow->congestion_window);
+			      : congestion->window -
+					braid_min(congestion->datagram_count, congestion->window);
 	uint32_t new_room = out->peer_window - braid_min(out->sent - out->acked, out->peer_window);
 	struct braid_frame *frame;
 	unsigned count = 0;
@@ -330,7 +328,7 @@ BRAID_INLINE unsigned gather(struct braid_lane *lane, bool is_rc, unsigned limit
 		frames[count++] = frame;
 		new_room--;
 	}
-	flow->was_limited |= count == room;
+	congestion->was_limited |= count == room;
 	*fills_window = count == room || !new_room;
 	return count;
 }
@@ -350,7 +348,7 @@ BRAID_INLINE bool send_frames(struct braid_lane *lane, struct braid_route *route
 			break;
 		stamp(remote, route, &frame->header);
 		frame->header.flags = lane->index << BRAID_LANE_SHIFT;
-		frame->header.serial = lane->flow.serial + 1 + whole;
+		frame->header.serial = lane->congestion.serial + 1 + whole;
 		packets[whole] = (struct braid_packet){
 			{&frame->header, sizeof(frame->header) + frame->body_size}, frame->lent};
 	}
@@ -359,7 +357,7 @@ BRAID_INLINE bool send_frames(struct braid_lane *lane, struct braid_route *route
 	if (wants_ack) {
 		frames[whole - 1]->header.flags |= BRAID_ACK_NOW;
 		if (!is_rc)
-			braid_timer_time(lane, lane->flow.serial + whole);
+			braid_timer_time(lane, lane->congestion.serial + whole);
 	}
 
 	unsigned taken = route->carrier->ops->send(route, packets, whole);
@@ -382,7 +380,7 @@ void braid_remote_transmit(struct braid_remote *remote)
 	struct braid_frame *frames[BRAID_BATCH_MAX];
 
 	/* Frames that came before the hello would be dropped. */
-	if (unlikely(remote->search.owes_hello) && !braid_search_greet(remote))
+	if (unlikely(remote->search.owes_hello) && !braid_search_send_hello(remote))
 		return;
 	if (unlikely(remote->hub->kind == BRAID_HUB_DATAGRAMS)) {
 		braid_datagram_transmit(remote);
@@ -446,7 +444,7 @@ void braid_remote_send(struct braid_remote *remote, size_t size, bool poll_follo
 	if (out->burst_length > BURST_BATCH && out->burst_length % BURST_BATCH && poll_follows &&
 	    !braid_pair_is_rdma(remote->primary->path.pair)) {
 		braid_remote_make_ready(remote);
-		remote->hub->attention->has_held_frames = true;
+		remote->hub->attention->has_deferred_frames = true;
 	} else {
 		braid_remote_transmit(remote);
 	}

@@ -5,7 +5,7 @@
 /* Thousands of remotes may wait for one full queue, and need not all try it in each poll. */
 #define REFUSALS_PER_POLL 8
 /* Ranks that share a core each see every tick, so between tends they earn a call by polling. */
-#define POLLS_PER_COLD_CALL 256
+#define POLLS_PER_COLD_SYSCALL 256
 #define TICK_NS (50 * BRAID_US)
 /* With more timers than this, a tick is timed, and arrivals then get several times as long. */
 #define FEW_TIMERS 64
@@ -31,20 +31,20 @@ BRAID_INLINE unsigned poll_carrier(struct braid_hub *hub, struct braid_carrier *
 /* A look at a socket is a system call, while one at a verbs queue costs next to nothing. */
 static unsigned poll_cold(struct braid_hub *hub, bool is_seldom, bool is_tend_due)
 {
-	bool may_call = is_tend_due ||
-			braid_hub_poll_count(hub) - hub->called_at_poll >= POLLS_PER_COLD_CALL;
+	bool may_use_syscall = is_tend_due || braid_hub_poll_count(hub) - hub->syscall_at_poll >=
+						      POLLS_PER_COLD_SYSCALL;
 	unsigned events = 0;
 
-	if (may_call)
-		hub->called_at_poll = braid_hub_poll_count(hub);
+	if (may_use_syscall)
+		hub->syscall_at_poll = braid_hub_poll_count(hub);
 	for (unsigned turns = is_seldom || is_tend_due ? hub->carrier_count + 1 : 1; turns;
 	     turns--) {
 		unsigned at = hub->next_cold++ % (hub->carrier_count + 1);
 
 		if (at == hub->carrier_count)
-			events += may_call ? braid_shm_accept(&hub->shm) : 0;
+			events += may_use_syscall ? braid_shm_accept(&hub->shm) : 0;
 		else if (!braid_list_is_linked(&hub->carriers[at]->hot_link) &&
-			 (may_call || hub->carriers[at]->rail->nic))
+			 (may_use_syscall || hub->carriers[at]->rail->nic))
 			events += poll_carrier(hub, hub->carriers[at]);
 	}
 	return events;
@@ -122,7 +122,7 @@ static __attribute__((noinline)) unsigned read_clock(struct braid_hub *hub)
 	unsigned events = poll_cold(hub, is_seldom, is_tend_due);
 	tick_channels(hub);
 	if (is_tend_due) {
-		events += braid_door_poll(hub);
+		events += braid_bootstrap_poll(hub);
 		tend(hub);
 	}
 	return events;
@@ -173,7 +173,7 @@ unsigned braid_hub_poll(struct braid_hub *hub)
 }
 
 /* Doors are left out: a sleeper would keep their ports taken after a close. */
-bool braid_hub_doze(struct braid_hub *hub, struct braid_nap *nap)
+bool braid_hub_arm(struct braid_hub *hub, struct braid_nap *nap)
 {
 	unsigned events = braid_shm_accept(&hub->shm);
 
@@ -185,5 +185,5 @@ bool braid_hub_doze(struct braid_hub *hub, struct braid_nap *nap)
 		braid_nap_watch(nap, hub->carriers[i]->ops->arm(hub->carriers[i]));
 		events += poll_carrier(hub, hub->carriers[i]);
 	}
-	return braid_shm_doze(&hub->shm) && !events;
+	return braid_shm_arm(&hub->shm) && !events;
 }

@@ -6,7 +6,7 @@
 #include "channel/remote.h"
 
 /* In frames plus KiB sent, halved about every second. */
-#define HEAT_TO_PROMOTE 32
+#define TRAFFIC_TO_PROMOTE 32
 #define COOL_DOWN_NS (250 * BRAID_MS)
 #define FAILURES_MAX 8
 /* Only a connection this idle gives way. Taking from busy peers would thrash in an all-to-all. */
@@ -104,7 +104,7 @@ static uint32_t traffic_of(const struct braid_lane *lane)
 
 void braid_promotion_visit(struct braid_remote *remote)
 {
-	remote->heat /= 2;
+	remote->recent_traffic /= 2;
 	braid_each_lane (lane, remote) {
 		struct braid_rc_connection *connection = lane->rc.connection;
 
@@ -167,7 +167,7 @@ static bool deserves_connection(const struct braid_lane *lane)
 	unsigned budget = remote->hub->settings->rc_max;
 
 	if (lane == remote->primary)
-		return remote->heat >= HEAT_TO_PROMOTE;
+		return remote->recent_traffic >= TRAFFIC_TO_PROMOTE;
 	return remote->primary->rc.is_open &&
 	       (remote->moves_bulk || lane->health.was_primary ||
 		braid_pair_cost(remote, lane->path.pair) <
@@ -177,7 +177,7 @@ static bool deserves_connection(const struct braid_lane *lane)
 
 void braid_promotion_urge(struct braid_remote *remote)
 {
-	remote->heat = braid_max(remote->heat, 8 * HEAT_TO_PROMOTE);
+	remote->recent_traffic = braid_max(remote->recent_traffic, 8 * TRAFFIC_TO_PROMOTE);
 }
 
 void braid_promotion_tick(struct braid_remote *remote)
@@ -189,7 +189,7 @@ void braid_promotion_tick(struct braid_remote *remote)
 			continue;
 		if (!create(lane))
 			continue;
-		remote->heat = 0;
+		remote->recent_traffic = 0;
 		if (!tell_of(lane, BRAID_CONTROL_OFFER))
 			braid_promotion_drop(lane);
 	}
@@ -228,7 +228,7 @@ static void answer(struct braid_remote *remote, struct braid_lane *lane,
 
 	/* Its hello was lost, and its address left this rail out. Next time we shall know it. */
 	if (!remote->channel->record->is_whole)
-		braid_search_greet(remote);
+		braid_search_send_hello(remote);
 	if (braid_pair_is_rdma(pair) && (!lane || !lane->health.is_proven))
 		lane = braid_lane_open(remote, pair);
 	if (lane && braid_lane_is_live(lane) && braid_pair_is_rdma(pair) && create(lane)) {

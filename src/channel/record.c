@@ -9,7 +9,7 @@
 #define COUNT_MASK 0x1f
 #define SHARES_MEMORY 0x20
 #define IS_WHOLE 0x40
-#define HAS_DOOR 0x80
+#define HAS_BOOTSTRAP 0x80
 
 #define KIND_MASK 0x03
 #define IS_V4 0x04
@@ -58,22 +58,23 @@ static void code_record(struct cursor *cursor, struct braid_record *record)
 {
 	uint8_t version = BRAID_WIRE_VERSION, host_length = strlen(record->host);
 	uint8_t traits = record->locator_count | (record->shares_memory ? SHARES_MEMORY : 0) |
-			 (record->is_whole ? IS_WHOLE : 0) | (record->has_door ? HAS_DOOR : 0);
+			 (record->is_whole ? IS_WHOLE : 0) |
+			 (record->has_bootstrap ? HAS_BOOTSTRAP : 0);
 
 	field(cursor, &version, 1);
 	field(cursor, &traits, 1);
 	record->locator_count = traits & COUNT_MASK;
 	record->shares_memory = traits & SHARES_MEMORY;
 	record->is_whole = traits & IS_WHOLE;
-	record->has_door = traits & HAS_DOOR;
+	record->has_bootstrap = traits & HAS_BOOTSTRAP;
 	field(cursor, &record->index, 2);
 	field(cursor, &record->job, 4);
 	field(cursor, &record->id, 8);
 	field(cursor, &record->node, 8);
 	field(cursor, &record->rank, 4);
-	if (record->has_door) {
-		field(cursor, &record->door.ip, sizeof(record->door.ip));
-		field(cursor, &record->door.port, 2);
+	if (record->has_bootstrap) {
+		field(cursor, &record->bootstrap.ip, sizeof(record->bootstrap.ip));
+		field(cursor, &record->bootstrap.port, 2);
 	}
 	cursor->has_overrun |= record->locator_count > BRAID_RAIL_MAX;
 	for (unsigned i = 0; i < record->locator_count && !cursor->has_overrun; i++)
@@ -118,7 +119,7 @@ void braid_record_to_address(const struct braid_record *record, struct braid_add
 	struct braid_record brief = *record;
 
 	brief.is_whole = false;
-	brief.has_door &= !brief.id;
+	brief.has_bootstrap &= !brief.id;
 	brief.locator_count = 0;
 	/* The best rail and the best UDP rail come first: a peer may have only one of the kinds. */
 	for (unsigned i = 0; i < record->locator_count; i++) {
@@ -145,7 +146,7 @@ int braid_record_decode(struct braid_record *record, const void *bytes, size_t s
 	memset(record, 0, sizeof(*record));
 	code_record(&cursor, record);
 	if (cursor.has_overrun ||
-	    (!record->id && (!record->job == !record->has_door || record->is_whole)))
+	    (!record->id && (!record->job == !record->has_bootstrap || record->is_whole)))
 		return -FI_EINVAL;
 	for (unsigned i = 0; i < record->locator_count; i++)
 		if (record->locators[i].mtu < BRAID_MTU_MIN)
@@ -185,9 +186,9 @@ void braid_record_describe(const struct braid_record *record, char *text, size_t
 		braid_append(text, capacity, " (endpoint %u)", record->index);
 	if (record->host[0])
 		braid_append(text, capacity, " on %s", record->host);
-	else if (record->has_door)
+	else if (record->has_bootstrap)
 		braid_append(text, capacity, " at %s, UDP port %u",
-			     braid_ip_format(&record->door.ip, ip), record->door.port);
+			     braid_ip_format(&record->bootstrap.ip, ip), record->bootstrap.port);
 	else if (record->locator_count)
 		braid_append(text, capacity, " at %s",
 			     braid_ip_format(&record->locators[0].ip, ip));

@@ -23,10 +23,10 @@ struct braid_record {
 	uint16_t index; /* among the endpoints of its rank */
 	bool shares_memory;
 	bool is_whole; /* a record, not an address */
-	bool has_door;
+	bool has_bootstrap;
 	uint8_t revision; /* of a whole record: goes up when a locator is added or changed */
 	uint8_t locator_count;
-	struct braid_door door;
+	struct braid_ip_port bootstrap;
 	char host[BRAID_HOST_SIZE];
 	struct braid_locator locators[BRAID_RAIL_MAX];
 };

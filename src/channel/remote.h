@@ -19,7 +19,7 @@ enum braid_frame_state {
 	BRAID_FRAME_ON_DATAGRAM,
 	BRAID_FRAME_ON_RC,
 	BRAID_FRAME_LOST,
-	BRAID_FRAME_HELD, /* by the peer, behind a gap */
+	BRAID_FRAME_SACKED, /* by the peer, behind a gap */
 };
 
 struct braid_frame {
@@ -48,9 +48,9 @@ struct braid_inbound {
 	uint32_t expected, first; /* `first` is what was expected when the remote was made */
 	uint32_t owed_count;	  /* frames not acked yet */
 	uint32_t epoch;
-	uint32_t held_count;
-	struct braid_held **held;      /* by sequence number, modulo the window */
-	struct braid_carrier *carrier; /* of the last frame */
+	uint32_t early_count;
+	struct braid_early_frame **early; /* by sequence number, modulo the window */
+	struct braid_carrier *carrier;	  /* of the last frame */
 	struct braid_echoes echoes;
 	bool wants_ack_now, has_owed_for_a_tick;
 };
@@ -87,10 +87,10 @@ struct braid_path {
 };
 
 /* The frames on a lane. */
-struct braid_flow {
+struct braid_congestion {
 	uint32_t serial, probe_serial;
 	uint32_t datagram_count, rc_count;
-	uint32_t congestion_window, slow_start_limit, growth_credit;
+	uint32_t window, slow_start_limit, growth_credit;
 	uint32_t recovery_serial; /* losses up to here belong to an episode already answered */
 	bool was_limited, is_probing;
 };
@@ -110,8 +110,8 @@ struct braid_health {
 	uint8_t answers; /* rounds in a row that it has answered while dead */
 	uint8_t deaths;	 /* of late */
 	bool has_progressed, was_heard_in_round;
-	bool is_proven;	 /* it has worked, and was not just a guess */
-	bool is_mourned; /* its death was printed */
+	bool is_proven;	       /* it has worked, and was not just a guess */
+	bool was_death_logged; /* its death was printed */
 	bool was_primary;
 };
 
@@ -126,7 +126,7 @@ struct braid_promotion {
 /* It is live while its path has a carrier. A dead one may be given to another pair. */
 struct braid_lane {
 	struct braid_path path;
-	struct braid_flow flow;
+	struct braid_congestion congestion;
 	uint8_t index;
 	struct braid_promotion rc;
 	struct braid_remote *remote;
@@ -137,7 +137,7 @@ struct braid_lane {
 /* Rounds of hellos, which test lanes and look for more. */
 struct braid_search {
 	uint64_t round_at_ns;
-	uint64_t greeted_at_ns; /* on the host's clock; 0 unless the last round is being timed */
+	uint64_t hello_at_ns; /* on the host's clock; 0 unless the last round is being timed */
 	uint16_t round, next_candidate;
 	uint16_t rails_tried;
 	/* Since the peer was last heard: our rails on which its host said that the port is closed.
@@ -167,13 +167,13 @@ struct braid_remote {
 	struct braid_timer timer;
 	struct braid_search search;
 	struct braid_list transfers; /* with chunks yet to start */
-	uint32_t heat;		     /* recent datagram traffic */
+	uint32_t recent_traffic;     /* recent datagram traffic */
 	uint32_t attempt_count;
 	uint16_t rdma_rails; /* a bit for each of our rails with an open connection */
 	bool is_known;	     /* to the peer */
 	bool moves_bulk;
 	bool stripes_frames;
-	uint8_t farewells_left;
+	uint8_t fins_left;
 	uint8_t lane_count;
 	struct braid_lane *lanes[BRAID_LANE_MAX];
 	struct braid_lane first_lane;
@@ -246,9 +246,9 @@ static inline bool braid_carrier_is_rc(const struct braid_carrier *carrier)
 }
 
 /* Serials cross the wire cut to 16 bits. */
-static inline uint32_t braid_widen_echo(const struct braid_flow *flow, uint16_t echo)
+static inline uint32_t braid_widen_echo(const struct braid_congestion *congestion, uint16_t echo)
 {
-	return flow->serial - (uint16_t)(flow->serial - echo);
+	return congestion->serial - (uint16_t)(congestion->serial - echo);
 }
 
 static inline bool braid_is_before(uint32_t a, uint32_t b)
@@ -306,10 +306,10 @@ bool braid_departed_add(struct braid_departed *departed, uint64_t id, bool is_go
 void braid_departed_destroy(struct braid_departed *departed);
 
 /* call.c */
-void braid_call_repeat(struct braid_channel *channel);
-void braid_call_tick(struct braid_channel *channel);
+void braid_connector_repeat(struct braid_channel *channel);
+void braid_connector_tick(struct braid_channel *channel);
 /* Does nothing to a channel that has no call. */
-void braid_call_end(struct braid_channel *channel);
+void braid_connector_end(struct braid_channel *channel);
 
 /* datagram.c */
 unsigned braid_datagram_links(const struct braid_rails *rails);
@@ -328,13 +328,13 @@ int braid_channel_introduced(struct braid_hub *hub, uint64_t key, const struct b
 void braid_channel_unlist(struct braid_channel *channel);
 /* Takes in a record that was asked for, by PMIx or at a door. */
 void braid_channel_take_record(struct braid_channel *channel, const void *bytes, size_t size);
-uint64_t braid_door_key(const struct braid_door *door);
+uint64_t braid_bootstrap_key(const struct braid_ip_port *bootstrap);
 
 /* door.c */
-int braid_door_open(struct braid_hub *hub, const struct braid_door *door);
-void braid_door_knock(struct braid_channel *channel);
-unsigned braid_door_poll(struct braid_hub *hub);
-void braid_door_close(struct braid_hub *hub);
+int braid_bootstrap_open(struct braid_hub *hub, const struct braid_ip_port *bootstrap);
+void braid_bootstrap_query(struct braid_channel *channel);
+unsigned braid_bootstrap_poll(struct braid_hub *hub);
+void braid_bootstrap_close(struct braid_hub *hub);
 
 /* pace.c */
 double braid_lane_bytes_per_ns(const struct braid_lane *lane);
@@ -374,7 +374,7 @@ bool braid_remote_signal(struct braid_remote *remote, struct braid_route *route,
 bool braid_remote_take_ack(struct braid_remote *remote, const struct braid_header *header);
 void braid_remote_take_report(struct braid_remote *remote, const char *body, size_t size);
 void braid_lane_declare_lost(struct braid_lane *lane, enum braid_frame_state state);
-void braid_flow_restart(struct braid_flow *flow);
+void braid_congestion_restart(struct braid_congestion *congestion);
 
 /* inbound.c */
 braid_receive_fn braid_hub_receive;
@@ -383,22 +383,22 @@ void braid_remote_send_ack(struct braid_remote *remote);
 bool braid_inbound_tick(struct braid_remote *remote);
 
 /* bounce.c */
-braid_receive_fn braid_hub_take_bounce;
+braid_receive_fn braid_hub_take_unreachable;
 /* Fails the channel if the peer's host keeps saying that it has gone. */
-void braid_bounce_review(struct braid_remote *remote);
+void braid_unreachable_review(struct braid_remote *remote);
 
 /* reorder.c */
 /* Keeps an early frame, or a piece of any frame. False if it is malformed or memory is short. */
 bool braid_reorder_hold(struct braid_inbound *in, const struct braid_header *header,
 			const char *body, size_t size);
 /* Removes the frame with this number. NULL unless it is all there; the caller frees it. */
-struct braid_held *braid_reorder_take(struct braid_inbound *in, uint32_t sequence);
+struct braid_early_frame *braid_reorder_take(struct braid_inbound *in, uint32_t sequence);
 void braid_reorder_drop(struct braid_inbound *in, uint32_t sequence);
 /* Bit N stands for frame `expected` + N. Returns the size in bytes. */
 size_t braid_reorder_list(const struct braid_inbound *in, uint8_t bitmap[BRAID_WINDOW_MAX / 8]);
 void braid_reorder_discard(struct braid_inbound *in);
 
-struct braid_held {
+struct braid_early_frame {
 	uint64_t missing_units;
 	uint16_t size;
 	uint8_t kind;
@@ -416,8 +416,8 @@ uint64_t braid_timer_delay_ns(const struct braid_remote *remote);
 void braid_timer_restart(struct braid_remote *remote);
 
 /* farewell.c */
-void braid_farewell_start(struct braid_remote *remote);
-bool braid_farewell_tick(struct braid_remote *remote);
+void braid_fin_start(struct braid_remote *remote);
+bool braid_fin_tick(struct braid_remote *remote);
 void braid_remote_send_fin(struct braid_remote *remote, enum braid_packet_kind kind);
 void braid_remote_take_fin(struct braid_remote *remote, const struct braid_header *header);
 
@@ -457,7 +457,7 @@ void braid_lane_kill(struct braid_lane *lane);
 
 /* search.c */
 /* Introduces us on the primary lane. False if that must wait for a later poll. */
-bool braid_search_greet(struct braid_remote *remote);
+bool braid_search_send_hello(struct braid_remote *remote);
 /* Notes whether any pair is wanted, and starts looking for it soon. */
 void braid_search_review(struct braid_remote *remote);
 /* Returns whether it needs more ticks. */

@@ -1,9 +1,9 @@
 /* Holds frames that came early or in pieces. The table exists only while it has something in it. */
 #include "channel/remote.h"
 
-static struct braid_held **slot_of(const struct braid_inbound *in, uint32_t sequence)
+static struct braid_early_frame **slot_of(const struct braid_inbound *in, uint32_t sequence)
 {
-	return &in->held[sequence % BRAID_WINDOW_MAX];
+	return &in->early[sequence % BRAID_WINDOW_MAX];
 }
 
 static uint64_t units_of(size_t offset, size_t size)
@@ -23,20 +23,20 @@ static bool is_valid(const struct braid_piece *piece, size_t size)
 		(end < piece->frame_size && size % BRAID_PIECE_UNIT == 0));
 }
 
-static struct braid_held *find_or_add(struct braid_inbound *in, uint32_t sequence,
-				      const struct braid_piece *piece)
+static struct braid_early_frame *find_or_add(struct braid_inbound *in, uint32_t sequence,
+					     const struct braid_piece *piece)
 {
-	if (!in->held)
-		in->held = calloc(BRAID_WINDOW_MAX, sizeof(struct braid_held *));
-	if (!in->held)
+	if (!in->early)
+		in->early = calloc(BRAID_WINDOW_MAX, sizeof(struct braid_early_frame *));
+	if (!in->early)
 		return NULL;
 
-	struct braid_held **slot = slot_of(in, sequence);
+	struct braid_early_frame **slot = slot_of(in, sequence);
 	if (!*slot && (*slot = malloc(sizeof(**slot) + piece->frame_size))) {
 		(*slot)->missing_units = units_of(0, piece->frame_size);
 		(*slot)->size = piece->frame_size;
 		(*slot)->kind = piece->frame_kind;
-		in->held_count++;
+		in->early_count++;
 	}
 	return *slot;
 }
@@ -54,43 +54,43 @@ bool braid_reorder_hold(struct braid_inbound *in, const struct braid_header *hea
 		size -= sizeof(piece);
 	}
 
-	struct braid_held *held =
+	struct braid_early_frame *early =
 		is_valid(&piece, size) ? find_or_add(in, header->sequence, &piece) : NULL;
-	if (!held || held->size != piece.frame_size)
+	if (!early || early->size != piece.frame_size)
 		return false;
-	memcpy(held->body + piece.offset, body, size);
-	held->missing_units &= ~units_of(piece.offset, size);
+	memcpy(early->body + piece.offset, body, size);
+	early->missing_units &= ~units_of(piece.offset, size);
 	return true;
 }
 
-static struct braid_held *take(struct braid_inbound *in, uint32_t sequence)
+static struct braid_early_frame *take(struct braid_inbound *in, uint32_t sequence)
 {
-	struct braid_held *held = *slot_of(in, sequence);
+	struct braid_early_frame *early = *slot_of(in, sequence);
 
 	*slot_of(in, sequence) = NULL;
-	in->held_count -= held != NULL;
-	if (!in->held_count) {
-		free(in->held);
-		in->held = NULL;
+	in->early_count -= early != NULL;
+	if (!in->early_count) {
+		free(in->early);
+		in->early = NULL;
 	}
-	return held;
+	return early;
 }
 
 static bool is_complete(const struct braid_inbound *in, uint32_t sequence)
 {
-	const struct braid_held *held = in->held ? *slot_of(in, sequence) : NULL;
+	const struct braid_early_frame *early = in->early ? *slot_of(in, sequence) : NULL;
 
-	return held && !held->missing_units;
+	return early && !early->missing_units;
 }
 
-struct braid_held *braid_reorder_take(struct braid_inbound *in, uint32_t sequence)
+struct braid_early_frame *braid_reorder_take(struct braid_inbound *in, uint32_t sequence)
 {
 	return is_complete(in, sequence) ? take(in, sequence) : NULL;
 }
 
 void braid_reorder_drop(struct braid_inbound *in, uint32_t sequence)
 {
-	if (in->held)
+	if (in->early)
 		free(take(in, sequence));
 }
 
@@ -98,7 +98,7 @@ size_t braid_reorder_list(const struct braid_inbound *in, uint8_t bitmap[BRAID_W
 {
 	size_t size = 0;
 
-	for (uint32_t at = 0, seen = 0; seen < in->held_count && at < BRAID_WINDOW_MAX; at++) {
+	for (uint32_t at = 0, seen = 0; seen < in->early_count && at < BRAID_WINDOW_MAX; at++) {
 		if (at % 8 == 0)
 			bitmap[size++] = 0;
 		seen += *slot_of(in, in->expected + at) != NULL;
@@ -109,6 +109,6 @@ size_t braid_reorder_list(const struct braid_inbound *in, uint8_t bitmap[BRAID_W
 
 void braid_reorder_discard(struct braid_inbound *in)
 {
-	for (uint32_t at = 0; at < BRAID_WINDOW_MAX && in->held; at++)
+	for (uint32_t at = 0; at < BRAID_WINDOW_MAX && in->early; at++)
 		braid_reorder_drop(in, at);
 }

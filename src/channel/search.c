@@ -22,10 +22,10 @@ static bool say_hello(struct braid_remote *remote, struct braid_route *route,
 {
 	return braid_remote_signal(
 		remote, route, (struct braid_header){.kind = kind, .serial = round},
-		(struct iovec){remote->hub->introduction, remote->hub->introduction_size});
+		(struct iovec){remote->hub->encoded_record, remote->hub->encoded_record_size});
 }
 
-static void greet_pair(struct braid_remote *remote, struct braid_pair pair)
+static void hello_to_pair(struct braid_remote *remote, struct braid_pair pair)
 {
 	struct braid_path path;
 
@@ -33,10 +33,10 @@ static void greet_pair(struct braid_remote *remote, struct braid_pair pair)
 		say_hello(remote, &path.route, BRAID_PACKET_HELLO, remote->search.round);
 }
 
-bool braid_search_greet(struct braid_remote *remote)
+bool braid_search_send_hello(struct braid_remote *remote)
 {
 	/* An answer could then be to either hello, so only a first one is timed. */
-	remote->search.greeted_at_ns = remote->timer.deadline_ns ? 0 : braid_host_now_ns();
+	remote->search.hello_at_ns = remote->timer.deadline_ns ? 0 : braid_host_now_ns();
 	remote->search.owes_hello = !say_hello(remote, &remote->primary->path.route,
 					       BRAID_PACKET_HELLO, remote->search.round);
 	if (remote->search.owes_hello)
@@ -80,7 +80,7 @@ static bool is_wanted(const struct braid_remote *remote, struct braid_pair pair)
 }
 
 /* If both ends have gained a rail, neither knows of a pair to try until it is told. */
-static bool has_news(const struct braid_remote *remote)
+static bool has_new_record(const struct braid_remote *remote)
 {
 	return remote->search.told_revision != remote->hub->self.revision;
 }
@@ -98,7 +98,7 @@ void braid_search_review(struct braid_remote *remote)
 	struct braid_pair pairs[BRAID_PAIR_MAX];
 	unsigned count = braid_pairs_list(remote, pairs);
 
-	remote->search.has_wanted = has_news(remote);
+	remote->search.has_wanted = has_new_record(remote);
 	for (unsigned i = 0; i < count; i++)
 		remote->search.has_wanted |= is_wanted(remote, pairs[i]);
 	hasten(remote);
@@ -113,28 +113,27 @@ static bool is_held_down(const struct braid_lane *lane)
 /*
  * Lanes are greeted in every round; other pairs take turns. Returns whether a lane awaits repair.
  */
-static bool greet_all(struct braid_remote *remote)
+static bool hello_to_all(struct braid_remote *remote)
 {
 	struct braid_search *search = &remote->search;
 	struct braid_pair pairs[BRAID_PAIR_MAX];
-	unsigned count = braid_pairs_list(remote, pairs), first = search->next_candidate,
-		 greeted = 0;
+	unsigned count = braid_pairs_list(remote, pairs), first = search->next_candidate, tried = 0;
 	bool awaits_repair = false;
 
 	for (unsigned i = 0; i < count; i++) {
 		struct braid_pair pair = pairs[(first + i) % count];
 		const struct braid_lane *lane = braid_lane_find(remote, pair.rail, pair.peer_rail);
 
-		if (lane == remote->primary && braid_lane_is_live(lane) && has_news(remote)) {
-			greet_pair(remote, pair);
+		if (lane == remote->primary && braid_lane_is_live(lane) && has_new_record(remote)) {
+			hello_to_pair(remote, pair);
 			continue;
 		}
 		if (!search->is_urgent && !is_wanted(remote, pair))
 			continue;
 		awaits_repair |= lane && lane->health.is_proven;
 		if (lane ? search->is_urgent || !is_held_down(lane)
-			 : greeted++ < CANDIDATES_PER_ROUND) {
-			greet_pair(remote, pair);
+			 : tried++ < CANDIDATES_PER_ROUND) {
+			hello_to_pair(remote, pair);
 			if (!lane)
 				search->next_candidate = (first + i + 1) % count;
 		}
@@ -165,7 +164,7 @@ static void judge(struct braid_remote *remote)
 		if (health->strikes < STRIKES_TO_DIE || !braid_lane_is_live(lane))
 			continue;
 		braid_lane_kill(lane);
-		health->is_mourned = health->is_proven && braid_outage_report_lane(lane);
+		health->was_death_logged = health->is_proven && braid_outage_report_lane(lane);
 	}
 
 	/* UDP may just have been quicker to answer than the RDMA rails. */
@@ -193,12 +192,12 @@ static void start_round(struct braid_remote *remote)
 	braid_each_lane (lane, remote)
 		lane->health.was_heard_in_round = false;
 	search->was_answered = false;
-	search->greeted_at_ns = 0;
+	search->hello_at_ns = 0;
 	search->round++;
 	search->round_revision = remote->hub->self.revision;
 
 	uint64_t interval_ns = ROUND_NS << search->backoff;
-	if (greet_all(remote) || search->is_urgent)
+	if (hello_to_all(remote) || search->is_urgent)
 		interval_ns =
 			braid_min(interval_ns, braid_min(REPAIR_INTERVAL_MAX_NS,
 							 remote->hub->settings->timeout_ns / 16));
@@ -216,7 +215,8 @@ static bool is_silent(struct braid_lane *lane)
 	struct braid_remote *remote = lane->remote;
 	struct braid_health *health = &lane->health;
 	bool has_work =
-		lane->flow.datagram_count || lane->flow.rc_count || has_rdma_under_way(lane) ||
+		lane->congestion.datagram_count || lane->congestion.rc_count ||
+		has_rdma_under_way(lane) ||
 		(lane == remote->primary && (remote->out.oldest || remote->timer.wants_answer));
 
 	if (!braid_lane_is_live(lane))
@@ -247,7 +247,7 @@ bool braid_search_tick(struct braid_remote *remote)
 	}
 	search->is_urgent = is_urgent;
 	if (is_urgent)
-		braid_bounce_review(remote);
+		braid_unreachable_review(remote);
 	if ((is_urgent || (search->has_wanted && remote->is_known)) &&
 	    remote->hub->now_ns >= search->round_at_ns)
 		start_round(remote);
@@ -261,10 +261,10 @@ static void hear_live_lane(struct braid_lane *lane)
 	lane->health.has_progressed = true;
 	if (lane != remote->primary)
 		return;
-	if (remote->search.greeted_at_ns)
+	if (remote->search.hello_at_ns)
 		braid_timer_take_sample(&remote->timer,
-					braid_host_now_ns() - remote->search.greeted_at_ns);
-	remote->search.greeted_at_ns = 0;
+					braid_host_now_ns() - remote->search.hello_at_ns);
+	remote->search.hello_at_ns = 0;
 	braid_timer_note_answer(remote);
 }
 

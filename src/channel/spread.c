@@ -25,11 +25,12 @@ static unsigned frames_per_run(const struct braid_lane *lane)
 
 static double frames_delay_ns(const struct braid_lane *lane)
 {
-	double delay_ns = (double)(lane->flow.datagram_count + frames_per_run(lane)) *
+	double delay_ns = (double)(lane->congestion.datagram_count + frames_per_run(lane)) *
 			  lane->path.route.mtu / braid_lane_bytes_per_ns(lane);
 
-	return braid_lane_is_due_for_trial(lane, lane->flow.datagram_count, delay_ns) ? 0
-										      : delay_ns;
+	return braid_lane_is_due_for_trial(lane, lane->congestion.datagram_count, delay_ns)
+		       ? 0
+		       : delay_ns;
 }
 
 /* Frames are delivered in order, so a lane that lagged far behind would hold up the others. */
@@ -42,8 +43,8 @@ static struct braid_lane *lane_for_frames(struct braid_remote *remote)
 			continue;
 		if (!quickest || frames_delay_ns(lane) < frames_delay_ns(quickest))
 			quickest = lane;
-		if (lane->flow.datagram_count >= lane->flow.congestion_window)
-			lane->flow.was_limited = true;
+		if (lane->congestion.datagram_count >= lane->congestion.window)
+			lane->congestion.was_limited = true;
 		else if (!chosen || frames_delay_ns(lane) < frames_delay_ns(chosen))
 			chosen = lane;
 	}
@@ -67,7 +68,7 @@ struct braid_lane *braid_spread_frames(struct braid_remote *remote, unsigned *li
 			count++;
 	*limit = braid_min(count, is_bulk ? frames_per_run(lane) : *limit);
 	/* Small frames show the delay of an ack, not the speed of a lane. */
-	if (!lane->flow.datagram_count && is_bulk)
+	if (!lane->congestion.datagram_count && is_bulk)
 		lane->pace.since_ns = braid_host_now_ns();
 	return lane;
 }

@@ -6,7 +6,7 @@ static void describe_lane(const struct braid_lane *lane, char *text, size_t capa
 {
 	const struct braid_hub *hub = lane->remote->hub;
 	const struct braid_rail *rail = &hub->rails->rails[lane->path.pair.rail];
-	uint32_t unacked = lane->flow.datagram_count + lane->flow.rc_count;
+	uint32_t unacked = lane->congestion.datagram_count + lane->congestion.rc_count;
 
 	braid_append(text, capacity, "    rail %s: ", rail->name);
 	if (!braid_lane_is_live(lane)) {
@@ -33,7 +33,7 @@ static void describe_remote(const struct braid_remote *remote, char *text, size_
 void braid_channel_describe(const struct braid_channel *channel, char *text, size_t capacity)
 {
 	if (braid_channel_has_ended(channel))
-		braid_append(text, capacity, "    %s\n", braid_channel_epitaph(channel));
+		braid_append(text, capacity, "    %s\n", braid_channel_close_reason(channel));
 	else if (channel->state == BRAID_CHANNEL_CONNECTING)
 		braid_append(text, capacity, "    not yet %s\n",
 			     channel->record->id ? "connected" : "found");

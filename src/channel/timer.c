@@ -4,7 +4,7 @@
 
 #define FIRST_ROUND_TRIP_NS (10 * BRAID_MS)
 /* Covers the peer's delayed ack. */
-#define ACK_ALLOWANCE_NS (200 * BRAID_US)
+#define ACK_DELAY_NS (200 * BRAID_US)
 #define TIMEOUT_MIN_NS BRAID_MS
 #define TIMEOUT_MAX_NS BRAID_SECOND
 #define BACKOFF_MAX 20
@@ -35,8 +35,7 @@ void braid_timer_take_sample(struct braid_timer *timer, uint64_t sample_ns)
 		timer->deviation_ns = timer->round_trip_ns / 2;
 		return;
 	}
-	sample_ns =
-		braid_min(braid_min(sample_ns, 4 * smooth_ns + ACK_ALLOWANCE_NS), TIMEOUT_MAX_NS);
+	sample_ns = braid_min(braid_min(sample_ns, 4 * smooth_ns + ACK_DELAY_NS), TIMEOUT_MAX_NS);
 	timer->deviation_ns = (3ULL * timer->deviation_ns + braid_max(sample_ns, smooth_ns) -
 			       braid_min(sample_ns, smooth_ns)) /
 			      4;
@@ -57,7 +56,7 @@ void braid_timer_note_answer(struct braid_remote *remote)
 void braid_timer_take_echoes(struct braid_remote *remote, const struct braid_echoes *echoes)
 {
 	struct braid_timer *timer = &remote->timer;
-	uint32_t echo = braid_widen_echo(&remote->lanes[timer->timed_lane]->flow,
+	uint32_t echo = braid_widen_echo(&remote->lanes[timer->timed_lane]->congestion,
 					 echoes->serials[timer->timed_lane]);
 
 	braid_timer_note_answer(remote);
@@ -71,7 +70,7 @@ uint64_t braid_timer_delay_ns(const struct braid_remote *remote)
 {
 	const struct braid_timer *timer = &remote->timer;
 	uint64_t round_trip_ns = timer->round_trip_ns ? timer->round_trip_ns : FIRST_ROUND_TRIP_NS;
-	uint64_t delay_ns = 2 * round_trip_ns + ACK_ALLOWANCE_NS;
+	uint64_t delay_ns = 2 * round_trip_ns + ACK_DELAY_NS;
 
 	if (timer->backoff)
 		delay_ns = braid_max(round_trip_ns + 4ULL * timer->deviation_ns, TIMEOUT_MIN_NS)
@@ -107,15 +106,15 @@ static void give_up(struct braid_remote *remote, bool is_silent)
 
 static void probe(struct braid_lane *lane)
 {
-	struct braid_flow *flow = &lane->flow;
+	struct braid_congestion *congestion = &lane->congestion;
 
-	flow->probe_serial = ++flow->serial;
-	flow->is_probing = true;
-	braid_timer_time(lane, flow->serial);
+	congestion->probe_serial = ++congestion->serial;
+	congestion->is_probing = true;
+	braid_timer_time(lane, congestion->serial);
 	braid_remote_signal(lane->remote, &lane->path.route,
 			    (struct braid_header){.kind = BRAID_PACKET_PROBE,
 						  .flags = lane->index << BRAID_LANE_SHIFT,
-						  .serial = flow->serial},
+						  .serial = congestion->serial},
 			    (struct iovec){0});
 }
 
@@ -134,13 +133,13 @@ static void expire(struct braid_remote *remote)
 	bool is_stuck = timer->stuck_since_ns && now_ns - timer->stuck_since_ns >= RC_STUCK_NS;
 	braid_lanes_begin(remote);
 	if (!remote->is_known && !remote->search.is_urgent)
-		braid_search_greet(remote);
+		braid_search_send_hello(remote);
 	timer->timed_at_ns = 0;
 	braid_each_lane (lane, remote) {
-		if (is_stuck && (lane == remote->primary || lane->flow.rc_count))
+		if (is_stuck && (lane == remote->primary || lane->congestion.rc_count))
 			braid_promotion_drop(lane);
 		if (braid_lane_is_live(lane) &&
-		    (lane == remote->primary || lane->flow.datagram_count))
+		    (lane == remote->primary || lane->congestion.datagram_count))
 			probe(lane);
 	}
 	timer->backoff += timer->backoff < BACKOFF_MAX;

@@ -10,15 +10,15 @@ void *braid_channel_reserve_slowly(struct braid_channel *channel, size_t *size, 
 		braid_channel_connect(channel);
 	if (channel->dormant)
 		braid_channel_remote(channel);
-	return braid_channel_reserve_at_outlet(channel, size, least);
+	return braid_channel_reserve_on_link(channel, size, least);
 }
 
 size_t braid_channel_lend(struct braid_channel *channel, struct iovec prefix, struct iovec data)
 {
 	size_t taken = 0;
 
-	if (channel->network_outlet)
-		return braid_remote_lend(channel->network_outlet, prefix, data);
+	if (channel->network_tx)
+		return braid_remote_lend(channel->network_tx, prefix, data);
 	while (taken < data.iov_len) {
 		size_t size = prefix.iov_len + data.iov_len - taken;
 		char *frame = braid_channel_reserve(channel, &size, prefix.iov_len);
@@ -45,10 +45,9 @@ void braid_channel_recall(struct braid_channel *channel, uint32_t mark)
 		braid_remote_recall(channel->remote, mark);
 }
 
-bool braid_channel_has_dear_packets(const struct braid_channel *channel)
+bool braid_channel_uses_syscalls(const struct braid_channel *channel)
 {
-	return channel->network_outlet &&
-	       !braid_pair_is_rdma(channel->network_outlet->primary->path.pair);
+	return channel->network_tx && !braid_pair_is_rdma(channel->network_tx->primary->path.pair);
 }
 
 unsigned braid_channel_rdma_rails(const struct braid_channel *channel)
@@ -57,55 +56,55 @@ unsigned braid_channel_rdma_rails(const struct braid_channel *channel)
 }
 
 /* Adds each rail on which all of the source's spans, one entry each, can be registered. */
-static bool add_keys(const struct braid_channel *channel, struct braid_entry **entries,
-		     struct braid_source *source)
+static bool add_keys(const struct braid_channel *channel, struct braid_cache_entry **entries,
+		     struct braid_exposure *exposure)
 {
 	for (unsigned rails = braid_channel_rdma_rails(channel); rails; rails &= rails - 1) {
 		const struct braid_rail *rail = &channel->hub->rails->rails[__builtin_ctz(rails)];
-		struct braid_rail_keys *entry = &source->rails[source->rail_count];
+		struct braid_rail_keys *keys = &exposure->rails[exposure->rail_count];
 		const struct ibv_mr *registration;
 		unsigned span = 0;
 
-		*entry = (struct braid_rail_keys){.rail = rail->locator.rail};
-		while (span < source->span_count &&
-		       (registration = braid_entry_on(entries[span], rail->nic)))
-			entry->keys[span++] = registration->rkey;
-		source->rail_count += span == source->span_count;
+		*keys = (struct braid_rail_keys){.rail = rail->locator.rail};
+		while (span < exposure->span_count &&
+		       (registration = braid_cache_entry_on(entries[span], rail->nic)))
+			keys->keys[span++] = registration->rkey;
+		exposure->rail_count += span == exposure->span_count;
 	}
-	return source->rail_count;
+	return exposure->rail_count;
 }
 
 struct braid_pinning *braid_channel_expose(struct braid_channel *channel,
 					   const struct braid_buffer *buffer,
-					   struct braid_source *source)
+					   struct braid_exposure *exposure)
 {
-	source->span_count = 0;
-	if (channel->network_outlet)
-		braid_stripe_note_size(channel->network_outlet, buffer->length);
+	exposure->span_count = 0;
+	if (channel->network_tx)
+		braid_stripe_note_size(channel->network_tx, buffer->length);
 	if (buffer->length < EXPOSE_SIZE_MIN ||
-	    (!channel->shm_outlet && !braid_channel_rdma_rails(channel)))
+	    (!channel->shm_tx && !braid_channel_rdma_rails(channel)))
 		return NULL;
-	braid_source_from_buffer(source, buffer);
-	if (channel->shm_outlet)
+	braid_exposure_from_buffer(exposure, buffer);
+	if (channel->shm_tx)
 		return NULL;
 
 	struct braid_pinning *pinning =
 		braid_pin(channel->hub->cache, buffer, buffer->length, IBV_ACCESS_REMOTE_READ);
-	if (pinning && add_keys(channel, pinning->entries, source))
+	if (pinning && add_keys(channel, pinning->entries, exposure))
 		return pinning;
 	braid_unpin(pinning);
-	source->span_count = 0;
+	exposure->span_count = 0;
 	return NULL;
 }
 
-bool braid_channel_expose_pool(struct braid_channel *channel, struct braid_entry *pool,
-			       struct braid_source *source)
+bool braid_channel_expose_mr(struct braid_channel *channel, struct braid_cache_entry *entry,
+			     struct braid_exposure *exposure)
 {
 	struct braid_buffer buffer;
 
-	braid_buffer_init(&buffer, &pool->region.range, 1);
-	braid_source_from_buffer(source, &buffer);
-	return buffer.length && add_keys(channel, &pool, source);
+	braid_buffer_init(&buffer, &entry->region.range, 1);
+	braid_exposure_from_buffer(exposure, &buffer);
+	return buffer.length && add_keys(channel, &entry, exposure);
 }
 
 static void finish_on_node(struct braid_shm_pull *pull, bool has_succeeded)
@@ -117,10 +116,10 @@ static void finish_on_node(struct braid_shm_pull *pull, bool has_succeeded)
 
 void braid_channel_transfer(struct braid_channel *channel, struct braid_transfer *transfer)
 {
-	if (transfer->remote.rail_count && channel->remote) {
+	if (transfer->exposure.rail_count && channel->remote) {
 		braid_stripe_start(channel->remote, transfer);
-	} else if (!transfer->remote.rail_count && channel->shm && !transfer->is_write) {
-		transfer->on_node = (struct braid_shm_pull){.source = &transfer->remote,
+	} else if (!transfer->exposure.rail_count && channel->shm && !transfer->is_write) {
+		transfer->on_node = (struct braid_shm_pull){.exposure = &transfer->exposure,
 							    .target = transfer->local,
 							    .length = transfer->length,
 							    .is_peer_busy = transfer->is_peer_busy,

@@ -36,7 +36,7 @@ static void check_on_peer(struct braid_channel *channel)
 static bool is_worth_checking(struct braid_channel *channel)
 {
 	return !(++channel->visit_count % VISITS_PER_SPARE_CHECK) &&
-	       (channel->shm || ((channel->is_forsaken || channel->is_connection) &&
+	       (channel->shm || ((channel->is_unnamed || channel->is_connection) &&
 				 braid_channel_uses_network(channel)));
 }
 
@@ -53,11 +53,11 @@ static void destroy_if_unused(struct braid_channel *channel)
 	uint64_t id = channel->is_connection ? 0 : channel->record->id;
 
 	if (!is_unused(channel) || channel->alias_count ||
-	    (channel->twin && !is_unused(channel->twin)) ||
+	    (channel->merged_into && !is_unused(channel->merged_into)) ||
 	    (id && !braid_departed_add(&channel->hub->departed, id, channel->is_gone)))
 		return;
-	if (channel->twin)
-		channel->twin->alias_count--;
+	if (channel->merged_into)
+		channel->merged_into->alias_count--;
 	braid_channel_unlist(channel);
 	braid_channel_destroy(channel);
 }

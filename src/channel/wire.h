@@ -5,8 +5,8 @@
 #ifndef BRAID_CHANNEL_WIRE_H
 #define BRAID_CHANNEL_WIRE_H
 
+#include "link/exposure.h"
 #include "link/rc.h"
-#include "link/source.h"
 
 /* Never 2 or 10: an address must not start like a socket address. */
 #define BRAID_WIRE_VERSION 4
@@ -80,27 +80,27 @@ struct braid_control {
  * Starts both packets at a door, in every version. A knock is padded; an answer adds a record,
  * unless it is a refusal. Each ends with a signature of the rest, which is 0 with no auth_key.
  */
-struct braid_knock {
+struct braid_query {
 	uint8_t version, is_answer, unused[6];
-	uint64_t door_key, nonce; /* the caller's, and echoed */
+	uint64_t bootstrap_key, nonce; /* the caller's, and echoed */
 };
 
-#define BRAID_CALL_DATA_MAX 256
+#define BRAID_CM_DATA_MAX 256
 
-enum braid_call_kind {
+enum braid_cm_kind {
 	/* After the two kinds at a door. */
-	BRAID_CALL = 2,
-	BRAID_CALL_RINGS,
-	BRAID_CALL_REFUSED,
-	BRAID_CALL_STRANGER, /* to a caller with another version or auth_key; not signed */
+	BRAID_CM_CONNREQ = 2,
+	BRAID_CM_PENDING,
+	BRAID_CM_REJECT,
+	BRAID_CM_MISMATCH, /* to a caller with another version or auth_key; not signed */
 };
 
 /* At a listener. A call has every field; an answer ends with its data. Each adds a signature. */
-struct braid_call_packet {
+struct braid_cm_packet {
 	uint8_t version, kind;
 	uint16_t data_size, record_size, unused;
 	uint64_t token; /* the caller's id on the connection; its complement is the other side's */
-	uint8_t data[BRAID_CALL_DATA_MAX];
+	uint8_t data[BRAID_CM_DATA_MAX];
 	uint8_t record[BRAID_MTU_MIN];
 };
 
@@ -109,7 +109,7 @@ struct braid_call_packet {
 _Static_assert(sizeof(struct braid_header) == 32, "wire layout");
 _Static_assert(sizeof(struct braid_piece) == 8, "wire layout");
 _Static_assert(sizeof(struct braid_control) == 40, "wire layout");
-_Static_assert(sizeof(struct braid_knock) == 24, "wire layout");
+_Static_assert(sizeof(struct braid_query) == 24, "wire layout");
 _Static_assert(BRAID_FRAME_MAX < 64 * BRAID_PIECE_UNIT, "one word lists a frame's units");
 
 #endif

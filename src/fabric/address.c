@@ -24,8 +24,8 @@ static int from_sockaddr(const void *bytes, size_t size, struct braid_record *re
 
 	memcpy(&address, bytes, braid_min(size, sizeof(address)));
 	memset(record, 0, sizeof(*record));
-	record->has_door = braid_door_from_sockaddr(&address, &record->door);
-	return record->has_door ? 0 : -FI_EINVAL;
+	record->has_bootstrap = braid_ip_port_from_sockaddr(&address, &record->bootstrap);
+	return record->has_bootstrap ? 0 : -FI_EINVAL;
 }
 
 static int look_up(int family, const char *node, const char *service, uint64_t flags,
@@ -142,7 +142,7 @@ int braid_address_read(uint32_t format, const void *address, size_t *size,
 size_t braid_address_write(uint32_t format, const struct braid_record *record,
 			   char address[BRAID_FORMATTED_SIZE_MAX])
 {
-	const struct braid_door *door = &record->door;
+	const struct braid_ip_port *bootstrap = &record->bootstrap;
 	union braid_sockaddr socket_address;
 	struct braid_address native;
 	char ip[INET6_ADDRSTRLEN];
@@ -154,11 +154,11 @@ size_t braid_address_write(uint32_t format, const struct braid_record *record,
 	}
 	if (format == FI_ADDR_STR)
 		return 1 + snprintf(address, BRAID_FORMATTED_SIZE_MAX,
-				    braid_ip_is_v4(&door->ip) ? URL_START "_in://%s:%u"
-							      : URL_START "_in6://[%s]:%u",
-				    braid_ip_format(&door->ip, ip), door->port);
+				    braid_ip_is_v4(&bootstrap->ip) ? URL_START "_in://%s:%u"
+								   : URL_START "_in6://[%s]:%u",
+				    braid_ip_format(&bootstrap->ip, ip), bootstrap->port);
 
-	size_t size = braid_ip_to_sockaddr(&door->ip, door->port, &socket_address);
+	size_t size = braid_ip_to_sockaddr(&bootstrap->ip, bootstrap->port, &socket_address);
 	memcpy(address, &socket_address, size);
 	return size;
 }
@@ -174,33 +174,35 @@ void braid_address_hand_over(uint32_t format, const struct braid_record *record,
 		memcpy(address, whole, braid_min(capacity, *size));
 }
 
-int braid_address_read_door(uint32_t format, const void *address, size_t size,
-			    struct braid_door *door)
+int braid_address_read_ip_port(uint32_t format, const void *address, size_t size,
+			       struct braid_ip_port *bootstrap)
 {
 	struct braid_record record;
 
-	if (!address || braid_address_read(format, address, &size, &record) || !record.has_door)
+	if (!address || braid_address_read(format, address, &size, &record) ||
+	    !record.has_bootstrap)
 		return -FI_EINVAL;
-	*door = record.door;
+	*bootstrap = record.bootstrap;
 	return 0;
 }
 
-int braid_address_hand_over_door(uint32_t format, const struct braid_door *door, void *address,
-				 size_t *size)
+int braid_address_hand_over_ip_port(uint32_t format, const struct braid_ip_port *bootstrap,
+				    void *address, size_t *size)
 {
 	size_t capacity = *size;
 
 	braid_address_hand_over(format == FI_ADDR_STR ? format : FI_SOCKADDR,
-				&(struct braid_record){.door = *door}, address, size);
+				&(struct braid_record){.bootstrap = *bootstrap}, address, size);
 	return *size > capacity ? -FI_ETOOSMALL : 0;
 }
 
-static int set_door(uint32_t format, const struct braid_door *door, void **address, size_t *size)
+static int set_bootstrap(uint32_t format, const struct braid_ip_port *bootstrap, void **address,
+			 size_t *size)
 {
 	char whole[BRAID_FORMATTED_SIZE_MAX];
 
 	*size = sizeof(whole);
-	braid_address_hand_over_door(format, door, whole, size);
+	braid_address_hand_over_ip_port(format, bootstrap, whole, size);
 
 	void *room = realloc(*address, *size);
 	if (!room)
@@ -209,12 +211,12 @@ static int set_door(uint32_t format, const struct braid_door *door, void **addre
 	return 0;
 }
 
-int braid_address_set_doors(struct fi_info *info, const struct braid_door *source,
-			    const struct braid_door *destination)
+int braid_address_set_ip_ports(struct fi_info *info, const struct braid_ip_port *source,
+			       const struct braid_ip_port *destination)
 {
-	int error = set_door(info->addr_format, source, &info->src_addr, &info->src_addrlen);
+	int error = set_bootstrap(info->addr_format, source, &info->src_addr, &info->src_addrlen);
 
 	return error ? error
-		     : set_door(info->addr_format, destination, &info->dest_addr,
-				&info->dest_addrlen);
+		     : set_bootstrap(info->addr_format, destination, &info->dest_addr,
+				     &info->dest_addrlen);
 }

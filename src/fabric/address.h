@@ -32,13 +32,13 @@ void braid_address_hand_over(uint32_t format, const struct braid_record *record,
 			     size_t *size);
 
 /* These three are for a bare host and port. In braid's own format that is a socket address. */
-int braid_address_read_door(uint32_t format, const void *address, size_t size,
-			    struct braid_door *door);
+int braid_address_read_ip_port(uint32_t format, const void *address, size_t size,
+			       struct braid_ip_port *bootstrap);
 /* -FI_ETOOSMALL if it had to be cut. */
-int braid_address_hand_over_door(uint32_t format, const struct braid_door *door, void *address,
-				 size_t *size);
-int braid_address_set_doors(struct fi_info *info, const struct braid_door *source,
-			    const struct braid_door *destination);
+int braid_address_hand_over_ip_port(uint32_t format, const struct braid_ip_port *bootstrap,
+				    void *address, size_t *size);
+int braid_address_set_ip_ports(struct fi_info *info, const struct braid_ip_port *source,
+			       const struct braid_ip_port *destination);
 
 /*
  * Looks up a host and port, as getaddrinfo(3) does. `flags` may hold FI_SOURCE and FI_NUMERICHOST.

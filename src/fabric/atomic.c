@@ -56,34 +56,34 @@ static ssize_t post(struct fid_ep *fid, uint64_t family, const struct fi_msg_ato
 {
 	size_t size = element_size(family, message->datatype, message->op);
 	bool has_operands = braid_atomic_operand_count(message->op);
-	struct braid_order order = {.head = {.verb = family ? BRAID_FETCH : BRAID_ATOMIC,
-					     .op = message->op,
-					     .datatype = message->datatype,
-					     .range_count = message->rma_iov_count},
-				    .data = message->data,
-				    .flags = flags,
-				    .context = message->context};
+	struct braid_access_args args = {.head = {.opcode = family ? BRAID_FETCH : BRAID_ATOMIC,
+						  .op = message->op,
+						  .datatype = message->datatype,
+						  .range_count = message->rma_iov_count},
+					 .data = message->data,
+					 .flags = flags,
+					 .context = message->context};
 	int error;
 
 	if (!size)
 		return -FI_EOPNOTSUPP;
 	if ((error = to_buffer(MANY(message->msg_iov, has_operands ? message->iov_count : 0), size,
-			       &order.payload)) ||
-	    (error = to_buffer(compared, size, &order.compared)) ||
-	    (error = to_buffer(results, size, &order.result)))
+			       &args.payload)) ||
+	    (error = to_buffer(compared, size, &args.compared)) ||
+	    (error = to_buffer(results, size, &args.result)))
 		return error;
 	if (message->rma_iov_count > BRAID_IOV_LIMIT ||
-	    (family && has_operands && order.result.length != order.payload.length) ||
-	    (family == FI_COMPARE_ATOMIC && order.compared.length != order.payload.length))
+	    (family && has_operands && args.result.length != args.payload.length) ||
+	    (family == FI_COMPARE_ATOMIC && args.compared.length != args.payload.length))
 		return -FI_EINVAL;
 	for (size_t i = 0; i < message->rma_iov_count; i++) {
 		const struct fi_rma_ioc *range = &message->rma_iov[i];
 
-		order.head.ranges[i] = (struct fi_rma_iov){
+		args.head.ranges[i] = (struct fi_rma_iov){
 			range->addr, braid_min(range->count, BRAID_ATOMIC_SIZE_MAX) * size,
 			range->key};
 	}
-	return braid_post_access(fid, message->addr, &order);
+	return braid_post_access(fid, message->addr, &args);
 }
 
 /* For the calls that name one remote range, as long as the local buffer. */

@@ -40,7 +40,7 @@ static int make_room(struct braid_av *av)
 static void erase(struct braid_av *av, fi_addr_t index)
 {
 	struct braid_record record = {0};
-	bool has_door = braid_av_read(av, index, &record) && record.has_door;
+	bool has_bootstrap = braid_av_read(av, index, &record) && record.has_bootstrap;
 
 	av->addresses[index] = (struct braid_address){0};
 	av->lowest_gap = braid_min(av->lowest_gap, index);
@@ -48,8 +48,8 @@ static void erase(struct braid_av *av, fi_addr_t index)
 		if (endpoint->av != av)
 			continue;
 		braid_engine_forget_name(&endpoint->engine, index, record.id);
-		if (has_door)
-			braid_hub_forget_door(&endpoint->engine.hub, &record.door);
+		if (has_bootstrap)
+			braid_hub_forget_bootstrap(&endpoint->engine.hub, &record.bootstrap);
 	}
 }
 
@@ -83,7 +83,7 @@ static int remove_entries(struct fid_av *fid, fi_addr_t *indices, size_t count, 
 		else
 			error = -FI_EINVAL;
 	}
-	braid_lock_stand_down(&av->domain->lock);
+	braid_unlock_control(&av->domain->lock);
 	return error;
 }
 
@@ -96,11 +96,11 @@ static int look_up(struct fid_av *fid, fi_addr_t index, void *address, size_t *s
 	braid_lock_for_control(&av->domain->lock);
 
 	bool is_found = braid_av_read(av, index, &record);
-	braid_lock_stand_down(&av->domain->lock);
+	braid_unlock_control(&av->domain->lock);
 	if (!is_found)
 		return -FI_EINVAL;
 	/* One that was inserted by rank has no host and port. */
-	if (format != BRAID_NATIVE_FORMAT && !record.has_door)
+	if (format != BRAID_NATIVE_FORMAT && !record.has_bootstrap)
 		return -FI_EADDRNOTAVAIL;
 	braid_address_hand_over(format, &record, address, size);
 	return 0;
@@ -114,7 +114,7 @@ static const char *format_address(struct fid_av *fid, const void *address, char 
 	if (braid_address_read(av_of(fid)->domain->address_format, address, &(size_t){SIZE_MAX},
 			       &record))
 		braid_append(whole, sizeof(whole), "invalid");
-	else if (record.has_door)
+	else if (record.has_bootstrap)
 		braid_address_write(FI_ADDR_STR, &record, whole);
 	else if (record.job)
 		braid_append(whole, sizeof(whole), "rank%u:%u", record.rank, record.index);
@@ -130,7 +130,7 @@ int braid_av_resolve(struct braid_endpoint *endpoint, fi_addr_t index, struct br
 	struct braid_record record;
 
 	if (!braid_av_read(endpoint->av, index, &record) ||
-	    (!record.id && !record.has_door && record.job != endpoint->engine.hub.self.job))
+	    (!record.id && !record.has_bootstrap && record.job != endpoint->engine.hub.self.job))
 		return -FI_EINVAL;
 	endpoint->engine.hub.peers_expected = endpoint->av->count;
 	*peer = braid_engine_name(&endpoint->engine, index, &record);
@@ -146,7 +146,7 @@ static int bind_eq(struct fid *fid, struct fid *object, uint64_t flags)
 	braid_lock_for_control(&av->domain->lock);
 
 	int error = braid_eq_hold(&av->eq, object);
-	braid_lock_stand_down(&av->domain->lock);
+	braid_unlock_control(&av->domain->lock);
 	return error;
 }
 

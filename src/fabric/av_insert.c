@@ -60,7 +60,7 @@ static void insert_address(struct insertion *insertion, const void *native, int 
 		memcpy(&address, native, sizeof(address));
 		braid_lock_for_control(lock);
 		error = braid_av_store(insertion->av, &address, &index);
-		braid_lock_stand_down(lock);
+		braid_unlock_control(lock);
 	}
 	if (error)
 		post_event(insertion, insertion->count, -error);
@@ -76,7 +76,7 @@ static void insert_record(struct insertion *insertion, const struct braid_record
 {
 	struct braid_address address;
 
-	if (!error && record->has_door && braid_ip_is_wildcard(&record->door.ip))
+	if (!error && record->has_bootstrap && braid_ip_is_wildcard(&record->bootstrap.ip))
 		error = -FI_EADDRNOTAVAIL;
 	if (!error)
 		braid_record_to_address(record, &address);
@@ -130,7 +130,7 @@ int braid_av_insert(struct fid_av *fid, const void *addresses, size_t count, fi_
 		if (error && !has_complained)
 			complain(format, address, error);
 		has_complained |= error != 0;
-		if (error || record.has_door)
+		if (error || record.has_bootstrap)
 			insert_record(&insertion, &record, error ? -FI_EINVAL : 0);
 		else
 			insert_address(&insertion, address, 0);
@@ -204,7 +204,8 @@ static void insert_hosts(struct insertion *insertion, const char *first_node, si
 	for (size_t n = 0; n < node_count; n++) {
 		bool is_found = step_node(first_node, n, node) &&
 				!braid_address_resolve(format, node, service, 0, &record) &&
-				record.door.port && record.door.port + port_count <= UINT16_MAX + 1;
+				record.bootstrap.port &&
+				record.bootstrap.port + port_count <= UINT16_MAX + 1;
 
 		if (!is_found && !has_complained)
 			braid_notice(
@@ -214,7 +215,7 @@ static void insert_hosts(struct insertion *insertion, const char *first_node, si
 		for (size_t i = 0; i < port_count; i++) {
 			insert_record(insertion, &record, is_found ? 0 : -FI_EINVAL);
 			if (is_found)
-				record.door.port++;
+				record.bootstrap.port++;
 		}
 	}
 }

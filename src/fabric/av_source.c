@@ -15,9 +15,9 @@ static uint32_t *slot_at(const struct braid_av_index *index, uint64_t key, size_
 	return &index->slots[(braid_mix(0, key) + step) % index->capacity];
 }
 
-static bool is_door(const struct braid_record *record)
+static bool is_bootstrap(const struct braid_record *record)
 {
-	return !record->id && record->has_door;
+	return !record->id && record->has_bootstrap;
 }
 
 static void add(struct braid_av *av, fi_addr_t entry)
@@ -25,7 +25,7 @@ static void add(struct braid_av *av, fi_addr_t entry)
 	struct braid_record record;
 	size_t step = 0;
 
-	if (!braid_av_read(av, entry, &record) || is_door(&record))
+	if (!braid_av_read(av, entry, &record) || is_bootstrap(&record))
 		return;
 	while (*slot_at(&av->index, key_of(&record), step))
 		step++;
@@ -59,7 +59,8 @@ static int name_if_due(struct braid_endpoint *endpoint, fi_addr_t entry)
 	struct braid_record record;
 
 	return braid_av_read(endpoint->av, entry, &record) &&
-			       (is_door(&record) || braid_hub_knows(&endpoint->engine.hub, &record))
+			       (is_bootstrap(&record) ||
+				braid_hub_knows(&endpoint->engine.hub, &record))
 		       ? name(endpoint, entry)
 		       : 0;
 }
@@ -96,7 +97,7 @@ static fi_addr_t lowest_with(const struct braid_av *av, uint64_t key)
 	uint32_t slot;
 
 	for (size_t step = 0; (slot = *slot_at(&av->index, key, step)); step++)
-		if (braid_av_read(av, slot - 1, &record) && !is_door(&record) &&
+		if (braid_av_read(av, slot - 1, &record) && !is_bootstrap(&record) &&
 		    key_of(&record) == key)
 			lowest = braid_min(lowest, slot - 1);
 	return lowest;

@@ -55,7 +55,7 @@ BRAID_INLINE ssize_t poll_and_read(struct braid_cq *cq, void *entries, size_t li
 
 	braid_lock(&domain->lock);
 	/* Entries go out first, but a queue that is never empty must not stop all polling. */
-	if (!cq->completions.count || domain->site.attention.has_held_frames ||
+	if (!cq->completions.count || domain->site.attention.has_deferred_frames ||
 	    unlikely(!(++cq->reads_without_poll % 16)))
 		is_idle = braid_domain_poll_for_caller(domain);
 
@@ -134,7 +134,7 @@ static int signal_readers(struct fid_cq *fid)
 	braid_lock_for_control(&cq->domain->lock);
 	cq->signal_count++;
 	braid_waiter_note_change(&cq->completions.waiter);
-	braid_lock_stand_down(&cq->domain->lock);
+	braid_unlock_control(&cq->domain->lock);
 	return 0;
 }
 

@@ -27,7 +27,7 @@ void braid_domain_hold(struct braid_domain *domain)
 {
 	braid_lock_for_control(&domain->lock);
 	domain->users++;
-	braid_lock_stand_down(&domain->lock);
+	braid_unlock_control(&domain->lock);
 }
 
 int braid_domain_release(struct braid_domain *domain, const unsigned *users)
@@ -36,7 +36,7 @@ int braid_domain_release(struct braid_domain *domain, const unsigned *users)
 
 	bool is_busy = users && *users;
 	domain->users -= !is_busy;
-	braid_lock_stand_down(&domain->lock);
+	braid_unlock_control(&domain->lock);
 	return is_busy ? -FI_EBUSY : 0;
 }
 
@@ -46,7 +46,7 @@ static void destroy(struct braid_domain *domain)
 	braid_cache_close(&domain->site.cache);
 	braid_rails_close(&domain->site.rails);
 	braid_eq_release(domain->eq);
-	braid_map_destroy(&domain->areas);
+	braid_map_destroy(&domain->mrs);
 	braid_lock_destroy(&domain->lock);
 	free(domain);
 }
@@ -60,7 +60,7 @@ static int close_domain(struct fid *fid)
 	atomic_fetch_sub(&domain->fabric->users, 1);
 	if (domain->is_inherited)
 		return 0;
-	braid_host_stop_ticker(domain->site.attention.stand_in);
+	braid_host_stop_ticker(domain->site.attention.progress_thread);
 	destroy(domain);
 	return 0;
 }
@@ -76,7 +76,7 @@ static int bind_eq(struct fid *fid, struct fid *object, uint64_t flags)
 	int error = braid_eq_hold(&domain->eq, object);
 	if (!error)
 		domain->reports_registrations = flags;
-	braid_lock_stand_down(&domain->lock);
+	braid_unlock_control(&domain->lock);
 	return error;
 }
 
@@ -102,7 +102,7 @@ static void describe(void *argument, char *text, size_t capacity)
 			     activity);
 		braid_engine_describe(&endpoint->engine, text, capacity);
 	}
-	braid_lock_stand_down(&domain->lock);
+	braid_unlock_control(&domain->lock);
 }
 
 static int mr_mode_of(const struct fi_info *info)
@@ -138,7 +138,7 @@ int braid_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fi
 	int error = domain ? braid_read_settings(&domain->site.settings) : -FI_ENOMEM;
 	if (!error) {
 		braid_list_init(&domain->endpoints);
-		braid_list_init(&domain->faces);
+		braid_list_init(&domain->engineless);
 		error = braid_fork_list_domain(domain);
 	}
 	if (error) {
@@ -169,8 +169,9 @@ int braid_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fi
 		braid_rails_warn_of_unmatched(&domain->site.rails);
 	braid_cache_open(&domain->site.cache, domain->site.settings.cache_bytes,
 			 &domain->site.rails);
-	domain->site.attention.stand_in = braid_host_start_ticker(braid_stand_in, describe, domain);
-	if (!domain->site.attention.stand_in) {
+	domain->site.attention.progress_thread =
+		braid_host_start_ticker(braid_progress_thread_tick, describe, domain);
+	if (!domain->site.attention.progress_thread) {
 		braid_notice("cannot start a thread; check `ulimit -u` and `ulimit -n`");
 		destroy(domain);
 		return -FI_ENOMEM;

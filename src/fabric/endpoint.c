@@ -36,7 +36,7 @@ static int bind_cq(struct braid_endpoint *endpoint, struct braid_cq *cq, uint64_
 	/* For a shared receive, the endpoint that takes it decides. */
 	if (endpoint->matcher.is_shared) {
 		endpoint->rx.forced_flags = 0;
-		braid_shared_choose_home(endpoint);
+		braid_shared_choose_fallback(endpoint);
 	}
 	return 0;
 }
@@ -86,7 +86,7 @@ static int bind_object(struct fid *fid, struct fid *object, uint64_t flags)
 				  flags);
 	else
 		error = braid_eq_hold(&endpoint->eq, object);
-	braid_lock_stand_down(&endpoint->domain->lock);
+	braid_unlock_control(&endpoint->domain->lock);
 	return error;
 }
 
@@ -102,7 +102,7 @@ static void gather_bindings(struct braid_endpoint *endpoint)
 		.size_max = BRAID_LENGTH_MAX,
 		.matcher = &(endpoint->shared_rx ? endpoint->shared_rx : endpoint)->matcher,
 		.receive_flags = endpoint->rx.forced_flags,
-		.areas = &endpoint->domain->areas,
+		.mrs = &endpoint->domain->mrs,
 		.rights = endpoint->caps & BRAID_REMOTE_RIGHTS};
 	if (endpoint->type == FI_EP_DGRAM)
 		bound->inject_max = bound->size_max = braid_datagram_size_max(
@@ -115,22 +115,23 @@ static void gather_bindings(struct braid_endpoint *endpoint)
 }
 
 /* Where addresses are hosts and ports, every endpoint needs a door to have a name. */
-static const struct braid_door *door_of(struct braid_endpoint *endpoint)
+static const struct braid_ip_port *bootstrap_of(struct braid_endpoint *endpoint)
 {
 	uint32_t format = endpoint->address_format;
 
 	if (format == BRAID_NATIVE_FORMAT)
-		return endpoint->has_door && endpoint->door.port ? &endpoint->door : NULL;
-	if (!endpoint->has_door)
-		endpoint->door.ip = braid_ip_wildcard(format != FI_SOCKADDR_IN6);
-	return &endpoint->door;
+		return endpoint->has_bootstrap && endpoint->bootstrap.port ? &endpoint->bootstrap
+									   : NULL;
+	if (!endpoint->has_bootstrap)
+		endpoint->bootstrap.ip = braid_ip_wildcard(format != FI_SOCKADDR_IN6);
+	return &endpoint->bootstrap;
 }
 
 int braid_endpoint_start_engine(struct braid_endpoint *endpoint,
-				const struct braid_entrance *entrance)
+				const struct braid_hub_config *config)
 {
 	struct braid_domain *domain = endpoint->domain;
-	int error = braid_engine_open(&endpoint->engine, &domain->site, entrance, &endpoint->bound);
+	int error = braid_engine_open(&endpoint->engine, &domain->site, config, &endpoint->bound);
 
 	if (error)
 		return error;
@@ -144,11 +145,11 @@ int braid_endpoint_start_engine(struct braid_endpoint *endpoint,
 
 static int start_unconnected(struct braid_endpoint *endpoint)
 {
-	struct braid_entrance entrance = {
+	struct braid_hub_config config = {
 		.kind = endpoint->type == FI_EP_DGRAM ? BRAID_HUB_DATAGRAMS : BRAID_HUB_PEERS,
-		.door = door_of(endpoint),
+		.bootstrap = bootstrap_of(endpoint),
 		.secret = endpoint->secret};
-	int error = braid_endpoint_start_engine(endpoint, &entrance);
+	int error = braid_endpoint_start_engine(endpoint, &config);
 
 	if (!error && endpoint->tx.cq)
 		endpoint->tx.directions = endpoint->caps & BRAID_TX_DIRECTIONS;
@@ -170,7 +171,8 @@ int braid_endpoint_enable(struct braid_endpoint *endpoint)
 		return -FI_ENOCQ;
 	gather_bindings(endpoint);
 
-	int error = (endpoint->connection ? braid_connection_enable : start_unconnected)(endpoint);
+	int error =
+		(endpoint->connection ? braid_msg_endpoint_enable : start_unconnected)(endpoint);
 	if (error)
 		return error;
 	if (endpoint->shared_rx)
@@ -208,7 +210,7 @@ static int control(struct fid *fid, int command, void *argument)
 		error = braid_endpoint_enable(endpoint);
 	else if (command == FI_GETOPSFLAG || command == FI_SETOPSFLAG)
 		error = access_op_flags(endpoint, command == FI_SETOPSFLAG, argument);
-	braid_lock_stand_down(&endpoint->domain->lock);
+	braid_unlock_control(&endpoint->domain->lock);
 	return error;
 }
 
@@ -220,8 +222,9 @@ static int get_name(struct fid *fid, void *name, size_t *size)
 
 	if (endpoint->is_enabled)
 		braid_address_hand_over(format, &endpoint->engine.hub.self, name, size);
-	else if (format != BRAID_NATIVE_FORMAT && endpoint->has_door && endpoint->door.port)
-		braid_address_hand_over_door(format, &endpoint->door, name, size);
+	else if (format != BRAID_NATIVE_FORMAT && endpoint->has_bootstrap &&
+		 endpoint->bootstrap.port)
+		braid_address_hand_over_ip_port(format, &endpoint->bootstrap, name, size);
 	else if (format == BRAID_NATIVE_FORMAT && capacity < BRAID_ADDRESS_SIZE)
 		*size = BRAID_ADDRESS_SIZE;
 	else
@@ -229,11 +232,12 @@ static int get_name(struct fid *fid, void *name, size_t *size)
 	return *size > capacity ? -FI_ETOOSMALL : 0;
 }
 
-static int take_door(struct braid_endpoint *endpoint, const void *name, size_t size)
+static int take_bootstrap(struct braid_endpoint *endpoint, const void *name, size_t size)
 {
-	int error = braid_address_read_door(endpoint->address_format, name, size, &endpoint->door);
+	int error = braid_address_read_ip_port(endpoint->address_format, name, size,
+					       &endpoint->bootstrap);
 
-	endpoint->has_door |= !error;
+	endpoint->has_bootstrap |= !error;
 	return error;
 }
 
@@ -241,7 +245,7 @@ static int set_name(struct fid *fid, void *name, size_t size)
 {
 	struct braid_endpoint *endpoint = endpoint_of(fid);
 
-	return endpoint->is_enabled ? -FI_EOPBADSTATE : take_door(endpoint, name, size);
+	return endpoint->is_enabled ? -FI_EOPBADSTATE : take_bootstrap(endpoint, name, size);
 }
 
 static ssize_t cancel(struct fid *fid, void *context)
@@ -275,13 +279,13 @@ static int get_option(struct fid *fid, int level, int name, void *value, size_t 
 	struct braid_endpoint *endpoint = endpoint_of(fid);
 
 	if (level == FI_OPT_ENDPOINT && name == FI_OPT_CM_DATA_SIZE && endpoint->connection)
-		return braid_hand_over_size(BRAID_CALL_DATA_MAX, value, size);
+		return braid_hand_over_size(BRAID_CM_DATA_MAX, value, size);
 	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
 		return -FI_ENOPROTOOPT;
 	braid_lock_for_control(&endpoint->domain->lock);
 
 	int error = braid_hand_over_size(endpoint->receiver.multi_receive_min, value, size);
-	braid_lock_stand_down(&endpoint->domain->lock);
+	braid_unlock_control(&endpoint->domain->lock);
 	return error;
 }
 
@@ -296,7 +300,7 @@ static int set_option(struct fid *fid, int level, int name, const void *value, s
 		return -FI_EINVAL;
 	braid_lock_for_control(&endpoint->domain->lock);
 	memcpy(&endpoint->receiver.multi_receive_min, value, size);
-	braid_lock_stand_down(&endpoint->domain->lock);
+	braid_unlock_control(&endpoint->domain->lock);
 	return 0;
 }
 
@@ -316,7 +320,7 @@ static int close_endpoint(struct fid *fid)
 	if (endpoint->users)
 		return -FI_EBUSY;
 	if (endpoint->connection)
-		braid_connection_destroy(endpoint);
+		braid_msg_endpoint_destroy(endpoint);
 	else if (endpoint->is_enabled)
 		braid_endpoint_drain(endpoint);
 	braid_lock_for_control(&domain->lock);
@@ -334,7 +338,7 @@ static int close_endpoint(struct fid *fid)
 	braid_eq_release(endpoint->eq);
 	braid_endpoint_destroy(endpoint);
 	domain->users--;
-	braid_lock_stand_down(&domain->lock);
+	braid_unlock_control(&domain->lock);
 	return 0;
 }
 
@@ -413,9 +417,10 @@ int braid_endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid
 	if (endpoint->type == FI_EP_MSG)
 		endpoint->address_format = braid_format_of(info);
 
-	int error = info->src_addr ? take_door(endpoint, info->src_addr, info->src_addrlen) : 0;
+	int error =
+		info->src_addr ? take_bootstrap(endpoint, info->src_addr, info->src_addrlen) : 0;
 	if (!error && endpoint->type == FI_EP_MSG)
-		error = braid_connection_prepare(endpoint, info);
+		error = braid_msg_endpoint_prepare(endpoint, info);
 	if (error) {
 		braid_endpoint_destroy(endpoint);
 		return error;

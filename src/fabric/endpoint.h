@@ -2,7 +2,7 @@
 #ifndef BRAID_FABRIC_ENDPOINT_H
 #define BRAID_FABRIC_ENDPOINT_H
 
-#include "channel/call.h"
+#include "channel/cm.h"
 #include "fabric/objects.h"
 
 struct braid_shared_tx {
@@ -22,7 +22,7 @@ int braid_hand_over_size(size_t answer, void *value, size_t *size);
 /* Call these two with the lock for control. */
 int braid_endpoint_enable(struct braid_endpoint *endpoint);
 int braid_endpoint_start_engine(struct braid_endpoint *endpoint,
-				const struct braid_entrance *entrance);
+				const struct braid_hub_config *config);
 
 /* shared.c */
 int braid_shared_rx_open(struct fid_domain *domain, struct fi_rx_attr *attributes,
@@ -34,19 +34,19 @@ int braid_shared_bind(struct braid_endpoint *endpoint, struct fid *context);
 void braid_shared_join(struct braid_endpoint *endpoint);
 void braid_shared_leave(struct braid_endpoint *endpoint);
 /* After a change of its members, or of its own queue. */
-void braid_shared_choose_home(struct braid_endpoint *context);
+void braid_shared_choose_fallback(struct braid_endpoint *context);
 
 /* connection.c */
-int braid_connection_prepare(struct braid_endpoint *endpoint, const struct fi_info *info);
-int braid_connection_enable(struct braid_endpoint *endpoint);
+int braid_msg_endpoint_prepare(struct braid_endpoint *endpoint, const struct fi_info *info);
+int braid_msg_endpoint_enable(struct braid_endpoint *endpoint);
 /* Call it without the lock. */
-void braid_connection_destroy(struct braid_endpoint *endpoint);
+void braid_msg_endpoint_destroy(struct braid_endpoint *endpoint);
 
 /* passive.c */
 int braid_passive_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_pep **opened,
 		       void *context);
 /* Reads an fi_info's handle. Gives 1 for a request, 0 for a passive endpoint, or an error. */
-int braid_passive_hand_over(struct fid *handle, struct braid_door *own,
-			    struct braid_caller *caller);
+int braid_passive_hand_over(struct fid *handle, struct braid_ip_port *own,
+			    struct braid_client *client);
 
 #endif

@@ -61,17 +61,18 @@ int braid_eq_post(struct braid_eq *eq, uint32_t type, struct fi_eq_entry entry, 
 }
 
 /* An error's data is the other application's, so the reason can only be logged. */
-int braid_eq_post_news(struct braid_eq *eq, uint32_t type, struct fid *object, struct fi_info *info,
-		       const struct braid_news *news)
+int braid_eq_post_cm_event(struct braid_eq *eq, uint32_t type, struct fid *object,
+			   struct fi_info *info, const struct braid_cm_event *cm_event)
 {
-	struct event head = {.type = type, .error = news->error, .subject = object, .info = info};
+	struct event head = {
+		.type = type, .error = cm_event->error, .subject = object, .info = info};
 	struct fi_eq_entry failure = {.fid = object, .context = object->context};
 	struct fi_eq_cm_entry entry = {.fid = object, .info = info};
 
-	if (!news->error)
-		return append(eq, &head, (struct iovec){&entry, sizeof(entry)}, news->data);
-	braid_warn("cannot connect: %s\n", news->text);
-	return append(eq, &head, (struct iovec){&failure, sizeof(failure)}, news->data);
+	if (!cm_event->error)
+		return append(eq, &head, (struct iovec){&entry, sizeof(entry)}, cm_event->data);
+	braid_warn("cannot connect: %s\n", cm_event->text);
+	return append(eq, &head, (struct iovec){&failure, sizeof(failure)}, cm_event->data);
 }
 
 static void drop(struct event *event)

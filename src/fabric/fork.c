@@ -37,7 +37,7 @@ static void disown(void)
 		/* Another thread may have held it, and the child has no other threads. */
 		braid_lock_init(&domain->lock, true);
 		disown_all(&domain->endpoints, true);
-		disown_all(&domain->faces, false);
+		disown_all(&domain->engineless, false);
 	}
 	unlock();
 }

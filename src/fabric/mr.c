@@ -8,67 +8,67 @@
 /* Odd, so that keys never repeat; large, so that a slightly wrong key names nothing. */
 #define KEY_STEP 0x9e3779b97f4a7c15ULL
 
-struct braid_mr {
+struct braid_fabric_mr {
 	struct fid_mr fid;
 	struct braid_domain *domain;
-	struct braid_area area;
+	struct braid_mr mr;
 	struct braid_cntr *cntr;
 };
 
-static void revoke_keys(struct braid_mr *mr)
+static void revoke_keys(struct braid_fabric_mr *object)
 {
-	mr->area.allows_rdma = false;
-	braid_list_each (struct braid_endpoint, endpoint, &mr->domain->endpoints, link)
-		braid_engine_revoke(&endpoint->engine, mr->area.key);
+	object->mr.allows_rdma = false;
+	braid_list_each (struct braid_endpoint, endpoint, &object->domain->endpoints, link)
+		braid_engine_revoke(&endpoint->engine, object->mr.key);
 }
 
 static int close_mr(struct fid *fid)
 {
-	struct braid_mr *mr = container_of(fid, struct braid_mr, fid.fid);
-	struct braid_domain *domain = mr->domain;
+	struct braid_fabric_mr *object = container_of(fid, struct braid_fabric_mr, fid.fid);
+	struct braid_domain *domain = object->domain;
 
 	braid_lock_for_control(&domain->lock);
-	if (mr->area.rights && !domain->is_inherited) {
-		braid_map_remove(&domain->areas, mr->area.key);
-		revoke_keys(mr);
-		braid_domain_drain_area(domain, &mr->area);
+	if (object->mr.rights && !domain->is_inherited) {
+		braid_map_remove(&domain->mrs, object->mr.key);
+		revoke_keys(object);
+		braid_domain_drain_mr(domain, &object->mr);
 	}
 	if (!domain->is_inherited)
-		braid_cache_remove_pool(mr->area.pool);
-	if (mr->cntr)
-		mr->cntr->users--;
+		braid_cache_remove_mr(object->mr.entry);
+	if (object->cntr)
+		object->cntr->users--;
 	domain->users--;
-	braid_lock_stand_down(&domain->lock);
-	free(mr);
+	braid_unlock_control(&domain->lock);
+	free(object);
 	return 0;
 }
 
-static int bind_cntr(struct braid_mr *mr, struct braid_cntr *cntr, uint64_t flags)
+static int bind_cntr(struct braid_fabric_mr *object, struct braid_cntr *cntr, uint64_t flags)
 {
 	if (flags != FI_REMOTE_WRITE)
 		return -FI_EBADFLAGS;
-	if (mr->cntr || cntr->domain != mr->domain || mr->domain->is_inherited)
+	if (object->cntr || cntr->domain != object->domain || object->domain->is_inherited)
 		return -FI_EINVAL;
-	mr->cntr = cntr;
+	object->cntr = cntr;
 	cntr->users++;
-	mr->area.write_counter = &cntr->counter;
+	object->mr.write_counter = &cntr->counter;
 	/* RDMA would go uncounted, and must fail even before a peer has heard of this. */
-	revoke_keys(mr);
-	braid_region_release(&mr->area.pool->region);
+	revoke_keys(object);
+	braid_region_release(&object->mr.entry->region);
 	return 0;
 }
 
 /* Every endpoint of the domain serves a region, so binding one to it changes nothing. */
-static int bind_object(struct fid *fid, struct fid *object, uint64_t flags)
+static int bind_object(struct fid *fid, struct fid *bound, uint64_t flags)
 {
-	struct braid_mr *mr = container_of(fid, struct braid_mr, fid.fid);
+	struct braid_fabric_mr *object = container_of(fid, struct braid_fabric_mr, fid.fid);
 
-	if (!object || object->fclass != FI_CLASS_CNTR)
-		return object && object->fclass == FI_CLASS_EP ? 0 : -FI_EINVAL;
-	braid_lock_for_control(&mr->domain->lock);
+	if (!bound || bound->fclass != FI_CLASS_CNTR)
+		return bound && bound->fclass == FI_CLASS_EP ? 0 : -FI_EINVAL;
+	braid_lock_for_control(&object->domain->lock);
 
-	int error = bind_cntr(mr, container_of(object, struct braid_cntr, fid.fid), flags);
-	braid_lock_stand_down(&mr->domain->lock);
+	int error = bind_cntr(object, container_of(bound, struct braid_cntr, fid.fid), flags);
+	braid_unlock_control(&object->domain->lock);
 	return error;
 }
 
@@ -86,25 +86,25 @@ static int verbs_access_for(uint64_t access)
 }
 
 /* Without FI_MR_ALLOCATED the pages may change, and a NIC would keep the old ones. */
-static int open_area(struct braid_mr *mr, const struct fi_mr_attr *attributes)
+static int open_mr(struct braid_fabric_mr *object, const struct fi_mr_attr *attributes)
 {
 	struct iovec range = attributes->iov_count ? attributes->mr_iov[0] : (struct iovec){0};
-	struct braid_domain *domain = mr->domain;
-	struct braid_area *area = &mr->area;
+	struct braid_domain *domain = object->domain;
+	struct braid_mr *mr = &object->mr;
 
-	area->key = domain->mr_mode & FI_MR_PROV_KEY ? ++domain->key_count * KEY_STEP
-						     : attributes->requested_key;
-	area->base = domain->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)range.iov_base : 0;
-	area->rights = attributes->access & BRAID_REMOTE_RIGHTS;
-	area->allows_rdma = domain->mr_mode & FI_MR_ALLOCATED;
-	if (area->rights && braid_map_get(&domain->areas, area->key))
+	mr->key = domain->mr_mode & FI_MR_PROV_KEY ? ++domain->key_count * KEY_STEP
+						   : attributes->requested_key;
+	mr->base = domain->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)range.iov_base : 0;
+	mr->rights = attributes->access & BRAID_REMOTE_RIGHTS;
+	mr->allows_rdma = domain->mr_mode & FI_MR_ALLOCATED;
+	if (mr->rights && braid_map_get(&domain->mrs, mr->key))
 		return -FI_ENOKEY;
-	area->pool = braid_cache_add_pool(&domain->site.cache, range,
-					  verbs_access_for(attributes->access), area->allows_rdma);
-	if (!area->pool)
+	mr->entry = braid_cache_add_mr(&domain->site.cache, range,
+				       verbs_access_for(attributes->access), mr->allows_rdma);
+	if (!mr->entry)
 		return -FI_ENOMEM;
-	if (area->rights && braid_map_put(&domain->areas, area->key, area)) {
-		braid_cache_remove_pool(area->pool);
+	if (mr->rights && braid_map_put(&domain->mrs, mr->key, mr)) {
+		braid_cache_remove_mr(mr->entry);
 		return -FI_ENOMEM;
 	}
 	return 0;
@@ -143,33 +143,33 @@ static int register_attributes(struct fid *fid, const struct fi_mr_attr *attribu
 	if (has_own_auth_key(domain, attributes) || is_on_a_device(domain, attributes))
 		return -FI_ENOSYS;
 
-	struct braid_mr *mr = calloc(1, sizeof(*mr));
-	if (!mr)
+	struct braid_fabric_mr *object = calloc(1, sizeof(*object));
+	if (!object)
 		return -FI_ENOMEM;
-	mr->domain = domain;
+	object->domain = domain;
 	braid_lock_for_control(&domain->lock);
 
-	int error = open_area(mr, attributes);
+	int error = open_mr(object, attributes);
 	struct braid_eq *eq = domain->reports_registrations ? domain->eq : NULL;
 	domain->users += !error;
-	braid_lock_stand_down(&domain->lock);
+	braid_unlock_control(&domain->lock);
 	if (error) {
-		free(mr);
+		free(object);
 		return error;
 	}
-	mr->fid = (struct fid_mr){
-		{FI_CLASS_MR, attributes->context, &generic_ops}, mr->area.pool, mr->area.key};
-	*opened = &mr->fid;
-	if (eq &&
-	    (error = braid_eq_post(eq, FI_MR_COMPLETE,
-				   (struct fi_eq_entry){&mr->fid.fid, attributes->context, 0}, 0)))
-		close_mr(&mr->fid.fid);
+	object->fid = (struct fid_mr){
+		{FI_CLASS_MR, attributes->context, &generic_ops}, object->mr.entry, object->mr.key};
+	*opened = &object->fid;
+	if (eq && (error = braid_eq_post(
+			   eq, FI_MR_COMPLETE,
+			   (struct fi_eq_entry){&object->fid.fid, attributes->context, 0}, 0)))
+		close_mr(&object->fid.fid);
 	return error;
 }
 
 static int register_vector(struct fid *domain, const struct iovec *segments, size_t count,
 			   uint64_t access, uint64_t offset, uint64_t key, uint64_t flags,
-			   struct fid_mr **mr, void *context)
+			   struct fid_mr **object, void *context)
 {
 	struct fi_mr_attr attributes = {.mr_iov = segments,
 					.iov_count = count,
@@ -178,15 +178,15 @@ static int register_vector(struct fid *domain, const struct iovec *segments, siz
 					.requested_key = key,
 					.context = context};
 
-	return register_attributes(domain, &attributes, flags, mr);
+	return register_attributes(domain, &attributes, flags, object);
 }
 
 static int register_range(struct fid *domain, const void *start, size_t length, uint64_t access,
-			  uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **mr,
+			  uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **object,
 			  void *context)
 {
 	return register_vector(domain, &(struct iovec){(void *)start, length}, 1, access, offset,
-			       key, flags, mr, context);
+			       key, flags, object, context);
 }
 
 struct fi_ops_mr braid_mr_ops = {sizeof(braid_mr_ops), register_range, register_vector,

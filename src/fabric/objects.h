@@ -41,10 +41,10 @@ struct braid_domain {
 	unsigned users;
 
 	struct braid_fabric *fabric;
-	struct braid_list link;	 /* among the process's */
-	struct braid_list faces; /* the other endpoints: connections and shared contexts */
-	unsigned calling_count;	 /* connections that are coming about */
-	bool is_inherited;	 /* this process is a child of the one that opened it */
+	struct braid_list link;	      /* among the process's */
+	struct braid_list engineless; /* the other endpoints: connections and shared contexts */
+	unsigned connecting_count;    /* connections that are coming about */
+	bool is_inherited;	      /* this process is a child of the one that opened it */
 	unsigned process_id;
 	struct braid_secret secret;
 	unsigned poll_count_at_last_look;
@@ -54,7 +54,7 @@ struct braid_domain {
 
 	uint32_t address_format;
 	int mr_mode;
-	struct braid_map areas; /* by key */
+	struct braid_map mrs; /* by key */
 	uint64_t key_count;
 	struct braid_eq *eq;
 	bool reports_registrations;
@@ -110,7 +110,7 @@ struct braid_eq {
 	bool is_writable;
 	pthread_mutex_t mutex; /* guards the rest */
 	struct braid_list events;
-	uint8_t error_data[BRAID_CALL_DATA_MAX]; /* of the last error that was read */
+	uint8_t error_data[BRAID_CM_DATA_MAX]; /* of the last error that was read */
 	struct braid_waiter waiter;
 };
 
@@ -139,14 +139,14 @@ struct braid_endpoint {
 	struct braid_engine engine; /* open only if it is enabled, and has no connection */
 
 	enum fi_ep_type type; /* FI_EP_UNSPEC for the two that are not endpoints */
-	bool is_enabled, has_door;
+	bool is_enabled, has_bootstrap;
 	uint32_t address_format;
-	struct braid_door door;
+	struct braid_ip_port bootstrap;
 	struct braid_secret secret;
 	struct braid_av *av;
 	struct braid_eq *eq;
 	struct braid_cntr *cntrs[BRAID_COUNTED_KINDS];
-	struct braid_connection *connection;
+	struct braid_msg_endpoint *connection;
 	struct braid_endpoint *shared_rx;
 	struct braid_shared_tx *shared_tx;
 	/* Of a shared context: its enabled endpoints. `users` counts those that are bound to it. */
@@ -213,13 +213,13 @@ void braid_eq_release(struct braid_eq *eq);
 /* `error` is positive or 0. */
 int braid_eq_post(struct braid_eq *eq, uint32_t type, struct fi_eq_entry entry, int error);
 /* An event of connection management. The queue takes over `info`, if this succeeds. */
-int braid_eq_post_news(struct braid_eq *eq, uint32_t type, struct fid *object, struct fi_info *info,
-		       const struct braid_news *news);
+int braid_eq_post_cm_event(struct braid_eq *eq, uint32_t type, struct fid *object,
+			   struct fi_info *info, const struct braid_cm_event *cm_event);
 /* Drops the unread news of an object that is closing. */
 void braid_eq_forget(struct braid_eq *eq, const struct fid *object);
 
 /* Completes an order whose head has its verb and ranges, and starts it. */
-ssize_t braid_post_access(struct fid_ep *fid, fi_addr_t target, struct braid_order *order);
+ssize_t braid_post_access(struct fid_ep *fid, fi_addr_t target, struct braid_access_args *args);
 int braid_query_atomic(struct fid_domain *domain, enum fi_datatype datatype, enum fi_op op,
 		       struct fi_atomic_attr *attributes, uint64_t flags);
 

@@ -22,10 +22,10 @@ struct passive {
 	struct braid_listener listener;
 };
 
-struct request {
+struct connreq {
 	struct fid fid;
 	struct passive *passive;
-	struct braid_request call;
+	struct braid_connreq inner;
 };
 
 static struct passive *passive_of(struct fid *fid)
@@ -33,55 +33,57 @@ static struct passive *passive_of(struct fid *fid)
 	return container_of(fid, struct passive, fid.fid);
 }
 
-static struct braid_request *create_request(struct braid_listener *listener)
+static struct braid_connreq *create_connreq(struct braid_listener *listener)
 {
-	struct request *request = calloc(1, sizeof(*request));
+	struct connreq *connreq = calloc(1, sizeof(*connreq));
 
-	if (!request)
+	if (!connreq)
 		return NULL;
-	request->fid.fclass = FI_CLASS_CONNREQ;
-	request->passive = container_of(listener, struct passive, listener);
-	return &request->call;
+	connreq->fid.fclass = FI_CLASS_CONNREQ;
+	connreq->passive = container_of(listener, struct passive, listener);
+	return &connreq->inner;
 }
 
-static void destroy_request(struct braid_request *call)
+static void destroy_connreq(struct braid_connreq *inner)
 {
-	free(container_of(call, struct request, call));
+	free(container_of(inner, struct connreq, inner));
 }
 
-static bool offer_request(struct braid_listener *listener, struct braid_request *call)
+static bool offer_connreq(struct braid_listener *listener, struct braid_connreq *inner)
 {
 	struct passive *passive = container_of(listener, struct passive, listener);
 	struct fi_info *info = fi_dupinfo(passive->info);
 
 	if (!info)
 		return false;
-	info->handle = &container_of(call, struct request, call)->fid;
-	if (!braid_address_set_doors(info, &listener->door, &call->caller.place) &&
-	    !braid_eq_post_news(passive->eq, FI_CONNREQ, &passive->fid.fid, info,
-				&(struct braid_news){.data = {call->data, call->data_size}}))
+	info->handle = &container_of(inner, struct connreq, inner)->fid;
+	if (!braid_address_set_ip_ports(info, &listener->bootstrap, &inner->client.address) &&
+	    !braid_eq_post_cm_event(
+		    passive->eq, FI_CONNREQ, &passive->fid.fid, info,
+		    &(struct braid_cm_event){.data = {inner->data, inner->data_size}}))
 		return true;
 	fi_freeinfo(info);
 	return false;
 }
 
-int braid_passive_hand_over(struct fid *handle, struct braid_door *own, struct braid_caller *caller)
+int braid_passive_hand_over(struct fid *handle, struct braid_ip_port *own,
+			    struct braid_client *client)
 {
-	struct request *request = container_of(handle, struct request, fid);
+	struct connreq *connreq = container_of(handle, struct connreq, fid);
 
 	if (handle->fclass == FI_CLASS_PEP) {
-		*own = passive_of(handle)->listener.door;
+		*own = passive_of(handle)->listener.bootstrap;
 		return 0;
 	}
 	if (handle->fclass != FI_CLASS_CONNREQ)
 		return -FI_EINVAL;
-	pthread_mutex_lock(&request->passive->mutex);
+	pthread_mutex_lock(&connreq->passive->mutex);
 
-	bool is_open = request->call.state == BRAID_REQUEST_OPEN;
-	*own = request->passive->listener.door;
-	*caller = request->call.caller;
-	braid_listener_take(&request->passive->listener, &request->call);
-	pthread_mutex_unlock(&request->passive->mutex);
+	bool is_open = connreq->inner.state == BRAID_CONNREQ_OPEN;
+	*own = connreq->passive->listener.bootstrap;
+	*client = connreq->inner.client;
+	braid_listener_take(&connreq->passive->listener, &connreq->inner);
+	pthread_mutex_unlock(&connreq->passive->mutex);
 	return is_open ? 1 : -FI_EINVAL;
 }
 
@@ -90,11 +92,11 @@ static int reject(struct fid_pep *fid, fid_t handle, const void *bytes, size_t s
 	struct passive *passive = passive_of(&fid->fid);
 
 	if (!handle || handle->fclass != FI_CLASS_CONNREQ ||
-	    container_of(handle, struct request, fid)->passive != passive)
+	    container_of(handle, struct connreq, fid)->passive != passive)
 		return -FI_EINVAL;
 	pthread_mutex_lock(&passive->mutex);
-	braid_listener_refuse(&passive->listener, &container_of(handle, struct request, fid)->call,
-			      braid_call_data(bytes, size));
+	braid_listener_refuse(&passive->listener, &container_of(handle, struct connreq, fid)->inner,
+			      braid_cm_data(bytes, size));
 	pthread_mutex_unlock(&passive->mutex);
 	return 0;
 }
@@ -134,9 +136,10 @@ static int start_listening(struct fid_pep *fid)
 static int set_name(struct fid *fid, void *name, size_t size)
 {
 	struct passive *passive = passive_of(fid);
-	int error = passive->has_socket ? -FI_EOPBADSTATE
-					: braid_address_read_door(passive->info->addr_format, name,
-								  size, &passive->listener.door);
+	int error = passive->has_socket
+			    ? -FI_EOPBADSTATE
+			    : braid_address_read_ip_port(passive->info->addr_format, name, size,
+							 &passive->listener.bootstrap);
 
 	return error ? error : open_socket(passive);
 }
@@ -148,15 +151,15 @@ static int get_name(struct fid *fid, void *name, size_t *size)
 	int error = open_socket(passive);
 
 	return error ? error
-		     : braid_address_hand_over_door(passive->info->addr_format,
-						    &passive->listener.door, name, size);
+		     : braid_address_hand_over_ip_port(passive->info->addr_format,
+						       &passive->listener.bootstrap, name, size);
 }
 
 static int get_option(struct fid *fid BRAID_UNUSED, int level, int name, void *value, size_t *size)
 {
 	if (level != FI_OPT_ENDPOINT || name != FI_OPT_CM_DATA_SIZE)
 		return -FI_ENOPROTOOPT;
-	return braid_hand_over_size(BRAID_CALL_DATA_MAX, value, size);
+	return braid_hand_over_size(BRAID_CM_DATA_MAX, value, size);
 }
 
 static int control(struct fid *fid, int command, void *argument)
@@ -212,15 +215,15 @@ static int describe(struct passive *passive, const struct fi_info *info)
 		secret = braid_secret_from(info->domain_attr->auth_key,
 					   info->domain_attr->auth_key_size);
 	passive->listener = (struct braid_listener){
-		.door.ip = braid_ip_wildcard(info->addr_format != FI_SOCKADDR_IN6),
+		.bootstrap.ip = braid_ip_wildcard(info->addr_format != FI_SOCKADDR_IN6),
 		.secret = braid_secret_of(info, secret),
 		.backlog = BACKLOG,
-		.create = create_request,
-		.offer = offer_request,
-		.destroy = destroy_request};
+		.create = create_connreq,
+		.offer = offer_connreq,
+		.destroy = destroy_connreq};
 	if (!error && info->src_addr)
-		error = braid_address_read_door(info->addr_format, info->src_addr,
-						info->src_addrlen, &passive->listener.door);
+		error = braid_address_read_ip_port(info->addr_format, info->src_addr,
+						   info->src_addrlen, &passive->listener.bootstrap);
 	if (!error && !(passive->info = fi_dupinfo(info)))
 		error = -FI_ENOMEM;
 	return error;

@@ -22,7 +22,9 @@ static bool read_hint(uint32_t format, const void *address, size_t size, struct 
 
 static bool is_ours(const struct braid_record *source)
 {
-	int probe = source->has_door ? braid_socket_open(&source->door.ip, &(uint16_t){0}, 0) : -1;
+	int probe = source->has_bootstrap
+			    ? braid_socket_open(&source->bootstrap.ip, &(uint16_t){0}, 0)
+			    : -1;
 
 	if (probe >= 0)
 		close(probe);
@@ -32,17 +34,18 @@ static bool is_ours(const struct braid_record *source)
 static void choose_source(uint32_t format, const struct place *destination, struct place *source)
 {
 	const struct braid_record *peer = &destination->record;
-	struct braid_ip *ip = &source->record.door.ip;
+	struct braid_ip *ip = &source->record.bootstrap.ip;
 
 	if (source->is_known)
 		return;
-	source->is_known = source->record.has_door = true;
+	source->is_known = source->record.has_bootstrap = true;
 	/* Every answer has a source. In braid's own format, one without a port opens no door. */
-	if (format == BRAID_NATIVE_FORMAT && !peer->has_door)
+	if (format == BRAID_NATIVE_FORMAT && !peer->has_bootstrap)
 		*ip = braid_ip_wildcard(true);
-	else if (!peer->has_door || !braid_socket_find_source(&peer->door.ip, ip))
-		*ip = braid_interface_main_ip(peer->has_door ? braid_ip_is_v4(&peer->door.ip)
-							     : format != FI_SOCKADDR_IN6);
+	else if (!peer->has_bootstrap || !braid_socket_find_source(&peer->bootstrap.ip, ip))
+		*ip = braid_interface_main_ip(peer->has_bootstrap
+						      ? braid_ip_is_v4(&peer->bootstrap.ip)
+						      : format != FI_SOCKADDR_IN6);
 }
 
 static bool hand_over(uint32_t format, const struct place *place, void **address, size_t *size)
@@ -81,7 +84,7 @@ int braid_fill_places(struct fi_info *answer, const char *node, const char *serv
 		return -FI_ENODATA;
 	}
 	if (answer->ep_attr->type == FI_EP_MSG) {
-		if (is_ib_ud || (destination.is_known && !destination.record.has_door))
+		if (is_ib_ud || (destination.is_known && !destination.record.has_bootstrap))
 			return -FI_ENODATA;
 		format = format == BRAID_NATIVE_FORMAT ? FI_SOCKADDR : format;
 	}
@@ -89,8 +92,9 @@ int braid_fill_places(struct fi_info *answer, const char *node, const char *serv
 	/* Programs that name a port expect to exchange socket addresses, and leave room for no
 	 * more. */
 	if (format == FI_SOCKADDR || (format == BRAID_NATIVE_FORMAT && service && !is_ib_ud &&
-				      (!destination.is_known || destination.record.has_door)))
-		format = braid_ip_is_v4(&source.record.door.ip) ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
+				      (!destination.is_known || destination.record.has_bootstrap)))
+		format = braid_ip_is_v4(&source.record.bootstrap.ip) ? FI_SOCKADDR_IN
+								     : FI_SOCKADDR_IN6;
 	answer->addr_format = is_ib_ud ? FI_ADDR_IB_UD : format;
 	return hand_over(format, &source, &answer->src_addr, &answer->src_addrlen) &&
 			       hand_over(format, &destination, &answer->dest_addr,

@@ -64,7 +64,7 @@ static int add(struct fid_poll *fid, struct fid *object, uint64_t flags)
 	braid_lock_for_control(&set->domain->lock);
 	braid_list_append(&set->members, &member->link);
 	++*users;
-	braid_lock_stand_down(&set->domain->lock);
+	braid_unlock_control(&set->domain->lock);
 	return 0;
 }
 
@@ -87,7 +87,7 @@ static int dismiss_members(struct poll_set *set, const struct fid *object)
 			error = 0;
 		}
 	}
-	braid_lock_stand_down(&set->domain->lock);
+	braid_unlock_control(&set->domain->lock);
 	return error;
 }
 

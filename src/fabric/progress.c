@@ -67,12 +67,12 @@ static uint64_t next_nap(uint64_t nap_ns, bool was_busy)
 	return was_busy ? NAP_MIN_NS : braid_min(braid_max(2 * nap_ns, NAP_MIN_NS), NAP_MAX_NS);
 }
 
-static bool doze(struct braid_domain *domain, struct braid_nap *nap)
+static bool arm_links(struct braid_domain *domain, struct braid_nap *nap)
 {
 	bool is_quiet = true;
 
 	braid_list_each (struct braid_endpoint, endpoint, &domain->endpoints, link)
-		is_quiet &= braid_hub_doze(&endpoint->engine.hub, nap);
+		is_quiet &= braid_hub_arm(&endpoint->engine.hub, nap);
 	return is_quiet;
 }
 
@@ -93,7 +93,7 @@ static bool review_promptness(struct braid_domain *domain, uint64_t now_ns)
  * accesses an area, wants receipts or is closing. A mere message to a process that is computing is
  * not worth interrupting it for.
  */
-void braid_stand_in(void *argument, struct braid_nap *nap)
+void braid_progress_thread_tick(void *argument, struct braid_nap *nap)
 {
 	struct braid_domain *domain = argument;
 	unsigned count = atomic_load_explicit(&domain->poll_count, memory_order_relaxed);
@@ -106,7 +106,7 @@ void braid_stand_in(void *argument, struct braid_nap *nap)
 		domain->poll_count_at_last_look = count;
 		domain->nap_ns = 0;
 	}
-	if ((was_polled && !is_awaited) || !braid_lock_try_standing_in(&domain->lock)) {
+	if ((was_polled && !is_awaited) || !braid_lock_try_for_control(&domain->lock)) {
 		nap->duration_ns = is_awaited ? NAP_MIN_NS : is_prompt ? PROMPT_NAP_NS : NAP_MAX_NS;
 		return;
 	}
@@ -115,23 +115,23 @@ void braid_stand_in(void *argument, struct braid_nap *nap)
 	if (was_busy)
 		domain->alert_until_ns = now_ns + ALERT_NS;
 	nap->duration_ns = domain->nap_ns = next_nap(domain->nap_ns, was_busy);
-	if ((atomic_load(&domain->armed_count) || domain->areas.count || domain->calling_count ||
+	if ((atomic_load(&domain->armed_count) || domain->mrs.count || domain->connecting_count ||
 	     is_prompt || (!was_busy && now_ns < domain->alert_until_ns)) &&
-	    !doze(domain, nap))
+	    !arm_links(domain, nap))
 		nap->duration_ns = domain->nap_ns = 0;
 	/* The application may come back at any time, hold a receipt, and leave again. */
 	if (is_prompt)
 		nap->duration_ns = braid_min(nap->duration_ns, PROMPT_NAP_NS);
 	domain->poll_count_at_last_look =
 		atomic_load_explicit(&domain->poll_count, memory_order_relaxed);
-	braid_lock_stand_down(&domain->lock);
+	braid_unlock_control(&domain->lock);
 }
 
 /* Lets other threads use the domain meanwhile. */
 static void nap_then_poll(struct braid_domain *domain, uint64_t *nap_ns)
 {
 	if (*nap_ns) {
-		braid_lock_stand_down(&domain->lock);
+		braid_unlock_control(&domain->lock);
 		braid_host_nap(*nap_ns);
 		braid_lock_for_control(&domain->lock);
 	}
@@ -139,9 +139,9 @@ static void nap_then_poll(struct braid_domain *domain, uint64_t *nap_ns)
 }
 
 /* Ends: an access needs only its initiator's provider, or else that channel fails. */
-void braid_domain_drain_area(struct braid_domain *domain, const struct braid_area *area)
+void braid_domain_drain_mr(struct braid_domain *domain, const struct braid_mr *mr)
 {
-	for (uint64_t nap_ns = 0; area->users;)
+	for (uint64_t nap_ns = 0; mr->users;)
 		nap_then_poll(domain, &nap_ns);
 }
 
@@ -168,7 +168,7 @@ static void await_work(struct braid_domain *domain, struct braid_engine *engine,
 void braid_domain_disconnect(struct braid_domain *domain, struct braid_peer *peer)
 {
 	await_work(domain, braid_engine_of(peer), peer);
-	braid_channel_hang_up(&peer->channel);
+	braid_channel_disconnect(&peer->channel);
 	/* Ends: what RDMA still holds fails when its retired queue pair is destroyed. */
 	for (uint64_t nap_ns = 0; !braid_connection_is_idle(peer);)
 		nap_then_poll(domain, &nap_ns);
@@ -187,5 +187,5 @@ void braid_endpoint_drain(struct braid_endpoint *endpoint)
 		nap_then_poll(domain, &nap_ns);
 	braid_fork_unlist(&endpoint->link);
 	braid_engine_close(engine);
-	braid_lock_stand_down(&domain->lock);
+	braid_unlock_control(&domain->lock);
 }

@@ -11,7 +11,7 @@ BRAID_INLINE unsigned braid_domain_poll(struct braid_domain *domain)
 		 events = 0;
 
 	atomic_store_explicit(&domain->poll_count, count + 1, memory_order_relaxed);
-	domain->site.attention.has_held_frames = false;
+	domain->site.attention.has_deferred_frames = false;
 	braid_list_each (struct braid_endpoint, endpoint, &domain->endpoints, link)
 		events += braid_engine_poll(&endpoint->engine);
 	return events;
@@ -32,9 +32,9 @@ BRAID_INLINE bool braid_domain_poll_for_caller(struct braid_domain *domain)
 
 /* Call it without the lock. */
 void braid_domain_rest(struct braid_domain *domain);
-braid_tick_fn braid_stand_in;
+braid_tick_fn braid_progress_thread_tick;
 /* Polls until no access is using the area. Call it with the lock for control. */
-void braid_domain_drain_area(struct braid_domain *domain, const struct braid_area *area);
+void braid_domain_drain_mr(struct braid_domain *domain, const struct braid_mr *mr);
 /* Delivers what a connection has completed, and cancels the rest. Call it with the lock for
  * control. */
 void braid_domain_disconnect(struct braid_domain *domain, struct braid_peer *peer);

@@ -15,11 +15,11 @@ static bool fit_ranges(struct braid_access_head *head, size_t length)
 	return !length;
 }
 
-ssize_t braid_post_access(struct fid_ep *fid, fi_addr_t target, struct braid_order *order)
+ssize_t braid_post_access(struct fid_ep *fid, fi_addr_t target, struct braid_access_args *args)
 {
 	struct braid_endpoint *endpoint = container_of(fid, struct braid_endpoint, fid);
-	bool has_result = order->head.verb == BRAID_READ || order->head.verb == BRAID_FETCH;
-	uint64_t kind = order->head.verb >= BRAID_ATOMIC ? FI_ATOMIC : FI_RMA;
+	bool has_result = args->head.opcode == BRAID_READ || args->head.opcode == BRAID_FETCH;
+	uint64_t kind = args->head.opcode >= BRAID_ATOMIC ? FI_ATOMIC : FI_RMA;
 	struct braid_peer *peer;
 
 	if (!endpoint->is_enabled)
@@ -28,49 +28,49 @@ ssize_t braid_post_access(struct fid_ep *fid, fi_addr_t target, struct braid_ord
 		return endpoint->connection && endpoint->caps & (FI_READ | FI_WRITE)
 			       ? -FI_EOPBADSTATE
 			       : -FI_EOPNOTSUPP;
-	if (order->flags & ~(ACCESS_FLAGS | REDUNDANT_FLAGS | BRAID_UNREPORTED))
+	if (args->flags & ~(ACCESS_FLAGS | REDUNDANT_FLAGS | BRAID_UNREPORTED))
 		return -FI_EBADFLAGS;
-	if (braid_max(order->result.length, order->payload.length) > BRAID_LENGTH_MAX)
+	if (braid_max(args->result.length, args->payload.length) > BRAID_LENGTH_MAX)
 		return -FI_EMSGSIZE;
-	if (!fit_ranges(&order->head, has_result ? order->result.length : order->payload.length))
+	if (!fit_ranges(&args->head, has_result ? args->result.length : args->payload.length))
 		return -FI_EINVAL;
-	if (order->flags & FI_INJECT && order->payload.length > BRAID_INJECT_MAX)
+	if (args->flags & FI_INJECT && args->payload.length > BRAID_INJECT_MAX)
 		return -FI_EMSGSIZE;
-	order->flags = (order->flags & ~REDUNDANT_FLAGS) | kind | (has_result ? FI_READ : FI_WRITE);
-	if (!(order->flags & BRAID_UNREPORTED))
-		order->flags |= endpoint->tx.forced_flags;
+	args->flags = (args->flags & ~REDUNDANT_FLAGS) | kind | (has_result ? FI_READ : FI_WRITE);
+	if (!(args->flags & BRAID_UNREPORTED))
+		args->flags |= endpoint->tx.forced_flags;
 	braid_lock(&endpoint->domain->lock);
 	endpoint->domain->idle_polls = 0;
 
 	ssize_t error = braid_find_peer(endpoint, target, &peer);
 	if (!error)
-		error = braid_access(peer, order);
+		error = braid_access(peer, args);
 	braid_unlock(&endpoint->domain->lock);
 	return error;
 }
 
-static ssize_t post(struct fid_ep *fid, enum braid_verb verb, const struct fi_msg_rma *message,
+static ssize_t post(struct fid_ep *fid, enum braid_opcode opcode, const struct fi_msg_rma *message,
 		    uint64_t flags)
 {
-	struct braid_order order = {.head = {.verb = verb, .range_count = message->rma_iov_count},
-				    .data = message->data,
-				    .flags =
-					    verb == BRAID_READ ? flags & ~FI_REMOTE_CQ_DATA : flags,
-				    .context = message->context};
-	struct braid_buffer *local = verb == BRAID_READ ? &order.result : &order.payload;
+	struct braid_access_args args = {
+		.head = {.opcode = opcode, .range_count = message->rma_iov_count},
+		.data = message->data,
+		.flags = opcode == BRAID_READ ? flags & ~FI_REMOTE_CQ_DATA : flags,
+		.context = message->context};
+	struct braid_buffer *local = opcode == BRAID_READ ? &args.result : &args.payload;
 
 	if (message->iov_count > BRAID_IOV_LIMIT || message->rma_iov_count > BRAID_IOV_LIMIT)
 		return -FI_EINVAL;
 	braid_buffer_init(local, message->msg_iov, message->iov_count);
 	local->descriptor = braid_first_descriptor(message->desc, message->iov_count);
 	for (size_t i = 0; i < message->rma_iov_count; i++)
-		order.head.ranges[i] = message->rma_iov[i];
-	return braid_post_access(fid, message->addr, &order);
+		args.head.ranges[i] = message->rma_iov[i];
+	return braid_post_access(fid, message->addr, &args);
 }
 
 /* For the calls that name one remote range, as long as the local buffer. */
-#define POST(verb, segments, descriptors, count, cq_data, its_context, flags) \
-	post(fid, verb, \
+#define POST(opcode, segments, descriptors, count, cq_data, its_context, flags) \
+	post(fid, opcode, \
 	     &(struct fi_msg_rma){.msg_iov = (segments), \
 				  .desc = (descriptors), \
 				  .iov_count = (count), \

@@ -23,7 +23,7 @@ int braid_shared_rx_open(struct fid_domain *fid, struct fi_rx_attr *attributes,
 	shared->receiver.bound = NULL;
 	shared->rx.op_flags = attributes ? attributes->op_flags : 0;
 	shared->rx.directions = domain->is_inherited ? 0 : FI_RECV;
-	braid_fork_list(&domain->faces, &shared->link);
+	braid_fork_list(&domain->engineless, &shared->link);
 	braid_domain_hold(domain);
 	*opened = &shared->fid;
 	return 0;
@@ -76,19 +76,19 @@ int braid_shared_bind(struct braid_endpoint *endpoint, struct fid *context)
 	return 0;
 }
 
-void braid_shared_choose_home(struct braid_endpoint *context)
+void braid_shared_choose_fallback(struct braid_endpoint *context)
 {
 	const struct braid_endpoint *first =
 		braid_list_first(&context->members, struct braid_endpoint, member_link);
 
 	context->bound.received = context->rx.cq ? &context->rx.cq->completions : NULL;
-	context->matcher.home = context->rx.cq ? &context->bound : first ? &first->bound : NULL;
+	context->matcher.fallback = context->rx.cq ? &context->bound : first ? &first->bound : NULL;
 }
 
 void braid_shared_join(struct braid_endpoint *endpoint)
 {
 	braid_list_append(&endpoint->shared_rx->members, &endpoint->member_link);
-	braid_shared_choose_home(endpoint->shared_rx);
+	braid_shared_choose_fallback(endpoint->shared_rx);
 }
 
 void braid_shared_leave(struct braid_endpoint *endpoint)
@@ -99,5 +99,5 @@ void braid_shared_leave(struct braid_endpoint *endpoint)
 		return;
 	endpoint->shared_rx->users--;
 	braid_list_remove(&endpoint->member_link);
-	braid_shared_choose_home(endpoint->shared_rx);
+	braid_shared_choose_fallback(endpoint->shared_rx);
 }

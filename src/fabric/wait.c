@@ -18,7 +18,7 @@ static void sleep_once(struct braid_domain *domain, struct braid_waiter *waiter,
 
 	braid_unlock(&domain->lock);
 	braid_pmix_commit();
-	braid_host_rouse_ticker(domain->site.attention.stand_in);
+	braid_host_rouse_ticker(domain->site.attention.progress_thread);
 	braid_waiter_sleep(waiter, entered, limit_ns);
 	braid_lock(&domain->lock);
 	braid_waiter_leave(waiter);
@@ -31,7 +31,7 @@ bool braid_domain_wait(struct braid_domain *domain, struct braid_waiter *waiter,
 	bool has_ended;
 
 	braid_lock(&domain->lock);
-	if (domain->site.attention.has_held_frames)
+	if (domain->site.attention.has_deferred_frames)
 		braid_domain_poll(domain);
 	while (!(has_ended = is_over(argument))) {
 		unsigned events = braid_domain_poll(domain);
@@ -90,7 +90,7 @@ int braid_domain_wait_control(struct braid_domain *domain, struct braid_waiter *
 	braid_lock_for_control(&domain->lock);
 
 	int error = braid_wait_control(waiter, object, command, argument);
-	braid_lock_stand_down(&domain->lock);
+	braid_unlock_control(&domain->lock);
 	return error;
 }
 
@@ -101,12 +101,12 @@ static int arm(struct braid_waiter *waiter, enum fi_wait_obj object, bool has_ne
 	return has_news ? -FI_EAGAIN : braid_waiter_arm_file(waiter);
 }
 
-static int hand_over_to_stand_in(struct braid_domain *domain, int error)
+static int hand_over_to_progress_thread(struct braid_domain *domain, int error)
 {
 	braid_unlock(&domain->lock);
 	braid_pmix_commit();
 	if (!error)
-		braid_host_rouse_ticker(domain->site.attention.stand_in);
+		braid_host_rouse_ticker(domain->site.attention.progress_thread);
 	return error;
 }
 
@@ -114,7 +114,7 @@ static int try_cq(struct braid_cq *cq)
 {
 	braid_lock(&cq->domain->lock);
 	braid_domain_poll(cq->domain);
-	return hand_over_to_stand_in(
+	return hand_over_to_progress_thread(
 		cq->domain, arm(&cq->completions.waiter, cq->wait_object, cq->completions.count));
 }
 
@@ -122,8 +122,9 @@ static int try_cntr(struct braid_cntr *cntr)
 {
 	braid_lock(&cntr->domain->lock);
 	braid_domain_poll(cntr->domain);
-	return hand_over_to_stand_in(cntr->domain, arm(&cntr->counter.waiter, cntr->wait_object,
-						       braid_cntr_take_news(cntr)));
+	return hand_over_to_progress_thread(
+		cntr->domain,
+		arm(&cntr->counter.waiter, cntr->wait_object, braid_cntr_take_news(cntr)));
 }
 
 static int try_eq(struct braid_eq *eq)

@@ -1,7 +1,7 @@
 portable_sources += \
 	src/link/link.h src/link/queues.c src/link/queues.h src/link/rc.c src/link/rc.h \
 	src/link/rc_transfer.c src/link/shm.c src/link/shm.h src/link/shm_layout.h \
-	src/link/shm_callers.c \
+	src/link/shm_listener.c \
 	src/link/shm_pull.c src/link/shm_ring.c src/link/shm_socket.c src/link/shm_socket.h \
-	src/link/socket.c src/link/socket.h src/link/source.c src/link/source.h src/link/ud.c \
+	src/link/socket.c src/link/socket.h src/link/exposure.c src/link/exposure.h src/link/ud.c \
 	src/link/udp.c

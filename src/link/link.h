@@ -80,7 +80,7 @@ struct braid_carrier {
 	/* The owner's: set after opening. */
 	braid_receive_fn *receive;
 	/* Gets the start of a packet whose port was closed. It may run within a send. */
-	braid_receive_fn *bounce;
+	braid_receive_fn *unreachable;
 	void *owner;
 	struct braid_link_stats stats;
 	struct braid_list hot_link;

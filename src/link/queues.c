@@ -8,7 +8,7 @@
 
 int braid_inbox_repost(struct braid_inbox *inbox)
 {
-	struct ibv_recv_wr requests[BRAID_REPOST_BATCH], *refused = requests;
+	struct ibv_recv_wr wrs[BRAID_REPOST_BATCH], *refused = wrs;
 	struct ibv_sge entries[BRAID_REPOST_BATCH];
 	unsigned count = braid_min(inbox->spent_count, BRAID_REPOST_BATCH);
 
@@ -19,15 +19,15 @@ int braid_inbox_repost(struct braid_inbox *inbox)
 			(struct ibv_sge){.addr = (uintptr_t)braid_slab_buffer(&inbox->slab, index),
 					 .length = inbox->slab.stride,
 					 .lkey = inbox->slab.key};
-		requests[i] = (struct ibv_recv_wr){.wr_id = BRAID_WORK_IS_RECEIVE | index,
-						   .next = i + 1 < count ? &requests[i + 1] : NULL,
-						   .sg_list = &entries[i],
-						   .num_sge = 1};
+		wrs[i] = (struct ibv_recv_wr){.wr_id = BRAID_WORK_IS_RECEIVE | index,
+					      .next = i + 1 < count ? &wrs[i + 1] : NULL,
+					      .sg_list = &entries[i],
+					      .num_sge = 1};
 	}
 
-	int error = inbox->srq ? ibv_post_srq_recv(inbox->srq, requests, &refused)
-			       : ibv_post_recv(inbox->qp, requests, &refused);
-	inbox->spent_count -= error ? refused - requests : count;
+	int error = inbox->srq ? ibv_post_srq_recv(inbox->srq, wrs, &refused)
+			       : ibv_post_recv(inbox->qp, wrs, &refused);
+	inbox->spent_count -= error ? refused - wrs : count;
 	return error ? -FI_EIO : 0;
 }
 
@@ -52,7 +52,7 @@ void braid_inbox_close(struct braid_inbox *inbox)
 	free(inbox->spent);
 }
 
-struct ibv_cq *braid_cq_create(const struct braid_nic *nic, uint32_t size)
+struct ibv_cq *braid_verbs_cq_create(const struct braid_nic *nic, uint32_t size)
 {
 	struct ibv_comp_channel *channel = ibv_create_comp_channel(nic->context);
 	struct ibv_cq *cq = NULL;
@@ -64,7 +64,7 @@ struct ibv_cq *braid_cq_create(const struct braid_nic *nic, uint32_t size)
 	return cq;
 }
 
-int braid_cq_arm(struct ibv_cq *cq)
+int braid_verbs_cq_arm(struct ibv_cq *cq)
 {
 	void *context;
 
@@ -74,7 +74,7 @@ int braid_cq_arm(struct ibv_cq *cq)
 	return ibv_req_notify_cq(cq, 0) ? -1 : cq->channel->fd;
 }
 
-void braid_cq_destroy(struct ibv_cq *cq)
+void braid_verbs_cq_destroy(struct ibv_cq *cq)
 {
 	struct ibv_comp_channel *channel = cq ? cq->channel : NULL;
 

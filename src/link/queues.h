@@ -51,11 +51,11 @@ static inline void braid_inbox_deliver(struct braid_inbox *inbox, struct braid_c
 }
 
 /* A completion queue that can wake a sleeper. NULL if the device has none to give. */
-struct ibv_cq *braid_cq_create(const struct braid_nic *nic, uint32_t size);
+struct ibv_cq *braid_verbs_cq_create(const struct braid_nic *nic, uint32_t size);
 /* Returns the descriptor that the next completion makes readable. */
-int braid_cq_arm(struct ibv_cq *cq);
+int braid_verbs_cq_arm(struct ibv_cq *cq);
 /* Accepts NULL. */
-void braid_cq_destroy(struct ibv_cq *cq);
+void braid_verbs_cq_destroy(struct ibv_cq *cq);
 
 /* Asks for less inline data until the device agrees; `attributes` then holds what it gave. */
 struct ibv_qp *braid_create_qp(const struct braid_nic *nic, struct ibv_qp_init_attr *attributes);
@@ -66,14 +66,14 @@ static inline bool braid_fits_inline(const struct braid_packet *packet, uint32_t
 }
 
 /* Describes a send, inline or else copied to `bounce`. Leaves the work id and the UD address. */
-static inline void braid_prepare_send(struct ibv_send_wr *request, struct ibv_sge *entry,
+static inline void braid_prepare_send(struct ibv_send_wr *wr, struct ibv_sge *entry,
 				      const struct braid_packet *packet, char *bounce, uint32_t key)
 {
-	request->next = request + 1;
-	request->sg_list = entry;
-	request->num_sge = 1;
-	request->opcode = IBV_WR_SEND;
-	request->send_flags = bounce ? 0 : IBV_SEND_INLINE;
+	wr->next = wr + 1;
+	wr->sg_list = entry;
+	wr->num_sge = 1;
+	wr->opcode = IBV_WR_SEND;
+	wr->send_flags = bounce ? 0 : IBV_SEND_INLINE;
 	entry->addr = (uintptr_t)(bounce ? bounce : packet->head.iov_base);
 	entry->length = packet->head.iov_len + packet->tail.iov_len;
 	entry->lkey = key;
@@ -85,17 +85,16 @@ static inline void braid_prepare_send(struct ibv_send_wr *request, struct ibv_sg
 }
 
 /* Posts a chain with one doorbell, and returns how many of its requests were accepted. */
-static inline unsigned braid_post_sends(struct ibv_qp *qp, struct ibv_send_wr *requests,
-					unsigned count)
+static inline unsigned braid_post_sends(struct ibv_qp *qp, struct ibv_send_wr *wrs, unsigned count)
 {
 	struct ibv_send_wr *refused = NULL;
 
 	if (!count)
 		return 0;
-	requests[count - 1].next = NULL;
-	if (likely(!ibv_post_send(qp, requests, &refused)) || !refused)
+	wrs[count - 1].next = NULL;
+	if (likely(!ibv_post_send(qp, wrs, &refused)) || !refused)
 		return count;
-	return refused - requests;
+	return refused - wrs;
 }
 
 #endif

@@ -183,7 +183,7 @@ void braid_rc_tend(struct braid_rc *rc, uint64_t now_ns)
 
 static int arm_carrier(struct braid_carrier *carrier)
 {
-	return braid_cq_arm(container_of(carrier, struct braid_rc, carrier)->cq);
+	return braid_verbs_cq_arm(container_of(carrier, struct braid_rc, carrier)->cq);
 }
 
 /* The shared queue goes too, so there is no need to wait for its buffers. */
@@ -196,7 +196,7 @@ static void close_carrier(struct braid_carrier *carrier)
 		destroy(connection);
 	if (rc->inbox.srq)
 		ibv_destroy_srq(rc->inbox.srq);
-	braid_cq_destroy(rc->cq);
+	braid_verbs_cq_destroy(rc->cq);
 	braid_slab_close(&rc->flush);
 	braid_inbox_close(&rc->inbox);
 	braid_slab_close(&rc->bounce);
@@ -225,8 +225,8 @@ static int open_queues(struct braid_rc *rc, uint32_t connection_max)
 		rc->send_depth /= 2;
 	rc->connection_max = braid_min(connection_max,
 				       (limits->max_cqe - rc->inbox.slab.count) / rc->send_depth);
-	rc->cq = braid_cq_create(rc->nic,
-				 rc->inbox.slab.count + rc->connection_max * rc->send_depth);
+	rc->cq = braid_verbs_cq_create(rc->nic,
+				       rc->inbox.slab.count + rc->connection_max * rc->send_depth);
 	if (!rc->cq)
 		return -FI_ENOSPC;
 

@@ -16,24 +16,23 @@ static uint32_t free_slots(const struct braid_rc_connection *connection)
 }
 
 /* Gives a request the next slot. `is_awaited` if it holds something that others may need. */
-static void occupy_slot(struct braid_rc_connection *connection, struct ibv_send_wr *request,
+static void occupy_slot(struct braid_rc_connection *connection, struct ibv_send_wr *wr,
 			struct braid_rc_slot slot, bool is_awaited)
 {
 	*slot_of(connection, connection->posted++) = slot;
-	request->wr_id = (uint64_t)connection->serial << 32 | connection->posted;
+	wr->wr_id = (uint64_t)connection->serial << 32 | connection->posted;
 	/* A write needs two slots, so the queue is full for it with one to spare. */
 	if (is_awaited || ++connection->unsignalled == BRAID_SIGNAL_INTERVAL ||
 	    free_slots(connection) < 2) {
-		request->send_flags |= IBV_SEND_SIGNALED;
+		wr->send_flags |= IBV_SEND_SIGNALED;
 		connection->unsignalled = 0;
 	}
 }
 
-static void post(struct braid_rc_connection *connection, struct ibv_send_wr *requests,
-		 unsigned count)
+static void post(struct braid_rc_connection *connection, struct ibv_send_wr *wrs, unsigned count)
 {
 	/* There was room, so a refusal means a dead queue pair. braid_rc_tend reports it. */
-	if (unlikely(braid_post_sends(connection->qp, requests, count) < count))
+	if (unlikely(braid_post_sends(connection->qp, wrs, count) < count))
 		connection->events.has_failed = true;
 }
 
@@ -54,7 +53,7 @@ static __attribute__((noinline)) unsigned send_batch(struct braid_rc_connection 
 						     unsigned count)
 {
 	struct braid_rc *rc = braid_rc_of(connection);
-	struct ibv_send_wr requests[BRAID_BATCH_MAX];
+	struct ibv_send_wr wrs[BRAID_BATCH_MAX];
 	struct ibv_sge entries[BRAID_BATCH_MAX];
 	uint32_t held_before = connection->bounces_held;
 	unsigned taken = 0;
@@ -68,15 +67,15 @@ static __attribute__((noinline)) unsigned send_batch(struct braid_rc_connection 
 		if (!braid_fits_inline(&packets[taken], connection->inline_max) &&
 		    !(bounce = take_bounce(connection, &slot)))
 			break;
-		braid_prepare_send(&requests[taken], &entries[taken], &packets[taken], bounce,
+		braid_prepare_send(&wrs[taken], &entries[taken], &packets[taken], bounce,
 				   rc->bounce.key);
-		occupy_slot(connection, &requests[taken], slot, false);
+		occupy_slot(connection, &wrs[taken], slot, false);
 	}
 	if (taken && connection->bounces_held != held_before) {
-		requests[taken - 1].send_flags |= IBV_SEND_SIGNALED;
+		wrs[taken - 1].send_flags |= IBV_SEND_SIGNALED;
 		connection->unsignalled = 0;
 	}
-	post(connection, requests, taken);
+	post(connection, wrs, taken);
 	return taken;
 }
 
@@ -85,19 +84,19 @@ unsigned braid_rc_send(struct braid_route *route, const struct braid_packet *pac
 {
 	struct braid_rc_connection *connection =
 		container_of(route, struct braid_rc_connection, route);
-	struct ibv_send_wr request;
+	struct ibv_send_wr wr;
 	struct ibv_sge entry;
 
 	if (count != 1 || !braid_fits_inline(packets, connection->inline_max) ||
 	    connection->events.has_failed || !free_slots(connection))
 		return send_batch(connection, packets, count);
-	braid_prepare_send(&request, &entry, packets, NULL, 0);
-	occupy_slot(connection, &request, (struct braid_rc_slot){0}, false);
-	post(connection, &request, 1);
+	braid_prepare_send(&wr, &entry, packets, NULL, 0);
+	occupy_slot(connection, &wr, (struct braid_rc_slot){0}, false);
+	post(connection, &wr, 1);
 	return 1;
 }
 
-static void prepare_flush(const struct braid_rc_connection *connection, struct ibv_send_wr *request,
+static void prepare_flush(const struct braid_rc_connection *connection, struct ibv_send_wr *wr,
 			  struct ibv_sge *entry)
 {
 	const struct braid_slab *flush = &braid_rc_of(connection)->flush;
@@ -105,17 +104,17 @@ static void prepare_flush(const struct braid_rc_connection *connection, struct i
 
 	*entry = (struct ibv_sge){(uintptr_t)braid_slab_buffer(flush, 0) + sizeof(uint64_t),
 				  sizeof(uint64_t), flush->key};
-	*request = (struct ibv_send_wr){.sg_list = entry,
-					.num_sge = 1,
-					.opcode = IBV_WR_RDMA_READ,
-					.wr.rdma = {peer->flush_address, peer->flush_key}};
+	*wr = (struct ibv_send_wr){.sg_list = entry,
+				   .num_sge = 1,
+				   .opcode = IBV_WR_RDMA_READ,
+				   .wr.rdma = {peer->flush_address, peer->flush_key}};
 }
 
 bool braid_rc_start(struct braid_rc_connection *connection, struct braid_rdma *rdma)
 {
 	struct ibv_sge entries[2] = {{(uintptr_t)rdma->local.iov_base, rdma->local.iov_len, 0}};
-	struct ibv_send_wr requests[2] = {
-		{.next = &requests[1],
+	struct ibv_send_wr wrs[2] = {
+		{.next = &wrs[1],
 		 .sg_list = entries,
 		 .num_sge = 1,
 		 .opcode = rdma->is_write ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ,
@@ -128,7 +127,7 @@ bool braid_rc_start(struct braid_rc_connection *connection, struct braid_rdma *r
 	if (rdma->registration) {
 		entries[0].lkey = rdma->registration->lkey;
 	} else if (rdma->is_write && rdma->local.iov_len <= connection->inline_max) {
-		requests[0].send_flags = IBV_SEND_INLINE;
+		wrs[0].send_flags = IBV_SEND_INLINE;
 	} else {
 		char *bounce = take_bounce(connection, &slot);
 
@@ -140,13 +139,13 @@ bool braid_rc_start(struct braid_rc_connection *connection, struct braid_rdma *r
 		entries[0].lkey = braid_rc_of(connection)->bounce.key;
 	}
 	if (rdma->is_write) {
-		occupy_slot(connection, &requests[0], (struct braid_rc_slot){0}, false);
-		prepare_flush(connection, &requests[1], &entries[1]);
+		occupy_slot(connection, &wrs[0], (struct braid_rc_slot){0}, false);
+		prepare_flush(connection, &wrs[1], &entries[1]);
 	}
-	occupy_slot(connection, &requests[count - 1], slot, true);
+	occupy_slot(connection, &wrs[count - 1], slot, true);
 	connection->rdma_count++;
 	connection->rdma_bytes += rdma->local.iov_len;
-	post(connection, requests, count);
+	post(connection, wrs, count);
 	return true;
 }
 
@@ -193,7 +192,7 @@ void braid_rc_abandon_transfers(struct braid_rc_connection *connection)
 	release_slots(connection, connection->posted, false);
 }
 
-static void complete_request(struct braid_rc *rc, const struct ibv_wc *completion)
+static void complete_wr(struct braid_rc *rc, const struct ibv_wc *completion)
 {
 	struct braid_rc_connection *connection =
 		braid_map_get(&rc->by_serial, completion->wr_id >> 32);
@@ -223,7 +222,7 @@ unsigned braid_rc_poll(struct braid_carrier *carrier)
 		if (completions[i].wr_id & BRAID_WORK_IS_RECEIVE)
 			braid_inbox_deliver(&rc->inbox, carrier, &completions[i], 0);
 		else
-			complete_request(rc, &completions[i]);
+			complete_wr(rc, &completions[i]);
 	}
 	braid_inbox_catch_up(&rc->inbox);
 	return count > 0 ? count : 0;

@@ -81,7 +81,7 @@ int braid_shm_open(struct braid_shm *shm, uint64_t id, uint64_t masked_id,
 				  .segment_file = -1,
 				  .listener = -1};
 	braid_list_init(&shm->hot);
-	braid_list_init(&shm->callers);
+	braid_list_init(&shm->newcomers);
 	braid_list_init(&shm->peers);
 	braid_list_init(&shm->retired);
 	braid_list_init(&shm->spare_chunks);
@@ -173,10 +173,10 @@ static int send_ring(struct braid_shm_peer *peer, int connection)
 
 	if (!ring)
 		return -FI_ENOMEM;
-	memcpy(greeting.introduction, shm->introduction.iov_base, shm->introduction.iov_len);
+	memcpy(greeting.encoded_record, shm->encoded_record.iov_base, shm->encoded_record.iov_len);
 
 	/* From here the kernel keeps the ring for the reader, even if we exit before it looks. */
-	int error = braid_shm_greet(connection, &greeting, shm->introduction.iov_len, files);
+	int error = braid_shm_greet(connection, &greeting, shm->encoded_record.iov_len, files);
 	close(files[1]);
 	if (error)
 		unmap(ring, mapping_size);
@@ -242,7 +242,7 @@ void braid_shm_refuse(int ring_file)
 }
 
 int braid_shm_attach(struct braid_shm *shm, const struct braid_shm_greeting *greeting,
-		     size_t introduction_size, const int files[2], pid_t process)
+		     size_t encoded_record_size, const int files[2], pid_t process)
 {
 	uint32_t size = greeting->ring_size;
 
@@ -258,7 +258,7 @@ int braid_shm_attach(struct braid_shm *shm, const struct braid_shm_greeting *gre
 	int error = -FI_ENOMEM;
 
 	if (segment && ring)
-		error = shm->upcalls.greeted(shm->owner, greeting, introduction_size, &peer);
+		error = shm->upcalls.greeted(shm->owner, greeting, encoded_record_size, &peer);
 	if (error == -FI_ECONNRESET)
 		atomic_store(&ring->reader_end, BRAID_RING_ABANDONED);
 	if (error || peer->reader.ring) {
@@ -329,7 +329,7 @@ void braid_shm_close(struct braid_shm *shm)
 		braid_shm_remove_peer(peer, BRAID_RING_CLOSED, true);
 	braid_list_each_safe (struct braid_shm_peer, peer, &shm->retired, link)
 		free_peer(peer);
-	braid_shm_hang_up(shm);
+	braid_shm_stop_listening(shm);
 	braid_map_destroy(&shm->segments);
 	unmap(shm->segment, sizeof(*shm->segment));
 	if (shm->segment_file >= 0)
@@ -364,7 +364,7 @@ unsigned braid_shm_accept(struct braid_shm *shm)
 {
 	unsigned answered;
 
-	braid_shm_answer_callers(shm, &answered);
+	braid_shm_take_greetings(shm, &answered);
 	return answered;
 }
 
@@ -391,7 +391,7 @@ static void report_departure(struct braid_shm_peer *peer)
 	unsigned answered, version = refusal_of(peer);
 
 	/* Its last words may be in a greeting that we have not heard yet. */
-	if (!peer->reader.ring && !braid_shm_answer_callers(peer->shm, &answered))
+	if (!peer->reader.ring && !braid_shm_take_greetings(peer->shm, &answered))
 		return;
 
 	bool has_closed = end_of(peer) == BRAID_RING_CLOSED && !peer->is_corrupt;
@@ -419,7 +419,7 @@ void braid_shm_tend(struct braid_shm *shm)
 	shm->tend_count++;
 	braid_shm_choose_hot_rings(shm);
 	braid_list_each (struct braid_shm_peer, peer, &shm->peers, link) {
-		braid_shm_tend_entry(peer);
+		braid_shm_tend_ptrace(peer);
 		if (peer->awaiting_help)
 			braid_shm_check_help(peer);
 		if (peer->has_vanished || peer->is_corrupt || end_of(peer) != BRAID_RING_OPEN)

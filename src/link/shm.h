@@ -8,9 +8,9 @@
 #include <sys/types.h>
 
 #include "base/map.h"
+#include "link/exposure.h"
 #include "link/link.h"
 #include "link/shm_layout.h"
-#include "link/source.h"
 
 /* Far enough not to take the line that the other side is using. */
 #define BRAID_SHM_LOOKAHEAD (2 * BRAID_CACHE_LINE)
@@ -40,7 +40,7 @@ struct braid_shm_reader {
 
 /* A copy from a peer's memory. It belongs to the link until `finish` runs. */
 struct braid_shm_pull {
-	const struct braid_source *source;
+	const struct braid_exposure *exposure;
 	const struct braid_buffer *target;
 	size_t length;
 	bool is_peer_busy; /* with a copy of its own, so that it is not asked to help */
@@ -80,7 +80,7 @@ enum braid_shm_departure {
 struct braid_shm_upcalls {
 	/* Gives the braid_shm_add_peer entry for a greeting. -FI_ENOMEM asks to hear it again. */
 	int (*greeted)(void *owner, const struct braid_shm_greeting *greeting,
-		       size_t introduction_size, struct braid_shm_peer **peer);
+		       size_t encoded_record_size, struct braid_shm_peer **peer);
 	void (*deliver)(void *peer_owner, const char *frame, size_t size);
 	/* No more of the peer's frames will be delivered. `version` is the peer's, if it differs.
 	 */
@@ -103,18 +103,18 @@ struct braid_shm {
 
 	int segment_file;
 	int listener; /* -1 unless sharing */
-	struct braid_list callers;
+	struct braid_list newcomers;
 	int spares[3];
 	unsigned spare_count;
-	uint64_t short_since_ns;   /* a caller has waited for memory or descriptors; or 0 */
-	struct iovec introduction; /* the owner's, for each peer that we connect to */
+	uint64_t short_since_ns;     /* a caller has waited for memory or descriptors; or 0 */
+	struct iovec encoded_record; /* the owner's, for each peer that we connect to */
 
 	struct braid_list peers;
 	struct braid_list retired; /* peers that we have given up, and that may still read chunks */
 	unsigned tend_count;
 	struct braid_map segments; /* by id: all connections to an endpoint share one mapping */
 	unsigned writer_count, reader_count;
-	bool is_dozing;
+	bool is_armed;
 	bool takes_no_help; /* a checker must see each write to this process */
 	struct braid_list cold[BRAID_SHM_BELL_BITS];
 	struct braid_list spare_chunks;
@@ -150,14 +150,14 @@ void braid_shm_tend(struct braid_shm *shm);
 unsigned braid_shm_poll(struct braid_shm *shm);
 
 /* Asks writers to call the listener, until the next tend. False if a frame is already here. */
-bool braid_shm_doze(struct braid_shm *shm);
+bool braid_shm_arm(struct braid_shm *shm);
 
 /* Calls `pull->finish` once, at once or from a later tend. */
 void braid_shm_pull(struct braid_shm_peer *peer, struct braid_shm_pull *pull);
 
 /* Between the files of this link. */
 int braid_shm_attach(struct braid_shm *shm, const struct braid_shm_greeting *greeting,
-		     size_t introduction_size, const int files[2], pid_t process);
+		     size_t encoded_record_size, const int files[2], pid_t process);
 /* Tells a ring's writer, of any version, that nobody will read it. Accepts -1. */
 void braid_shm_refuse(int ring_file);
 void braid_shm_wake(struct braid_shm_peer *peer);
@@ -168,7 +168,7 @@ bool braid_shm_has_frame(const struct braid_shm_reader *reader);
 void braid_shm_choose_hot_rings(struct braid_shm *shm);
 void *braid_shm_reserve_slowly(struct braid_shm_peer *peer, size_t *size, size_t least);
 void braid_shm_help(struct braid_shm *shm);
-void braid_shm_tend_entry(struct braid_shm_peer *peer);
+void braid_shm_tend_ptrace(struct braid_shm_peer *peer);
 void braid_shm_check_help(struct braid_shm_peer *peer);
 /* False if the peer may yet write, and the guard in its ring must stay mapped. */
 bool braid_shm_abandon_help(struct braid_shm_peer *peer);

@@ -7,7 +7,7 @@
 
 #include <stdatomic.h>
 
-#include "link/source.h"
+#include "link/exposure.h"
 
 #define BRAID_SHM_VERSION 4
 #define BRAID_SHM_CHUNK_SIZE (32 * BRAID_KIB + 64)
@@ -15,7 +15,7 @@
 #define BRAID_SHM_BELL_BITS 63
 /* The doorbell's last bit: some ring of the owner's has a copy to share. */
 #define BRAID_SHM_HELP_BELL (1ULL << BRAID_SHM_BELL_BITS)
-#define BRAID_SHM_INTRODUCTION_MAX 512
+#define BRAID_SHM_RECORD_MAX 512
 /* Processors fetch cache lines in pairs. */
 #define BRAID_SHM_APART _Alignas(2 * BRAID_CACHE_LINE)
 
@@ -26,10 +26,10 @@ struct braid_shm_greeting {
 	uint64_t to, from;	/* the first is masked, as in a packet */
 	uint64_t key;		/* `from` again, or the sender's id on one connection */
 	uint64_t proof_address; /* where the sender's own memory holds `from`, until it closes */
-	char introduction[BRAID_SHM_INTRODUCTION_MAX]; /* cut to its length */
+	char encoded_record[BRAID_SHM_RECORD_MAX]; /* cut to its length */
 };
 
-#define BRAID_SHM_GREETING_FIXED_SIZE offsetof(struct braid_shm_greeting, introduction)
+#define BRAID_SHM_GREETING_FIXED_SIZE offsetof(struct braid_shm_greeting, encoded_record)
 
 struct braid_shm_segment {
 	/* A writer sets the bit it was given when its ring is not being polled. */
@@ -45,10 +45,10 @@ enum braid_ring_end {
 };
 
 /* A reader that may not read its writer's memory asks once to be let in. */
-enum braid_entry_state {
-	BRAID_ENTRY_UNASKED,
-	BRAID_ENTRY_ASKED,
-	BRAID_ENTRY_ANSWERED,
+enum braid_ptrace_state {
+	BRAID_PTRACE_UNASKED,
+	BRAID_PTRACE_ASKED,
+	BRAID_PTRACE_ANSWERED,
 };
 
 /* A frame starts at a cache line, with this before it, and takes whole lines. */
@@ -67,7 +67,7 @@ struct braid_shared_copy {
 	atomic_bool help_has_failed;
 	uint8_t guard; /* written first; the reader makes it unwritable to stop a late copy */
 	uint64_t guard_address; /* in the reader */
-	uint64_t length, piece_size;
+	uint64_t length, slice_size;
 	struct braid_span from[BRAID_IOV_LIMIT], to[BRAID_IOV_LIMIT];
 };
 
@@ -78,7 +78,7 @@ struct braid_ring {
 	_Atomic uint64_t bell;
 	atomic_bool writer_has_doorbell;
 	_Atomic uint8_t writer_end, reader_end;
-	_Atomic uint8_t entry; /* enum braid_entry_state */
+	_Atomic uint8_t ptrace; /* enum braid_ptrace_state */
 	/* A writer that finds this set clears it, and calls the reader's socket. */
 	atomic_bool reader_sleeps;
 	/* Bytes that the reader has finished with, since the start. */
@@ -93,7 +93,7 @@ struct braid_ring {
 _Static_assert(sizeof(struct braid_ring_cell) == 8, "shared layout");
 _Static_assert(sizeof(struct braid_ring) == 512, "shared layout");
 _Static_assert(offsetof(struct braid_shm_segment, chunks) == 128, "shared layout");
-_Static_assert(offsetof(struct braid_shm_greeting, introduction) == 40, "shared layout");
+_Static_assert(offsetof(struct braid_shm_greeting, encoded_record) == 40, "shared layout");
 _Static_assert(BRAID_SHM_CHUNK_SIZE <= UINT16_MAX, "a cell holds the size");
 
 /* Differs from what earlier laps left at this position, and from fresh memory. */

@@ -11,7 +11,7 @@
 /* Well below the 2 GiB that one call can move. */
 #define READ_SIZE_MAX (256 * BRAID_MIB)
 #define SHARED_SIZE_MIN (64 * BRAID_KIB)
-#define PIECE_SIZE_MAX (512 * BRAID_KIB)
+#define SLICE_SIZE_MAX (512 * BRAID_KIB)
 /* Several pieces' time. A helper that takes longer has lost its processor. */
 #define HELP_PATIENCE_NS (300 * BRAID_US)
 #define BACK_STEP (1ULL << 32)
@@ -20,12 +20,12 @@
  * The peer's proof is read last, in the same call. It shows that the process id still means that
  * peer, and that the peer had not closed and taken its buffer back while we read.
  */
-static bool read_range(struct braid_shm_peer *peer, const struct braid_buffer *source,
+static bool read_range(struct braid_shm_peer *peer, const struct braid_buffer *from,
 		       const struct braid_buffer *target, size_t offset, size_t size)
 {
 	struct iovec local[BRAID_IOV_LIMIT + 1], remote[BRAID_IOV_LIMIT + 1];
 	unsigned local_count = braid_buffer_runs(target, offset, size, local);
-	unsigned remote_count = braid_buffer_runs(source, offset, size, remote);
+	unsigned remote_count = braid_buffer_runs(from, offset, size, remote);
 	uint64_t proof = 0;
 
 	local[local_count++] = (struct iovec){&proof, sizeof(proof)};
@@ -35,9 +35,9 @@ static bool read_range(struct braid_shm_peer *peer, const struct braid_buffer *s
 	ssize_t got = process_vm_readv(peer->process, local, local_count, remote, remote_count, 0);
 	if (got < 0 && errno != EFAULT) {
 		if (errno == EPERM &&
-		    atomic_load(&peer->reader.ring->entry) == BRAID_ENTRY_UNASKED) {
+		    atomic_load(&peer->reader.ring->ptrace) == BRAID_PTRACE_UNASKED) {
 			peer->barred_process = peer->process;
-			atomic_store(&peer->reader.ring->entry, BRAID_ENTRY_ASKED);
+			atomic_store(&peer->reader.ring->ptrace, BRAID_PTRACE_ASKED);
 		}
 		peer->process = 0;
 		braid_info("cross-process copy is refused (%s): copying twice\n", strerror(errno));
@@ -50,24 +50,24 @@ static bool read_range(struct braid_shm_peer *peer, const struct braid_buffer *s
 
 /* Only on request: it relaxes a protection, and would undo a wider permission that MPI has given.
  */
-void braid_shm_tend_entry(struct braid_shm_peer *peer)
+void braid_shm_tend_ptrace(struct braid_shm_peer *peer)
 {
-	if (peer->writer.ring && atomic_load(&peer->writer.ring->entry) == BRAID_ENTRY_ASKED) {
+	if (peer->writer.ring && atomic_load(&peer->writer.ring->ptrace) == BRAID_PTRACE_ASKED) {
 		braid_host_admit_siblings();
-		atomic_store(&peer->writer.ring->entry, BRAID_ENTRY_ANSWERED);
+		atomic_store(&peer->writer.ring->ptrace, BRAID_PTRACE_ANSWERED);
 	}
 	if (peer->barred_process &&
-	    atomic_load(&peer->reader.ring->entry) == BRAID_ENTRY_ANSWERED) {
+	    atomic_load(&peer->reader.ring->ptrace) == BRAID_PTRACE_ANSWERED) {
 		peer->process = peer->barred_process;
 		peer->barred_process = 0;
 	}
 }
 
-static void read_own(const struct braid_buffer *source, const struct braid_buffer *target,
+static void read_own(const struct braid_buffer *from, const struct braid_buffer *target,
 		     size_t length)
 {
 	struct iovec runs[BRAID_IOV_LIMIT];
-	unsigned count = braid_buffer_runs(source, 0, length, runs);
+	unsigned count = braid_buffer_runs(from, 0, length, runs);
 
 	for (size_t i = 0, offset = 0; i < count; offset += runs[i++].iov_len)
 		braid_buffer_write(target, offset, runs[i].iov_base, runs[i].iov_len);
@@ -76,11 +76,11 @@ static void read_own(const struct braid_buffer *source, const struct braid_buffe
 static bool read_alone(struct braid_shm_peer *peer, const struct braid_shm_pull *pull,
 		       size_t offset, size_t end)
 {
-	struct braid_buffer source;
+	struct braid_buffer from;
 
-	braid_source_to_buffer(pull->source, &source);
+	braid_exposure_to_buffer(pull->exposure, &from);
 	for (; offset < end; offset += READ_SIZE_MAX)
-		if (!peer->process || !read_range(peer, &source, pull->target, offset,
+		if (!peer->process || !read_range(peer, &from, pull->target, offset,
 						  braid_min(READ_SIZE_MAX, end - offset)))
 			return false;
 	return true;
@@ -97,23 +97,23 @@ static bool claim(struct braid_shared_copy *copy, bool takes_last, size_t *offse
 			return false;
 	} while (!atomic_compare_exchange_weak(&copy->claims, &claims,
 					       takes_last ? claims - BACK_STEP : claims + 1));
-	*offset = copy->piece_size * (takes_last ? claims / BACK_STEP - 1 : (uint32_t)claims);
-	*size = braid_min(copy->piece_size, copy->length - *offset);
+	*offset = copy->slice_size * (takes_last ? claims / BACK_STEP - 1 : (uint32_t)claims);
+	*size = braid_min(copy->slice_size, copy->length - *offset);
 	return true;
 }
 
 static void spans_to_runs(const struct braid_span *spans, size_t offset, size_t size,
 			  struct iovec *runs, unsigned *count)
 {
-	struct braid_source source = {.span_count = BRAID_IOV_LIMIT};
+	struct braid_exposure from = {.span_count = BRAID_IOV_LIMIT};
 	struct braid_buffer buffer;
 
-	memcpy(source.spans, spans, sizeof(source.spans));
-	braid_source_to_buffer(&source, &buffer);
+	memcpy(from.spans, spans, sizeof(from.spans));
+	braid_exposure_to_buffer(&from, &buffer);
 	*count += braid_buffer_runs(&buffer, offset, size, runs + *count);
 }
 
-static bool write_piece(struct braid_shm_peer *peer, const struct braid_shared_copy *copy,
+static bool write_slice(struct braid_shm_peer *peer, const struct braid_shared_copy *copy,
 			size_t offset, size_t size)
 {
 	struct iovec local[1 + BRAID_IOV_LIMIT] = {{&(uint8_t){0}, 1}};
@@ -137,7 +137,7 @@ static void help(struct braid_shm_peer *peer)
 	if ((uint32_t)claims >= claims / BACK_STEP || !read_range(peer, &nothing, &nothing, 0, 0))
 		return;
 	while (!peer->cannot_help && claim(copy, true, &offset, &size)) {
-		peer->cannot_help = !write_piece(peer, copy, offset, size);
+		peer->cannot_help = !write_slice(peer, copy, offset, size);
 		if (peer->cannot_help)
 			atomic_store(&copy->help_has_failed, true);
 		else
@@ -154,38 +154,38 @@ void braid_shm_help(struct braid_shm *shm)
 			help(peer);
 }
 
-static size_t piece_size_of(const struct braid_shm_pull *pull)
+static size_t slice_size_of(const struct braid_shm_pull *pull)
 {
-	return braid_min(braid_round_up(pull->length / 2 + 1, BRAID_CACHE_LINE), PIECE_SIZE_MAX);
+	return braid_min(braid_round_up(pull->length / 2 + 1, BRAID_CACHE_LINE), SLICE_SIZE_MAX);
 }
 
-static uint64_t piece_count_of(const struct braid_shm_pull *pull)
+static uint64_t slice_count_of(const struct braid_shm_pull *pull)
 {
-	return braid_round_up(pull->length, piece_size_of(pull)) / piece_size_of(pull);
+	return braid_round_up(pull->length, slice_size_of(pull)) / slice_size_of(pull);
 }
 
 static void offer_copy(struct braid_shm_peer *peer, const struct braid_shm_pull *pull)
 {
 	struct braid_shared_copy *copy = &peer->reader.ring->copy;
-	struct braid_source target;
+	struct braid_exposure target;
 
-	braid_source_from_buffer(&target, pull->target);
+	braid_exposure_from_buffer(&target, pull->target);
 	memset(copy->from, 0, sizeof(copy->from));
-	memcpy(copy->from, pull->source->spans, pull->source->span_count * sizeof(*copy->from));
+	memcpy(copy->from, pull->exposure->spans, pull->exposure->span_count * sizeof(*copy->from));
 	memcpy(copy->to, target.spans, sizeof(copy->to));
 	copy->length = pull->length;
-	copy->piece_size = piece_size_of(pull);
+	copy->slice_size = slice_size_of(pull);
 	copy->guard_address = (uintptr_t)&copy->guard;
 	atomic_store_explicit(&copy->helped, 0, memory_order_relaxed);
 	atomic_store_explicit(&copy->help_has_failed, false, memory_order_relaxed);
-	atomic_store_explicit(&copy->claims, piece_count_of(pull) * BACK_STEP,
+	atomic_store_explicit(&copy->claims, slice_count_of(pull) * BACK_STEP,
 			      memory_order_release);
 	atomic_fetch_or_explicit(&peer->segment->doorbell, BRAID_SHM_HELP_BELL,
 				 memory_order_release);
 }
 
 /* Once no piece is left to claim. */
-static uint64_t first_helped_piece(const struct braid_shm_peer *peer)
+static uint64_t first_helped_slice(const struct braid_shm_peer *peer)
 {
 	return atomic_load_explicit(&peer->reader.ring->copy.claims, memory_order_relaxed) /
 	       BACK_STEP;
@@ -193,9 +193,9 @@ static uint64_t first_helped_piece(const struct braid_shm_peer *peer)
 
 static bool has_been_helped(const struct braid_shm_peer *peer)
 {
-	return first_helped_piece(peer) + atomic_load_explicit(&peer->reader.ring->copy.helped,
+	return first_helped_slice(peer) + atomic_load_explicit(&peer->reader.ring->copy.helped,
 							       memory_order_acquire) >=
-	       piece_count_of(peer->awaiting_help);
+	       slice_count_of(peer->awaiting_help);
 }
 
 static void finish(struct braid_shm_peer *peer, struct braid_shm_pull *pull, size_t read_size)
@@ -211,7 +211,7 @@ void braid_shm_check_help(struct braid_shm_peer *peer)
 	if (!has_been_helped(peer))
 		return;
 
-	size_t read_size = braid_min(first_helped_piece(peer) * piece_size_of(pull), pull->length);
+	size_t read_size = braid_min(first_helped_slice(peer) * slice_size_of(pull), pull->length);
 	peer->awaiting_help = NULL;
 	if (atomic_load(&peer->reader.ring->copy.help_has_failed)) {
 		pull->has_failed |= !read_alone(peer, pull, read_size, pull->length);
@@ -259,12 +259,12 @@ static void pull_with_help(struct braid_shm_peer *peer, struct braid_shm_pull *p
 
 void braid_shm_pull(struct braid_shm_peer *peer, struct braid_shm_pull *pull)
 {
-	struct braid_buffer source;
+	struct braid_buffer from;
 
 	pull->has_failed = false;
 	if (peer->is_self) {
-		braid_source_to_buffer(pull->source, &source);
-		read_own(&source, pull->target, pull->length);
+		braid_exposure_to_buffer(pull->exposure, &from);
+		read_own(&from, pull->target, pull->length);
 	} else if (pull->length >= SHARED_SIZE_MIN && peer->process && !peer->awaiting_help &&
 		   !pull->is_peer_busy && !peer->shm->takes_no_help) {
 		pull_with_help(peer, pull);

@@ -183,24 +183,24 @@ void braid_shm_ring_bell(struct braid_shm_peer *peer, uint64_t bell)
 		braid_shm_wake(peer);
 }
 
-static void set_dozing(struct braid_shm *shm, bool is_dozing)
+static void set_armed(struct braid_shm *shm, bool is_armed)
 {
-	shm->is_dozing = is_dozing;
+	shm->is_armed = is_armed;
 	braid_list_each (struct braid_shm_peer, peer, &shm->peers, link) {
 		struct braid_shm_reader *reader = &peer->reader;
 
 		if (!reader->ring)
 			continue;
-		atomic_store(&reader->ring->reader_sleeps, is_dozing);
+		atomic_store(&reader->ring->reader_sleeps, is_armed);
 		atomic_store(&reader->ring->bell,
-			     is_dozing || !reader->is_hot ? 1ULL << reader->bell_bit : 0);
+			     is_armed || !reader->is_hot ? 1ULL << reader->bell_bit : 0);
 	}
 }
 
 /* A writer has no fence, so a frame written just now may wait for the end of the nap. */
-bool braid_shm_doze(struct braid_shm *shm)
+bool braid_shm_arm(struct braid_shm *shm)
 {
-	set_dozing(shm, true);
+	set_armed(shm, true);
 	braid_list_each (struct braid_shm_peer, peer, &shm->peers, link) {
 		if (peer->reader.ring && !peer->is_corrupt && braid_shm_has_frame(&peer->reader)) {
 			set_hot(peer, true);
@@ -243,8 +243,8 @@ void braid_shm_choose_hot_rings(struct braid_shm *shm)
 {
 	unsigned hot_count = 0;
 
-	if (shm->is_dozing)
-		set_dozing(shm, false);
+	if (shm->is_armed)
+		set_armed(shm, false);
 	braid_list_each (struct braid_shm_peer, peer, &shm->peers, link)
 		hot_count += peer->reader.is_hot;
 	braid_list_each (struct braid_shm_peer, peer, &shm->peers, link) {

@@ -98,13 +98,13 @@ bool braid_shm_is_there(struct braid_shm *shm, uint64_t masked_id)
 }
 
 int braid_shm_greet(int connection, const struct braid_shm_greeting *greeting,
-		    size_t introduction_size, const int files[2])
+		    size_t encoded_record_size, const int files[2])
 {
 	union {
 		char bytes[CMSG_SPACE(2 * sizeof(int))];
 		size_t alignment;
 	} control = {0};
-	struct iovec body = {(void *)greeting, BRAID_SHM_GREETING_FIXED_SIZE + introduction_size};
+	struct iovec body = {(void *)greeting, BRAID_SHM_GREETING_FIXED_SIZE + encoded_record_size};
 	struct msghdr message = {.msg_iov = &body,
 				 .msg_iovlen = 1,
 				 .msg_control = &control,

@@ -14,7 +14,7 @@ int braid_shm_dial(struct braid_shm *shm, uint64_t masked_id);
 /* False only if it is certain that nobody listens. It takes no place in the listener's backlog. */
 bool braid_shm_is_there(struct braid_shm *shm, uint64_t masked_id);
 int braid_shm_greet(int connection, const struct braid_shm_greeting *greeting,
-		    size_t introduction_size, const int files[2]);
+		    size_t encoded_record_size, const int files[2]);
 
 /*
  * An application may use up its descriptors, so the few that a greeting needs are kept in reserve.
@@ -25,7 +25,7 @@ void braid_shm_keep_spares(struct braid_shm *shm);
 
 /* shm_callers.c */
 /* False if a caller whose greeting has come is still waiting for memory or descriptors. */
-bool braid_shm_answer_callers(struct braid_shm *shm, unsigned *answered);
-void braid_shm_hang_up(struct braid_shm *shm);
+bool braid_shm_take_greetings(struct braid_shm *shm, unsigned *answered);
+void braid_shm_stop_listening(struct braid_shm *shm);
 
 #endif

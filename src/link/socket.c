@@ -10,7 +10,7 @@
 #define DISCARD_PORT 9
 
 /* Binds or connects a new socket, and reports its own address. */
-static int open_socket(const struct braid_door *place, bool connects, struct braid_door *own)
+static int open_socket(const struct braid_ip_port *place, bool connects, struct braid_ip_port *own)
 {
 	union braid_sockaddr address;
 	socklen_t size = braid_ip_to_sockaddr(&place->ip, place->port, &address);
@@ -25,16 +25,16 @@ static int open_socket(const struct braid_door *place, bool connects, struct bra
 		close(file);
 		return error;
 	}
-	braid_door_from_sockaddr(&address, own);
+	braid_ip_port_from_sockaddr(&address, own);
 	return file;
 }
 
 int braid_socket_open(const struct braid_ip *ip, uint16_t *port, uint8_t traffic_class)
 {
-	struct braid_door door = {*ip, *port};
-	int file = open_socket(&door, false, &door);
+	struct braid_ip_port ip_port = {*ip, *port};
+	int file = open_socket(&ip_port, false, &ip_port);
 
-	*port = door.port;
+	*port = ip_port.port;
 	if (file >= 0 && traffic_class &&
 	    setsockopt(file, braid_ip_is_v4(ip) ? IPPROTO_IP : IPPROTO_IPV6,
 		       braid_ip_is_v4(ip) ? IP_TOS : IPV6_TCLASS, &(int){traffic_class},
@@ -45,32 +45,32 @@ int braid_socket_open(const struct braid_ip *ip, uint16_t *port, uint8_t traffic
 
 bool braid_socket_find_source(const struct braid_ip *ip, struct braid_ip *source)
 {
-	struct braid_door door = {*ip, DISCARD_PORT};
-	int file = open_socket(&door, true, &door);
+	struct braid_ip_port ip_port = {*ip, DISCARD_PORT};
+	int file = open_socket(&ip_port, true, &ip_port);
 
 	if (file < 0)
 		return false;
 	close(file);
-	*source = door.ip;
+	*source = ip_port.ip;
 	return true;
 }
 
-int braid_socket_listen(struct braid_door *door, uint8_t traffic_class)
+int braid_socket_listen(struct braid_ip_port *ip_port, uint8_t traffic_class)
 {
 	char host[BRAID_NAME_SIZE], ip[INET6_ADDRSTRLEN];
-	int file = braid_socket_open(&door->ip, &door->port, traffic_class);
+	int file = braid_socket_open(&ip_port->ip, &ip_port->port, traffic_class);
 
 	if (file < 0) {
 		braid_host_name(host, sizeof(host));
 		braid_notice("%s cannot listen on %s, UDP port %u: %s", host,
-			     braid_ip_format(&door->ip, ip), door->port, fi_strerror(-file));
-	} else if (braid_ip_is_wildcard(&door->ip)) {
-		door->ip = braid_interface_main_ip(braid_ip_is_v4(&door->ip));
+			     braid_ip_format(&ip_port->ip, ip), ip_port->port, fi_strerror(-file));
+	} else if (braid_ip_is_wildcard(&ip_port->ip)) {
+		ip_port->ip = braid_interface_main_ip(braid_ip_is_v4(&ip_port->ip));
 	}
 	return file;
 }
 
-int braid_socket_open_to(struct braid_door *from, const struct braid_door *to,
+int braid_socket_open_to(struct braid_ip_port *from, const struct braid_ip_port *to,
 			 uint8_t traffic_class)
 {
 	union braid_sockaddr address;
@@ -91,7 +91,7 @@ int braid_socket_open_to(struct braid_door *from, const struct braid_door *to,
 	return file;
 }
 
-ssize_t braid_socket_receive(int file, void *bytes, size_t capacity, struct braid_door *from)
+ssize_t braid_socket_receive(int file, void *bytes, size_t capacity, struct braid_ip_port *from)
 {
 	union braid_sockaddr address;
 	struct mmsghdr arrival = {.msg_hdr = {.msg_name = &address,
@@ -102,11 +102,11 @@ ssize_t braid_socket_receive(int file, void *bytes, size_t capacity, struct brai
 	if (recvmmsg(file, &arrival, 1, 0, NULL) != 1)
 		return -1;
 	if (from)
-		braid_door_from_sockaddr(&address, from);
+		braid_ip_port_from_sockaddr(&address, from);
 	return arrival.msg_hdr.msg_flags & MSG_TRUNC ? 0 : arrival.msg_len;
 }
 
-bool braid_socket_send(int file, const void *bytes, size_t size, const struct braid_door *to)
+bool braid_socket_send(int file, const void *bytes, size_t size, const struct braid_ip_port *to)
 {
 	union braid_sockaddr address;
 	socklen_t address_size = braid_ip_to_sockaddr(&to->ip, to->port, &address);

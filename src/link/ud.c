@@ -154,7 +154,7 @@ static unsigned send_packets(struct braid_route *route, const struct braid_packe
 			     unsigned count)
 {
 	struct ud *ud = ud_of(route->carrier);
-	struct ibv_send_wr requests[BRAID_BATCH_MAX];
+	struct ibv_send_wr wrs[BRAID_BATCH_MAX];
 	struct ibv_sge entries[BRAID_BATCH_MAX];
 
 	if (unlikely(count > send_room(ud)))
@@ -164,21 +164,21 @@ static unsigned send_packets(struct braid_route *route, const struct braid_packe
 		return count;
 	count = braid_min(count, send_room(ud));
 	for (unsigned i = 0; i < count; i++) {
-		struct ibv_send_wr *request = &requests[i];
+		struct ibv_send_wr *wr = &wrs[i];
 		uint64_t number = ud->posted + i;
 		char *bounce = NULL;
 
 		if (!braid_fits_inline(&packets[i], ud->inline_max))
 			bounce = braid_slab_buffer(&ud->bounce, number & (ud->bounce.count - 1));
-		braid_prepare_send(request, &entries[i], &packets[i], bounce, ud->bounce.key);
-		request->wr_id = number + 1;
-		if (!(request->wr_id & ud->signal_mask))
-			request->send_flags |= IBV_SEND_SIGNALED;
-		request->wr.ud.ah = route->ud.handle;
-		request->wr.ud.remote_qpn = route->ud.qp_number;
-		request->wr.ud.remote_qkey = route->ud.qkey;
+		braid_prepare_send(wr, &entries[i], &packets[i], bounce, ud->bounce.key);
+		wr->wr_id = number + 1;
+		if (!(wr->wr_id & ud->signal_mask))
+			wr->send_flags |= IBV_SEND_SIGNALED;
+		wr->wr.ud.ah = route->ud.handle;
+		wr->wr.ud.remote_qpn = route->ud.qp_number;
+		wr->wr.ud.remote_qkey = route->ud.qkey;
 	}
-	count = braid_post_sends(ud->qp, requests, count);
+	count = braid_post_sends(ud->qp, wrs, count);
 	ud->posted += count;
 	return count;
 }
@@ -207,7 +207,7 @@ static unsigned poll_queue(struct braid_carrier *carrier)
 
 static int arm_queue(struct braid_carrier *carrier)
 {
-	return braid_cq_arm(ud_of(carrier)->cq);
+	return braid_verbs_cq_arm(ud_of(carrier)->cq);
 }
 
 static void close_queue(struct braid_carrier *carrier)
@@ -219,8 +219,8 @@ static void close_queue(struct braid_carrier *carrier)
 		braid_host_nap(LAST_SEND_NS);
 	if (ud->qp)
 		ibv_destroy_qp(ud->qp);
-	braid_cq_destroy(ud->cq);
-	braid_cq_destroy(ud->send_cq);
+	braid_verbs_cq_destroy(ud->cq);
+	braid_verbs_cq_destroy(ud->send_cq);
 	destroy_handles(&ud->handles);
 	destroy_handles(&ud->old_handles);
 	braid_slab_close(&ud->bounce);
@@ -270,7 +270,7 @@ static int start_queue(struct ud *ud, const struct braid_rail *rail)
 
 static int open_queue(struct ud *ud, const struct braid_rail *rail)
 {
-	ud->cq = braid_cq_create(rail->nic, ud->inbox.slab.count);
+	ud->cq = braid_verbs_cq_create(rail->nic, ud->inbox.slab.count);
 	if (ud->cq)
 		ud->send_cq =
 			ibv_create_cq(rail->nic->context, (int)ud->bounce.count, NULL, NULL, 0);

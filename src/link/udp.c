@@ -28,7 +28,7 @@
 #define PACKET_OVERHEAD 1024
 #define ERRORS_PER_LOOK 64
 /* Enough of a returned packet for its header. */
-#define BOUNCED_SIZE 64
+#define RETURNED_SIZE 64
 /* A poll this soon after a packet comes from the same call of the application. */
 #define AT_ONCE_NS (2 * BRAID_US)
 
@@ -108,7 +108,7 @@ static bool is_full(void)
  */
 static bool take_errors(struct udp *udp)
 {
-	char start[BOUNCED_SIZE];
+	char start[RETURNED_SIZE];
 	union {
 		char bytes[CMSG_SPACE(sizeof(struct sock_extended_err) +
 				      sizeof(struct sockaddr_in6))];
@@ -131,8 +131,8 @@ static bool take_errors(struct udp *udp)
 		memcpy(&error, CMSG_DATA(CMSG_FIRSTHDR(&report.msg_hdr)), sizeof(error));
 		has_found |= error.ee_origin != SO_EE_ORIGIN_LOCAL;
 		if (error.ee_errno == ECONNREFUSED)
-			udp->carrier.bounce(udp->carrier.owner, &udp->carrier, start,
-					    report.msg_len);
+			udp->carrier.unreachable(udp->carrier.owner, &udp->carrier, start,
+						 report.msg_len);
 	}
 	errno = own_error;
 	return has_found;

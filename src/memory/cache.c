@@ -12,18 +12,19 @@ void braid_cache_open(struct braid_cache *cache, uint64_t byte_limit,
 		cache->byte_limit = braid_min(byte_limit, rails->nics[0].lockable_bytes / 2);
 }
 
-static struct braid_entry *new_entry(struct braid_cache *cache, struct iovec range, int access)
+static struct braid_cache_entry *new_entry(struct braid_cache *cache, struct iovec range,
+					   int access)
 {
-	struct braid_entry *entry = malloc(sizeof(*entry));
+	struct braid_cache_entry *entry = malloc(sizeof(*entry));
 
 	if (!entry)
 		return NULL;
-	*entry = (struct braid_entry){
+	*entry = (struct braid_cache_entry){
 		.region = {.range = range, .access = access}, .cache = cache, .users = 1};
 	return entry;
 }
 
-static void release(struct braid_entry *entry)
+static void release(struct braid_cache_entry *entry)
 {
 	if (--entry->users)
 		return;
@@ -31,17 +32,18 @@ static void release(struct braid_entry *entry)
 	free(entry);
 }
 
-static struct braid_entry *unlist(struct braid_cache *cache, size_t at)
+static struct braid_cache_entry *unlist(struct braid_cache *cache, size_t at)
 {
-	struct braid_entry *entry = cache->entries[at];
+	struct braid_cache_entry *entry = cache->entries[at];
 
 	cache->bytes -= entry->region.range.iov_len;
 	memmove(&cache->entries[at], &cache->entries[at + 1],
-		(--cache->count - at) * sizeof(struct braid_entry *));
+		(--cache->count - at) * sizeof(struct braid_cache_entry *));
 	return entry;
 }
 
-static struct braid_entry *list_as_newest(struct braid_cache *cache, struct braid_entry *entry)
+static struct braid_cache_entry *list_as_newest(struct braid_cache *cache,
+						struct braid_cache_entry *entry)
 {
 	cache->bytes += entry->region.range.iov_len;
 	return cache->entries[cache->count++] = entry;
@@ -81,31 +83,31 @@ void braid_cache_tend(struct braid_cache *cache)
 void braid_cache_close(struct braid_cache *cache)
 {
 	evict_range(cache, (struct braid_change){0, UINTPTR_MAX});
-	braid_map_destroy(&cache->pools);
+	braid_map_destroy(&cache->mrs);
 }
 
-struct braid_entry *braid_cache_add_pool(struct braid_cache *cache, struct iovec range, int access,
-					 bool is_stable)
+struct braid_cache_entry *braid_cache_add_mr(struct braid_cache *cache, struct iovec range,
+					     int access, bool is_stable)
 {
-	struct braid_entry *pool = new_entry(cache, range, access);
+	struct braid_cache_entry *mr = new_entry(cache, range, access);
 
-	if (!pool || braid_map_put(&cache->pools, (uintptr_t)pool, pool)) {
-		free(pool);
+	if (!mr || braid_map_put(&cache->mrs, (uintptr_t)mr, mr)) {
+		free(mr);
 		return NULL;
 	}
-	pool->is_stable = is_stable;
-	return pool;
+	mr->is_stable = is_stable;
+	return mr;
 }
 
-void braid_cache_remove_pool(struct braid_entry *pool)
+void braid_cache_remove_mr(struct braid_cache_entry *mr)
 {
-	braid_map_remove(&pool->cache->pools, (uintptr_t)pool);
-	braid_region_release(&pool->region);
-	pool->is_closed = true;
-	release(pool);
+	braid_map_remove(&mr->cache->mrs, (uintptr_t)mr);
+	braid_region_release(&mr->region);
+	mr->is_closed = true;
+	release(mr);
 }
 
-struct ibv_mr *braid_entry_on(struct braid_entry *entry, struct braid_nic *nic)
+struct ibv_mr *braid_cache_entry_on(struct braid_cache_entry *entry, struct braid_nic *nic)
 {
 	struct ibv_mr *registration = entry->region.registrations[nic->index];
 	bool has_evicted = false;
@@ -121,14 +123,14 @@ struct ibv_mr *braid_entry_on(struct braid_entry *entry, struct braid_nic *nic)
 	return registration;
 }
 
-static bool holds(const struct braid_entry *entry, struct iovec range)
+static bool holds(const struct braid_cache_entry *entry, struct iovec range)
 {
 	return braid_range_is_within((uintptr_t)range.iov_base, range.iov_len,
 				     (uintptr_t)entry->region.range.iov_base,
 				     entry->region.range.iov_len);
 }
 
-static bool serves(const struct braid_entry *entry, struct iovec range, int access)
+static bool serves(const struct braid_cache_entry *entry, struct iovec range, int access)
 {
 	return holds(entry, range) && !(access & ~entry->region.access);
 }
@@ -142,7 +144,7 @@ static bool search(const struct braid_cache *cache, struct iovec range, int acce
 }
 
 /* Only once the watch is current do its changes include every one that came before this call. */
-static struct braid_entry *find(struct braid_cache *cache, struct iovec range, int access)
+static struct braid_cache_entry *find(struct braid_cache *cache, struct iovec range, int access)
 {
 	size_t at;
 	bool is_current = search(cache, range, access, &at) && braid_watch_is_current(range);
@@ -157,9 +159,9 @@ static struct braid_entry *find(struct braid_cache *cache, struct iovec range, i
 }
 
 /* The watch comes first, so that no change can slip in between it and the pinning. */
-static struct braid_entry *add(struct braid_cache *cache, struct iovec range, int access)
+static struct braid_cache_entry *add(struct braid_cache *cache, struct iovec range, int access)
 {
-	const struct braid_entry wanted = {.region = {.range = range, .access = access}};
+	const struct braid_cache_entry wanted = {.region = {.range = range, .access = access}};
 
 	if (range.iov_len > cache->byte_limit || !braid_watch_range(range))
 		return NULL;
@@ -172,26 +174,26 @@ static struct braid_entry *add(struct braid_cache *cache, struct iovec range, in
 		if (!evict_idle(cache))
 			return NULL;
 
-	struct braid_entry *entry = new_entry(cache, range, access);
+	struct braid_cache_entry *entry = new_entry(cache, range, access);
 	return entry ? list_as_newest(cache, entry) : NULL;
 }
 
-static struct braid_entry *acquire(struct braid_cache *cache, struct iovec range, int access,
-				   const void *descriptor)
+static struct braid_cache_entry *acquire(struct braid_cache *cache, struct iovec range, int access,
+					 const void *descriptor)
 {
-	struct braid_entry *pool = braid_map_get(&cache->pools, (uintptr_t)descriptor), *entry;
+	struct braid_cache_entry *mr = braid_map_get(&cache->mrs, (uintptr_t)descriptor), *entry;
 
-	if (pool && pool->is_stable && serves(pool, range, access)) {
-		pool->users++;
-		return pool;
+	if (mr && mr->is_stable && serves(mr, range, access)) {
+		mr->users++;
+		return mr;
 	}
 	/*
 	 * Pinning for write breaks copy-on-write now; otherwise a later store would move the page.
 	 */
 	int cached_access = access | IBV_ACCESS_LOCAL_WRITE;
-	if (!(entry = find(cache, range, cached_access)) && pool && holds(pool, range))
-		entry = add(cache, pool->region.range,
-			    cached_access | (pool->region.access & IBV_ACCESS_REMOTE_READ));
+	if (!(entry = find(cache, range, cached_access)) && mr && holds(mr, range))
+		entry = add(cache, mr->region.range,
+			    cached_access | (mr->region.access & IBV_ACCESS_REMOTE_READ));
 	if (!entry && !(entry = add(cache, range, cached_access)))
 		return new_entry(cache, range, access);
 	entry->users++;
@@ -222,7 +224,7 @@ struct ibv_mr *braid_pinning_on(struct braid_pinning *pinning, size_t offset, st
 
 	for (; offset >= pinning->lengths[run]; run++)
 		offset -= pinning->lengths[run];
-	return braid_entry_on(pinning->entries[run], nic);
+	return braid_cache_entry_on(pinning->entries[run], nic);
 }
 
 void braid_unpin(struct braid_pinning *pinning)

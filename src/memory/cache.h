@@ -13,14 +13,14 @@
 #define BRAID_CACHE_ENTRY_MAX 256
 
 struct braid_cache {
-	struct braid_entry *entries[BRAID_CACHE_ENTRY_MAX]; /* most recently used last */
+	struct braid_cache_entry *entries[BRAID_CACHE_ENTRY_MAX]; /* most recently used last */
 	size_t bytes, count, byte_limit;
-	uint64_t cursor;	/* among the watch's changes */
-	struct braid_map pools; /* by descriptor */
+	uint64_t cursor;      /* among the watch's changes */
+	struct braid_map mrs; /* by descriptor */
 };
 
 /* A region that outlives its place in the cache, or its pool, while transfers use it. */
-struct braid_entry {
+struct braid_cache_entry {
 	struct braid_region region;
 	struct braid_cache *cache;
 	unsigned users;
@@ -41,18 +41,18 @@ void braid_cache_tend(struct braid_cache *cache);
 void braid_cache_close(struct braid_cache *cache);
 
 /* The application's own registration. The result is its descriptor; NULL if memory is short. */
-struct braid_entry *braid_cache_add_pool(struct braid_cache *cache, struct iovec range, int access,
-					 bool is_stable);
+struct braid_cache_entry *braid_cache_add_mr(struct braid_cache *cache, struct iovec range,
+					     int access, bool is_stable);
 /* On return no NIC can reach it. */
-void braid_cache_remove_pool(struct braid_entry *pool);
+void braid_cache_remove_mr(struct braid_cache_entry *mr);
 
 /* NULL if the NIC refuses, even after the cache has given back what it can. */
-struct ibv_mr *braid_entry_on(struct braid_entry *entry, struct braid_nic *nic);
+struct ibv_mr *braid_cache_entry_on(struct braid_cache_entry *entry, struct braid_nic *nic);
 
 /* The first bytes of an application's buffer, held for one transfer: an entry for each run. */
 struct braid_pinning {
 	unsigned count;
-	struct braid_entry *entries[BRAID_IOV_LIMIT];
+	struct braid_cache_entry *entries[BRAID_IOV_LIMIT];
 	size_t lengths[BRAID_IOV_LIMIT];
 };
 

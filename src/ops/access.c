@@ -4,9 +4,9 @@
  */
 #include "ops/state.h"
 
-ssize_t braid_access(struct braid_peer *peer, const struct braid_order *order)
+ssize_t braid_access(struct braid_peer *peer, const struct braid_access_args *args)
 {
-	ssize_t room = braid_send_find_room(&peer, 0, order->flags, order->context);
+	ssize_t room = braid_send_find_room(&peer, 0, args->flags, args->context);
 	if (room <= 0)
 		return room;
 
@@ -14,19 +14,19 @@ ssize_t braid_access(struct braid_peer *peer, const struct braid_order *order)
 	if (!access)
 		return -FI_ENOMEM;
 
-	bool has_data = order->flags & FI_REMOTE_CQ_DATA;
+	bool has_data = args->flags & FI_REMOTE_CQ_DATA;
 	access->send = (struct braid_send){
 		.peer = peer,
 		.envelope = {.flags = BRAID_IS_ACCESS | (has_data ? BRAID_HAS_DATA : 0),
-			     .data = has_data ? order->data : 0},
-		.flags = order->flags,
-		.context = order->context,
-		.buffer = order->payload};
-	access->head = order->head;
-	access->result = order->result;
+			     .data = has_data ? args->data : 0},
+		.flags = args->flags,
+		.context = args->context,
+		.buffer = args->payload};
+	access->head = args->head;
+	access->result = args->result;
 	access->has_tried_rdma = false;
 	peer->access_count++;
-	return braid_send_start(&access->send, &order->compared);
+	return braid_send_start(&access->send, &args->compared);
 }
 
 /* Only the target can say why an access is not allowed, and frames survive a broken connection. */
@@ -38,7 +38,8 @@ static void finish_rdma(struct braid_transfer *transfer, bool has_succeeded)
 	if (has_succeeded) {
 		braid_send_finish(send, 0, NULL);
 	} else if (braid_channel_has_ended(&peer->channel)) {
-		braid_send_finish(send, FI_EHOSTUNREACH, braid_channel_epitaph(&peer->channel));
+		braid_send_finish(send, FI_EHOSTUNREACH,
+				  braid_channel_close_reason(&peer->channel));
 	} else {
 		braid_send_move(send, BRAID_SEND_QUEUED, &peer->outbox);
 		braid_peer_make_pending(peer);
@@ -50,12 +51,12 @@ bool braid_access_try_rdma(struct braid_access *access)
 	struct braid_send *send = &access->send;
 	struct braid_transfer *transfer = &access->transfer;
 	const struct fi_rma_iov *range = access->head.ranges;
-	bool is_write = access->head.verb == BRAID_WRITE;
+	bool is_write = access->head.opcode == BRAID_WRITE;
 
 	/* Frames carry CQ data, and keep a fenced access behind messages that needed no state. */
-	if (!send->peer->held_keys.count || access->has_tried_rdma || !(send->flags & FI_RMA) ||
+	if (!send->peer->known_keys.count || access->has_tried_rdma || !(send->flags & FI_RMA) ||
 	    send->flags & (FI_REMOTE_CQ_DATA | FI_FENCE) || access->head.range_count != 1 ||
-	    !range->len || !braid_keys_find(send->peer, range, is_write, &transfer->remote))
+	    !range->len || !braid_keys_find(send->peer, range, is_write, &transfer->exposure))
 		return false;
 	access->has_tried_rdma = true;
 	transfer->local = is_write ? &send->buffer : &access->result;
@@ -70,17 +71,17 @@ bool braid_access_try_rdma(struct braid_access *access)
 static void finish_response(struct braid_receive *receive, int error, const char *text)
 {
 	if (!error)
-		braid_reply_done(&receive->label, 0);
+		braid_reply_done(&receive->info, 0);
 	braid_send_finish(receive->context, error, text);
 }
 
-void braid_access_take_response(const struct braid_label *label, const char *bytes)
+void braid_access_take_response(const struct braid_message_info *info, const char *bytes)
 {
-	struct braid_peer *peer = label->source;
-	struct braid_send *send = braid_map_get(&braid_engine_of(peer)->by_ticket, label->tag);
+	struct braid_peer *peer = info->source;
+	struct braid_send *send = braid_map_get(&braid_engine_of(peer)->by_ticket, info->tag);
 
 	if (!send || send->peer != peer || send->state != BRAID_SEND_SENT ||
-	    !(send->flags & FI_READ) || label->length != braid_access_of(send)->result.length) {
+	    !(send->flags & FI_READ) || info->length != braid_access_of(send)->result.length) {
 		braid_reject_frame(peer);
 		return;
 	}
@@ -90,5 +91,5 @@ void braid_access_take_response(const struct braid_label *label, const char *byt
 	if (!receive)
 		return;
 	braid_send_move(send, BRAID_SEND_AWAY, NULL);
-	braid_receive_match(receive, label, bytes);
+	braid_receive_match(receive, info, bytes);
 }

@@ -12,12 +12,12 @@ BRAID_SLOW void braid_give_up_for_memory(struct braid_peer *peer)
 }
 
 /* Of a receive from this peer and one from anyone, the one posted first wins. */
-static struct braid_receive *find_receive(const struct braid_label *label)
+static struct braid_receive *find_receive(const struct braid_message_info *info)
 {
-	struct braid_peer *peer = label->source;
+	struct braid_peer *peer = info->source;
 
-	if (label->flags & BRAID_IS_TAGGED)
-		return braid_index_take_receive(peer, label->tag);
+	if (info->flags & BRAID_IS_TAGGED)
+		return braid_index_take_receive(peer, info->tag);
 
 	struct braid_receive *directed =
 		braid_list_first(&peer->queues[0].posted, struct braid_receive, link);
@@ -26,9 +26,9 @@ static struct braid_receive *find_receive(const struct braid_label *label)
 	return !any || (directed && directed->order < any->order) ? directed : any;
 }
 
-static void match(const struct braid_label *label, const char *bytes)
+static void match(const struct braid_message_info *info, const char *bytes)
 {
-	struct braid_peer *peer = label->source;
+	struct braid_peer *peer = info->source;
 	struct braid_receive *receive;
 
 	/* Ends: each turn that goes on has retired a multi-receive. */
@@ -39,63 +39,64 @@ static void match(const struct braid_label *label, const char *bytes)
 			braid_give_up_for_memory(peer);
 			return;
 		}
-		if (!(receive = find_receive(label)))
+		if (!(receive = find_receive(info)))
 			break;
 		if (!(receive->flags & FI_MULTI_RECV)) {
 			braid_list_remove(&receive->link);
 			braid_receive_bind(receive, peer->bound);
-			braid_receive_match(receive, label, bytes);
+			braid_receive_match(receive, info, bytes);
 			return;
 		}
-		if (braid_multi_match(receive, label, bytes))
+		if (braid_multi_match(receive, info, bytes))
 			return;
 	}
-	braid_message_keep(label, bytes);
+	braid_message_keep(info, bytes);
 }
 
-static bool has_valid_payload(const struct braid_label *label, const char *bytes)
+static bool has_valid_payload(const struct braid_message_info *info, const char *bytes)
 {
-	struct braid_source source;
+	struct braid_exposure exposure;
 	uint64_t length;
 
-	if (label->kind == BRAID_EAGER)
-		return label->arrived <= label->length &&
-		       (label->length <= BRAID_EAGER_MAX ||
-			(label->length <= BRAID_LONG_EAGER_MAX && label->ticket &&
-			 label->source->channel.shm));
-	return label->ticket &&
-	       (!label->arrived || (braid_source_decode(&source, bytes, label->arrived, &length) &&
-				    length == label->length));
+	if (info->kind == BRAID_EAGER)
+		return info->arrived <= info->length &&
+		       (info->length <= BRAID_EAGER_MAX ||
+			(info->length <= BRAID_LONG_EAGER_MAX && info->ticket &&
+			 info->source->channel.shm));
+	return info->ticket && (!info->arrived ||
+				(braid_exposure_decode(&exposure, bytes, info->arrived, &length) &&
+				 length == info->length));
 }
 
 /* Copies the next `size` bytes of a first frame. False if it is too short. */
-static bool take_part(struct braid_label *label, const char **bytes, void *part, size_t size)
+static bool take_part(struct braid_message_info *info, const char **bytes, void *part, size_t size)
 {
-	if (label->arrived < size)
+	if (info->arrived < size)
 		return false;
 	memcpy(part, *bytes, size);
 	*bytes += size;
-	label->arrived -= size;
+	info->arrived -= size;
 	return true;
 }
 
-static bool take_heads(struct braid_label *label, const char **bytes,
+static bool take_heads(struct braid_message_info *info, const char **bytes,
 		       struct braid_access_head *head)
 {
-	struct braid_terms terms;
+	struct braid_ticket_header ticket_header;
 
-	if (label->flags & BRAID_HAS_TERMS) {
-		if (!take_part(label, bytes, &terms, sizeof(terms)) || !terms.ticket ||
-		    terms.ticket >> BRAID_TICKET_BITS || terms.length >> BRAID_LENGTH_BITS)
+	if (info->flags & BRAID_HAS_TICKET) {
+		if (!take_part(info, bytes, &ticket_header, sizeof(ticket_header)) ||
+		    !ticket_header.ticket || ticket_header.ticket >> BRAID_TICKET_BITS ||
+		    ticket_header.length >> BRAID_LENGTH_BITS)
 			return false;
-		label->ticket = terms.ticket;
-		label->length = terms.length;
+		info->ticket = ticket_header.ticket;
+		info->length = ticket_header.length;
 	}
-	return !(label->flags & BRAID_IS_ACCESS) ||
-	       (label->ticket &&
-		take_part(label, bytes, head, offsetof(struct braid_access_head, ranges)) &&
+	return !(info->flags & BRAID_IS_ACCESS) ||
+	       (info->ticket &&
+		take_part(info, bytes, head, offsetof(struct braid_access_head, ranges)) &&
 		head->range_count <= BRAID_IOV_LIMIT &&
-		take_part(label, bytes, head->ranges, head->range_count * sizeof(*head->ranges)));
+		take_part(info, bytes, head->ranges, head->range_count * sizeof(*head->ranges)));
 }
 
 static void take_message(struct braid_peer *peer, const char *frame, size_t size)
@@ -106,27 +107,27 @@ static void take_message(struct braid_peer *peer, const char *frame, size_t size
 
 	memcpy(&envelope, frame, sizeof(envelope));
 
-	struct braid_label label = {.source = peer,
-				    .tag = envelope.tag,
-				    .data = envelope.data,
-				    .length = envelope.length,
-				    .kind = envelope.kind,
-				    .flags = envelope.flags,
-				    .arrived = size - sizeof(envelope)};
+	struct braid_message_info info = {.source = peer,
+					  .tag = envelope.tag,
+					  .data = envelope.data,
+					  .length = envelope.length,
+					  .kind = envelope.kind,
+					  .flags = envelope.flags,
+					  .arrived = size - sizeof(envelope)};
 	if (envelope.flags & BRAID_HAS_RECEIPTS)
 		braid_receipts_take(peer, envelope.receipts);
 	peer->is_receipt_wanted = envelope.flags & BRAID_WANTS_RECEIPT;
-	if (peer->filling_receive || peer->filling_message || !take_heads(&label, &bytes, &head) ||
-	    !has_valid_payload(&label, bytes))
+	if (peer->filling_receive || peer->filling_message || !take_heads(&info, &bytes, &head) ||
+	    !has_valid_payload(&info, bytes))
 		braid_reject_frame(peer);
-	else if (label.flags & BRAID_IS_WELCOME)
-		braid_connection_take_welcome(&label, bytes);
-	else if (label.flags & BRAID_IS_ACCESS)
-		braid_serve(&label, &head, bytes);
-	else if (label.flags & BRAID_IS_RESPONSE)
-		braid_access_take_response(&label, bytes);
+	else if (info.flags & BRAID_IS_CM_REPLY)
+		braid_connection_take_reply(&info, bytes);
+	else if (info.flags & BRAID_IS_ACCESS)
+		braid_serve(&info, &head, bytes);
+	else if (info.flags & BRAID_IS_RESPONSE)
+		braid_access_take_response(&info, bytes);
 	else
-		match(&label, bytes);
+		match(&info, bytes);
 }
 
 static void take_more(struct braid_peer *peer, const char *bytes, size_t size)
@@ -135,12 +136,12 @@ static void take_more(struct braid_peer *peer, const char *bytes, size_t size)
 
 	if (!message) {
 		braid_receive_take_more(peer, bytes, size);
-	} else if (size > message->label.length - message->label.arrived) {
+	} else if (size > message->info.length - message->info.arrived) {
 		braid_reject_frame(peer);
 	} else {
-		memcpy(message->bytes + message->label.arrived, bytes, size);
-		message->label.arrived += size;
-		if (message->label.arrived == message->label.length)
+		memcpy(message->bytes + message->info.arrived, bytes, size);
+		message->info.arrived += size;
+		if (message->info.arrived == message->info.length)
 			braid_message_note_whole(message);
 	}
 }
@@ -152,7 +153,7 @@ static __attribute__((noinline)) void take_any(struct braid_peer *peer, const ch
 	struct braid_prefix prefix;
 	struct braid_reply reply;
 
-	if (size >= sizeof(struct braid_envelope) && (uint8_t)frame[0] <= BRAID_REQUEST) {
+	if (size >= sizeof(struct braid_envelope) && (uint8_t)frame[0] <= BRAID_RTS) {
 		take_message(peer, frame, size);
 	} else if (size > skip && frame[0] == BRAID_MORE) {
 		take_more(peer, frame + skip, size - skip);
@@ -206,11 +207,11 @@ BRAID_INLINE bool take_usual(struct braid_peer *peer, const char *frame, size_t 
 	braid_list_remove(&receive->link);
 	braid_receive_complete_whole(
 		receive,
-		&(struct braid_label){.source = peer,
-				      .tag = envelope.tag,
-				      .data = envelope.data,
-				      .length = envelope.length,
-				      .flags = envelope.flags | BRAID_IS_TAGGED},
+		&(struct braid_message_info){.source = peer,
+					     .tag = envelope.tag,
+					     .data = envelope.data,
+					     .length = envelope.length,
+					     .flags = envelope.flags | BRAID_IS_TAGGED},
 		frame + sizeof(envelope));
 	return true;
 }

@@ -53,7 +53,7 @@ static bool owes_us_a_sign(const struct braid_channel *channel)
 {
 	return braid_channel_unread(channel) ||
 	       (channel->state == BRAID_CHANNEL_CONNECTING &&
-		(channel->record->id || channel->record->has_door));
+		(channel->record->id || channel->record->has_bootstrap));
 }
 
 void braid_engine_watch_peers(struct braid_engine *engine)

@@ -3,8 +3,8 @@
 
 #include "ops/state.h"
 
-_Static_assert(sizeof(struct braid_envelope) + BRAID_CALL_DATA_MAX <= BRAID_FRAME_MIN,
-	       "a welcome is never cut");
+_Static_assert(sizeof(struct braid_envelope) + BRAID_CM_DATA_MAX <= BRAID_FRAME_MIN,
+	       "a CM reply is never cut");
 
 struct braid_peer *braid_connection_open(struct braid_engine *engine,
 					 const struct braid_bindings *bound, fi_addr_t name)
@@ -22,7 +22,7 @@ struct braid_peer *braid_connection_open(struct braid_engine *engine,
 	return peer;
 }
 
-static bool queue_welcome(struct braid_peer *peer, bool refuses, struct iovec data)
+static bool queue_cm_reply(struct braid_peer *peer, bool refuses, struct iovec data)
 {
 	struct braid_send *send = braid_pool_get(&braid_engine_of(peer)->send_pool);
 	void *copy = send ? malloc(data.iov_len + 1) : NULL;
@@ -35,7 +35,7 @@ static bool queue_welcome(struct braid_peer *peer, bool refuses, struct iovec da
 	*send = (struct braid_send){
 		.peer = peer,
 		.state = BRAID_SEND_AWAY,
-		.envelope = {.flags = BRAID_IS_WELCOME, .length = data.iov_len, .tag = refuses},
+		.envelope = {.flags = BRAID_IS_CM_REPLY, .length = data.iov_len, .tag = refuses},
 		.flags = BRAID_UNREPORTED,
 		.copy = copy};
 	braid_buffer_init(&send->buffer, &(struct iovec){copy, data.iov_len}, 1);
@@ -44,18 +44,18 @@ static bool queue_welcome(struct braid_peer *peer, bool refuses, struct iovec da
 	return true;
 }
 
-int braid_connection_answer(struct braid_peer *peer, const struct braid_caller *caller,
+int braid_connection_answer(struct braid_peer *peer, const struct braid_client *client,
 			    bool refuses, struct iovec data)
 {
-	int error = braid_channel_answer(&peer->channel, caller);
+	int error = braid_channel_accept(&peer->channel, client);
 
 	if (error)
 		return error;
-	peer->was_welcomed = !refuses;
+	peer->is_established = !refuses;
 	/* Before the welcome: servers expect this event ahead of the same client's next request. */
 	if (!refuses)
-		peer->bound->tell(peer->bound, &(struct braid_news){.is_open = true});
-	if (queue_welcome(peer, refuses, data))
+		peer->bound->tell(peer->bound, &(struct braid_cm_event){.is_open = true});
+	if (queue_cm_reply(peer, refuses, data))
 		braid_pump(peer);
 	else
 		braid_give_up_for_memory(peer);
@@ -68,26 +68,28 @@ void braid_connection_take_refusal(struct braid_channel *channel, int error, str
 		container_of(channel, struct braid_peer, channel)->bound;
 
 	if (bound->tell)
-		bound->tell(bound, &(struct braid_news){.error = error,
-							.text = braid_channel_epitaph(channel),
-							.data = data});
+		bound->tell(bound,
+			    &(struct braid_cm_event){.error = error,
+						     .text = braid_channel_close_reason(channel),
+						     .data = data});
 }
 
-void braid_connection_take_welcome(const struct braid_label *label, const char *bytes)
+void braid_connection_take_reply(const struct braid_message_info *info, const char *bytes)
 {
-	struct iovec data = {(void *)bytes, label->arrived};
-	struct braid_peer *peer = label->source;
+	struct iovec data = {(void *)bytes, info->arrived};
+	struct braid_peer *peer = info->source;
 	struct braid_channel *channel = &peer->channel;
 
-	if (!channel->is_caller || peer->was_welcomed || label->kind != BRAID_EAGER ||
-	    label->arrived != label->length || label->length > BRAID_CALL_DATA_MAX) {
+	if (!channel->is_client || peer->is_established || info->kind != BRAID_EAGER ||
+	    info->arrived != info->length || info->length > BRAID_CM_DATA_MAX) {
 		braid_reject_frame(peer);
-	} else if (label->tag) {
+	} else if (info->tag) {
 		braid_channel_fail(channel, "has refused the connection");
 		braid_connection_take_refusal(channel, FI_ECONNREFUSED, data);
 	} else {
-		peer->was_welcomed = true;
-		peer->bound->tell(peer->bound, &(struct braid_news){.is_open = true, .data = data});
+		peer->is_established = true;
+		peer->bound->tell(peer->bound,
+				  &(struct braid_cm_event){.is_open = true, .data = data});
 	}
 }
 

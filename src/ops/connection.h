@@ -5,13 +5,13 @@
 #ifndef BRAID_OPS_CONNECTION_H
 #define BRAID_OPS_CONNECTION_H
 
-#include "channel/call.h"
+#include "channel/cm.h"
 #include "ops/engine.h"
 
 /* It takes receives from the start. `name` is the source in its completions. */
 struct braid_peer *braid_connection_open(struct braid_engine *engine,
 					 const struct braid_bindings *bound, fi_addr_t name);
-int braid_connection_answer(struct braid_peer *peer, const struct braid_caller *caller,
+int braid_connection_answer(struct braid_peer *peer, const struct braid_client *client,
 			    bool refuses, struct iovec data);
 
 /* Closing: finish the work of ops/closing.h, hang up, poll until it is idle, close. */

@@ -4,12 +4,12 @@
  */
 #include "ops/state.h"
 
-void braid_reply_done(const struct braid_label *label, int error)
+void braid_reply_done(const struct braid_message_info *info, int error)
 {
-	if (label->ticket)
-		braid_queue_reply(label->source, (struct braid_reply){.kind = BRAID_DONE,
-								      .error = error,
-								      .ticket = label->ticket});
+	if (info->ticket)
+		braid_queue_reply(info->source, (struct braid_reply){.kind = BRAID_DONE,
+								     .error = error,
+								     .ticket = info->ticket});
 }
 
 bool braid_receive_bind(struct braid_receive *receive, const struct braid_bindings *bound)
@@ -22,18 +22,18 @@ bool braid_receive_bind(struct braid_receive *receive, const struct braid_bindin
 }
 
 static struct braid_completion *report_success(const struct braid_receive *receive,
-					       const struct braid_label *label)
+					       const struct braid_message_info *info)
 {
 	size_t capacity = receive->flags & FI_DISCARD ? SIZE_MAX : receive->buffer.length;
 
-	braid_reply_done(label, 0);
-	if (label->length <= capacity)
-		return braid_receive_report_whole(receive, label);
+	braid_reply_done(info, 0);
+	if (info->length <= capacity)
+		return braid_receive_report_whole(receive, info);
 
 	struct braid_completion *completion = braid_completions_fail(
-		receive->bound->received, braid_receive_entry(receive->context, label, capacity),
+		receive->bound->received, braid_receive_entry(receive->context, info, capacity),
 		FI_ETRUNC, NULL);
-	completion->overflow = label->length - capacity;
+	completion->overflow = info->length - capacity;
 	braid_count(braid_counter_of(receive->bound, FI_RECV), FI_ETRUNC);
 	return completion;
 }
@@ -47,15 +47,15 @@ struct braid_completion *braid_receive_report(const struct braid_receive *receiv
 					   .tag = receive->tag};
 
 	if (!error)
-		return report_success(receive, &receive->label);
+		return report_success(receive, &receive->info);
 	if (error == BRAID_DISCARDED) {
 		braid_completions_release(receive->bound->received);
 		return NULL;
 	}
 	if (error != FI_ENOMSG)
 		braid_count(braid_counter_of(receive->bound, FI_RECV), error);
-	if (receive->label.source)
-		entry = braid_receive_entry(receive->context, &receive->label, 0);
+	if (receive->info.source)
+		entry = braid_receive_entry(receive->context, &receive->info, 0);
 	return braid_completions_fail(receive->bound->received, entry, error, text);
 }
 
@@ -70,20 +70,20 @@ void braid_receive_fail(struct braid_matcher *matcher, struct braid_receive *rec
 	braid_index_remove_receive(matcher, receive);
 	if (receive->flags & BRAID_IS_PART)
 		receive->finish(receive, error, text);
-	else if (braid_receive_bind(receive, matcher->home))
+	else if (braid_receive_bind(receive, matcher->fallback))
 		braid_receive_report(receive, error, text);
 	braid_pool_put(&matcher->receive_pool, receive);
 }
 
-BRAID_INLINE void complete(struct braid_receive *receive, const struct braid_label *label)
+BRAID_INLINE void complete(struct braid_receive *receive, const struct braid_message_info *info)
 {
-	struct braid_matcher *matcher = label->source->matcher;
+	struct braid_matcher *matcher = info->source->matcher;
 
 	if (unlikely(receive->flags & BRAID_IS_PART)) {
-		receive->label = *label;
+		receive->info = *info;
 		receive->finish(receive, 0, NULL);
 	} else {
-		report_success(receive, label);
+		report_success(receive, info);
 	}
 	braid_pool_put(&matcher->receive_pool, receive);
 }
@@ -91,28 +91,28 @@ BRAID_INLINE void complete(struct braid_receive *receive, const struct braid_lab
 /* False if the rest of the message can no longer come. */
 static bool expect_frames(struct braid_receive *receive)
 {
-	struct braid_peer *peer = receive->label.source;
+	struct braid_peer *peer = receive->info.source;
 
 	if (!braid_channel_has_ended(&peer->channel))
 		return true;
 	braid_receive_fail(peer->matcher, receive, FI_EHOSTUNREACH,
-			   braid_channel_epitaph(&peer->channel));
+			   braid_channel_close_reason(&peer->channel));
 	return false;
 }
 
-static void grant(struct braid_receive *receive)
+static void send_cts(struct braid_receive *receive)
 {
-	struct braid_peer *peer = receive->label.source;
+	struct braid_peer *peer = receive->info.source;
 
 	if (!expect_frames(receive))
 		return;
 	receive->has_voids = false;
-	braid_list_append(&peer->granted, &receive->link);
+	braid_list_append(&peer->streaming, &receive->link);
 	/* A response that offers no source is on its way already. */
-	if (receive->label.flags & BRAID_IS_RESPONSE && !receive->label.arrived)
+	if (receive->info.flags & BRAID_IS_RESPONSE && !receive->info.arrived)
 		return;
-	braid_queue_reply(peer, (struct braid_reply){.kind = BRAID_GRANT,
-						     .ticket = receive->label.ticket,
+	braid_queue_reply(peer, (struct braid_reply){.kind = BRAID_CTS,
+						     .ticket = receive->info.ticket,
 						     .length = braid_receive_length(receive)});
 }
 
@@ -122,58 +122,59 @@ static void finish_pull(struct braid_transfer *pull, bool has_succeeded)
 
 	braid_list_remove(&receive->link);
 	if (has_succeeded)
-		complete(receive, &receive->label);
+		complete(receive, &receive->info);
 	else
-		grant(receive);
+		send_cts(receive);
 }
 
-static void start_rendezvous(struct braid_receive *receive, const char *source)
+static void start_rendezvous(struct braid_receive *receive, const char *exposure)
 {
-	struct braid_peer *peer = receive->label.source;
+	struct braid_peer *peer = receive->info.source;
 	struct braid_transfer *pull = &receive->pull;
 
 	receive->offset = 0;
 	if (!braid_receive_length(receive)) {
-		complete(receive, &receive->label);
-	} else if (!receive->label.arrived) {
-		grant(receive);
+		complete(receive, &receive->info);
+	} else if (!receive->info.arrived) {
+		send_cts(receive);
 	} else if (expect_frames(receive)) {
 		pull->local = &receive->buffer;
 		pull->is_write = false;
 		pull->length = braid_receive_length(receive);
 		pull->is_peer_busy = !braid_list_is_empty(&peer->awaiting);
 		pull->finish = finish_pull;
-		memcpy(&pull->remote, source, receive->label.arrived);
+		memcpy(&pull->exposure, exposure, receive->info.arrived);
 		braid_list_append(&peer->pulling, &receive->link);
 		braid_channel_transfer(&peer->channel, pull);
 	}
 }
 
-static __attribute__((noinline)) void
-match_unfinished(struct braid_receive *receive, const struct braid_label *label, const char *bytes)
+static __attribute__((noinline)) void match_unfinished(struct braid_receive *receive,
+						       const struct braid_message_info *info,
+						       const char *bytes)
 {
-	receive->label = *label;
-	if (label->kind == BRAID_REQUEST) {
+	receive->info = *info;
+	if (info->kind == BRAID_RTS) {
 		start_rendezvous(receive, bytes);
 	} else if (expect_frames(receive)) {
-		braid_buffer_write(&receive->buffer, 0, bytes, label->arrived);
-		receive->offset = label->arrived;
-		label->source->filling_receive = receive;
+		braid_buffer_write(&receive->buffer, 0, bytes, info->arrived);
+		receive->offset = info->arrived;
+		info->source->filling_receive = receive;
 	}
 }
 
-void braid_receive_match(struct braid_receive *receive, const struct braid_label *label,
+void braid_receive_match(struct braid_receive *receive, const struct braid_message_info *info,
 			 const char *bytes)
 {
-	if (unlikely(label->kind != BRAID_EAGER || label->arrived != label->length)) {
-		match_unfinished(receive, label, bytes);
+	if (unlikely(info->kind != BRAID_EAGER || info->arrived != info->length)) {
+		match_unfinished(receive, info, bytes);
 		return;
 	}
-	if (likely(receive->buffer.count && label->length <= receive->buffer.segments[0].iov_len))
-		braid_copy(receive->buffer.segments[0].iov_base, bytes, label->length);
+	if (likely(receive->buffer.count && info->length <= receive->buffer.segments[0].iov_len))
+		braid_copy(receive->buffer.segments[0].iov_base, bytes, info->length);
 	else
-		braid_buffer_write(&receive->buffer, 0, bytes, label->length);
-	complete(receive, label);
+		braid_buffer_write(&receive->buffer, 0, bytes, info->length);
+	complete(receive, info);
 }
 
 /* Returns whether the receive now has all `total` bytes. */
@@ -193,19 +194,19 @@ void braid_receive_take_more(struct braid_peer *peer, const char *bytes, size_t 
 {
 	struct braid_receive *receive = peer->filling_receive;
 
-	if (fill(peer, receive, receive ? receive->label.length : 0, bytes, size)) {
+	if (fill(peer, receive, receive ? receive->info.length : 0, bytes, size)) {
 		peer->filling_receive = NULL;
-		complete(receive, &receive->label);
+		complete(receive, &receive->info);
 	}
 }
 
 /* Streams come one after another, so all frames but a first one find theirs at the front. */
-static struct braid_receive *find_granted(struct braid_peer *peer, uint64_t ticket)
+static struct braid_receive *find_streaming(struct braid_peer *peer, uint64_t ticket)
 {
-	braid_list_each (struct braid_receive, receive, &peer->granted, link) {
-		if (receive->label.ticket == ticket) {
+	braid_list_each (struct braid_receive, receive, &peer->streaming, link) {
+		if (receive->info.ticket == ticket) {
 			braid_list_remove(&receive->link);
-			braid_list_prepend(&peer->granted, &receive->link);
+			braid_list_prepend(&peer->streaming, &receive->link);
 			return receive;
 		}
 	}
@@ -215,7 +216,7 @@ static struct braid_receive *find_granted(struct braid_peer *peer, uint64_t tick
 void braid_receive_take_data(struct braid_peer *peer, struct braid_prefix prefix, const char *bytes,
 			     size_t size)
 {
-	struct braid_receive *receive = find_granted(peer, prefix.ticket);
+	struct braid_receive *receive = find_streaming(peer, prefix.ticket);
 
 	if (receive)
 		receive->has_voids |= prefix.kind == BRAID_VOID;
@@ -223,10 +224,10 @@ void braid_receive_take_data(struct braid_peer *peer, struct braid_prefix prefix
 		return;
 	braid_list_remove(&receive->link);
 	if (receive->has_voids) {
-		braid_reply_done(&receive->label, FI_EFAULT);
+		braid_reply_done(&receive->info, FI_EFAULT);
 		braid_receive_fail(peer->matcher, receive, FI_EREMOTEIO,
 				   "the sender could not read its buffer");
 	} else {
-		complete(receive, &receive->label);
+		complete(receive, &receive->info);
 	}
 }

@@ -25,9 +25,9 @@ static struct braid_channel *create_peer(struct braid_hub *hub)
 	braid_list_init(&peer->unconfirmed);
 	braid_list_init(&peer->replies);
 	braid_list_init(&peer->pending_link);
-	braid_list_init(&peer->granted);
+	braid_list_init(&peer->streaming);
 	braid_list_init(&peer->pulling);
-	braid_list_init(&peer->borrower_link);
+	braid_list_init(&peer->key_holder_link);
 	return &peer->channel;
 }
 
@@ -48,7 +48,7 @@ static struct braid_receive *take_unfinished_receive(struct braid_peer *peer)
 	struct braid_receive *receive = peer->filling_receive;
 
 	peer->filling_receive = NULL;
-	return receive ? receive : braid_list_pop(&peer->granted, struct braid_receive, link);
+	return receive ? receive : braid_list_pop(&peer->streaming, struct braid_receive, link);
 }
 
 static void stop_serving(struct braid_peer *peer)
@@ -59,7 +59,7 @@ static void stop_serving(struct braid_peer *peer)
 		braid_pool_put(&braid_engine_of(peer)->reply_pool, queued);
 	braid_list_remove(&peer->pending_link);
 	peer->receipts_owed = 0;
-	peer->its_restraints &= ~BRAID_OVERRUN;
+	peer->its_flow_limits &= ~BRAID_OVERRUN;
 	braid_keys_forget_all(peer);
 }
 
@@ -80,7 +80,7 @@ static void destroy_peer(struct braid_channel *channel)
 
 bool braid_peer_has_transfers(const struct braid_peer *peer)
 {
-	return any_send(peer) || !braid_list_is_empty(&peer->granted) ||
+	return any_send(peer) || !braid_list_is_empty(&peer->streaming) ||
 	       !braid_list_is_empty(&peer->pulling) || !braid_list_is_empty(&peer->replies) ||
 	       peer->receipts_owed;
 }
@@ -112,12 +112,12 @@ static bool holds_peer(struct braid_channel *channel)
 static bool fail_operations(struct braid_peer *peer, bool *has_lost_sends, bool *has_lost_access)
 {
 	const struct braid_channel *channel = &peer->channel;
-	const char *text = braid_channel_epitaph(channel);
-	int error = channel->is_hung_up ? FI_ECANCELED : FI_EHOSTUNREACH;
+	const char *text = braid_channel_close_reason(channel);
+	int error = channel->was_disconnected ? FI_ECANCELED : FI_EHOSTUNREACH;
 	/*
 	 * Those that name a peer which closed in good order stay posted, for the owner to cancel.
 	 */
-	bool fails_posted = channel->state == BRAID_CHANNEL_FAILED || channel->is_hung_up;
+	bool fails_posted = channel->state == BRAID_CHANNEL_FAILED || channel->was_disconnected;
 	struct braid_receive *receive;
 	struct braid_send *send;
 	bool is_reported = false;
@@ -139,15 +139,16 @@ static void end_peer(struct braid_channel *channel, bool has_lost_frames)
 {
 	struct braid_peer *peer = peer_of(channel);
 	const struct braid_bindings *bound = peer->bound;
-	const char *text = braid_channel_epitaph(channel);
+	const char *text = braid_channel_close_reason(channel);
 	bool has_failed = channel->state == BRAID_CHANNEL_FAILED, has_lost_access = false;
 	bool is_reported = fail_operations(peer, &has_lost_frames, &has_lost_access);
 
 	stop_serving(peer);
 	if (bound->tell)
-		bound->tell(bound, &(struct braid_news){.error = has_failed ? FI_EHOSTUNREACH : 0,
-							.text = text});
-	if (channel->is_connection && (!peer->was_welcomed || !has_failed))
+		bound->tell(bound,
+			    &(struct braid_cm_event){.error = has_failed ? FI_EHOSTUNREACH : 0,
+						     .text = text});
+	if (channel->is_connection && (!peer->is_established || !has_failed))
 		return;
 	has_lost_frames &= has_failed || has_lost_access;
 	if (is_reported || has_lost_frames)
@@ -162,7 +163,7 @@ static void end_peer(struct braid_channel *channel, bool has_lost_frames)
 }
 
 int braid_engine_open(struct braid_engine *engine, struct braid_site *site,
-		      const struct braid_entrance *entrance, const struct braid_bindings *bindings)
+		      const struct braid_hub_config *config, const struct braid_bindings *bindings)
 {
 	static const struct braid_hub_upcalls upcalls = {.create = create_peer,
 							 .destroy = destroy_peer,
@@ -177,14 +178,14 @@ int braid_engine_open(struct braid_engine *engine, struct braid_site *site,
 							 .holds = holds_peer};
 
 	*engine = (struct braid_engine){.bound = bindings};
-	braid_list_init(&engine->borrowers);
+	braid_list_init(&engine->key_holders);
 	braid_list_init(&engine->pending);
 	braid_pool_init(&engine->send_pool, sizeof(struct braid_send), BRAID_POOL_KEEP_BYTES);
 	braid_pool_init(&engine->reply_pool, sizeof(struct braid_queued_reply),
 			BRAID_POOL_KEEP_BYTES);
 	braid_pool_init(&engine->access_pool, sizeof(struct braid_access), BRAID_POOL_KEEP_BYTES);
 	braid_service_open_pool(engine, BRAID_POOL_KEEP_BYTES);
-	return braid_hub_open(&engine->hub, site, entrance, &upcalls);
+	return braid_hub_open(&engine->hub, site, config, &upcalls);
 }
 
 static __attribute__((noinline)) unsigned pump_pending(struct braid_engine *engine)

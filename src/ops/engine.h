@@ -7,9 +7,9 @@
 #define BRAID_OPS_ENGINE_H
 
 #include "base/table.h"
-#include "ops/area.h"
 #include "ops/completions.h"
 #include "ops/frames.h"
+#include "ops/mr.h"
 
 #define BRAID_INJECT_MAX (8 * BRAID_KIB)
 #define BRAID_ATOMIC_SIZE_MAX (8 * BRAID_KIB)
@@ -19,7 +19,7 @@
  * Bytes that go to a peer between two polls, and none at first. A sender that only injects must
  * hear of a restraint, and take the answers to its hellos.
  */
-#define BRAID_ALLOWANCE (32 * BRAID_KIB)
+#define BRAID_SEND_BUDGET (32 * BRAID_KIB)
 /* Beside FI_* flags: a call of the fi_inject family, which has no context to report to. */
 #define BRAID_UNREPORTED (1ULL << 63)
 
@@ -33,7 +33,7 @@ struct braid_operation {
 };
 
 /* An access. `flags` has FI_RMA or FI_ATOMIC, and FI_READ if there is a result or else FI_WRITE. */
-struct braid_order {
+struct braid_access_args {
 	struct braid_access_head head;
 	struct braid_buffer payload, compared, result;
 	uint64_t data, flags;
@@ -43,7 +43,7 @@ struct braid_order {
 struct braid_engine;
 
 /* What has become of a connection. */
-struct braid_news {
+struct braid_cm_event {
 	bool is_open; /* or else it has ended, or never came about */
 	int error;    /* positive; 0 for an orderly end */
 	const char *text;
@@ -56,15 +56,15 @@ struct braid_bindings {
 	size_t inject_max, size_max;
 	struct braid_counter *counters[BRAID_COUNTED_KINDS];
 	struct braid_matcher *matcher;
-	uint64_t receive_flags;	       /* FI_COMPLETION, unless that is selective */
-	const struct braid_map *areas; /* by key */
-	uint64_t rights;	       /* that peers have through this endpoint */
+	uint64_t receive_flags;	     /* FI_COMPLETION, unless that is selective */
+	const struct braid_map *mrs; /* by key */
+	uint64_t rights;	     /* that peers have through this endpoint */
 	/*
 	 * Only for FI_SOURCE: names a peer with braid_engine_name, if it is in the address vector.
 	 */
 	int (*find_names)(struct braid_engine *engine, const struct braid_record *record);
 	/* Only for a connection. */
-	void (*tell)(const struct braid_bindings *bound, const struct braid_news *news);
+	void (*tell)(const struct braid_bindings *bound, const struct braid_cm_event *cm_event);
 };
 
 /* Untagged and tagged messages never match each other, so each has its own. */
@@ -94,7 +94,7 @@ struct braid_matcher {
 	struct braid_message_index message_index;
 	struct braid_map claims; /* messages, by the claiming context */
 	/* A shared receive has no bindings until it is matched. If it never is, it gets these. */
-	const struct braid_bindings *home;
+	const struct braid_bindings *fallback;
 	bool is_shared;
 };
 
@@ -121,14 +121,14 @@ struct braid_peer {
 	unsigned outbox_count;	       /* with those that are fenced */
 	unsigned unfenced_count;       /* the application's, wherever they are */
 	unsigned access_count;
-	int allowance;		/* what is left of BRAID_ALLOWANCE; none while we are restrained */
+	int send_budget; /* what is left of BRAID_SEND_BUDGET; none while we are restrained */
 	uint16_t flooder_count; /* the senders with which we share its trickle */
-	uint8_t own_restraints : 4, its_restraints : 4;
+	uint8_t own_flow_limits : 4, its_flow_limits : 4;
 	bool prefers_streams : 1;
-	bool was_welcomed : 1;	    /* a connection that has come about */
+	bool is_established : 1;    /* a connection that has come about */
 	bool was_peeked_at : 1;	    /* in vain, since the channel last asked whether we await it */
 	bool is_receipt_wanted : 1; /* for the message that is arriving */
-	bool has_held_receipts : 1;
+	bool has_deferred_receipts : 1;
 	bool is_closing : 1;
 	uint32_t receipts_owed;
 	uint32_t taken_when_watched; /* by a close */
@@ -140,11 +140,11 @@ struct braid_peer {
 	/* Receives. One eager message at a time is unfinished, in one of these two. */
 	struct braid_receive *filling_receive;
 	struct braid_message *filling_message;
-	struct braid_list granted, pulling;
+	struct braid_list streaming, pulling;
 
-	struct braid_map held_keys; /* its BRAID_KEY frames */
-	struct braid_map lent_keys; /* the rails on which we gave it each of our keys */
-	struct braid_list borrower_link;
+	struct braid_map known_keys;  /* its BRAID_KEY frames */
+	struct braid_map shared_keys; /* the rails on which we gave it each of our keys */
+	struct braid_list key_holder_link;
 };
 
 struct braid_engine {
@@ -156,12 +156,12 @@ struct braid_engine {
 	struct braid_pool send_pool, reply_pool, access_pool, service_pool;
 	struct braid_map by_ticket;
 	size_t unexpected_bytes, unexpected_count;
-	unsigned restraints, flooder_count; /* that peers are under, and how many of them */
-	size_t copied_bytes;		    /* of injects that have yet to leave */
+	unsigned flow_limits, flooder_count; /* that peers are under, and how many of them */
+	size_t copied_bytes;		     /* of injects that have yet to leave */
 	int64_t receipt_account_ns;
-	uint64_t held_at_ns; /* of the oldest receipt that waits for a reply; or 0 */
-	unsigned held_at_poll;
-	struct braid_list borrowers; /* peers with keys of ours */
+	uint64_t deferred_at_ns; /* of the oldest receipt that waits for a reply; or 0 */
+	unsigned deferred_at_poll;
+	struct braid_list key_holders; /* peers with keys of ours */
 	bool is_closing;
 	struct braid_hub hub;
 };
@@ -183,7 +183,7 @@ void braid_matcher_close(struct braid_matcher *matcher);
 
 /* `bindings` must outlive the engine. */
 int braid_engine_open(struct braid_engine *engine, struct braid_site *site,
-		      const struct braid_entrance *entrance, const struct braid_bindings *bindings);
+		      const struct braid_hub_config *config, const struct braid_bindings *bindings);
 /* Returns the number of events. */
 unsigned braid_engine_poll(struct braid_engine *engine);
 
@@ -201,7 +201,7 @@ void braid_engine_describe(struct braid_engine *engine, char *text, size_t capac
 void braid_engine_close(struct braid_engine *engine);
 
 ssize_t braid_send_slowly(struct braid_peer *peer, const struct braid_operation *operation);
-ssize_t braid_access(struct braid_peer *peer, const struct braid_order *order);
+ssize_t braid_access(struct braid_peer *peer, const struct braid_access_args *args);
 /*
  * Cancels a receive from `source`, or from anyone if that is NULL. False if there is none: one that
  * is under way completes as usual.
@@ -251,14 +251,14 @@ BRAID_INLINE bool braid_send_quickly(struct braid_peer *peer,
 
 	if (unlikely(length > bound->inject_max ||
 		     operation->flags & (BRAID_NEEDS_REPLY | FI_FENCE) || peer->outbox_count ||
-		     (int)size > peer->allowance ||
+		     (int)size > peer->send_budget ||
 		     (is_reported && sent->promised == sent->capacity)))
 		return false;
 
 	struct braid_envelope *frame = braid_channel_reserve_whole(&peer->channel, size);
 	if (unlikely(!frame))
 		return false;
-	peer->allowance -= (int)size;
+	peer->send_budget -= (int)size;
 	braid_address_envelope(frame, operation, length);
 	braid_copy(frame + 1, operation->segments->iov_base, length);
 	braid_channel_send(&peer->channel, size, is_reported);

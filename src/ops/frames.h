@@ -17,42 +17,42 @@
 #define BRAID_LENGTH_MAX ((1ULL << BRAID_LENGTH_BITS) - 1)
 
 enum braid_frame_kind {
-	BRAID_EAGER,   /* envelope, terms if it awaits an answer, payload */
-	BRAID_REQUEST, /* envelope, terms, and a source if the receiver may read */
-	BRAID_MORE,    /* prefix, and more of the last eager payload */
-	BRAID_DATA,    /* prefix, and more of a granted payload */
-	BRAID_VOID,    /* the same, but the sender could not read these bytes */
-	BRAID_KEY,     /* a braid_key: this area may be reached by RDMA */
+	BRAID_EAGER, /* envelope, terms if it awaits an answer, payload */
+	BRAID_RTS,   /* envelope, terms, and a source if the receiver may read */
+	BRAID_MORE,  /* prefix, and more of the last eager payload */
+	BRAID_DATA,  /* prefix, and more of a granted payload */
+	BRAID_VOID,  /* the same, but the sender could not read these bytes */
+	BRAID_KEY,   /* a braid_key: this area may be reached by RDMA */
 	/* The rest are a braid_reply. */
-	BRAID_GRANT,
+	BRAID_CTS,
 	BRAID_DONE,
-	BRAID_REFUSED,	/* the receiver is closing */
-	BRAID_RESTRAIN, /* to the restraints in `length`, which `ticket` senders are under */
-	BRAID_REVOKE,	/* forget the BRAID_KEY of the key in `ticket` */
-	BRAID_RECEIPTS, /* as many as `length` */
-	BRAID_CLOSING,	/* the sender waits in its close, and would see whether frames are taken */
+	BRAID_REFUSED,	    /* the receiver is closing */
+	BRAID_FLOW_CONTROL, /* to the restraints in `length`, which `ticket` senders are under */
+	BRAID_REVOKE,	    /* forget the BRAID_KEY of the key in `ticket` */
+	BRAID_RECEIPTS,	    /* as many as `length` */
+	BRAID_CLOSING, /* the sender waits in its close, and would see whether frames are taken */
 };
 
 static inline bool braid_awaits_match(enum braid_frame_kind kind, size_t length)
 {
-	return kind == BRAID_REQUEST || length > BRAID_EAGER_MAX;
+	return kind == BRAID_RTS || length > BRAID_EAGER_MAX;
 }
 
-enum braid_restraint {
+enum braid_flow_limit {
 	BRAID_SLOWED = 1,    /* messages trickle */
 	BRAID_PAUSED = 2,    /* messages go as requests, except injects, which have completed */
 	BRAID_THROTTLED = 4, /* the bytes of injects trickle */
 	BRAID_OVERRUN = 8,   /* accesses with CQ data trickle */
-	BRAID_RESTRAINTS = 15,
+	BRAID_FLOW_LIMITS = 15,
 };
 
 enum braid_envelope_flags {
 	BRAID_IS_TAGGED = 1,
 	BRAID_HAS_DATA = 2,
-	BRAID_HAS_TERMS = 4,
+	BRAID_HAS_TICKET = 4,
 	BRAID_IS_ACCESS = 8,	/* an access head follows the terms */
 	BRAID_IS_RESPONSE = 16, /* to the access whose ticket is in `tag` */
-	BRAID_IS_WELCOME = 32,	/* opens a connection, or refuses it if `tag` is not 0 */
+	BRAID_IS_CM_REPLY = 32, /* opens a connection, or refuses it if `tag` is not 0 */
 	BRAID_WANTS_RECEIPT = 64,
 	BRAID_HAS_RECEIPTS = 128,
 };
@@ -64,12 +64,12 @@ struct braid_envelope {
 	uint64_t tag, data;
 };
 
-struct braid_terms {
+struct braid_ticket_header {
 	uint64_t ticket; /* names the send in replies; never 0 */
 	uint64_t length;
 };
 
-enum braid_verb {
+enum braid_opcode {
 	BRAID_WRITE,
 	BRAID_READ,
 	BRAID_ATOMIC, /* the payload is the operands, and then any values to compare */
@@ -78,7 +78,7 @@ enum braid_verb {
 
 /* Crosses the wire cut to `range_count` ranges. */
 struct braid_access_head {
-	uint8_t verb, op, datatype, range_count, unused[4];
+	uint8_t opcode, op, datatype, range_count, unused[4];
 	struct fi_rma_iov ranges[BRAID_IOV_LIMIT];
 };
 
@@ -93,7 +93,7 @@ struct braid_key {
 	uint8_t kind, may_read, may_write, unused[5];
 	uint64_t key;
 	uint64_t base; /* the address by which accesses name the first byte */
-	struct braid_source source;
+	struct braid_exposure exposure;
 };
 
 struct braid_prefix {
@@ -108,15 +108,15 @@ struct braid_reply {
 	uint64_t length; /* granted */
 };
 
-#define BRAID_REQUEST_MAX \
-	(sizeof(struct braid_envelope) + sizeof(struct braid_terms) + \
-	 sizeof(struct braid_access_head) + sizeof(struct braid_source))
+#define BRAID_RTS_MAX \
+	(sizeof(struct braid_envelope) + sizeof(struct braid_ticket_header) + \
+	 sizeof(struct braid_access_head) + sizeof(struct braid_exposure))
 
 _Static_assert(sizeof(struct braid_envelope) == 24, "wire layout");
 _Static_assert(sizeof(struct braid_reply) == 24, "wire layout");
-_Static_assert(sizeof(struct braid_source) == 232, "wire layout");
+_Static_assert(sizeof(struct braid_exposure) == 232, "wire layout");
 _Static_assert(sizeof(struct braid_access_head) == 104, "wire layout");
-_Static_assert(offsetof(struct braid_key, source) == 24, "wire layout");
-_Static_assert(BRAID_REQUEST_MAX <= BRAID_FRAME_MIN, "a request is never cut");
+_Static_assert(offsetof(struct braid_key, exposure) == 24, "wire layout");
+_Static_assert(BRAID_RTS_MAX <= BRAID_FRAME_MIN, "an RTS is never cut");
 
 #endif

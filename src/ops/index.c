@@ -113,7 +113,7 @@ struct braid_receive *braid_index_take_receive(struct braid_peer *source, uint64
 
 static uint64_t hash_of_message(const struct braid_table *table, const struct braid_list *node)
 {
-	return container_of(node, struct braid_message, node)->label.tag &
+	return container_of(node, struct braid_message, node)->info.tag &
 	       ~container_of(table, struct braid_message_index, table)->mask;
 }
 
@@ -145,8 +145,8 @@ static struct braid_message *search_messages(struct braid_matcher *matcher,
 		braid_list_each (struct braid_message, message,
 				 braid_table_bucket(&index->table, receive->tag & ~index->mask),
 				 node) {
-			if (braid_tags_match(receive, message->label.tag) &&
-			    (!source || message->label.source == source))
+			if (braid_tags_match(receive, message->info.tag) &&
+			    (!source || message->info.source == source))
 				return message;
 			index->steps_lost += receive->ignore != index->mask;
 		}

@@ -37,7 +37,7 @@ static void hand_back_if_done(struct braid_matcher *matcher, struct braid_receiv
 	/* Not by a new promise, which could move `last`. */
 	if (!whole->bound && last && !whole->error)
 		last->entry.flags |= FI_MULTI_RECV;
-	else if (braid_receive_bind(whole, matcher->home))
+	else if (braid_receive_bind(whole, matcher->fallback))
 		hand_back(whole, last);
 	braid_pool_put(&matcher->receive_pool, whole);
 }
@@ -57,7 +57,7 @@ void braid_multi_release(struct braid_matcher *matcher, struct braid_receive *wh
 
 static void finish_part(struct braid_receive *part, int error, const char *text)
 {
-	struct braid_matcher *matcher = part->label.source->matcher;
+	struct braid_matcher *matcher = part->info.source->matcher;
 	struct braid_receive *whole = part->context;
 
 	part->context = whole->context;
@@ -71,28 +71,28 @@ static void finish_part(struct braid_receive *part, int error, const char *text)
 	hand_back_if_done(matcher, whole, completion);
 }
 
-bool braid_multi_match(struct braid_receive *whole, const struct braid_label *label,
+bool braid_multi_match(struct braid_receive *whole, const struct braid_message_info *info,
 		       const char *bytes)
 {
-	const struct braid_bindings *bound = label->source->bound;
-	struct iovec place = braid_buffer_run(&whole->buffer, whole->offset, label->length);
+	const struct braid_bindings *bound = info->source->bound;
+	struct iovec place = braid_buffer_run(&whole->buffer, whole->offset, info->length);
 	struct braid_buffer buffer;
 
 	/*
 	 * Another buffer may hold all of it. Only one that is too long for a whole buffer is cut.
 	 */
-	if (place.iov_len < label->length && whole->offset) {
-		braid_multi_release(label->source->matcher, whole, 0);
+	if (place.iov_len < info->length && whole->offset) {
+		braid_multi_release(info->source->matcher, whole, 0);
 		return false;
 	}
 	if (!braid_completions_promise(bound->received)) {
-		braid_give_up_for_memory(label->source);
+		braid_give_up_for_memory(info->source);
 		return true;
 	}
 	braid_buffer_init(&buffer, &place, 1);
 	buffer.descriptor = whole->buffer.descriptor;
 
-	struct braid_receive *part = braid_receive_part(label->source, whole, &buffer, finish_part);
+	struct braid_receive *part = braid_receive_part(info->source, whole, &buffer, finish_part);
 	if (!part) {
 		braid_completions_release(bound->received);
 		return true;
@@ -102,6 +102,6 @@ bool braid_multi_match(struct braid_receive *whole, const struct braid_label *la
 	whole->offset += place.iov_len;
 	if (whole->buffer.length - whole->offset < whole->least_left)
 		stop_taking(whole);
-	braid_receive_match(part, label, bytes);
+	braid_receive_match(part, info, bytes);
 	return true;
 }

@@ -21,7 +21,7 @@ static void give_name(struct braid_engine *engine, struct braid_peer *peer, fi_a
 		engine->named[name]->name_count--;
 	engine->named[name] = peer;
 	peer->name_count++;
-	peer->channel.is_forsaken = false;
+	peer->channel.is_unnamed = false;
 	if (engine->bound->find_names && peer->name == FI_ADDR_NOTAVAIL)
 		peer->name = name;
 }
@@ -56,12 +56,12 @@ void braid_engine_forget_name(struct braid_engine *engine, fi_addr_t name, uint6
 		struct braid_channel *channel = braid_map_get(&engine->hub.by_id, id);
 
 		if (channel)
-			channel->is_forsaken =
+			channel->is_unnamed =
 				!container_of(channel, struct braid_peer, channel)->name_count;
 		return;
 	}
 	engine->named[name] = NULL;
-	peer->channel.is_forsaken = !--peer->name_count;
+	peer->channel.is_unnamed = !--peer->name_count;
 	if (peer->name == name) {
 		peer->name = FI_ADDR_NOTAVAIL;
 		if (peer->name_count)
@@ -80,13 +80,13 @@ void braid_name_newcomer(struct braid_channel *channel)
 		braid_give_up_for_memory(peer);
 }
 
-static void hand_over_sends(struct braid_list *sends, struct braid_peer *twin)
+static void hand_over_sends(struct braid_list *sends, struct braid_peer *survivor)
 {
 	struct braid_send *send;
 
 	while ((send = braid_list_first(sends, struct braid_send, link))) {
 		braid_send_move(send, BRAID_SEND_AWAY, NULL);
-		send->peer = twin;
+		send->peer = survivor;
 		braid_send_queue(send);
 	}
 }
@@ -94,18 +94,18 @@ static void hand_over_sends(struct braid_list *sends, struct braid_peer *twin)
 void braid_merge_peer(struct braid_channel *channel)
 {
 	struct braid_peer *peer = container_of(channel, struct braid_peer, channel);
-	struct braid_peer *twin = braid_peer_follow(peer);
+	struct braid_peer *survivor = braid_peer_follow(peer);
 	struct braid_engine *engine = braid_engine_of(peer);
 	struct braid_receive *receive;
 
-	rename_all(engine, peer, twin);
-	hand_over_sends(&peer->outbox, twin);
-	hand_over_sends(&peer->fenced, twin);
-	twin->access_count += peer->access_count;
+	rename_all(engine, peer, survivor);
+	hand_over_sends(&peer->outbox, survivor);
+	hand_over_sends(&peer->fenced, survivor);
+	survivor->access_count += peer->access_count;
 	peer->access_count = peer->unfenced_count = 0;
 	/* It has had no message, so none of its receives is in the index. */
 	for (unsigned set = 0; set < 2; set++)
 		while ((receive = braid_list_pop(&peer->queues[set].posted, struct braid_receive,
 						 link)))
-			braid_receive_post(twin->matcher, twin, receive);
+			braid_receive_post(survivor->matcher, survivor, receive);
 }

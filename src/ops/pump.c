@@ -74,7 +74,8 @@ static size_t head_size(const struct braid_send *send)
 
 	if (send->state == BRAID_SEND_STARTED)
 		return sizeof(struct braid_prefix);
-	return sizeof(struct braid_envelope) + (send->ticket ? sizeof(struct braid_terms) : 0) +
+	return sizeof(struct braid_envelope) +
+	       (send->ticket ? sizeof(struct braid_ticket_header) : 0) +
 	       (access ? braid_access_head_size(&access->head) : 0);
 }
 
@@ -82,7 +83,7 @@ static void write_head(struct braid_send *send, char *frame)
 {
 	static const struct braid_prefix more = {.kind = BRAID_MORE};
 	const struct braid_access *access = braid_access_of(send);
-	struct braid_terms terms = {send->ticket, send->buffer.length};
+	struct braid_ticket_header ticket_header = {send->ticket, send->buffer.length};
 
 	if (send->state == BRAID_SEND_STARTED) {
 		memcpy(frame, &more, sizeof(more));
@@ -94,7 +95,7 @@ static void write_head(struct braid_send *send, char *frame)
 	}
 	frame = mempcpy(frame, &send->envelope, sizeof(send->envelope));
 	if (send->ticket)
-		frame = mempcpy(frame, &terms, sizeof(terms));
+		frame = mempcpy(frame, &ticket_header, sizeof(ticket_header));
 	if (access)
 		memcpy(frame, &access->head, braid_access_head_size(&access->head));
 }
@@ -104,28 +105,28 @@ static void await_reply(struct braid_send *send, enum braid_send_state state)
 	braid_send_move(send, state, &send->peer->awaiting);
 }
 
-static bool send_request(struct braid_send *send)
+static bool send_rts(struct braid_send *send)
 {
 	struct braid_channel *channel = &send->peer->channel;
-	size_t size = BRAID_REQUEST_MAX;
+	size_t size = BRAID_RTS_MAX;
 	char *frame = braid_channel_reserve(channel, &size, size);
-	struct braid_source source;
+	struct braid_exposure exposure;
 
 	if (!frame)
 		return false;
 	write_head(send, frame);
 	size = head_size(send);
-	send->pinning = braid_channel_expose(channel, &send->buffer, &source);
-	if (source.span_count) {
-		memcpy(frame + size, &source, braid_source_size(&source));
-		size += braid_source_size(&source);
+	send->pinning = braid_channel_expose(channel, &send->buffer, &exposure);
+	if (exposure.span_count) {
+		memcpy(frame + size, &exposure, braid_exposure_size(&exposure));
+		size += braid_exposure_size(&exposure);
 	}
 	braid_channel_commit(channel, size);
 	/* The read that asked for a response has granted it already. */
-	if (send->envelope.flags & BRAID_IS_RESPONSE && !source.span_count)
+	if (send->envelope.flags & BRAID_IS_RESPONSE && !exposure.span_count)
 		braid_send_start_streaming(send, send->buffer.length);
 	else
-		await_reply(send, BRAID_SEND_REQUESTED);
+		await_reply(send, BRAID_SEND_RTS_SENT);
 	return true;
 }
 
@@ -155,14 +156,14 @@ static bool send_eager_frame(struct braid_send *send)
 
 static bool send_next_frame(struct braid_send *send)
 {
-	return send->envelope.kind == BRAID_REQUEST ? send_request(send) : send_eager_frame(send);
+	return send->envelope.kind == BRAID_RTS ? send_rts(send) : send_eager_frame(send);
 }
 
 /* A pause may have come while it was queued. */
-static BRAID_SLOW bool start_restrained(struct braid_send *send)
+static BRAID_SLOW bool start_under_limits(struct braid_send *send)
 {
 	struct braid_peer *peer = send->peer;
-	uint64_t cost_ns = braid_restraint_cost_ns(send);
+	uint64_t cost_ns = braid_flow_control_cost_ns(send);
 
 	if (cost_ns && peer->paid_until_ns > peer->channel.hub->now_ns)
 		return false;
@@ -172,7 +173,7 @@ static BRAID_SLOW bool start_restrained(struct braid_send *send)
 	}
 	if (!send_next_frame(send))
 		return false;
-	braid_restraint_pay(peer, cost_ns);
+	braid_flow_control_pay(peer, cost_ns);
 	return true;
 }
 
@@ -185,8 +186,8 @@ static bool advance_outbox(struct braid_peer *peer)
 	if (send->state == BRAID_SEND_QUEUED && braid_access_of(send) &&
 	    braid_access_try_rdma(braid_access_of(send)))
 		return true;
-	if (unlikely(peer->own_restraints) && send->state == BRAID_SEND_QUEUED)
-		return start_restrained(send);
+	if (unlikely(peer->own_flow_limits) && send->state == BRAID_SEND_QUEUED)
+		return start_under_limits(send);
 	return send_next_frame(send);
 }
 
@@ -237,8 +238,8 @@ unsigned braid_pump(struct braid_peer *peer)
 {
 	unsigned steps = 0, steps_before;
 
-	if (unlikely(peer->its_restraints & BRAID_OVERRUN))
-		braid_review_overrun(peer);
+	if (unlikely(peer->its_flow_limits & BRAID_OVERRUN))
+		braid_flow_control_review_cq(peer);
 	/* A flush may make room. Ends: each step consumes work, or tries RDMA for the only time. */
 	do {
 		for (steps_before = steps; advance(peer);)
@@ -246,7 +247,7 @@ unsigned braid_pump(struct braid_peer *peer)
 		if (steps != steps_before)
 			braid_channel_flush(&peer->channel);
 	} while (steps != steps_before && has_work(peer));
-	if (has_work(peer) || peer->its_restraints & BRAID_OVERRUN)
+	if (has_work(peer) || peer->its_flow_limits & BRAID_OVERRUN)
 		braid_peer_make_pending(peer);
 	else
 		braid_list_remove(&peer->pending_link);

@@ -31,24 +31,26 @@ void braid_receipt_owe(struct braid_peer *peer)
 	peer->receipts_owed++;
 	braid_peer_make_pending(peer);
 	braid_ask_for_promptness(attention);
-	if (!braid_channel_has_dear_packets(&peer->channel) ||
+	if (!braid_channel_uses_syscalls(&peer->channel) ||
 	    !atomic_load_explicit(&attention->is_prompt, memory_order_relaxed))
 		return;
 	if (engine->receipt_account_ns <= 0) {
 		book(engine, INTEREST_NS);
 		return;
 	}
-	peer->has_held_receipts = true;
-	engine->held_at_poll = braid_hub_poll_count(&engine->hub);
-	engine->held_at_ns = engine->held_at_ns ? engine->held_at_ns : braid_host_now_ns();
+	peer->has_deferred_receipts = true;
+	engine->deferred_at_poll = braid_hub_poll_count(&engine->hub);
+	engine->deferred_at_ns =
+		engine->deferred_at_ns ? engine->deferred_at_ns : braid_host_now_ns();
 }
 
 bool braid_receipts_are_due(const struct braid_peer *peer)
 {
 	const struct braid_engine *engine = braid_engine_of(peer);
 
-	return peer->receipts_owed && !(peer->has_held_receipts &&
-					engine->held_at_poll == braid_hub_poll_count(&engine->hub));
+	return peer->receipts_owed &&
+	       !(peer->has_deferred_receipts &&
+		 engine->deferred_at_poll == braid_hub_poll_count(&engine->hub));
 }
 
 uint16_t braid_receipts_hand_over(struct braid_peer *peer, bool has_found_a_ride)
@@ -56,12 +58,12 @@ uint16_t braid_receipts_hand_over(struct braid_peer *peer, bool has_found_a_ride
 	struct braid_engine *engine = braid_engine_of(peer);
 	uint16_t count = braid_min(peer->receipts_owed, UINT16_MAX);
 
-	if (peer->has_held_receipts && has_found_a_ride)
+	if (peer->has_deferred_receipts && has_found_a_ride)
 		book(engine, PACKET_NS);
-	if (engine->held_at_ns)
-		book(engine, (int64_t)(engine->held_at_ns - braid_host_now_ns()));
-	engine->held_at_ns = 0;
-	peer->has_held_receipts = false;
+	if (engine->deferred_at_ns)
+		book(engine, (int64_t)(engine->deferred_at_ns - braid_host_now_ns()));
+	engine->deferred_at_ns = 0;
+	peer->has_deferred_receipts = false;
 	peer->receipts_owed -= count;
 	return count;
 }

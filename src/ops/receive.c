@@ -42,7 +42,7 @@ struct braid_receive *braid_receive_part(struct braid_peer *peer, void *whole,
 
 static void free_taken(struct braid_message *message)
 {
-	struct braid_peer *peer = message->label.source;
+	struct braid_peer *peer = message->info.source;
 
 	braid_message_free(message);
 	/* The sender may be waiting for our reply, and the application may not poll for a while. */
@@ -52,14 +52,14 @@ static void free_taken(struct braid_message *message)
 
 static void take_message(struct braid_receive *receive, struct braid_message *message)
 {
-	braid_receive_match(receive, &message->label, message->bytes);
+	braid_receive_match(receive, &message->info, message->bytes);
 	free_taken(message);
 }
 
 /* For a shared receive that has found a message. If this fails, the receive is gone. */
 static int bind_to_source(struct braid_receive *receive, const struct braid_message *message)
 {
-	const struct braid_peer *source = message->label.source;
+	const struct braid_peer *source = message->info.source;
 
 	if (likely(braid_receive_bind(receive, source->bound)))
 		return 0;
@@ -98,7 +98,7 @@ static ssize_t peek(const struct braid_receiver *receiver, struct braid_peer *so
 	struct braid_operation bare = *operation;
 	int error = 0;
 
-	if (!receiver->bound && !matcher->home)
+	if (!receiver->bound && !matcher->fallback)
 		return -FI_ENOCQ;
 	bare.count = 0;
 
@@ -111,7 +111,7 @@ static ssize_t peek(const struct braid_receiver *receiver, struct braid_peer *so
 		return -FI_ENOMEM;
 	if (!message && source && source->channel.state == BRAID_CHANNEL_FAILED) {
 		braid_receive_fail(matcher, receive, FI_EHOSTUNREACH,
-				   braid_channel_epitaph(&source->channel));
+				   braid_channel_close_reason(&source->channel));
 	} else if (!message) {
 		braid_receive_fail(matcher, receive, FI_ENOMSG, NULL);
 		if (source)
@@ -123,17 +123,17 @@ static ssize_t peek(const struct braid_receiver *receiver, struct braid_peer *so
 		braid_receive_fail(matcher, receive, BRAID_DISCARDED, NULL);
 	} else {
 		braid_completions_push(receive->bound->received,
-				       braid_receive_entry(operation->context, &message->label,
-							   message->label.length))
-			->source = message->label.source->name;
+				       braid_receive_entry(operation->context, &message->info,
+							   message->info.length))
+			->source = message->info.source->name;
 		braid_pool_put(&matcher->receive_pool, receive);
 	}
 	return error;
 }
 
-static __attribute__((noinline)) ssize_t probe(const struct braid_receiver *receiver,
-					       struct braid_peer *source,
-					       const struct braid_operation *operation)
+static __attribute__((noinline)) ssize_t peek_or_claim(const struct braid_receiver *receiver,
+						       struct braid_peer *source,
+						       const struct braid_operation *operation)
 {
 	if (operation->flags & FI_PEEK)
 		return peek(receiver, source, operation);
@@ -150,7 +150,7 @@ BRAID_INLINE void list(struct braid_matcher *matcher, struct braid_peer *source,
 
 	if (unlikely(source && source->channel.state == BRAID_CHANNEL_FAILED)) {
 		braid_receive_fail(matcher, receive, FI_EHOSTUNREACH,
-				   braid_channel_epitaph(&source->channel));
+				   braid_channel_close_reason(&source->channel));
 		return;
 	}
 	while (unlikely(receive->order + 1 != matcher->posting_count) && next->previous != posted &&
@@ -167,7 +167,7 @@ static void post_multi(struct braid_matcher *matcher, struct braid_peer *source,
 	/* Holding a part of our own keeps the receive alive while the loop needs it. */
 	whole->part_count++;
 	while (whole->buffer.count && (message = braid_message_find(matcher, source, whole)) &&
-	       braid_multi_match(whole, &message->label, message->bytes))
+	       braid_multi_match(whole, &message->info, message->bytes))
 		free_taken(message);
 	whole->part_count--;
 	if (whole->buffer.count)
@@ -212,7 +212,7 @@ ssize_t braid_receive_slowly(const struct braid_receiver *receiver, struct braid
 	if (unlikely(operation->count > 1) && has_too_long_segments(operation))
 		return -FI_EMSGSIZE;
 	if (unlikely(operation->flags & (FI_PEEK | FI_CLAIM | FI_DISCARD)))
-		return probe(receiver, source, operation);
+		return peek_or_claim(receiver, source, operation);
 
 	struct braid_receive *receive = new_receive(receiver, operation);
 	if (unlikely(!receive))

@@ -14,7 +14,7 @@ BRAID_INLINE void braid_receive_describe(struct braid_receive *receive,
 	receive->ignore = operation->ignore;
 	receive->flags = operation->flags;
 	receive->context = operation->context;
-	receive->label.source = NULL;
+	receive->info.source = NULL;
 	braid_buffer_init(&receive->buffer, operation->segments, operation->count);
 	receive->buffer.descriptor = operation->descriptor;
 }

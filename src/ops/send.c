@@ -106,7 +106,7 @@ bool braid_send_finish(struct braid_send *send, int error, const char *text)
 		release(send, error);
 		return false;
 	}
-	if (!(send->envelope.flags & BRAID_IS_WELCOME))
+	if (!(send->envelope.flags & BRAID_IS_CM_REPLY))
 		count(bound, send->flags, error);
 	/*
 	 * Injects that are lost with their peer share one error entry; a refused one gets its own.
@@ -147,7 +147,7 @@ static bool may_go_eager(const struct braid_send *send)
 	return length <= BRAID_EAGER_MAX ||
 	       (length <= BRAID_LONG_EAGER_MAX && braid_is_message(send) &&
 		!send->peer->outbox_count &&
-		braid_channel_takes_at_once(&send->peer->channel, BRAID_REQUEST_MAX + length));
+		braid_channel_takes_at_once(&send->peer->channel, BRAID_RTS_MAX + length));
 }
 
 /* Only a message can lie unexpected, so only a message heeds a pause or awaits a match. */
@@ -157,13 +157,12 @@ bool braid_send_choose_protocol(struct braid_send *send)
 	size_t length = send->buffer.length;
 	/* An inject has completed, and must never depend on its sender again. */
 	bool is_paused =
-		send->peer->own_restraints & BRAID_PAUSED && length && !(send->flags & FI_INJECT);
-	bool is_request =
-		send->envelope.kind == BRAID_REQUEST || !may_go_eager(send) ||
-		(braid_is_message(send) && (send->flags & FI_MATCH_COMPLETE || is_paused));
+		send->peer->own_flow_limits & BRAID_PAUSED && length && !(send->flags & FI_INJECT);
+	bool is_rts = send->envelope.kind == BRAID_RTS || !may_go_eager(send) ||
+		      (braid_is_message(send) && (send->flags & FI_MATCH_COMPLETE || is_paused));
 
-	send->envelope.kind = is_request ? BRAID_REQUEST : BRAID_EAGER;
-	send->envelope.length = is_request ? 0 : length;
+	send->envelope.kind = is_rts ? BRAID_RTS : BRAID_EAGER;
+	send->envelope.length = is_rts ? 0 : length;
 	send->envelope.flags &= ~BRAID_WANTS_RECEIPT;
 	if (send->ticket)
 		return true;
@@ -174,7 +173,7 @@ bool braid_send_choose_protocol(struct braid_send *send)
 	if (braid_map_put(&engine->by_ticket, engine->ticket_count + 1, send))
 		return false;
 	send->ticket = ++engine->ticket_count;
-	send->envelope.flags |= BRAID_HAS_TERMS;
+	send->envelope.flags |= BRAID_HAS_TICKET;
 	return true;
 }
 
@@ -205,13 +204,13 @@ static ssize_t refuse(struct braid_peer *peer, uint64_t flags, void *context)
 	if (!braid_completions_promise(bound->sent))
 		return -FI_ENOMEM;
 	count(bound, flags, FI_EHOSTUNREACH);
-	report(bound, flags, context, FI_EHOSTUNREACH, braid_channel_epitaph(&peer->channel));
+	report(bound, flags, context, FI_EHOSTUNREACH, braid_channel_close_reason(&peer->channel));
 	return 0;
 }
 
 static bool is_full(const struct braid_peer *peer, uint64_t flags)
 {
-	bool is_flooding = peer->own_restraints & BRAID_THROTTLED ||
+	bool is_flooding = peer->own_flow_limits & BRAID_THROTTLED ||
 			   braid_engine_of(peer)->copied_bytes >= COPIED_BYTES_MAX;
 
 	return peer->outbox_count >= (flags & FI_INJECT && is_flooding ? 1 : BRAID_BACKLOG_MAX) ||
@@ -221,12 +220,12 @@ static bool is_full(const struct braid_peer *peer, uint64_t flags)
 ssize_t braid_send_find_room(struct braid_peer **peer, size_t needed, uint64_t flags, void *context)
 {
 	/* A sender that only injects never polls, and would never hear that there is room again. */
-	if ((*peer)->outbox_count || is_full(*peer, flags) || (*peer)->allowance < (int)needed) {
+	if ((*peer)->outbox_count || is_full(*peer, flags) || (*peer)->send_budget < (int)needed) {
 		if (!(*peer)->outbox_count)
 			braid_hub_expire_clock((*peer)->channel.hub);
 		braid_engine_poll(braid_engine_of(*peer));
 		*peer = braid_peer_follow(*peer);
-		(*peer)->allowance = (*peer)->own_restraints ? 0 : BRAID_ALLOWANCE;
+		(*peer)->send_budget = (*peer)->own_flow_limits ? 0 : BRAID_SEND_BUDGET;
 	}
 	if (braid_channel_has_ended(&(*peer)->channel))
 		return refuse(*peer, flags, context);
@@ -248,7 +247,7 @@ ssize_t braid_send_slowly(struct braid_peer *peer, const struct braid_operation 
 	ssize_t room = braid_send_find_room(&peer, needed, operation->flags, operation->context);
 	if (room <= 0 || braid_send_quickly(peer, operation))
 		return room < 0 ? room : 0;
-	peer->allowance -= (int)braid_min(needed, peer->allowance);
+	peer->send_budget -= (int)braid_min(needed, peer->send_budget);
 
 	struct braid_send *send = braid_pool_get(&braid_engine_of(peer)->send_pool);
 	if (!send)
@@ -295,18 +294,18 @@ void braid_send_take_reply(struct braid_peer *peer, const struct braid_reply *re
 {
 	struct braid_send *send = braid_map_get(&braid_engine_of(peer)->by_ticket, reply->ticket);
 	bool is_ours = send && send->peer == peer;
-	bool is_requested = is_ours && send->state == BRAID_SEND_REQUESTED;
-	bool is_awaited = is_requested || (is_ours && send->state == BRAID_SEND_SENT);
+	bool has_sent_rts = is_ours && send->state == BRAID_SEND_RTS_SENT;
+	bool is_awaited = has_sent_rts || (is_ours && send->state == BRAID_SEND_SENT);
 
 	if (reply->kind == BRAID_RECEIPTS)
 		braid_receipts_take(peer, reply->length);
 	else if (reply->kind == BRAID_CLOSING)
 		peer->is_closing = true;
-	else if (reply->kind == BRAID_RESTRAIN && reply->length <= BRAID_RESTRAINTS)
-		braid_take_restraints(peer, reply);
+	else if (reply->kind == BRAID_FLOW_CONTROL && reply->length <= BRAID_FLOW_LIMITS)
+		braid_flow_control_take(peer, reply);
 	else if (reply->kind == BRAID_REVOKE)
 		braid_keys_forget(peer, reply->ticket);
-	else if (reply->kind == BRAID_GRANT && is_requested && reply->length &&
+	else if (reply->kind == BRAID_CTS && has_sent_rts && reply->length &&
 		 reply->length <= send->buffer.length)
 		braid_send_start_streaming(send, reply->length);
 	else if (reply->kind == BRAID_DONE && is_awaited)

@@ -7,12 +7,12 @@
 
 struct service {
 	struct braid_send response;
-	struct braid_label label;
-	uint8_t verb, op, datatype;
+	struct braid_message_info info;
+	uint8_t opcode, op, datatype;
 	int refusal;
-	struct braid_buffer memory;		   /* a segment for each range; none if refused */
-	struct braid_area *areas[BRAID_IOV_LIMIT]; /* in use, or NULL */
-	char *operands;				   /* and afterwards the old values */
+	struct braid_buffer memory;	       /* a segment for each range; none if refused */
+	struct braid_mr *mrs[BRAID_IOV_LIMIT]; /* in use, or NULL */
+	char *operands;			       /* and afterwards the old values */
 	char few_operands[64];
 };
 
@@ -23,126 +23,127 @@ void braid_service_open_pool(struct braid_engine *engine, size_t keep_bytes)
 
 static bool has_result(const struct service *service)
 {
-	return service->verb == BRAID_READ || service->verb == BRAID_FETCH;
+	return service->opcode == BRAID_READ || service->opcode == BRAID_FETCH;
 }
 
 static uint64_t rights_needed(const struct service *service)
 {
 	if (!has_result(service))
 		return FI_REMOTE_WRITE;
-	return service->verb == BRAID_READ || service->op == FI_ATOMIC_READ
+	return service->opcode == BRAID_READ || service->op == FI_ATOMIC_READ
 		       ? FI_REMOTE_READ
 		       : FI_REMOTE_READ | FI_REMOTE_WRITE;
 }
 
 static uint64_t flags_of(const struct service *service)
 {
-	return (service->verb >= BRAID_ATOMIC ? FI_ATOMIC : FI_RMA) |
+	return (service->opcode >= BRAID_ATOMIC ? FI_ATOMIC : FI_RMA) |
 	       (has_result(service) ? FI_REMOTE_READ : FI_REMOTE_WRITE);
 }
 
-static bool is_well_formed(const struct braid_label *label, const struct braid_access_head *head)
+static bool is_well_formed(const struct braid_message_info *info,
+			   const struct braid_access_head *head)
 {
 	size_t element_size = braid_atomic_element_size(head->op, head->datatype);
-	bool is_atomic = head->verb >= BRAID_ATOMIC;
+	bool is_atomic = head->opcode >= BRAID_ATOMIC;
 	uint64_t length = 0;
 
-	if (head->verb > BRAID_FETCH || (is_atomic && !element_size))
+	if (head->opcode > BRAID_FETCH || (is_atomic && !element_size))
 		return false;
 	for (unsigned i = 0; i < head->range_count; i++)
 		if (__builtin_add_overflow(length, head->ranges[i].len, &length) ||
 		    (is_atomic && head->ranges[i].len % element_size))
 			return false;
 	if (!is_atomic)
-		return label->length == (head->verb == BRAID_WRITE ? length : 0);
-	return label->kind == BRAID_EAGER && length <= BRAID_ATOMIC_SIZE_MAX &&
-	       label->length == length * braid_atomic_operand_count(head->op);
+		return info->length == (head->opcode == BRAID_WRITE ? length : 0);
+	return info->kind == BRAID_EAGER && length <= BRAID_ATOMIC_SIZE_MAX &&
+	       info->length == length * braid_atomic_operand_count(head->op);
 }
 
 /* Returns why the access is refused, or 0. An empty range touches nothing, and needs no key. */
 static int reach(struct service *service, const struct braid_access_head *head)
 {
-	const struct braid_bindings *bound = service->label.source->bound;
+	const struct braid_bindings *bound = service->info.source->bound;
 	struct iovec segments[BRAID_IOV_LIMIT] = {0};
 
 	for (unsigned i = 0; i < head->range_count; i++) {
 		const struct fi_rma_iov *range = &head->ranges[i];
-		struct braid_area *area = braid_map_get(bound->areas, range->key);
+		struct braid_mr *mr = braid_map_get(bound->mrs, range->key);
 
-		if (!area || rights_needed(service) & ~(area->rights & bound->rights) ||
-		    !braid_range_is_within(range->addr, range->len, area->base,
-					   area->pool->region.range.iov_len)) {
+		if (!mr || rights_needed(service) & ~(mr->rights & bound->rights) ||
+		    !braid_range_is_within(range->addr, range->len, mr->base,
+					   mr->entry->region.range.iov_len)) {
 			if (range->len)
-				return area ? FI_EACCES : FI_ENOKEY;
+				return mr ? FI_EACCES : FI_ENOKEY;
 			continue;
 		}
 		/* Integers, because an area may start at address 0. */
-		segments[i] = (struct iovec){(void *)((uintptr_t)area->pool->region.range.iov_base +
-						      (range->addr - area->base)),
+		segments[i] = (struct iovec){(void *)((uintptr_t)mr->entry->region.range.iov_base +
+						      (range->addr - mr->base)),
 					     range->len};
-		service->areas[i] = area;
-		area->users++;
+		service->mrs[i] = mr;
+		mr->users++;
 	}
 	braid_buffer_init(&service->memory, segments, head->range_count);
-	service->memory.descriptor = service->areas[0] ? service->areas[0]->pool : NULL;
+	service->memory.descriptor = service->mrs[0] ? service->mrs[0]->entry : NULL;
 	return 0;
 }
 
-static void release_areas(struct service *service)
+static void release_mrs(struct service *service)
 {
 	for (unsigned i = 0; i < BRAID_IOV_LIMIT; i++) {
-		if (service->areas[i])
-			service->areas[i]->users--;
-		service->areas[i] = NULL;
+		if (service->mrs[i])
+			service->mrs[i]->users--;
+		service->mrs[i] = NULL;
 	}
 }
 
 static void end(struct service *service)
 {
-	release_areas(service);
+	release_mrs(service);
 	if (service->operands != service->few_operands)
 		free(service->operands);
-	braid_pool_put(&braid_engine_of(service->label.source)->service_pool, service);
+	braid_pool_put(&braid_engine_of(service->info.source)->service_pool, service);
 }
 
 static bool is_first_use(const struct service *service, unsigned index)
 {
 	for (unsigned i = 0; i < index; i++)
-		if (service->areas[i] == service->areas[index])
+		if (service->mrs[i] == service->mrs[index])
 			return false;
-	return service->areas[index];
+	return service->mrs[index];
 }
 
 /* Tells the target's application, once the access has done with its memory. */
 static void report(struct service *service)
 {
-	const struct braid_label *label = &service->label;
-	const struct braid_bindings *bound = label->source->bound;
+	const struct braid_message_info *info = &service->info;
+	const struct braid_bindings *bound = info->source->bound;
 	struct braid_completions *received = bound->received;
 
 	for (unsigned i = 0; i < BRAID_IOV_LIMIT; i++)
 		if (is_first_use(service, i) && rights_needed(service) & FI_REMOTE_WRITE)
-			braid_count(service->areas[i]->write_counter, 0);
+			braid_count(service->mrs[i]->write_counter, 0);
 	braid_count(braid_counter_of(bound, flags_of(service)), 0);
-	if (!(label->flags & BRAID_HAS_DATA) || !received)
+	if (!(info->flags & BRAID_HAS_DATA) || !received)
 		return;
 	if (!braid_completions_promise(received)) {
-		braid_give_up_for_memory(label->source);
+		braid_give_up_for_memory(info->source);
 		return;
 	}
 
 	struct fi_cq_tagged_entry entry = {.flags = flags_of(service) | FI_REMOTE_CQ_DATA,
 					   .len = service->memory.length,
-					   .data = label->data};
-	braid_completions_push(received, entry)->source = label->source->name;
-	braid_review_overrun(label->source);
+					   .data = info->data};
+	braid_completions_push(received, entry)->source = info->source->name;
+	braid_flow_control_review_cq(info->source);
 }
 
 void braid_service_finish_response(struct braid_send *response, int error)
 {
 	struct service *service = container_of(response, struct service, response);
 
-	if (!error && service->verb == BRAID_READ)
+	if (!error && service->opcode == BRAID_READ)
 		report(service);
 	end(service);
 }
@@ -152,9 +153,9 @@ static void respond(struct service *service, const struct braid_buffer *result)
 	struct braid_send *response = &service->response;
 
 	*response = (struct braid_send){
-		.peer = service->label.source,
+		.peer = service->info.source,
 		.state = BRAID_SEND_AWAY,
-		.envelope = {.flags = BRAID_IS_RESPONSE, .tag = service->label.ticket},
+		.envelope = {.flags = BRAID_IS_RESPONSE, .tag = service->info.ticket},
 		.buffer = *result};
 	braid_list_init(&response->link);
 	if (braid_send_choose_protocol(response)) {
@@ -184,26 +185,26 @@ static void carry_out(struct braid_receive *receive, int error, const char *text
 
 	if (error || service->refusal) {
 		if (!error)
-			braid_reply_done(&service->label, service->refusal);
+			braid_reply_done(&service->info, service->refusal);
 		end(service);
 		return;
 	}
-	if (service->verb >= BRAID_ATOMIC)
+	if (service->opcode >= BRAID_ATOMIC)
 		apply_atomic(service);
-	else if (service->areas[0])
-		braid_keys_lend(service->label.source, service->areas[0]);
-	if (service->verb == BRAID_READ) {
+	else if (service->mrs[0])
+		braid_keys_share(service->info.source, service->mrs[0]);
+	if (service->opcode == BRAID_READ) {
 		respond(service, &service->memory);
 		return;
 	}
 	report(service);
-	release_areas(service);
-	if (service->verb == BRAID_FETCH) {
+	release_mrs(service);
+	if (service->opcode == BRAID_FETCH) {
 		braid_buffer_init(&old_values,
 				  &(struct iovec){service->operands, service->memory.length}, 1);
 		respond(service, &old_values);
 	} else {
-		braid_reply_done(&service->label, 0);
+		braid_reply_done(&service->info, 0);
 		end(service);
 	}
 }
@@ -213,23 +214,23 @@ static bool find_landing(struct service *service, struct braid_buffer *landing)
 {
 	size_t size = 2 * service->memory.length;
 
-	*landing = service->verb == BRAID_WRITE ? service->memory : (struct braid_buffer){0};
-	if (service->verb < BRAID_ATOMIC || service->refusal)
+	*landing = service->opcode == BRAID_WRITE ? service->memory : (struct braid_buffer){0};
+	if (service->opcode < BRAID_ATOMIC || service->refusal)
 		return true;
 	if (size > sizeof(service->few_operands))
 		service->operands = calloc(1, size);
-	braid_buffer_init(landing, &(struct iovec){service->operands, service->label.length}, 1);
+	braid_buffer_init(landing, &(struct iovec){service->operands, service->info.length}, 1);
 	return service->operands;
 }
 
-void braid_serve(const struct braid_label *label, const struct braid_access_head *head,
+void braid_serve(const struct braid_message_info *info, const struct braid_access_head *head,
 		 const char *bytes)
 {
-	struct braid_peer *peer = label->source;
+	struct braid_peer *peer = info->source;
 	struct braid_receive *receive = NULL;
 	struct braid_buffer landing;
 
-	if (!is_well_formed(label, head)) {
+	if (!is_well_formed(info, head)) {
 		braid_reject_frame(peer);
 		return;
 	}
@@ -239,8 +240,8 @@ void braid_serve(const struct braid_label *label, const struct braid_access_head
 		braid_give_up_for_memory(peer);
 		return;
 	}
-	*service = (struct service){.label = *label,
-				    .verb = head->verb,
+	*service = (struct service){.info = *info,
+				    .opcode = head->opcode,
 				    .op = head->op,
 				    .datatype = head->datatype,
 				    .operands = service->few_operands};
@@ -248,7 +249,7 @@ void braid_serve(const struct braid_label *label, const struct braid_access_head
 	if (find_landing(service, &landing))
 		receive = braid_receive_part(peer, service, &landing, carry_out);
 	if (receive) {
-		braid_receive_match(receive, label, bytes);
+		braid_receive_match(receive, info, bytes);
 	} else {
 		braid_give_up_for_memory(peer);
 		end(service);

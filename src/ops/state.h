@@ -11,10 +11,10 @@
 #define BRAID_DISCARDED (-1)
 
 enum braid_send_state {
-	BRAID_SEND_FENCED,    /* until all earlier ones have finished */
-	BRAID_SEND_QUEUED,    /* in the outbox, with nothing sent */
-	BRAID_SEND_STARTED,   /* in the outbox, with more to send */
-	BRAID_SEND_REQUESTED, /* awaiting a grant, or word that it was read */
+	BRAID_SEND_FENCED,   /* until all earlier ones have finished */
+	BRAID_SEND_QUEUED,   /* in the outbox, with nothing sent */
+	BRAID_SEND_STARTED,  /* in the outbox, with more to send */
+	BRAID_SEND_RTS_SENT, /* awaiting a grant, or word that it was read */
 	BRAID_SEND_STREAMING,
 	BRAID_SEND_SENT, /* awaiting word that it arrived, or a response */
 	BRAID_SEND_AWAY, /* on no list: a transfer or a receive will finish it */
@@ -45,7 +45,7 @@ struct braid_access {
 };
 
 /* What is known of a message once its first frame is here. */
-struct braid_label {
+struct braid_message_info {
 	struct braid_peer *source;
 	uint64_t tag, data;
 	/* Packed, because a flood leaves millions of these. */
@@ -60,7 +60,7 @@ _Static_assert(BRAID_LONG_EAGER_MAX < 1 << 18, "`arrived` can count any eager pa
 /* A message that no receive has taken yet. */
 struct braid_message {
 	struct braid_list source_link, link, node;
-	struct braid_label label;
+	struct braid_message_info info;
 	char bytes[];
 };
 
@@ -77,7 +77,7 @@ struct braid_receive {
 	struct braid_buffer buffer;
 
 	/* Once matched. */
-	struct braid_label label;
+	struct braid_message_info info;
 	size_t offset;
 
 	/*
@@ -120,7 +120,7 @@ static inline void braid_peer_make_pending(struct braid_peer *peer)
 /* The bytes of the matched message that fit. */
 static inline size_t braid_receive_length(const struct braid_receive *receive)
 {
-	return braid_min(receive->label.length, receive->buffer.length);
+	return braid_min(receive->info.length, receive->buffer.length);
 }
 
 static inline struct braid_access *braid_access_of(const struct braid_send *send)
@@ -138,8 +138,8 @@ static inline bool braid_is_message(const struct braid_send *send)
 /* A poll can find that a peer is another one. */
 static inline struct braid_peer *braid_peer_follow(struct braid_peer *peer)
 {
-	return peer && peer->channel.twin
-		       ? container_of(peer->channel.twin, struct braid_peer, channel)
+	return peer && peer->channel.merged_into
+		       ? container_of(peer->channel.merged_into, struct braid_peer, channel)
 		       : peer;
 }
 
@@ -158,7 +158,7 @@ struct braid_message *braid_index_find_message(struct braid_matcher *matcher,
 					       const struct braid_receive *receive);
 
 /* connection.c */
-void braid_connection_take_welcome(const struct braid_label *label, const char *bytes);
+void braid_connection_take_reply(const struct braid_message_info *info, const char *bytes);
 void braid_connection_take_refusal(struct braid_channel *channel, int error, struct iovec data);
 
 /* engine.c */
@@ -195,29 +195,29 @@ void braid_send_take_reply(struct braid_peer *peer, const struct braid_reply *re
 /* access.c */
 /* False if it must go by frames. */
 bool braid_access_try_rdma(struct braid_access *access);
-void braid_access_take_response(const struct braid_label *label, const char *bytes);
+void braid_access_take_response(const struct braid_message_info *info, const char *bytes);
 
 /* service.c */
 void braid_service_open_pool(struct braid_engine *engine, size_t keep_bytes);
-void braid_serve(const struct braid_label *label, const struct braid_access_head *head,
+void braid_serve(const struct braid_message_info *info, const struct braid_access_head *head,
 		 const char *bytes);
 void braid_service_finish_response(struct braid_send *response, int error);
 
 /* keys.c */
 /* Gives the peer this area's RDMA keys, if it could use them and lacks them. */
-void braid_keys_lend(struct braid_peer *peer, struct braid_area *area);
+void braid_keys_share(struct braid_peer *peer, struct braid_mr *mr);
 /* Writes the BRAID_KEY frame, and returns its size: 0 if there is nothing to give after all. */
 size_t braid_keys_describe(struct braid_peer *peer, uint64_t key, struct braid_key *frame);
 void braid_keys_take(struct braid_peer *peer, const char *frame, size_t size);
 /* Says how RDMA reaches the range. False if we hold no key that allows it. */
 bool braid_keys_find(struct braid_peer *peer, const struct fi_rma_iov *range, bool is_write,
-		     struct braid_source *source);
+		     struct braid_exposure *exposure);
 void braid_keys_forget(struct braid_peer *peer, uint64_t key);
 void braid_keys_forget_all(struct braid_peer *peer);
 
 /* multi.c */
 /* Gives a message a part of a multi-receive. False if that was too full, and is now unlisted. */
-bool braid_multi_match(struct braid_receive *whole, const struct braid_label *label,
+bool braid_multi_match(struct braid_receive *whole, const struct braid_message_info *info,
 		       const char *bytes);
 /* Takes no more messages, and reports that once its parts have finished. */
 void braid_multi_release(struct braid_matcher *matcher, struct braid_receive *whole, int error);
@@ -256,22 +256,22 @@ void braid_give_up_for_memory(struct braid_peer *peer);
 
 /* restraint.c */
 /* At the receiver, once what it keeps has grown by a message of this peer's, or has shrunk. */
-void braid_restrain(struct braid_peer *peer);
-void braid_lift_restraints(struct braid_engine *engine);
+void braid_flow_control_tighten(struct braid_peer *peer);
+void braid_flow_control_relax(struct braid_engine *engine);
 /* Whether there is room for what a request says of its sender's memory. */
-bool braid_may_keep_source(const struct braid_engine *engine);
+bool braid_may_keep_exposure(const struct braid_engine *engine);
 /* At a target, whose completion queue a peer's accesses may fill. */
-void braid_review_overrun(struct braid_peer *peer);
+void braid_flow_control_review_cq(struct braid_peer *peer);
 /* At the sender. A send that costs time may start once the peer's `paid_until_ns` has passed. */
-void braid_take_restraints(struct braid_peer *peer, const struct braid_reply *reply);
-uint64_t braid_restraint_cost_ns(const struct braid_send *send);
-void braid_restraint_pay(struct braid_peer *peer, uint64_t cost_ns);
+void braid_flow_control_take(struct braid_peer *peer, const struct braid_reply *reply);
+uint64_t braid_flow_control_cost_ns(const struct braid_send *send);
+void braid_flow_control_pay(struct braid_peer *peer, uint64_t cost_ns);
 
 /* unexpected.c */
-void braid_message_keep(const struct braid_label *label, const char *bytes);
+void braid_message_keep(const struct braid_message_info *info, const char *bytes);
 /* This may free it, if the engine is closing. */
 void braid_message_note_whole(struct braid_message *message);
-void braid_message_refuse(const struct braid_label *label);
+void braid_message_refuse(const struct braid_message_info *info);
 void braid_message_unlist(struct braid_message *message);
 void braid_message_free(struct braid_message *message);
 /* Refuses and frees a peer's messages. One that is still arriving may have to stay, to take the
@@ -293,7 +293,7 @@ BRAID_INLINE struct braid_message *braid_message_search(struct braid_matcher *ma
 			source ? braid_list_entry(at, struct braid_message, source_link)
 			       : braid_list_entry(at, struct braid_message, link);
 
-		if (braid_tags_match(receive, message->label.tag))
+		if (braid_tags_match(receive, message->info.tag))
 			return message;
 	}
 	return NULL;
@@ -314,8 +314,8 @@ BRAID_INLINE struct braid_message *braid_message_find(struct braid_matcher *matc
 /* delivery.c */
 /* Gives a shared receive these bindings, if it has none yet. False if it is left with none. */
 bool braid_receive_bind(struct braid_receive *receive, const struct braid_bindings *bound);
-/* Gives a receive its message; `bytes` holds `label->arrived` of them. */
-void braid_receive_match(struct braid_receive *receive, const struct braid_label *label,
+/* Gives a receive its message; `bytes` holds `info->arrived` of them. */
+void braid_receive_match(struct braid_receive *receive, const struct braid_message_info *info,
 			 const char *bytes);
 void braid_receive_take_more(struct braid_peer *peer, const char *bytes, size_t size);
 void braid_receive_take_data(struct braid_peer *peer, struct braid_prefix prefix, const char *bytes,
@@ -326,32 +326,32 @@ void braid_receive_fail(struct braid_matcher *matcher, struct braid_receive *rec
 /* Tells the sender and the application of the end. Returns the completion, if there is one. */
 struct braid_completion *braid_receive_report(const struct braid_receive *receive, int error,
 					      const char *text);
-void braid_reply_done(const struct braid_label *label, int error);
+void braid_reply_done(const struct braid_message_info *info, int error);
 
 BRAID_INLINE struct fi_cq_tagged_entry
-braid_receive_entry(void *context, const struct braid_label *label, size_t length)
+braid_receive_entry(void *context, const struct braid_message_info *info, size_t length)
 {
 	return (struct fi_cq_tagged_entry){
 		.op_context = context,
-		.flags = FI_RECV | (label->flags & BRAID_IS_TAGGED ? FI_TAGGED : FI_MSG) |
-			 (label->flags & BRAID_HAS_DATA ? FI_REMOTE_CQ_DATA : 0),
+		.flags = FI_RECV | (info->flags & BRAID_IS_TAGGED ? FI_TAGGED : FI_MSG) |
+			 (info->flags & BRAID_HAS_DATA ? FI_REMOTE_CQ_DATA : 0),
 		.len = length,
-		.data = label->data,
-		.tag = label->tag};
+		.data = info->data,
+		.tag = info->tag};
 }
 
 /* Returns the completion, if the application has asked for one. */
 BRAID_INLINE struct braid_completion *
-braid_receive_report_whole(const struct braid_receive *receive, const struct braid_label *label)
+braid_receive_report_whole(const struct braid_receive *receive,
+			   const struct braid_message_info *info)
 {
 	const struct braid_bindings *bound = receive->bound;
 	struct braid_completion *completion = NULL;
 
 	if (likely(receive->flags & FI_COMPLETION)) {
 		completion = braid_completions_push(
-			bound->received,
-			braid_receive_entry(receive->context, label, label->length));
-		completion->source = label->source->name;
+			bound->received, braid_receive_entry(receive->context, info, info->length));
+		completion->source = info->source->name;
 	} else {
 		braid_completions_release(bound->received);
 	}
@@ -361,15 +361,16 @@ braid_receive_report_whole(const struct braid_receive *receive, const struct bra
 
 /* For an application's receive whose first segment holds the message, which wants no receipt. */
 BRAID_INLINE void braid_receive_complete_whole(struct braid_receive *receive,
-					       const struct braid_label *label, const char *bytes)
+					       const struct braid_message_info *info,
+					       const char *bytes)
 {
 	void *place = receive->buffer.segments[0].iov_base;
 
-	braid_receive_report_whole(receive, label);
-	braid_pool_put(&label->source->matcher->receive_pool, receive);
+	braid_receive_report_whole(receive, info);
+	braid_pool_put(&info->source->matcher->receive_pool, receive);
 	/* Last, so that a call to memcpy saves no registers. Nobody reads a completion before we
 	 * unlock. */
-	braid_copy(place, bytes, label->length);
+	braid_copy(place, bytes, info->length);
 }
 
 #endif

@@ -7,56 +7,56 @@
 #define GRAIN 16
 
 /* The payload that it has or will have, or else a request's source. */
-static size_t stored_size(const struct braid_label *label)
+static size_t stored_size(const struct braid_message_info *info)
 {
-	return braid_round_up(label->kind == BRAID_EAGER ? label->length : label->arrived, GRAIN);
+	return braid_round_up(info->kind == BRAID_EAGER ? info->length : info->arrived, GRAIN);
 }
 
 static bool awaits_match(const struct braid_message *message)
 {
-	return braid_awaits_match(message->label.kind, message->label.length);
+	return braid_awaits_match(message->info.kind, message->info.length);
 }
 
 static void drop(struct braid_message *message)
 {
 	if (awaits_match(message))
-		braid_message_refuse(&message->label);
+		braid_message_refuse(&message->info);
 	braid_message_free(message);
 }
 
 void braid_message_note_whole(struct braid_message *message)
 {
-	struct braid_peer *source = message->label.source;
+	struct braid_peer *source = message->info.source;
 
 	source->filling_message = NULL;
 	if (awaits_match(message) && braid_engine_of(source)->is_closing)
 		drop(message);
 }
 
-void braid_message_refuse(const struct braid_label *label)
+void braid_message_refuse(const struct braid_message_info *info)
 {
-	braid_queue_reply(label->source,
-			  (struct braid_reply){.kind = BRAID_REFUSED, .ticket = label->ticket});
+	braid_queue_reply(info->source,
+			  (struct braid_reply){.kind = BRAID_REFUSED, .ticket = info->ticket});
 }
 
-void braid_message_keep(const struct braid_label *label, const char *bytes)
+void braid_message_keep(const struct braid_message_info *info, const char *bytes)
 {
-	struct braid_peer *peer = label->source;
+	struct braid_peer *peer = info->source;
 	struct braid_engine *engine = braid_engine_of(peer);
 	struct braid_matcher *matcher = peer->matcher;
-	unsigned set = label->flags & BRAID_IS_TAGGED;
+	unsigned set = info->flags & BRAID_IS_TAGGED;
 
 	if (unlikely(engine->hub.kind == BRAID_HUB_DATAGRAMS) &&
 	    engine->unexpected_count >= DATAGRAMS_MAX)
 		return;
-	if (unlikely(engine->is_closing) && label->kind == BRAID_REQUEST) {
-		braid_message_refuse(label);
+	if (unlikely(engine->is_closing) && info->kind == BRAID_RTS) {
+		braid_message_refuse(info);
 		return;
 	}
 
 	/* Without its source, a request is streamed once it is matched. */
-	struct braid_label kept = *label;
-	if (unlikely(label->kind == BRAID_REQUEST) && !braid_may_keep_source(engine))
+	struct braid_message_info kept = *info;
+	if (unlikely(info->kind == BRAID_RTS) && !braid_may_keep_exposure(engine))
 		kept.arrived = 0;
 
 	struct braid_message *message = malloc(sizeof(*message) + stored_size(&kept));
@@ -64,7 +64,7 @@ void braid_message_keep(const struct braid_label *label, const char *bytes)
 		braid_give_up_for_memory(peer);
 		return;
 	}
-	message->label = kept;
+	message->info = kept;
 	braid_copy(message->bytes, bytes, kept.arrived);
 	braid_list_append(&peer->queues[set].unexpected, &message->source_link);
 	braid_list_append(&matcher->queues[set].unexpected, &message->link);
@@ -73,7 +73,7 @@ void braid_message_keep(const struct braid_label *label, const char *bytes)
 	peer->message_count++;
 	engine->unexpected_count++;
 	engine->unexpected_bytes += stored_size(&kept);
-	braid_restrain(peer);
+	braid_flow_control_tighten(peer);
 	if (kept.kind == BRAID_EAGER && kept.arrived == kept.length)
 		braid_message_note_whole(message);
 	else if (kept.kind == BRAID_EAGER)
@@ -82,9 +82,9 @@ void braid_message_keep(const struct braid_label *label, const char *bytes)
 
 void braid_message_unlist(struct braid_message *message)
 {
-	struct braid_table *index = &message->label.source->matcher->message_index.table;
+	struct braid_table *index = &message->info.source->matcher->message_index.table;
 
-	if (index->count && message->label.flags & BRAID_IS_TAGGED &&
+	if (index->count && message->info.flags & BRAID_IS_TAGGED &&
 	    braid_list_is_linked(&message->source_link))
 		braid_table_remove(index, &message->node);
 	braid_list_remove(&message->source_link);
@@ -93,17 +93,17 @@ void braid_message_unlist(struct braid_message *message)
 
 void braid_message_free(struct braid_message *message)
 {
-	struct braid_peer *peer = message->label.source;
+	struct braid_peer *peer = message->info.source;
 	struct braid_engine *engine = braid_engine_of(peer);
 
 	if (peer->filling_message == message)
 		peer->filling_message = NULL;
 	peer->message_count--;
 	engine->unexpected_count--;
-	engine->unexpected_bytes -= stored_size(&message->label);
+	engine->unexpected_bytes -= stored_size(&message->info);
 	braid_message_unlist(message);
 	free(message);
-	braid_lift_restraints(engine);
+	braid_flow_control_relax(engine);
 }
 
 void braid_messages_drop(struct braid_peer *peer, bool keeps_unfinished)
@@ -120,7 +120,7 @@ void braid_messages_drop(struct braid_peer *peer, bool keeps_unfinished)
 	for (size_t i = 0; i < claims->capacity && peer->message_count;) {
 		struct braid_message *message = claims->slots[i].value;
 
-		if (message && message->label.source == peer && message != unfinished) {
+		if (message && message->info.source == peer && message != unfinished) {
 			braid_map_remove(claims, claims->slots[i].key);
 			drop(message);
 		} else {

@@ -75,12 +75,12 @@ static void list_posted(struct page *page, struct braid_queues queues[2])
 static bool describe_peer(struct page page, struct braid_peer *peer)
 {
 	list_posted(&page, peer->queues);
-	list_receives(&page, &peer->granted, "receives whose data is being sent");
+	list_receives(&page, &peer->streaming, "receives whose data is being sent");
 	list_receives(&page, &peer->pulling, "receives whose data is being read");
 	list_sends(&page, &peer->fenced, "operations behind a fence");
 	list_sends(&page, &peer->outbox,
-		   peer->own_restraints ? "operations that the peer, being flooded, holds back"
-					: "operations that await room on the link");
+		   peer->own_flow_limits ? "operations that the peer, being flooded, holds back"
+					 : "operations that await room on the link");
 	list_sends(&page, &peer->awaiting, "operations that await the peer's receive or reply");
 	list_sends(&page, &peer->unconfirmed, "messages that await word of their arrival");
 	list_sends(&page, &peer->streams, "operations whose data is being sent");
@@ -91,7 +91,7 @@ static bool describe_peer(struct page page, struct braid_peer *peer)
 
 		if (first)
 			write_line(&page, list, "messages from it that no receive has taken",
-				   set ? FI_TAGGED : 0, first->label.tag, first->label.length);
+				   set ? FI_TAGGED : 0, first->info.tag, first->info.length);
 	}
 	if (peer->access_count || peer->filling_receive || braid_channel_unread(&peer->channel))
 		write_heading(&page);

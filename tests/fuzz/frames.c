@@ -34,10 +34,10 @@ static struct iovec new_block(size_t size)
 
 static void start_access(uint8_t choice, struct iovec block)
 {
-	struct braid_order order = {.head = {.verb = choice & 1 ? BRAID_READ : BRAID_WRITE,
-					     .range_count = 1,
-					     .ranges = {{.len = block.iov_len}}},
-				    .flags = FI_RMA | (choice & 1 ? FI_READ : FI_WRITE)};
+	struct braid_access_args order = {.head = {.opcode = choice & 1 ? BRAID_READ : BRAID_WRITE,
+						   .range_count = 1,
+						   .ranges = {{.len = block.iov_len}}},
+					  .flags = FI_RMA | (choice & 1 ? FI_READ : FI_WRITE)};
 
 	braid_buffer_init(choice & 1 ? &order.result : &order.payload, &block, 1);
 	braid_access(peer, &order);
@@ -108,15 +108,15 @@ static void take_steps(const uint8_t *bytes, size_t size)
 
 void fuzz_frames(const uint8_t *bytes, size_t size)
 {
-	struct braid_area areas[] = {{.key = 0, .rights = FI_REMOTE_READ | FI_REMOTE_WRITE},
-				     {.key = 1, .base = 4096, .rights = FI_REMOTE_READ}};
+	struct braid_mr mrs[] = {{.key = 0, .rights = FI_REMOTE_READ | FI_REMOTE_WRITE},
+				   {.key = 1, .base = 4096, .rights = FI_REMOTE_READ}};
 	struct braid_map by_key = {0};
 
-	for (size_t i = 0; i < BRAID_COUNT(areas); i++) {
-		areas[i].pool = braid_cache_add_pool(&site.cache, new_block(AREA_SIZE), 0, false);
-		braid_map_put(&by_key, areas[i].key, &areas[i]);
+	for (size_t i = 0; i < BRAID_COUNT(mrs); i++) {
+		mrs[i].entry = braid_cache_add_mr(&site.cache, new_block(AREA_SIZE), 0, false);
+		braid_map_put(&by_key, mrs[i].key, &mrs[i]);
 	}
-	rig_open(BRAID_LINK_UDP, &(struct braid_entrance){0}, &by_key);
+	rig_open(BRAID_LINK_UDP, &(struct braid_hub_config){0}, &by_key);
 	peer = braid_engine_name(&engine, 0, &peer_record);
 	braid_channel_connect(&peer->channel);
 	take_steps(bytes, size);
@@ -124,10 +124,10 @@ void fuzz_frames(const uint8_t *bytes, size_t size)
 	for (size_t at = 0; at < AREA_SIZE; at++)
 		if (((uint8_t *)blocks[1])[at] != UNTOUCHED)
 			abort();
-	for (size_t i = 0; i < BRAID_COUNT(areas); i++) {
-		if (areas[i].users)
+	for (size_t i = 0; i < BRAID_COUNT(mrs); i++) {
+		if (mrs[i].users)
 			abort();
-		braid_cache_remove_pool(areas[i].pool);
+		braid_cache_remove_mr(mrs[i].entry);
 	}
 	braid_map_destroy(&by_key);
 	while (block_count)

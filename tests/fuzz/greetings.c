@@ -42,7 +42,7 @@ void fuzz_greeting(const uint8_t *bytes, size_t size)
 			  true),
 		make_file(flaws & HAS_SHORT_RING ? 4096 : ring_size, !(flaws & IS_UNSEALED))};
 
-	rig_open(BRAID_LINK_SHM, &(struct braid_entrance){0}, &(struct braid_map){0});
+	rig_open(BRAID_LINK_SHM, &(struct braid_hub_config){0}, &(struct braid_map){0});
 	memcpy(&greeting, bytes + 3, length);
 	if (!(flaws & HAS_OWN_HEAD)) {
 		greeting.version = BRAID_SHM_VERSION;

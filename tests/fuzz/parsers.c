@@ -52,11 +52,11 @@ static void fuzz_address(const uint8_t *bytes, size_t size)
 		if (braid_address_read(formats[i], bytes, &taken, &record))
 			continue;
 		REQUIRE(taken <= size);
-		if (!record.has_door)
+		if (!record.has_bootstrap)
 			continue;
 		taken = braid_address_write(FI_ADDR_STR, &record, written);
 		REQUIRE(!braid_address_read(FI_ADDR_STR, written, &taken, &again));
-		REQUIRE(again.door.port == record.door.port);
+		REQUIRE(again.bootstrap.port == record.bootstrap.port);
 	}
 }
 

@@ -8,7 +8,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
-#include "channel/call.h"
+#include "channel/cm.h"
 #include "ops/connection.h"
 #include "tests/fuzz/rig.h"
 
@@ -20,9 +20,9 @@ enum choice {
 	IS_SIGNED = 16,
 };
 
-static const struct braid_door door = {{{[10] = 0xff, 0xff, 192, 0, 2, 1}}, 7000};
+static const struct braid_ip_port bootstrap = {{{[10] = 0xff, 0xff, 192, 0, 2, 1}}, 7000};
 static const struct braid_secret secret = {{1, 2}};
-static uint8_t packet[sizeof(struct braid_call_packet) + BRAID_SIGNATURE_SIZE + 1];
+static uint8_t packet[sizeof(struct braid_cm_packet) + BRAID_SIGNATURE_SIZE + 1];
 static size_t packet_size;
 static bool is_waiting;
 static unsigned choice;
@@ -38,20 +38,20 @@ WRAP(int, braid_socket_open, const struct braid_ip *ip BRAID_UNUSED, uint16_t *p
 	return open_dummy();
 }
 
-WRAP(int, braid_socket_listen, struct braid_door *own BRAID_UNUSED,
+WRAP(int, braid_socket_listen, struct braid_ip_port *own BRAID_UNUSED,
      uint8_t traffic_class BRAID_UNUSED)
 {
 	return open_dummy();
 }
 
-WRAP(int, braid_socket_open_to, struct braid_door *from BRAID_UNUSED,
-     const struct braid_door *to BRAID_UNUSED, uint8_t traffic_class BRAID_UNUSED)
+WRAP(int, braid_socket_open_to, struct braid_ip_port *from BRAID_UNUSED,
+     const struct braid_ip_port *to BRAID_UNUSED, uint8_t traffic_class BRAID_UNUSED)
 {
 	return open_dummy();
 }
 
 WRAP(ssize_t, braid_socket_receive, int file BRAID_UNUSED, void *bytes, size_t capacity,
-     struct braid_door *from)
+     struct braid_ip_port *from)
 {
 	errno = EAGAIN;
 	if (!is_waiting)
@@ -59,13 +59,13 @@ WRAP(ssize_t, braid_socket_receive, int file BRAID_UNUSED, void *bytes, size_t c
 	is_waiting = false;
 	memcpy(bytes, packet, braid_min(packet_size, capacity));
 	if (from)
-		*from = door;
+		*from = bootstrap;
 	return packet_size > capacity ? 0 : (ssize_t)packet_size;
 }
 
 /* A forged source address must not turn a port into an amplifier. */
 WRAP(bool, braid_socket_send, int file BRAID_UNUSED, const void *bytes BRAID_UNUSED, size_t size,
-     const struct braid_door *to BRAID_UNUSED)
+     const struct braid_ip_port *to BRAID_UNUSED)
 {
 	REQUIRE(choice & IS_ANSWER || size <= packet_size);
 	return true;
@@ -73,7 +73,7 @@ WRAP(bool, braid_socket_send, int file BRAID_UNUSED, const void *bytes BRAID_UNU
 
 static void shape(const uint8_t *bytes, size_t size)
 {
-	const uint64_t echoes[] = {braid_door_key(&door), OWN_ID};
+	const uint64_t echoes[] = {braid_bootstrap_key(&bootstrap), OWN_ID};
 	bool is_call = choice & IS_FOR_CONNECTION;
 
 	memset(packet, 0, sizeof(packet));
@@ -85,33 +85,33 @@ static void shape(const uint8_t *bytes, size_t size)
 	if (choice & IS_ECHOED)
 		memcpy(packet + 8, echoes + is_call, sizeof(echoes) / (1 + is_call));
 	if (choice & IS_SIGNED && packet_size >= BRAID_SIGNATURE_SIZE)
-		braid_secret_seal(secret, packet, packet_size - BRAID_SIGNATURE_SIZE);
+		braid_secret_sign_packet(secret, packet, packet_size - BRAID_SIGNATURE_SIZE);
 }
 
 static bool is_signed(void)
 {
 	return packet_size >= BRAID_SIGNATURE_SIZE &&
-	       braid_secret_is_sealed(secret, packet, packet_size - BRAID_SIGNATURE_SIZE);
+	       braid_secret_verify_packet(secret, packet, packet_size - BRAID_SIGNATURE_SIZE);
 }
 
-static struct braid_request *create_request(struct braid_listener *listener BRAID_UNUSED)
+static struct braid_connreq *create_request(struct braid_listener *listener BRAID_UNUSED)
 {
-	return malloc(sizeof(struct braid_request));
+	return malloc(sizeof(struct braid_connreq));
 }
 
-static bool offer_request(struct braid_listener *listener, struct braid_request *request)
+static bool offer_request(struct braid_listener *listener, struct braid_connreq *request)
 {
 	REQUIRE(is_signed() && listener->open_count < listener->backlog);
 	return request->data_size % 2;
 }
 
-static void destroy_request(struct braid_request *request)
+static void destroy_request(struct braid_connreq *request)
 {
 	free(request);
 }
 
 static void hear_news(const struct braid_bindings *bound BRAID_UNUSED,
-		      const struct braid_news *news)
+		      const struct braid_cm_event *news)
 {
 	REQUIRE(!news->is_open && (!news->data.iov_len || is_signed()));
 }
@@ -123,11 +123,12 @@ static struct braid_channel *start_asking(void)
 	if (choice & IS_FOR_CONNECTION) {
 		bindings.tell = hear_news;
 		peer = braid_connection_open(&engine, &bindings, 0);
-		REQUIRE(!braid_channel_call(&peer->channel, &(struct braid_door){0}, &door,
-					    (struct iovec){0}));
+		REQUIRE(!braid_channel_request_connection(
+			&peer->channel, &(struct braid_ip_port){0}, &bootstrap, (struct iovec){0}));
 	} else {
-		peer = braid_engine_name(&engine, 0,
-					 &(struct braid_record){.has_door = true, .door = door});
+		peer = braid_engine_name(
+			&engine, 0,
+			&(struct braid_record){.has_bootstrap = true, .bootstrap = bootstrap});
 		braid_channel_connect(&peer->channel);
 	}
 	return &peer->channel;
@@ -147,11 +148,11 @@ void fuzz_ports(const uint8_t *bytes, size_t size)
 	choice = *bytes++;
 	is_waiting = false;
 	rig_open(BRAID_LINK_UDP,
-		 &(struct braid_entrance){.kind = choice & IS_FOR_CONNECTION ? BRAID_HUB_CONNECTIONS
-									     : BRAID_HUB_PEERS,
-					  .door = choice & (IS_ANSWER | IS_FOR_CONNECTION) ? NULL
-											   : &door,
-					  .secret = secret},
+		 &(struct braid_hub_config){
+			 .kind = choice & IS_FOR_CONNECTION ? BRAID_HUB_CONNECTIONS
+							    : BRAID_HUB_PEERS,
+			 .bootstrap = choice & (IS_ANSWER | IS_FOR_CONNECTION) ? NULL : &bootstrap,
+			 .secret = secret},
 		 &(struct braid_map){0});
 	REQUIRE(!braid_listener_open(&listener, 0));
 

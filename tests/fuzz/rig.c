@@ -79,7 +79,7 @@ WRAP(int, braid_udp_open, const struct braid_rail *rail, struct braid_carrier **
 	return 0;
 }
 
-void rig_open(unsigned links, const struct braid_entrance *entrance, const struct braid_map *areas)
+void rig_open(unsigned links, const struct braid_hub_config *config, const struct braid_map *mrs)
 {
 	now_ns = BRAID_SECOND;
 	braid_matcher_open(&matcher);
@@ -88,7 +88,7 @@ void rig_open(unsigned links, const struct braid_entrance *entrance, const struc
 					   .inject_max = BRAID_INJECT_MAX,
 					   .size_max = BRAID_LENGTH_MAX,
 					   .matcher = &matcher,
-					   .areas = areas,
+					   .mrs = mrs,
 					   .rights = FI_REMOTE_READ | FI_REMOTE_WRITE};
 	site.settings = (struct braid_settings){.links = links, .timeout_ns = BRAID_SECOND};
 	site.rails.settings = &site.settings;
@@ -97,7 +97,7 @@ void rig_open(unsigned links, const struct braid_entrance *entrance, const struc
 		(struct braid_rail){.locator = peer_record.locators[0], .is_up = true};
 	completions = (struct braid_completions){0};
 	braid_waiter_init(&completions.waiter, NULL);
-	if (braid_engine_open(&engine, &site, entrance, &bindings))
+	if (braid_engine_open(&engine, &site, config, &bindings))
 		abort();
 }
 

@@ -20,7 +20,7 @@ extern struct braid_bindings bindings;
 extern struct braid_carrier carrier;
 extern const struct braid_record peer_record;
 
-void rig_open(unsigned links, const struct braid_entrance *entrance, const struct braid_map *areas);
+void rig_open(unsigned links, const struct braid_hub_config *config, const struct braid_map *mrs);
 void rig_poll(void);
 void rig_close(void);
 

@@ -35,7 +35,7 @@ provider_traffic_sources = $(provider_test_support) \
 	tests/provider/traffic/crowds.c \
 	tests/provider/traffic/datagrams.c \
 	tests/provider/traffic/depth.c \
-	tests/provider/traffic/doors.c \
+	tests/provider/traffic/bootstrap_ports.c \
 	tests/provider/traffic/forks.c \
 	tests/provider/traffic/greetings.c \
 	tests/provider/traffic/guest.c \

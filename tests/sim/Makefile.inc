@@ -78,7 +78,7 @@ sim_sources = \
 	tests/sim/scenarios/closing.c \
 	tests/sim/scenarios/connections.c \
 	tests/sim/scenarios/departures.c \
-	tests/sim/scenarios/doors.c \
+	tests/sim/scenarios/bootstrap_ports.c \
 	tests/sim/scenarios/failover.c \
 	tests/sim/scenarios/guest.c \
 	tests/sim/scenarios/idleness.c \

@@ -7,10 +7,10 @@
 extern const struct tap_test call_tests[], size_tests[], matching_tests[], peek_tests[],
 	completion_queue_tests[], completion_level_tests[], close_tests[], liveness_tests[],
 	thread_tests[], rma_tests[], protection_tests[], atomic_tests[], contention_tests[],
-	counter_tests[], multi_receive_tests[], source_tests[], door_tests[], wait_tests[],
-	registration_tests[], depth_tests[], fork_tests[], connection_tests[], sharing_tests[],
-	datagram_tests[], huge_tests[], guest_tests[], shm_guest_tests[], udp_guest_tests[],
-	shortage_tests[], greeting_tests[], shm_crowd_tests[], udp_crowd_tests[],
+	counter_tests[], multi_receive_tests[], source_tests[], bootstrap_port_tests[],
+	wait_tests[], registration_tests[], depth_tests[], fork_tests[], connection_tests[],
+	sharing_tests[], datagram_tests[], huge_tests[], guest_tests[], shm_guest_tests[],
+	udp_guest_tests[], shortage_tests[], greeting_tests[], shm_crowd_tests[], udp_crowd_tests[],
 	udp_liveness_tests[];
 
 int main(int argc, char **argv)
@@ -38,7 +38,7 @@ int main(int argc, char **argv)
 		counter_tests,
 		multi_receive_tests,
 		source_tests,
-		door_tests,
+		bootstrap_port_tests,
 		wait_tests,
 		depth_tests,
 		fork_tests,

@@ -113,7 +113,7 @@ static void threads_register_and_access(void)
 }
 
 /* The receiver's application comes and goes, so its lock passes to the stand-in and back. */
-static void the_stand_in_takes_turns_with_the_application(void)
+static void the_progress_thread_takes_turns_with_the_application(void)
 {
 	open_access_pair();
 	struct area area = area_open(receiver, LARGE_SIZE, ALL_RIGHTS);
@@ -166,7 +166,7 @@ const struct tap_test thread_tests[] = {
 	TAP_TEST(threads_share_endpoints),
 	TAP_TEST(each_thread_has_a_domain),
 	TAP_TEST(threads_register_and_access),
-	TAP_TEST(the_stand_in_takes_turns_with_the_application),
+	TAP_TEST(the_progress_thread_takes_turns_with_the_application),
 	TAP_TEST(endpoints_share_a_domain),
 	{0},
 };

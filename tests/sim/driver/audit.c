@@ -88,7 +88,7 @@ static void audit_source(const struct sim_operation *receive, int sender)
 {
 	const struct sim_rank *rank = receive->owner;
 	bool is_known = rank->inserted_at[sender] && rank->inserted_at[sender] < receive->number &&
-			(rank->naming != SIM_BY_DOOR || receive->request.peer == sender);
+			(rank->naming != SIM_BY_PORT || receive->request.peer == sender);
 
 	if (!rank->reports_sources || receive->result.err)
 		return;

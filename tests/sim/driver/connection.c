@@ -1,4 +1,4 @@
-/* Connects rank 0 to rank 1, which listens at its `door_port`. */
+/* Connects rank 0 to rank 1, which listens at its `bootstrap_port`. */
 #include <arpa/inet.h>
 #include <malloc.h>
 #include <rdma/fi_cm.h>

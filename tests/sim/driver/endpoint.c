@@ -63,9 +63,10 @@ static void open_domain(struct sim_rank *me)
 	if (me->type == FI_EP_MSG)
 		hints->caps &= ~FI_DIRECTED_RECV;
 	hints->domain_attr->threading = sim_one_in(4) ? FI_THREAD_SAFE : FI_THREAD_DOMAIN;
-	snprintf(port, sizeof(port), "%u", me->door_port);
-	SIM_MUST(provider->getinfo(API_VERSION, me->door_node, me->door_port ? port : NULL,
-				   me->door_port ? FI_SOURCE : 0, hints, &me->info));
+	snprintf(port, sizeof(port), "%u", me->bootstrap_port);
+	SIM_MUST(provider->getinfo(API_VERSION, me->bootstrap_node,
+				   me->bootstrap_port ? port : NULL,
+				   me->bootstrap_port ? FI_SOURCE : 0, hints, &me->info));
 	fi_freeinfo(hints);
 	/* libfabric frees the answer. */
 	sim_self()->heap_bytes = 0;
@@ -182,14 +183,15 @@ fi_addr_t sim_insert_rank(int rank)
 	return address;
 }
 
-static fi_addr_t insert_door(const struct sim_rank *peer)
+static fi_addr_t insert_by_port(const struct sim_rank *peer)
 {
 	fi_addr_t address = FI_ADDR_NOTAVAIL;
 	char port[8];
 
-	snprintf(port, sizeof(port), "%u", peer->door_port);
+	snprintf(port, sizeof(port), "%u", peer->bootstrap_port);
 	SIM_MUST(fi_av_insertsvc(sim_me()->av,
-				 peer->door_alias ? peer->door_alias : peer->process->host->name,
+				 peer->bootstrap_alias ? peer->bootstrap_alias
+						       : peer->process->host->name,
 				 port, &address, 0, NULL) -
 		 1);
 	return address;
@@ -209,8 +211,8 @@ fi_addr_t sim_address_of(int rank)
 		SIM_MUST(fi_av_insert(me->av, sim_ranks[rank].name, 1, &me->addresses[rank], 0,
 				      NULL) -
 			 1);
-	} else if (me->naming == SIM_BY_DOOR) {
-		me->addresses[rank] = insert_door(&sim_ranks[rank]);
+	} else if (me->naming == SIM_BY_PORT) {
+		me->addresses[rank] = insert_by_port(&sim_ranks[rank]);
 	} else {
 		me->addresses[rank] = sim_insert_rank(rank);
 	}

@@ -19,7 +19,7 @@ enum sim_naming {
 	SIM_BY_NAME,	   /* fi_av_insert, when a peer is first needed */
 	SIM_BY_RANK,	   /* fi_av_insertsvc, when a peer is first needed */
 	SIM_BY_RANK_TABLE, /* fi_av_insertsym, for the whole job at once */
-	SIM_BY_DOOR,	   /* fi_av_insertsvc with a host and a port, when a peer is first needed */
+	SIM_BY_PORT,	   /* fi_av_insertsvc with a host and a port, when a peer is first needed */
 };
 
 enum sim_waiting {
@@ -57,9 +57,9 @@ struct sim_rank {
 	/*
 	 * Where the endpoint listens: a node, or NULL for every address, and a port, or 0 for none.
 	 */
-	const char *door_node;
-	const char *door_alias; /* what peers call the host, if not by its name */
-	uint16_t door_port;
+	const char *bootstrap_node;
+	const char *bootstrap_alias; /* what peers call the host, if not by its name */
+	uint16_t bootstrap_port;
 	bool reports_sources;
 	uint32_t address_format;
 	int mr_mode;

@@ -6,7 +6,7 @@
 #include "tests/sim/random/random.h"
 
 #define SECOND_RAIL_FIRST_LID 100
-#define FIRST_DOOR_PORT 7000
+#define FIRST_BOOTSTRAP_PORT 7000
 
 enum fabric {
 	ETHERNET,
@@ -27,7 +27,7 @@ enum plane {
 struct site {
 	enum fabric fabric;
 	int family;
-	bool is_routed, has_ethernet, has_second_rail, repeats_lids, has_odd_devices, has_doors;
+	bool is_routed, has_ethernet, has_second_rail, repeats_lids, has_odd_devices, has_ports;
 	uint32_t address_format;
 	uint16_t partition;
 	size_t switch_queue_bytes;
@@ -146,14 +146,14 @@ void sim_choose_habits(struct sim_rank *rank)
 }
 
 /* A wildcard of the family that the hosts lack could not be reached. */
-static void open_door(const struct site *site, struct sim_rank *rank)
+static void open_bootstrap_port(const struct site *site, struct sim_rank *rank)
 {
-	rank->door_port = FIRST_DOOR_PORT + rank->process->rank;
+	rank->bootstrap_port = FIRST_BOOTSTRAP_PORT + rank->process->rank;
 	if ((site->family == AF_INET6 && !site->address_format) || sim_one_in(2))
-		rank->door_node = rank->process->host->name;
+		rank->bootstrap_node = rank->process->host->name;
 	rank->address_format = site->address_format;
 	if (!sim_one_in(4))
-		rank->naming = SIM_BY_DOOR;
+		rank->naming = SIM_BY_PORT;
 }
 
 static void add_ranks(const struct site *site, int count)
@@ -169,8 +169,8 @@ static void add_ranks(const struct site *site, int count)
 		rank->rc_max = rc_limits[sim_below(SIM_LENGTH(rc_limits))];
 		if (sim_launcher.has_pmix)
 			rank->naming = SIM_PICK(SIM_BY_NAME, SIM_BY_RANK, SIM_BY_RANK_TABLE);
-		if (site->has_doors)
-			open_door(site, rank);
+		if (site->has_ports)
+			open_bootstrap_port(site, rank);
 		sim_choose_habits(rank);
 		sim_remark("rank %d: host %d, naming %d, waiting %d, FI_BRAID_RC_MAX=%s", i,
 			   rank->process->host->index, rank->naming, rank->waiting, rank->rc_max);
@@ -197,8 +197,8 @@ void sim_choose_cluster(void)
 	/* A native address has no room for an IPv6 locator beside a GID. */
 	if (site.fabric == MIXED && !sim_launcher.has_pmix)
 		site.family = AF_INET;
-	site.has_doors = site.has_ethernet && sim_one_in(3);
-	if (site.has_doors && sim_one_in(2))
+	site.has_ports = site.has_ethernet && sim_one_in(3);
+	if (site.has_ports && sim_one_in(2))
 		site.address_format = site.family == AF_INET ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
 	sim_remark("fabric %d, IPv%d, %d hosts, PMIx %d, routed %d, Ethernet %d, second rail %d, "
 		   "odd devices %d",

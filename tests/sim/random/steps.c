@@ -34,15 +34,14 @@ static const enum sim_counter by_control[] = {
 };
 
 static const enum sim_counter by_frame[] = {
-	[BRAID_EAGER] = SIM_AT_EAGER, [BRAID_REQUEST] = SIM_AT_REQUEST,
-	[BRAID_MORE] = SIM_AT_MORE,   [BRAID_DATA] = SIM_AT_DATA,
-	[BRAID_KEY] = SIM_AT_KEY,     [BRAID_GRANT] = SIM_AT_GRANT,
+	[BRAID_EAGER] = SIM_AT_EAGER, [BRAID_RTS] = SIM_AT_RTS,	      [BRAID_MORE] = SIM_AT_MORE,
+	[BRAID_DATA] = SIM_AT_DATA,   [BRAID_KEY] = SIM_AT_KEY,	      [BRAID_CTS] = SIM_AT_CTS,
 	[BRAID_DONE] = SIM_AT_DONE,   [BRAID_REVOKE] = SIM_AT_REVOKE,
 };
 
 static enum sim_counter step_of_frame(const uint8_t *frame)
 {
-	uint8_t flags = *frame <= BRAID_REQUEST ? frame[offsetof(struct braid_envelope, flags)] : 0;
+	uint8_t flags = *frame <= BRAID_RTS ? frame[offsetof(struct braid_envelope, flags)] : 0;
 
 	if (flags & BRAID_IS_ACCESS)
 		return SIM_AT_ACCESS;

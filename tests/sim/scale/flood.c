@@ -220,7 +220,7 @@ static void write_with_data_unheard(void)
 	SIM_MUST(fi_close(&region->fid));
 }
 
-SIM_TEST(flood_of_writes_with_cq_data_restrains_its_sender, 1)
+SIM_TEST(flood_of_writes_with_cq_data_slows_its_sender, 1)
 {
 	run_injects(1, 300000, sizeof(uint64_t), write_with_data_unheard);
 }

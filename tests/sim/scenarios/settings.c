@@ -57,7 +57,7 @@ static void talk_by_rdma_and_then_udp(void)
 SIM_TEST(traffic_class_is_on_every_packet, 6)
 {
 	int family = sim_one_in(2) ? AF_INET : AF_INET6;
-	bool has_doors = sim_one_in(2);
+	bool has_ports = sim_one_in(2);
 
 	for (int rank = 0; rank < 2; rank++) {
 		struct sim_host *host = sim_add_host();
@@ -65,10 +65,10 @@ SIM_TEST(traffic_class_is_on_every_packet, 6)
 		sim_add_ethernet(host, 0, 0, family);
 		sim_add_roce(host, 1, 0, family);
 		sim_add_rank(host)->traffic_class = rank ? "104" : "dscp 26";
-		if (has_doors) {
-			sim_ranks[rank].naming = SIM_BY_DOOR;
-			sim_ranks[rank].door_node = host->name;
-			sim_ranks[rank].door_port = 7000;
+		if (has_ports) {
+			sim_ranks[rank].naming = SIM_BY_PORT;
+			sim_ranks[rank].bootstrap_node = host->name;
+			sim_ranks[rank].bootstrap_port = 7000;
 		}
 	}
 	sim_faults.watch = check_class;

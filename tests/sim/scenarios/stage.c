@@ -41,8 +41,8 @@ void stage_make_connected(void)
 		sim_ranks[rank].type = FI_EP_MSG;
 		sim_ranks[rank].address_format = FI_SOCKADDR_IN;
 	}
-	sim_ranks[1].door_port = STAGE_PORT;
-	sim_ranks[1].door_node = stage_host(1)->name;
+	sim_ranks[1].bootstrap_port = STAGE_PORT;
+	sim_ranks[1].bootstrap_node = stage_host(1)->name;
 }
 
 void stage_connection(enum stage_link link)

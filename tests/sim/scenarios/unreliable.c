@@ -49,8 +49,8 @@ SIM_TEST(datagrams_are_sent_once_to_a_name_rank_or_port, 18)
 			sim_add_ethernet(stage_host(rank), 0, 0, AF_INET);
 		sim_ranks[rank].type = FI_EP_DGRAM;
 		sim_ranks[rank].naming =
-			sim_current_seed() % 3 == 2 ? SIM_BY_DOOR : sim_current_seed() % 3;
-		sim_ranks[rank].door_port = sim_ranks[rank].naming == SIM_BY_DOOR ? 7000 : 0;
+			sim_current_seed() % 3 == 2 ? SIM_BY_PORT : sim_current_seed() % 3;
+		sim_ranks[rank].bootstrap_port = sim_ranks[rank].naming == SIM_BY_PORT ? 7000 : 0;
 	}
 	sim_run_job(send_through_loss, 60 * BRAID_SECOND);
 

@@ -10,12 +10,12 @@
 #include "link/shm_socket.h"
 
 /* An accepted connection whose greeting we have yet to act on. */
-struct caller {
+struct newcomer {
 	struct braid_list link;
 	int connection;
 };
 
-struct letter {
+struct peeked {
 	struct braid_shm_greeting greeting;
 	size_t size, file_count;
 	int files[2];
@@ -23,49 +23,49 @@ struct letter {
 	pid_t process; /* 0 if it lives in a PID namespace that we cannot see */
 };
 
-static void close_files(struct letter *letter)
+static void close_files(struct peeked *peeked)
 {
-	while (letter->file_count)
-		close(letter->files[--letter->file_count]);
+	while (peeked->file_count)
+		close(peeked->files[--peeked->file_count]);
 }
 
-static void take_control(struct letter *letter, const struct cmsghdr *header)
+static void take_control(struct peeked *peeked, const struct cmsghdr *header)
 {
 	struct ucred sender;
 
 	if (header->cmsg_type == SCM_CREDENTIALS) {
 		/* These are its real ids, which stay the same when a job calls seteuid. */
 		memcpy(&sender, CMSG_DATA(header), sizeof(sender));
-		letter->is_of_our_user = sender.uid == getuid();
-		letter->process = sender.pid;
+		peeked->is_of_our_user = sender.uid == getuid();
+		peeked->process = sender.pid;
 	} else if (header->cmsg_type == SCM_RIGHTS) {
-		letter->file_count = (header->cmsg_len - CMSG_LEN(0)) / sizeof(int);
-		memcpy(letter->files, CMSG_DATA(header), letter->file_count * sizeof(int));
+		peeked->file_count = (header->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+		memcpy(peeked->files, CMSG_DATA(header), peeked->file_count * sizeof(int));
 	}
 }
 
 /* -FI_EAGAIN if there is no greeting yet. The size is 0 if there never will be. */
-static int peek(int connection, struct letter *letter)
+static int peek(int connection, struct peeked *peeked)
 {
 	union {
-		char bytes[CMSG_SPACE(sizeof(struct ucred)) + CMSG_SPACE(sizeof(letter->files))];
+		char bytes[CMSG_SPACE(sizeof(struct ucred)) + CMSG_SPACE(sizeof(peeked->files))];
 		size_t alignment;
 	} control;
 	struct msghdr message = {
-		.msg_iov = &(struct iovec){&letter->greeting, sizeof(letter->greeting)},
+		.msg_iov = &(struct iovec){&peeked->greeting, sizeof(peeked->greeting)},
 		.msg_iovlen = 1,
 		.msg_control = &control,
 		.msg_controllen = sizeof(control)};
 
-	*letter = (struct letter){0};
+	*peeked = (struct peeked){0};
 
 	ssize_t size = recvmsg(connection, &message, MSG_PEEK | MSG_CMSG_CLOEXEC);
 	if (size < 0)
 		return -errno;
-	letter->size = size;
+	peeked->size = size;
 	for (struct cmsghdr *at = CMSG_FIRSTHDR(&message); at; at = CMSG_NXTHDR(&message, at))
-		take_control(letter, at);
-	letter->lacks_files = letter->file_count < 2 && message.msg_flags & MSG_CTRUNC;
+		take_control(peeked, at);
+	peeked->lacks_files = peeked->file_count < 2 && message.msg_flags & MSG_CTRUNC;
 	return 0;
 }
 
@@ -78,82 +78,82 @@ static bool has_waited_enough(struct braid_shm *shm)
 	return now_ns - shm->short_since_ns >= BRAID_SHORTAGE_MAX_NS;
 }
 
-static int act_on(struct braid_shm *shm, const struct letter *letter)
+static int act_on(struct braid_shm *shm, const struct peeked *peeked)
 {
-	const struct braid_shm_greeting *greeting = &letter->greeting;
-	int ring_file = letter->file_count == 2 ? letter->files[1] : -1;
+	const struct braid_shm_greeting *greeting = &peeked->greeting;
+	int ring_file = peeked->file_count == 2 ? peeked->files[1] : -1;
 
-	if (!letter->is_of_our_user)
+	if (!peeked->is_of_our_user)
 		return -FI_EACCES;
-	if (letter->size >= sizeof(greeting->version) && greeting->version != BRAID_SHM_VERSION) {
+	if (peeked->size >= sizeof(greeting->version) && greeting->version != BRAID_SHM_VERSION) {
 		braid_notice(
 			"a peer on this node has shared-memory version %u and this process has version %u; they cannot talk",
 			greeting->version, BRAID_SHM_VERSION);
 		braid_shm_refuse(ring_file);
 		return -FI_EINVAL;
 	}
-	if (letter->size < BRAID_SHM_GREETING_FIXED_SIZE || greeting->to != shm->masked_id ||
-	    (ring_file < 0 && !letter->lacks_files))
+	if (peeked->size < BRAID_SHM_GREETING_FIXED_SIZE || greeting->to != shm->masked_id ||
+	    (ring_file < 0 && !peeked->lacks_files))
 		return -FI_EINVAL;
 
-	size_t introduction_size = letter->size - BRAID_SHM_GREETING_FIXED_SIZE;
+	size_t encoded_record_size = peeked->size - BRAID_SHM_GREETING_FIXED_SIZE;
 	int error = ring_file < 0 ? -FI_ENOMEM
-				  : braid_shm_attach(shm, greeting, introduction_size,
-						     letter->files, letter->process);
+				  : braid_shm_attach(shm, greeting, encoded_record_size,
+						     peeked->files, peeked->process);
 	if (error != -FI_ENOMEM || !has_waited_enough(shm))
 		return error;
 
 	struct braid_shm_peer *peer;
 	braid_shm_refuse(ring_file);
-	if (!shm->upcalls.greeted(shm->owner, greeting, introduction_size, &peer))
+	if (!shm->upcalls.greeted(shm->owner, greeting, encoded_record_size, &peer))
 		shm->upcalls.departed(peer->owner, BRAID_SHM_UNHEARD, 0);
 	return -FI_ECANCELED;
 }
 
-static void dismiss(struct caller *caller)
+static void dismiss(struct newcomer *newcomer)
 {
-	close(caller->connection);
-	braid_list_remove(&caller->link);
-	free(caller);
+	close(newcomer->connection);
+	braid_list_remove(&newcomer->link);
+	free(newcomer);
 }
 
 /* Dismisses the caller, unless it has yet to greet or we are short of something: -FI_ENOMEM. */
-static int hear(struct braid_shm *shm, struct caller *caller, unsigned *answered)
+static int hear(struct braid_shm *shm, struct newcomer *newcomer, unsigned *answered)
 {
-	struct letter letter;
-	int error = peek(caller->connection, &letter);
+	struct peeked peeked;
+	int error = peek(newcomer->connection, &peeked);
 
-	if (letter.lacks_files && braid_shm_spend_spares(shm, EMFILE)) {
-		close_files(&letter);
-		error = peek(caller->connection, &letter);
+	if (peeked.lacks_files && braid_shm_spend_spares(shm, EMFILE)) {
+		close_files(&peeked);
+		error = peek(newcomer->connection, &peeked);
 	}
-	if (!error && letter.size)
-		error = act_on(shm, &letter);
-	close_files(&letter);
+	if (!error && peeked.size)
+		error = act_on(shm, &peeked);
+	close_files(&peeked);
 	if (error == -FI_EAGAIN || error == -FI_ENOMEM)
 		return error;
 	shm->stats.dropped += error != 0;
 	++*answered;
-	dismiss(caller);
+	dismiss(newcomer);
 	return 0;
 }
 
-static struct caller *accept_caller(struct braid_shm *shm)
+static struct newcomer *accept_newcomer(struct braid_shm *shm)
 {
-	struct caller *caller = malloc(sizeof(*caller));
+	struct newcomer *newcomer = malloc(sizeof(*newcomer));
 
-	if (!caller)
+	if (!newcomer)
 		return NULL;
 	do
-		caller->connection =
+		newcomer->connection =
 			accept4(shm->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-	while (caller->connection < 0 && braid_shm_spend_spares(shm, errno));
-	if (caller->connection < 0) {
-		free(caller);
+	while (newcomer->connection < 0 && braid_shm_spend_spares(shm, errno));
+	if (newcomer->connection < 0) {
+		free(newcomer);
 		return NULL;
 	}
-	braid_list_append(&shm->callers, &caller->link);
-	return caller;
+	braid_list_append(&shm->newcomers, &newcomer->link);
+	return newcomer;
 }
 
 /* Each is heard before the next is accepted, so that callers never hold what hearing needs. */
@@ -161,26 +161,26 @@ static bool hear_all(struct braid_shm *shm, unsigned *answered)
 {
 	struct pollfd listener = {.fd = shm->listener, .events = POLLIN};
 
-	braid_list_each_safe (struct caller, caller, &shm->callers, link)
-		if (hear(shm, caller, answered) == -FI_ENOMEM)
+	braid_list_each_safe (struct newcomer, newcomer, &shm->newcomers, link)
+		if (hear(shm, newcomer, answered) == -FI_ENOMEM)
 			return false;
 	/* Polling first is several times cheaper than an accept that finds nobody. */
 	for (int i = 0; i < SOMAXCONN && poll(&listener, 1, 0) > 0; i++) {
-		struct caller *caller = accept_caller(shm);
+		struct newcomer *newcomer = accept_newcomer(shm);
 
-		if (!caller && has_waited_enough(shm)) {
+		if (!newcomer && has_waited_enough(shm)) {
 			braid_notice(
 				"this process has no descriptor or memory left to answer peers on its node, and turns them all away; check `ulimit -n`");
 			braid_shm_disown(shm);
 			return true;
 		}
-		if (!caller || hear(shm, caller, answered) == -FI_ENOMEM)
+		if (!newcomer || hear(shm, newcomer, answered) == -FI_ENOMEM)
 			return false;
 	}
 	return true;
 }
 
-bool braid_shm_answer_callers(struct braid_shm *shm, unsigned *answered)
+bool braid_shm_take_greetings(struct braid_shm *shm, unsigned *answered)
 {
 	*answered = 0;
 	if (shm->listener < 0 || hear_all(shm, answered))
@@ -191,9 +191,9 @@ bool braid_shm_answer_callers(struct braid_shm *shm, unsigned *answered)
 	return !shm->short_since_ns;
 }
 
-void braid_shm_hang_up(struct braid_shm *shm)
+void braid_shm_stop_listening(struct braid_shm *shm)
 {
-	braid_list_each_safe (struct caller, caller, &shm->callers, link)
-		dismiss(caller);
+	braid_list_each_safe (struct newcomer, newcomer, &shm->newcomers, link)
+		dismiss(newcomer);
 	braid_shm_disown(shm);
 }

@@ -10,16 +10,16 @@
 
 enum stage {
 	UNUSED,
-	ASKED, /* made for a request, which awaits fi_accept */
-	CALLING,
+	REQUESTED, /* made for a request, which awaits fi_accept */
+	CONNECTING,
 	CONNECTED,
 	OVER
 };
 
-struct braid_connection {
+struct braid_msg_endpoint {
 	enum stage stage;
 	struct braid_endpoint *switchboard;
-	struct braid_caller other; /* of a server, only the place */
+	struct braid_client other; /* of a server, only the place */
 };
 
 static struct braid_endpoint *endpoint_of(struct fid_ep *fid)
@@ -29,8 +29,8 @@ static struct braid_endpoint *endpoint_of(struct fid_ep *fid)
 
 static void enter(struct braid_endpoint *endpoint, enum stage stage)
 {
-	endpoint->domain->calling_count +=
-		(stage == CALLING) - (endpoint->connection->stage == CALLING);
+	endpoint->domain->connecting_count +=
+		(stage == CONNECTING) - (endpoint->connection->stage == CONNECTING);
 	endpoint->connection->stage = stage;
 	if (stage == CONNECTED && endpoint->bound.sent)
 		endpoint->tx.directions = endpoint->caps & BRAID_TX_DIRECTIONS;
@@ -42,21 +42,21 @@ static struct braid_eq *eq_of(const struct braid_endpoint *endpoint)
 }
 
 /* Once it is over, sends give errors, as they do to any peer that has gone. */
-static void tell(const struct braid_bindings *bound, const struct braid_news *news)
+static void tell(const struct braid_bindings *bound, const struct braid_cm_event *event)
 {
 	struct braid_endpoint *endpoint = container_of(bound, struct braid_endpoint, bound);
 	enum stage stage = endpoint->connection->stage;
-	struct braid_news event = *news;
+	struct braid_cm_event shown = *event;
 
-	enter(endpoint, news->is_open ? CONNECTED : OVER);
+	enter(endpoint, event->is_open ? CONNECTED : OVER);
 	if (stage == CONNECTED)
-		event = (struct braid_news){0};
-	else if (stage != CALLING && !(stage == ASKED && news->is_open))
+		shown = (struct braid_cm_event){0};
+	else if (stage != CONNECTING && !(stage == REQUESTED && event->is_open))
 		return;
-	else if (!news->is_open && !news->error)
-		event.error = FI_ECONNABORTED;
-	if (braid_eq_post_news(eq_of(endpoint), stage == CONNECTED ? FI_SHUTDOWN : FI_CONNECTED,
-			       &endpoint->fid.fid, NULL, &event))
+	else if (!event->is_open && !event->error)
+		shown.error = FI_ECONNABORTED;
+	if (braid_eq_post_cm_event(eq_of(endpoint), stage == CONNECTED ? FI_SHUTDOWN : FI_CONNECTED,
+				   &endpoint->fid.fid, NULL, &shown))
 		braid_notice("out of memory: an event of a connection is lost");
 }
 
@@ -77,8 +77,8 @@ static int find_switchboard(struct braid_endpoint *endpoint, struct braid_endpoi
 	switchboard->bound.matcher = &switchboard->matcher;
 
 	int error = braid_endpoint_start_engine(
-		switchboard, &(struct braid_entrance){.kind = BRAID_HUB_CONNECTIONS,
-						      .secret = endpoint->secret});
+		switchboard, &(struct braid_hub_config){.kind = BRAID_HUB_CONNECTIONS,
+							.secret = endpoint->secret});
 	if (error)
 		braid_endpoint_destroy(switchboard);
 	else
@@ -86,9 +86,9 @@ static int find_switchboard(struct braid_endpoint *endpoint, struct braid_endpoi
 	return error;
 }
 
-int braid_connection_enable(struct braid_endpoint *endpoint)
+int braid_msg_endpoint_enable(struct braid_endpoint *endpoint)
 {
-	struct braid_connection *connection = endpoint->connection;
+	struct braid_msg_endpoint *connection = endpoint->connection;
 
 	if (!eq_of(endpoint))
 		return -FI_ENOEQ;
@@ -104,30 +104,31 @@ int braid_connection_enable(struct braid_endpoint *endpoint)
 						    &endpoint->bound, (uintptr_t)&endpoint->fid);
 	if (!endpoint->only_peer)
 		return -FI_ENOMEM;
-	braid_fork_list(&endpoint->domain->faces, &endpoint->link);
+	braid_fork_list(&endpoint->domain->engineless, &endpoint->link);
 	return 0;
 }
 
-static int call(struct braid_endpoint *endpoint, const struct braid_door *listener,
-		struct iovec data)
+static int request_connection(struct braid_endpoint *endpoint, const struct braid_ip_port *listener,
+			      struct iovec data)
 {
 	if (endpoint->connection->stage != UNUSED)
 		return -FI_EOPBADSTATE;
-	endpoint->connection->other.place = *listener;
+	endpoint->connection->other.address = *listener;
 
 	int error = braid_endpoint_enable(endpoint);
 	if (!error)
-		error = braid_channel_call(&endpoint->only_peer->channel, &endpoint->door, listener,
-					   data);
+		error = braid_channel_request_connection(&endpoint->only_peer->channel,
+							 &endpoint->bootstrap, listener, data);
 	if (!error)
-		enter(endpoint, CALLING);
+		enter(endpoint, CONNECTING);
 	return error;
 }
 
 static int answer(struct braid_endpoint *endpoint, struct iovec data)
 {
-	struct braid_connection *connection = endpoint->connection;
-	int error = connection->stage == ASKED ? braid_endpoint_enable(endpoint) : -FI_EOPBADSTATE;
+	struct braid_msg_endpoint *connection = endpoint->connection;
+	int error =
+		connection->stage == REQUESTED ? braid_endpoint_enable(endpoint) : -FI_EOPBADSTATE;
 
 	return error ? error
 		     : braid_connection_answer(endpoint->only_peer, &connection->other, false,
@@ -135,10 +136,10 @@ static int answer(struct braid_endpoint *endpoint, struct iovec data)
 }
 
 /* The application will now wait on its event queue, which polls nothing. */
-static void leave_to_stand_in(struct braid_domain *domain)
+static void leave_to_progress_thread(struct braid_domain *domain)
 {
-	braid_host_rouse_ticker(domain->site.attention.stand_in);
-	braid_lock_stand_down(&domain->lock);
+	braid_host_rouse_ticker(domain->site.attention.progress_thread);
+	braid_unlock_control(&domain->lock);
 }
 
 static int connect_to(struct fid_ep *fid, const void *address, const void *bytes, size_t size)
@@ -148,23 +149,23 @@ static int connect_to(struct fid_ep *fid, const void *address, const void *bytes
 
 	if (!address ||
 	    braid_address_read(endpoint->address_format, address, &(size_t){SIZE_MAX}, &record) ||
-	    !record.has_door || !record.door.port)
+	    !record.has_bootstrap || !record.bootstrap.port)
 		return -FI_EINVAL;
 	braid_lock_for_control(&endpoint->domain->lock);
 
-	int error = call(endpoint, &record.door, braid_call_data(bytes, size));
-	leave_to_stand_in(endpoint->domain);
+	int error = request_connection(endpoint, &record.bootstrap, braid_cm_data(bytes, size));
+	leave_to_progress_thread(endpoint->domain);
 	return error;
 }
 
-static int accept_request(struct fid_ep *fid, const void *bytes, size_t size)
+static int accept_connreq(struct fid_ep *fid, const void *bytes, size_t size)
 {
 	struct braid_endpoint *endpoint = endpoint_of(fid);
 
 	braid_lock_for_control(&endpoint->domain->lock);
 
-	int error = answer(endpoint, braid_call_data(bytes, size));
-	leave_to_stand_in(endpoint->domain);
+	int error = answer(endpoint, braid_cm_data(bytes, size));
+	leave_to_progress_thread(endpoint->domain);
 	return error;
 }
 
@@ -176,10 +177,10 @@ static int shut_down(struct fid_ep *fid, uint64_t flags)
 		return -FI_EBADFLAGS;
 	braid_lock_for_control(&endpoint->domain->lock);
 
-	bool has_begun = endpoint->connection->stage >= CALLING && endpoint->is_enabled;
+	bool has_begun = endpoint->connection->stage >= CONNECTING && endpoint->is_enabled;
 	if (has_begun)
 		braid_domain_disconnect(endpoint->domain, endpoint->only_peer);
-	braid_lock_stand_down(&endpoint->domain->lock);
+	braid_unlock_control(&endpoint->domain->lock);
 	return has_begun ? 0 : -FI_ENOTCONN;
 }
 
@@ -187,7 +188,8 @@ static int get_name(struct fid *fid, void *name, size_t *size)
 {
 	struct braid_endpoint *endpoint = container_of(fid, struct braid_endpoint, fid.fid);
 
-	return braid_address_hand_over_door(endpoint->address_format, &endpoint->door, name, size);
+	return braid_address_hand_over_ip_port(endpoint->address_format, &endpoint->bootstrap, name,
+					       size);
 }
 
 static int set_name(struct fid *fid, void *name, size_t size)
@@ -196,50 +198,51 @@ static int set_name(struct fid *fid, void *name, size_t size)
 
 	if (endpoint->connection->stage != UNUSED)
 		return -FI_EOPBADSTATE;
-	return braid_address_read_door(endpoint->address_format, name, size, &endpoint->door);
+	return braid_address_read_ip_port(endpoint->address_format, name, size,
+					  &endpoint->bootstrap);
 }
 
 static int get_peer(struct fid_ep *fid, void *name, size_t *size)
 {
 	const struct braid_endpoint *endpoint = endpoint_of(fid);
-	const struct braid_door *place = &endpoint->connection->other.place;
+	const struct braid_ip_port *address = &endpoint->connection->other.address;
 
-	return place->port
-		       ? braid_address_hand_over_door(endpoint->address_format, place, name, size)
-		       : -FI_ENOTCONN;
+	return address->port ? braid_address_hand_over_ip_port(endpoint->address_format, address,
+							       name, size)
+			     : -FI_ENOTCONN;
 }
 
-int braid_connection_prepare(struct braid_endpoint *endpoint, const struct fi_info *info)
+int braid_msg_endpoint_prepare(struct braid_endpoint *endpoint, const struct fi_info *info)
 {
 	static struct fi_ops_cm ops = {.size = sizeof(ops),
 				       .getname = get_name,
 				       .setname = set_name,
 				       .getpeer = get_peer,
 				       .connect = connect_to,
-				       .accept = accept_request,
+				       .accept = accept_connreq,
 				       .shutdown = shut_down,
 				       BRAID_UNSUPPORTED(fi_ops_cm, listen),
 				       BRAID_UNSUPPORTED(fi_ops_cm, reject),
 				       BRAID_UNSUPPORTED(fi_ops_cm, join)};
-	struct braid_connection *connection = calloc(1, sizeof(*connection));
+	struct braid_msg_endpoint *connection = calloc(1, sizeof(*connection));
 
 	if (!connection)
 		return -FI_ENOMEM;
 	endpoint->connection = connection;
 	endpoint->fid.cm = &ops;
-	if (!endpoint->has_door)
-		endpoint->door.ip = braid_ip_wildcard(info->addr_format != FI_SOCKADDR_IN6);
+	if (!endpoint->has_bootstrap)
+		endpoint->bootstrap.ip = braid_ip_wildcard(info->addr_format != FI_SOCKADDR_IN6);
 
-	int kind = info->handle ? braid_passive_hand_over(info->handle, &endpoint->door,
+	int kind = info->handle ? braid_passive_hand_over(info->handle, &endpoint->bootstrap,
 							  &connection->other)
 				: 0;
-	connection->stage = kind > 0 ? ASKED : UNUSED;
+	connection->stage = kind > 0 ? REQUESTED : UNUSED;
 	return kind < 0 ? kind : 0;
 }
 
-void braid_connection_destroy(struct braid_endpoint *endpoint)
+void braid_msg_endpoint_destroy(struct braid_endpoint *endpoint)
 {
-	struct braid_connection *connection = endpoint->connection;
+	struct braid_msg_endpoint *connection = endpoint->connection;
 	struct braid_endpoint *switchboard = connection->switchboard;
 	struct braid_domain *domain = endpoint->domain;
 	bool was_last = false;
@@ -247,7 +250,7 @@ void braid_connection_destroy(struct braid_endpoint *endpoint)
 	braid_lock_for_control(&domain->lock);
 	if (endpoint->is_enabled) {
 		/* The listener has done with the request, and the caller would go on ringing. */
-		if (connection->stage == ASKED)
+		if (connection->stage == REQUESTED)
 			braid_connection_answer(endpoint->only_peer, &connection->other, true,
 						(struct iovec){0});
 		enter(endpoint, OVER);
@@ -257,7 +260,7 @@ void braid_connection_destroy(struct braid_endpoint *endpoint)
 	}
 	if (switchboard && !domain->is_inherited)
 		was_last = !--switchboard->users;
-	braid_lock_stand_down(&domain->lock);
+	braid_unlock_control(&domain->lock);
 	if (was_last) {
 		braid_endpoint_drain(switchboard);
 		braid_endpoint_destroy(switchboard);

@@ -34,7 +34,7 @@ void braid_remote_take_fin(struct braid_remote *remote, const struct braid_heade
 		braid_remote_send_fin(remote, header->kind == BRAID_PACKET_FIN
 						      ? BRAID_PACKET_FIN_REPLY
 						      : BRAID_PACKET_FIN);
-	remote->farewells_left = 0;
+	remote->fins_left = 0;
 	if (header->kind != BRAID_PACKET_FIN)
 		return;
 	if (header->flags & BRAID_GAVE_UP) {
@@ -45,26 +45,25 @@ void braid_remote_take_fin(struct braid_remote *remote, const struct braid_heade
 	}
 }
 
-bool braid_farewell_tick(struct braid_remote *remote)
+bool braid_fin_tick(struct braid_remote *remote)
 {
 	struct braid_timer *timer = &remote->timer;
 
-	if (remote->farewells_left && remote->hub->now_ns >= timer->deadline_ns &&
-	    --remote->farewells_left) {
+	if (remote->fins_left && remote->hub->now_ns >= timer->deadline_ns && --remote->fins_left) {
 		braid_remote_send_fin(remote, BRAID_PACKET_FIN);
 		timer->backoff++;
 		timer->deadline_ns = remote->hub->now_ns +
 				     braid_min(braid_timer_delay_ns(remote), FIN_INTERVAL_MAX_NS);
 	}
-	return remote->farewells_left;
+	return remote->fins_left;
 }
 
-void braid_farewell_start(struct braid_remote *remote)
+void braid_fin_start(struct braid_remote *remote)
 {
-	remote->farewells_left = FIN_TRIES + 1;
+	remote->fins_left = FIN_TRIES + 1;
 	remote->timer.backoff = 0;
 	remote->timer.deadline_ns = 0;
-	braid_farewell_tick(remote);
+	braid_fin_tick(remote);
 	braid_channel_activate(remote->channel);
 }
 
@@ -77,14 +76,14 @@ void braid_hub_leave(struct braid_hub *hub)
 		if (!braid_channel_uses_network(channel) || braid_channel_has_ended(channel) ||
 		    !(remote = braid_channel_remote(channel)))
 			continue;
-		braid_farewell_start(remote);
+		braid_fin_start(remote);
 	}
 }
 
 bool braid_hub_has_left(const struct braid_hub *hub)
 {
 	braid_list_each (struct braid_channel, channel, &hub->active, active_link)
-		if (channel->remote && channel->remote->farewells_left)
+		if (channel->remote && channel->remote->fins_left)
 			return false;
 	return braid_list_is_empty(&hub->ending);
 }

@@ -3,69 +3,69 @@
  * listener keeps it until its application decides. A refusal goes back the same way; an acceptance
  * is the first frame of a channel that the other side opens.
  */
-#ifndef BRAID_CHANNEL_CALL_H
-#define BRAID_CHANNEL_CALL_H
+#ifndef BRAID_CHANNEL_CM_H
+#define BRAID_CHANNEL_CM_H
 
 #include "channel/channel.h"
 #include "channel/wire.h"
 
 /* What a listener knows of a caller. */
-struct braid_caller {
+struct braid_client {
 	uint64_t token;
-	struct braid_door place;
+	struct braid_ip_port address;
 	struct braid_record record;
 };
 
 /* What does not fit is cut, as fi_cm(3) says. */
-static inline struct iovec braid_call_data(const void *bytes, size_t size)
+static inline struct iovec braid_cm_data(const void *bytes, size_t size)
 {
-	return (struct iovec){(void *)bytes, bytes ? braid_min(size, BRAID_CALL_DATA_MAX) : 0};
+	return (struct iovec){(void *)bytes, bytes ? braid_min(size, BRAID_CM_DATA_MAX) : 0};
 }
 
 /* call.c */
 /* It leads nowhere until one of the next two. NULL if memory is short. */
 struct braid_channel *braid_channel_for_connection(struct braid_hub *hub);
 /* Fills in whatever `from` leaves open. The `refused` upcall tells of any later failure. */
-int braid_channel_call(struct braid_channel *channel, struct braid_door *from,
-		       const struct braid_door *to, struct iovec data);
-int braid_channel_answer(struct braid_channel *channel, const struct braid_caller *caller);
+int braid_channel_request_connection(struct braid_channel *channel, struct braid_ip_port *from,
+				     const struct braid_ip_port *to, struct iovec data);
+int braid_channel_accept(struct braid_channel *channel, const struct braid_client *client);
 /* Ends the channel now, and tells the peer. Never call it from an upcall. */
-void braid_channel_hang_up(struct braid_channel *channel);
+void braid_channel_disconnect(struct braid_channel *channel);
 
 /* listener.c */
-struct braid_request {
+struct braid_connreq {
 	struct braid_list link;
 	enum {
-		BRAID_REQUEST_OPEN,
-		BRAID_REQUEST_TAKEN,
-		BRAID_REQUEST_REFUSED
+		BRAID_CONNREQ_OPEN,
+		BRAID_CONNREQ_TAKEN,
+		BRAID_CONNREQ_REFUSED
 	} state;
 	uint64_t heard_at_ns;
-	struct braid_caller caller;
+	struct braid_client client;
 	size_t data_size;
-	uint8_t data[BRAID_CALL_DATA_MAX]; /* the caller's, and after a refusal ours */
+	uint8_t data[BRAID_CM_DATA_MAX]; /* the caller's, and after a refusal ours */
 };
 
 struct braid_listener {
 	int socket;
-	struct braid_door door;
+	struct braid_ip_port bootstrap;
 	struct braid_secret secret;
 	unsigned backlog, open_count;
 	struct braid_map by_token;
 	struct braid_list open, settled; /* the second in the order last heard */
 	uint64_t dropped;
 	/* The owner's object around a request, which `offer` gives to its application. */
-	struct braid_request *(*create)(struct braid_listener *listener);
-	bool (*offer)(struct braid_listener *listener, struct braid_request *request);
-	void (*destroy)(struct braid_request *request);
+	struct braid_connreq *(*create)(struct braid_listener *listener);
+	bool (*offer)(struct braid_listener *listener, struct braid_connreq *connreq);
+	void (*destroy)(struct braid_connreq *connreq);
 };
 
-/* The owner has set `door`, `secret`, `backlog` and the functions. */
+/* The owner has set `bootstrap`, `secret`, `backlog` and the functions. */
 int braid_listener_open(struct braid_listener *listener, uint8_t traffic_class);
 void braid_listener_poll(struct braid_listener *listener);
 /* After these two the request lasts for as long as its caller may repeat it, and half a minute. */
-void braid_listener_take(struct braid_listener *listener, struct braid_request *request);
-void braid_listener_refuse(struct braid_listener *listener, struct braid_request *request,
+void braid_listener_take(struct braid_listener *listener, struct braid_connreq *connreq);
+void braid_listener_refuse(struct braid_listener *listener, struct braid_connreq *connreq,
 			   struct iovec data);
 /* Refuses whatever is open. */
 void braid_listener_close(struct braid_listener *listener);

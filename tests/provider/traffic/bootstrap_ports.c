@@ -9,8 +9,8 @@
 
 #define LOOPBACK "127.0.0.1"
 /* From docs/wire.md. */
-#define KNOCK_SIZE 512
-#define KNOCK_HEAD_SIZE 24
+#define QUERY_SIZE 512
+#define QUERY_HEAD_SIZE 24
 #define SIGNATURE_SIZE 8
 
 static char port[8];
@@ -232,17 +232,17 @@ static void a_port_with_an_auth_key_admits_only_its_holders(void)
 /* Echoes the knock's head, and adds an address and the signature of a port with no key. */
 static void answer_unsigned(int file, uint8_t version, const struct name *name)
 {
-	uint8_t packet[KNOCK_SIZE];
+	uint8_t packet[QUERY_SIZE];
 	struct sockaddr_in6 caller;
 	socklen_t size = sizeof(caller);
-	size_t answer_size = KNOCK_HEAD_SIZE + sizeof(*name) + SIGNATURE_SIZE;
+	size_t answer_size = QUERY_HEAD_SIZE + sizeof(*name) + SIGNATURE_SIZE;
 
 	AWAIT(recvfrom(file, packet, sizeof(packet), MSG_DONTWAIT, (struct sockaddr *)&caller,
 		       &size) == sizeof(packet));
 	packet[0] = version;
 	packet[1] = true;
-	memcpy(packet + KNOCK_HEAD_SIZE, name, sizeof(*name));
-	memset(packet + KNOCK_HEAD_SIZE + sizeof(*name), 0, SIGNATURE_SIZE);
+	memcpy(packet + QUERY_HEAD_SIZE, name, sizeof(*name));
+	memset(packet + QUERY_HEAD_SIZE + sizeof(*name), 0, SIGNATURE_SIZE);
 	CHECK_EQ(sendto(file, packet, answer_size, 0, (struct sockaddr *)&caller, size),
 		 answer_size);
 }
@@ -304,8 +304,8 @@ static void an_address_is_no_use_without_the_auth_key(void)
 /* Of zeroes, of ones, and with a knock's first byte. */
 static void junk_at_a_port_is_counted_and_gets_no_larger_answer(void)
 {
-	struct sockaddr_in door = {.sin_family = AF_INET,
-				   .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+	struct sockaddr_in port_address = {.sin_family = AF_INET,
+					   .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
 	int file = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0);
 	const size_t sizes[] = {0, 1, 23, 24, 100, 511, 512, 513, 1400};
 	char junk[1400], answer[2000];
@@ -313,8 +313,8 @@ static void junk_at_a_port_is_counted_and_gets_no_larger_answer(void)
 	close(reserve_port());
 	node_options.auth_key = "sesame";
 	open_at(LOOPBACK, port, FI_SOURCE);
-	door.sin_port = htons(atoi(port));
-	CHECK_EQ(connect(file, (struct sockaddr *)&door, sizeof(door)), 0);
+	port_address.sin_port = htons(atoi(port));
+	CHECK_EQ(connect(file, (struct sockaddr *)&port_address, sizeof(port_address)), 0);
 	for (size_t i = 0; i < 3 * COUNT_OF(sizes); i++) {
 		size_t size = sizes[i / 3];
 
@@ -331,7 +331,7 @@ static void junk_at_a_port_is_counted_and_gets_no_larger_answer(void)
 	close(file);
 }
 
-const struct tap_test door_tests[] = {
+const struct tap_test bootstrap_port_tests[] = {
 	TAP_TEST(a_port_with_an_auth_key_admits_only_its_holders),
 	TAP_TEST(an_auth_key_is_not_shown_to_a_port_without_one),
 	TAP_TEST(an_address_is_no_use_without_the_auth_key),

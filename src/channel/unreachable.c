@@ -8,8 +8,8 @@
 #define CONFIRMATION_NS (500 * BRAID_MS)
 
 /* Only the packet's own path has seen both ids, so a stranger cannot forge this. */
-void braid_hub_take_bounce(void *owner, struct braid_carrier *carrier, const char *packet,
-			   size_t size)
+void braid_hub_take_unreachable(void *owner, struct braid_carrier *carrier, const char *packet,
+				size_t size)
 {
 	struct braid_hub *hub = owner;
 	struct braid_header header;
@@ -29,7 +29,7 @@ void braid_hub_take_bounce(void *owner, struct braid_carrier *carrier, const cha
 	}
 }
 
-void braid_bounce_review(struct braid_remote *remote)
+void braid_unreachable_review(struct braid_remote *remote)
 {
 	const struct braid_search *search = &remote->search;
 	struct braid_channel *channel = remote->channel;

@@ -1,12 +1,12 @@
 /* An area is memory that the application has opened to its peers, under a key. */
-#ifndef BRAID_OPS_AREA_H
-#define BRAID_OPS_AREA_H
+#ifndef BRAID_OPS_MR_H
+#define BRAID_OPS_MR_H
 
 #include "memory/cache.h"
 #include "ops/counter.h"
 
-struct braid_area {
-	struct braid_entry *pool;
+struct braid_mr {
+	struct braid_cache_entry *entry;
 	uint64_t key;
 	uint64_t base;	 /* the address by which accesses name the first byte */
 	uint64_t rights; /* FI_REMOTE_READ and FI_REMOTE_WRITE */

@@ -8,18 +8,18 @@
 #define PORT 7000
 #define LATENESS_NS (3 * BRAID_SECOND)
 
-static void stage_doors(enum stage_link link, int count)
+static void stage_ports(enum stage_link link, int count)
 {
 	stage_ranks(link, count);
 	for (int rank = 0; rank < count; rank++) {
 		if (link != STAGE_UDP && (link != STAGE_SHM || !rank))
 			sim_add_ethernet(stage_host(rank), 0, 0, AF_INET);
-		sim_ranks[rank].door_port = PORT + rank;
-		sim_ranks[rank].naming = SIM_BY_DOOR;
+		sim_ranks[rank].bootstrap_port = PORT + rank;
+		sim_ranks[rank].naming = SIM_BY_PORT;
 	}
 }
 
-static void knock_before_it_opens(void)
+static void ask_before_it_opens(void)
 {
 	if (sim_my_rank() == 1)
 		sim_sleep(LATENESS_NS);
@@ -29,16 +29,16 @@ static void knock_before_it_opens(void)
 	stage_ping_pong(2, SIM_MIB);
 }
 
-SIM_TEST(door_only_introduces_and_data_takes_the_allowed_links, 6)
+SIM_TEST(bootstrap_port_only_introduces_and_data_takes_the_allowed_links, 6)
 {
-	stage_doors(STAGE_RC, 2);
+	stage_ports(STAGE_RC, 2);
 	sim_ranks[0].links = sim_ranks[1].links = "rc";
-	sim_run_job(knock_before_it_opens, 60 * BRAID_SECOND);
+	sim_run_job(ask_before_it_opens, 60 * BRAID_SECOND);
 	CHECK(sim_total(SIM_RC_READ_BYTES));
 	CHECK(sim_total(SIM_UDP_BYTES) < 64 * SIM_KIB);
 }
 
-static void knock_in_vain(void)
+static void ask_in_vain(void)
 {
 	if (sim_my_rank() == 1)
 		return;
@@ -51,11 +51,11 @@ static void knock_in_vain(void)
 	CHECK(sim_now() >= 2 * BRAID_SECOND && sim_now() < 3 * BRAID_SECOND);
 }
 
-SIM_TEST(silent_door_gives_an_error_that_names_it, 1)
+SIM_TEST(silent_bootstrap_port_gives_an_error_that_names_it, 1)
 {
-	stage_doors(STAGE_UDP, 2);
+	stage_ports(STAGE_UDP, 2);
 	stage_set_timeout("2");
-	sim_run_job(knock_in_vain, 60 * BRAID_SECOND);
+	sim_run_job(ask_in_vain, 60 * BRAID_SECOND);
 }
 
 static void talk_in_both_directions(void)
@@ -77,10 +77,10 @@ static void talk_in_both_directions(void)
  */
 SIM_TEST(peer_named_by_its_second_address_is_one_peer, 20)
 {
-	stage_doors(sim_one_in(2) ? STAGE_UDP : STAGE_RC, 2);
+	stage_ports(sim_one_in(2) ? STAGE_UDP : STAGE_RC, 2);
 	for (int rank = 0; rank < 2; rank++) {
 		sim_add_ethernet(stage_host(rank), 2, 0, AF_INET);
-		sim_ranks[rank].door_alias = rank ? "10.32.0.2" : "10.32.0.1";
+		sim_ranks[rank].bootstrap_alias = rank ? "10.32.0.2" : "10.32.0.1";
 		sim_ranks[rank].reports_sources = true;
 	}
 	sim_faults.loss = SIM_PICK(0, 300);
@@ -122,8 +122,8 @@ static void receive_from_closed_peer(void)
 	CHECK(!sim_await(SIM_RECEIVE(.peer = 0, .size = 8)));
 }
 
-SIM_TEST(message_outlasts_the_door_of_its_sender, 8)
+SIM_TEST(message_outlasts_the_bootstrap_port_of_its_sender, 8)
 {
-	stage_doors(stage_any_link(), 2);
+	stage_ports(stage_any_link(), 2);
 	sim_run_job(receive_from_closed_peer, 60 * BRAID_SECOND);
 }

@@ -8,7 +8,7 @@
 
 /* Half of the promised bound. The rest is for what is under way until senders hear of it. */
 #define PAUSE_ABOVE_BYTES (32 * BRAID_MIB)
-#define SOURCES_UP_TO_BYTES (PAUSE_ABOVE_BYTES + 2 * BRAID_MIB)
+#define EXPOSURES_UP_TO_BYTES (PAUSE_ABOVE_BYTES + 2 * BRAID_MIB)
 #define SLOW_ABOVE_COUNT (256 * BRAID_KIB)
 #define OVERRUN_ABOVE_COUNT (64 * BRAID_KIB)
 
@@ -19,14 +19,14 @@
 /* A sender that was quiet may make up for this much time at once. */
 #define BURST_NS (16 * BRAID_MS)
 
-static void tell(struct braid_peer *peer, unsigned restraints)
+static void tell(struct braid_peer *peer, unsigned flow_limits)
 {
-	if (peer->its_restraints != restraints)
+	if (peer->its_flow_limits != flow_limits)
 		braid_queue_reply(
-			peer, (struct braid_reply){.kind = BRAID_RESTRAIN,
+			peer, (struct braid_reply){.kind = BRAID_FLOW_CONTROL,
 						   .ticket = braid_engine_of(peer)->flooder_count,
-						   .length = restraints});
-	peer->its_restraints = restraints;
+						   .length = flow_limits});
+	peer->its_flow_limits = flow_limits;
 }
 
 /* The restraints whose marks, divided so, are exceeded. */
@@ -43,76 +43,76 @@ static unsigned exceeded(const struct braid_engine *engine, unsigned divisor)
 	       (bytes > 2 * pause_mark ? BRAID_THROTTLED : 0);
 }
 
-void braid_restrain(struct braid_peer *peer)
+void braid_flow_control_tighten(struct braid_peer *peer)
 {
 	struct braid_engine *engine = braid_engine_of(peer);
 	unsigned needed = exceeded(engine, 1);
 
-	if (likely(!(needed & ~peer->its_restraints)))
+	if (likely(!(needed & ~peer->its_flow_limits)))
 		return;
-	if (!(needed & ~engine->restraints)) {
+	if (!(needed & ~engine->flow_limits)) {
 		engine->flooder_count++;
-		tell(peer, peer->its_restraints | needed);
+		tell(peer, peer->its_flow_limits | needed);
 		return;
 	}
 	/* Waiting for each to send one more would let a thousand senders pass the bound. */
-	engine->restraints |= needed;
+	engine->flow_limits |= needed;
 	engine->flooder_count = 0;
 	braid_each_peer (other, engine)
 		engine->flooder_count += other->message_count != 0;
 	braid_each_peer (other, engine)
 		if (other->message_count)
-			tell(other, other->its_restraints | needed);
+			tell(other, other->its_flow_limits | needed);
 }
 
-void braid_lift_restraints(struct braid_engine *engine)
+void braid_flow_control_relax(struct braid_engine *engine)
 {
-	if (likely(!engine->restraints) || !(engine->restraints & ~exceeded(engine, 2)))
+	if (likely(!engine->flow_limits) || !(engine->flow_limits & ~exceeded(engine, 2)))
 		return;
-	engine->restraints &= exceeded(engine, 2);
+	engine->flow_limits &= exceeded(engine, 2);
 	braid_each_peer (peer, engine)
-		tell(peer, peer->its_restraints & (engine->restraints | BRAID_OVERRUN));
+		tell(peer, peer->its_flow_limits & (engine->flow_limits | BRAID_OVERRUN));
 }
 
-void braid_review_overrun(struct braid_peer *peer)
+void braid_flow_control_review_cq(struct braid_peer *peer)
 {
 	const struct braid_completions *queue = peer->bound->received;
 	size_t count = queue ? queue->count : 0;
 
 	if (count > OVERRUN_ABOVE_COUNT)
-		tell(peer, peer->its_restraints | BRAID_OVERRUN);
+		tell(peer, peer->its_flow_limits | BRAID_OVERRUN);
 	else if (count <= OVERRUN_ABOVE_COUNT / 2)
-		tell(peer, peer->its_restraints & ~BRAID_OVERRUN);
+		tell(peer, peer->its_flow_limits & ~BRAID_OVERRUN);
 }
 
-bool braid_may_keep_source(const struct braid_engine *engine)
+bool braid_may_keep_exposure(const struct braid_engine *engine)
 {
-	return engine->unexpected_bytes < SOURCES_UP_TO_BYTES;
+	return engine->unexpected_bytes < EXPOSURES_UP_TO_BYTES;
 }
 
-void braid_take_restraints(struct braid_peer *peer, const struct braid_reply *reply)
+void braid_flow_control_take(struct braid_peer *peer, const struct braid_reply *reply)
 {
-	peer->own_restraints = reply->length;
+	peer->own_flow_limits = reply->length;
 	peer->flooder_count = braid_min(braid_max(reply->ticket, 1), UINT16_MAX);
-	peer->allowance = 0;
+	peer->send_budget = 0;
 }
 
-uint64_t braid_restraint_cost_ns(const struct braid_send *send)
+uint64_t braid_flow_control_cost_ns(const struct braid_send *send)
 {
 	const struct braid_peer *peer = send->peer;
-	unsigned restraints = peer->own_restraints;
+	unsigned flow_limits = peer->own_flow_limits;
 
 	if (!braid_is_message(send))
-		return restraints & BRAID_OVERRUN && send->envelope.flags & BRAID_HAS_DATA
+		return flow_limits & BRAID_OVERRUN && send->envelope.flags & BRAID_HAS_DATA
 			       ? OVERRUN_ACCESS_NS
 			       : 0;
-	if (restraints & BRAID_THROTTLED && send->flags & FI_INJECT)
+	if (flow_limits & BRAID_THROTTLED && send->flags & FI_INJECT)
 		return SLOWED_MESSAGE_NS +
 		       send->buffer.length * THROTTLED_BYTE_NS * peer->flooder_count;
-	return restraints & BRAID_SLOWED ? SLOWED_MESSAGE_NS : 0;
+	return flow_limits & BRAID_SLOWED ? SLOWED_MESSAGE_NS : 0;
 }
 
-void braid_restraint_pay(struct braid_peer *peer, uint64_t cost_ns)
+void braid_flow_control_pay(struct braid_peer *peer, uint64_t cost_ns)
 {
 	peer->paid_until_ns =
 		braid_max(peer->paid_until_ns, peer->channel.hub->now_ns - BURST_NS) + cost_ns;

@@ -1,6 +1,6 @@
 /* Memory that a peer may reach directly, as its owner describes it on the wire. */
-#ifndef BRAID_LINK_SOURCE_H
-#define BRAID_LINK_SOURCE_H
+#ifndef BRAID_LINK_EXPOSURE_H
+#define BRAID_LINK_EXPOSURE_H
 
 #include "base/buffer.h"
 
@@ -8,7 +8,7 @@
 #define BRAID_LANE_MAX 8
 
 /* Crosses the wire cut to `rail_count` entries. With none, it is for a peer on the same node. */
-struct braid_source {
+struct braid_exposure {
 	uint8_t span_count; /* 0: nowhere */
 	uint8_t rail_count;
 	uint8_t unused[6];
@@ -21,20 +21,20 @@ struct braid_source {
 	} rails[BRAID_LANE_MAX];
 };
 
-static inline size_t braid_source_size(const struct braid_source *source)
+static inline size_t braid_exposure_size(const struct braid_exposure *exposure)
 {
-	return offsetof(struct braid_source, rails) +
-	       source->rail_count * sizeof(struct braid_rail_keys);
+	return offsetof(struct braid_exposure, rails) +
+	       exposure->rail_count * sizeof(struct braid_rail_keys);
 }
 
 /* False if the bytes are not exactly one source. */
-bool braid_source_decode(struct braid_source *source, const void *bytes, size_t size,
-			 uint64_t *length);
+bool braid_exposure_decode(struct braid_exposure *exposure, const void *bytes, size_t size,
+			   uint64_t *length);
 /* Describes a buffer, with no keys. */
-void braid_source_from_buffer(struct braid_source *source, const struct braid_buffer *buffer);
+void braid_exposure_from_buffer(struct braid_exposure *exposure, const struct braid_buffer *buffer);
 /* The spans as a buffer in the owner's address space. */
-void braid_source_to_buffer(const struct braid_source *source, struct braid_buffer *buffer);
+void braid_exposure_to_buffer(const struct braid_exposure *exposure, struct braid_buffer *buffer);
 /* NULL if the owner gave none for this rail. */
-const uint32_t *braid_source_keys(const struct braid_source *source, unsigned rail);
+const uint32_t *braid_exposure_keys(const struct braid_exposure *exposure, unsigned rail);
 
 #endif
