@@ -12,7 +12,7 @@
 struct braid_buffer {
 	size_t length;
 	unsigned count;
-	const void *descriptor; /* a hint, which may be anything: the pool that it lies in */
+	const void *descriptor; /* a hint, which may be anything: the MR that it lies in */
 	struct iovec segments[BRAID_IOV_LIMIT];
 };
 

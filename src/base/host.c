@@ -82,7 +82,7 @@ unsigned braid_host_local_rank(void)
 
 void braid_host_admit_siblings(void)
 {
-	/* An orphan's parent is the ancestor of every process. */
+	/* An orphan's parent is init. Admitting its descendants would admit every process. */
 	if (launchers_number() && getppid() > 1)
 		prctl(PR_SET_PTRACER, getppid());
 }
@@ -92,7 +92,7 @@ bool braid_host_is_under_checker(void)
 #ifdef BRAID_IS_INSTRUMENTED
 	return false;
 #else
-	/* Not valgrind's profilers, which should see braid as it usually runs. */
+	/* Valgrind's profilers are left out, because they should see braid as it usually runs. */
 	static const char *const tools[] = {"/vgpreload_memcheck", "/vgpreload_helgrind",
 					    "/vgpreload_drd"};
 	const char *preloaded = getenv("LD_PRELOAD");

@@ -13,7 +13,7 @@ struct braid_ip {
 	uint8_t bytes[16];
 };
 
-/* The host and UDP port at which an endpoint hands out its record. */
+/* An IP address and a UDP port, such as an endpoint's bootstrap port. */
 struct braid_ip_port {
 	struct braid_ip ip;
 	uint16_t port;

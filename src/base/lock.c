@@ -17,7 +17,9 @@ void braid_lock_destroy(struct braid_lock *lock)
 
 __attribute__((noinline)) void braid_lock_through_mutex(struct braid_lock *lock)
 {
-	/* Ends: the stand-in never waits while it holds the mutex. */
+	/*
+	 * Ends: whoever holds the mutex makes a bounded number of polls, or releases it to sleep.
+	 */
 	pthread_mutex_lock(&lock->mutex);
 	if (lock->is_mutex)
 		return;
@@ -31,7 +33,8 @@ static bool divert(struct braid_lock *lock)
 	if (lock->is_mutex)
 		return true;
 	/*
-	 * It stays raised until the application returns, so a long computation costs one barrier.
+	 * `diverted` stays set until the application returns, so a long computation costs one
+	 * barrier.
 	 */
 	if (!atomic_exchange_explicit(&lock->diverted, true, memory_order_relaxed))
 		braid_host_fence_threads();

@@ -1,8 +1,8 @@
 /*
- * The lock between an application and the thread that stands in for it.
+ * The lock between an application and braid's progress thread.
  *
  * An application that serialises its own calls pays two plain stores and a load. That is Dekker's
- * protocol with the barrier moved to the rare side: the stand-in raises `diverted`, forces a
+ * protocol with the barrier moved to the rare side: the progress thread raises `diverted`, forces a
  * barrier on every thread, and only then reads `inside`. Where calls are concurrent, or the host
  * has no such barrier, the lock is an ordinary mutex.
  */
@@ -43,7 +43,7 @@ BRAID_INLINE void braid_unlock(struct braid_lock *lock)
 }
 
 bool braid_lock_try_for_control(struct braid_lock *lock);
-/* For control calls, which any thread may make at any time. Released by standing down. */
+/* For control calls, which any thread may make at any time. braid_unlock_control releases it. */
 void braid_lock_for_control(struct braid_lock *lock);
 void braid_unlock_control(struct braid_lock *lock);
 

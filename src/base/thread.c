@@ -11,7 +11,7 @@
 #include "base/host.h"
 #include "base/inquiry.h"
 
-/* With room for the program's handler of a fault. */
+/* The stack has room for the program's handler of a fault, which may run on it. */
 #define STACK_SIZE BRAID_MIB
 
 struct braid_ticker {
@@ -41,7 +41,7 @@ static bool make_stack(struct braid_thread *thread, pthread_attr_t *attributes)
 {
 	size_t guard_size = getpagesize(), size = STACK_SIZE + guard_size;
 
-	/* glibc puts these in the same memory. */
+	/* glibc puts a thread's local variables at the top of its stack. */
 	dl_iterate_phdr(add_thread_locals, &size);
 	thread->stack_size = braid_round_up(size, guard_size);
 	thread->stack = mmap(NULL, thread->stack_size, PROT_READ | PROT_WRITE,

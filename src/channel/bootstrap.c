@@ -1,6 +1,6 @@
 /*
- * Naming a peer by host and port. A knock at that UDP port is answered with the endpoint's record,
- * and nothing else travels there. The answer keeps no state, and is no larger than the knock.
+ * Naming a peer by host and port. A query at that UDP port is answered with the endpoint's record,
+ * and nothing else travels there. The answer keeps no state, and is no larger than the query.
  */
 #include <unistd.h>
 
@@ -30,7 +30,7 @@ int braid_bootstrap_open(struct braid_hub *hub, const struct braid_ip_port *boot
 	return 0;
 }
 
-/* A knock that cannot be sent is lost like any other, and repeated. */
+/* A query that cannot be sent is lost like any other, and repeated. */
 void braid_bootstrap_query(struct braid_channel *channel)
 {
 	const struct braid_ip_port *bootstrap = &channel->record->bootstrap;
@@ -53,7 +53,7 @@ void braid_bootstrap_query(struct braid_channel *channel)
 	braid_socket_send(*file, &packet, sizeof(packet), bootstrap);
 }
 
-/* False for a stranger, who learns only our version. */
+/* False for an asker with another version or auth_key, who learns only our version. */
 static bool answer(struct braid_hub *hub, struct packet *packet, const struct braid_ip_port *from)
 {
 	bool is_our_version = packet->query.version == BRAID_WIRE_VERSION;
@@ -69,7 +69,8 @@ static bool answer(struct braid_hub *hub, struct packet *packet, const struct br
 	packet->query.is_answer = true;
 	memcpy(packet->record, hub->encoded_record, record_size);
 	/*
-	 * A stranger's bytes are not signed: that would let it test guesses at the key at leisure.
+	 * A refusal is not signed, since a signature would let the asker test guesses at the key
+	 * offline.
 	 */
 	if (is_admitted)
 		braid_secret_sign_packet(hub->secret, packet, size - BRAID_SIGNATURE_SIZE);
@@ -87,7 +88,7 @@ static bool take_answer(struct braid_hub *hub, const struct packet *packet, size
 
 	if (!channel || !channel->query_nonce || channel->query_nonce != packet->query.nonce)
 		return false;
-	/* Without a signature, an answer is taken only as a refusal of a knock that is pending. */
+	/* Without a signature, an answer is taken only as a refusal of a query that is pending. */
 	if (packet->query.version == BRAID_WIRE_VERSION && record_size > 1 &&
 	    braid_secret_verify_packet(hub->secret, packet, size - BRAID_SIGNATURE_SIZE))
 		braid_channel_take_record(channel, packet->record, record_size);

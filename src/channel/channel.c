@@ -1,4 +1,4 @@
-/* The life of a channel: fetching its peer's record, choosing its outlet, ending it. */
+/* The life of a channel: fetching its peer's record, choosing its link, ending it. */
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -73,7 +73,10 @@ static int connect_by_shm(struct braid_channel *channel)
 		return -FI_EAGAIN;
 
 	int error = braid_shm_connect(channel->shm);
-	/* It may have sent to us and left. Its greeting then says so, and the channel will end. */
+	/*
+	 * The peer may have sent to us and left. Its greeting then says so, and the channel will
+	 * end.
+	 */
 	if (error == -FI_ECONNREFUSED || error == -EPIPE) {
 		braid_shm_accept(&channel->hub->shm);
 		if (channel->shm->reader.ring)
@@ -88,7 +91,7 @@ static int connect_by_shm(struct braid_channel *channel)
 	return error;
 }
 
-/* One that has worked may come back, so a peer that only it can reach is worth waiting for. */
+/* A rail that has worked may come back, so a peer that only it can reach is worth waiting for. */
 static bool has_lost_rail(const struct braid_hub *hub)
 {
 	for (unsigned i = 0; i < hub->rails->count; i++)
@@ -308,7 +311,7 @@ void braid_channel_destroy(struct braid_channel *channel)
 	braid_list_remove(&channel->ending_link);
 	free(channel->dormant);
 	free(channel->remote);
-	/* The layer above still recalls what it has lent. */
+	/* Destroying the peer recalls its lent frames, which must not find the freed remote. */
 	channel->remote = NULL;
 	free(channel->record);
 	free(channel->close_reason);

@@ -29,14 +29,17 @@ enum braid_channel_state {
 };
 
 struct braid_channel {
-	/* At most one is set, and for life: frames on two ordered paths would have no order. */
+	/*
+	 * The link that we send on. At most one is set, and for life: frames on two ordered paths
+	 * would have no order.
+	 */
 	struct braid_shm_peer *shm_tx;
 	struct braid_remote *network_tx;
 	enum braid_channel_state state : 8;
 	bool is_connection : 1, is_client : 1;
 	bool was_disconnected : 1;   /* by this side */
 	bool has_unheard_frames : 1; /* the peer's ring could not be taken on */
-	unsigned alias_count : 20;   /* channels whose twin this is */
+	unsigned alias_count : 20;   /* channels that were merged into this one */
 	uint8_t visit_count, quiet_visits;
 	bool is_unnamed; /* the application has removed its names; set by the layer above */
 	bool is_gone;	 /* it has ended by the peer's act, not by our giving up */
@@ -60,7 +63,9 @@ struct braid_channel {
 			uint64_t token; /* the peer's id on the wire; its complement is ours */
 		};
 	};
-	/* Set if this channel, known by rank or door, turned out to lead to another one's peer. */
+	/*
+	 * Set if this channel, known by rank or port, turned out to lead to another channel's peer.
+	 */
 	struct braid_channel *merged_into;
 };
 
@@ -88,7 +93,7 @@ struct braid_transfer {
 };
 
 struct braid_hub_upcalls {
-	/* Both deal in the layer above's own object, which holds the channel. */
+	/* These two make and free the layer above's own object, which holds the channel. */
 	struct braid_channel *(*create)(struct braid_hub *hub);
 	void (*destroy)(struct braid_channel *channel);
 	/* The peer's id has become known. */
@@ -99,11 +104,11 @@ struct braid_hub_upcalls {
 	void (*void_frame)(void *prefix);
 	/* Whether anything depends on the peer being alive. */
 	bool (*awaits)(struct braid_channel *channel);
-	/* Before `ended`: a call has failed. `error` is positive. */
+	/* Before `ended`: a connection request has failed. `error` is positive. */
 	void (*refused)(struct braid_channel *channel, int error, struct iovec data);
 	/* Runs once, after the last delivery. No frame refers to lent memory any more. */
 	void (*ended)(struct braid_channel *channel, bool has_lost_frames);
-	/* Instead of `ended`: the channel, which has carried nothing, gives way to its twin. */
+	/* Instead of `ended`: the channel, which has carried nothing, was merged into another. */
 	void (*merged)(struct braid_channel *channel);
 	/* Whether messages from the peer still await their receives. */
 	bool (*has_unread)(struct braid_channel *channel);
@@ -126,10 +131,13 @@ enum braid_bootstrap_socket {
 	BRAID_BOOTSTRAP_SOCKETS
 };
 
-/* What the hubs ask of those who poll them, and what they may count on. */
+/* What the hubs need from those who poll them. */
 struct braid_attention {
 	bool has_deferred_frames; /* a poll must come before their sends are reported complete */
-	/* With the stand-in, which holds no lock. It is prompt while receipts or frames wait. */
+	/*
+	 * Shared with the progress thread, which holds no lock. While it is prompt, it polls each
+	 * millisecond, since receipts or frames may be waiting for a poll.
+	 */
 	atomic_bool was_asked, is_prompt;
 	struct braid_ticker *progress_thread;
 };
@@ -154,7 +162,7 @@ struct braid_site {
 enum braid_hub_kind {
 	BRAID_HUB_PEERS,
 	BRAID_HUB_DATAGRAMS,   /* frames are sent once, whole, and may be lost */
-	BRAID_HUB_CONNECTIONS, /* it has no name, and no channel but those of calls */
+	BRAID_HUB_CONNECTIONS, /* it has no address, and a channel for each connection */
 };
 
 /* Who may reach a hub. */
@@ -220,12 +228,12 @@ struct braid_hub {
 /* The longest frame that a hub for datagrams can send. 0 if it would have no link. */
 size_t braid_datagram_frame_max(const struct braid_rails *rails);
 
-/* Opens the links, and the door if there is one. `site` must outlive the hub. */
+/* Opens the links, and the bootstrap port if there is one. `site` must outlive the hub. */
 int braid_hub_open(struct braid_hub *hub, struct braid_site *site,
 		   const struct braid_hub_config *config, const struct braid_hub_upcalls *upcalls);
 /* Returns the number of events. */
 unsigned braid_hub_poll(struct braid_hub *hub);
-/* Each poll starts with shared memory, which counts them. */
+/* Each poll starts with shared memory, so that link keeps the count. */
 static inline unsigned braid_hub_poll_count(const struct braid_hub *hub)
 {
 	return hub->shm.poll_count;
@@ -241,7 +249,10 @@ static inline void braid_hub_expire_clock(struct braid_hub *hub)
 
 /* Closing: poll until nothing is undelivered, leave, poll until it has left, close. */
 size_t braid_channel_undelivered(const struct braid_channel *channel);
-/* The same, with what lies in a ring: a hub's rings outlive it, but one channel's chunks do not. */
+/*
+ * The same, plus what lies in a ring. A hub's rings outlive it, but the chunks of one closed
+ * connection do not.
+ */
 size_t braid_channel_unread(const struct braid_channel *channel);
 /* Changes whenever the peer takes a frame. */
 uint32_t braid_channel_taken(const struct braid_channel *channel);
@@ -257,7 +268,7 @@ struct braid_channel *braid_channel_to(struct braid_hub *hub, const struct braid
 bool braid_hub_has_in_job(const struct braid_hub *hub, const struct braid_record *record);
 /* Whether braid_channel_to would find one. */
 bool braid_hub_knows(const struct braid_hub *hub, const struct braid_record *record);
-/* The door is asked again when it is next named, in case its port has a new owner. */
+/* The port is queried again when it is next named, in case it has a new owner. */
 void braid_hub_forget_bootstrap(struct braid_hub *hub, const struct braid_ip_port *bootstrap);
 /* The `ended` upcall follows, from a poll. The text goes after the peer's name. */
 void braid_channel_fail(struct braid_channel *channel, const char *format, ...) BRAID_PRINTF(2);
@@ -336,7 +347,7 @@ BRAID_INLINE void braid_channel_send(struct braid_channel *channel, size_t size,
  * took. The data must stay as it is until those frames are recalled, or the channel ends.
  */
 size_t braid_channel_lend(struct braid_channel *channel, struct iovec prefix, struct iovec data);
-/* Lies behind all the frames that were lent so far. */
+/* A mark that lies behind all the frames that were lent so far. */
 uint32_t braid_channel_lending_mark(const struct braid_channel *channel);
 /* The peer has answered the frames before the mark, so a resend of one need not hold their data. */
 void braid_channel_recall(struct braid_channel *channel, uint32_t mark);
@@ -349,7 +360,7 @@ struct braid_pinning *braid_channel_expose(struct braid_channel *channel,
 					   struct braid_exposure *exposure);
 /* A bit for each of our rails that has an open connection to the peer. */
 unsigned braid_channel_rdma_rails(const struct braid_channel *channel);
-/* Says how the peer can reach a pool on those rails. False if it cannot. */
+/* Says how the peer can reach an MR on those rails. False if it cannot. */
 bool braid_channel_expose_mr(struct braid_channel *channel, struct braid_cache_entry *entry,
 			     struct braid_exposure *exposure);
 /* Calls `transfer->finish` once, at once or from a later poll. */

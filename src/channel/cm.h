@@ -1,7 +1,7 @@
 /*
- * How a connection comes about. The caller repeats a call at a listener's UDP port, and the
- * listener keeps it until its application decides. A refusal goes back the same way; an acceptance
- * is the first frame of a channel that the other side opens.
+ * Connection management. The client repeats a connection request at a listener's UDP port, and the
+ * listener keeps it until its application decides. A rejection goes back the same way; an
+ * acceptance is the first frame of a channel that the server opens.
  */
 #ifndef BRAID_CHANNEL_CM_H
 #define BRAID_CHANNEL_CM_H
@@ -9,7 +9,7 @@
 #include "channel/channel.h"
 #include "channel/wire.h"
 
-/* What a listener knows of a caller. */
+/* What a listener knows of a client. */
 struct braid_client {
 	uint64_t token;
 	struct braid_ip_port address;
@@ -22,8 +22,8 @@ static inline struct iovec braid_cm_data(const void *bytes, size_t size)
 	return (struct iovec){(void *)bytes, bytes ? braid_min(size, BRAID_CM_DATA_MAX) : 0};
 }
 
-/* call.c */
-/* It leads nowhere until one of the next two. NULL if memory is short. */
+/* connector.c */
+/* The channel has no peer until one of the next two is called. NULL if memory is short. */
 struct braid_channel *braid_channel_for_connection(struct braid_hub *hub);
 /* Fills in whatever `from` leaves open. The `refused` upcall tells of any later failure. */
 int braid_channel_request_connection(struct braid_channel *channel, struct braid_ip_port *from,
@@ -43,7 +43,7 @@ struct braid_connreq {
 	uint64_t heard_at_ns;
 	struct braid_client client;
 	size_t data_size;
-	uint8_t data[BRAID_CM_DATA_MAX]; /* the caller's, and after a refusal ours */
+	uint8_t data[BRAID_CM_DATA_MAX]; /* the client's, and after a refusal ours */
 };
 
 struct braid_listener {
@@ -54,7 +54,9 @@ struct braid_listener {
 	struct braid_map by_token;
 	struct braid_list open, settled; /* the second in the order last heard */
 	uint64_t dropped;
-	/* The owner's object around a request, which `offer` gives to its application. */
+	/*
+	 * These make and free the owner's object around a request, and offer it to the application.
+	 */
 	struct braid_connreq *(*create)(struct braid_listener *listener);
 	bool (*offer)(struct braid_listener *listener, struct braid_connreq *connreq);
 	void (*destroy)(struct braid_connreq *connreq);
@@ -63,7 +65,7 @@ struct braid_listener {
 /* The owner has set `bootstrap`, `secret`, `backlog` and the functions. */
 int braid_listener_open(struct braid_listener *listener, uint8_t traffic_class);
 void braid_listener_poll(struct braid_listener *listener);
-/* After these two the request lasts for as long as its caller may repeat it, and half a minute. */
+/* After either of these, the request is kept until its client has been silent for half a minute. */
 void braid_listener_take(struct braid_listener *listener, struct braid_connreq *connreq);
 void braid_listener_refuse(struct braid_listener *listener, struct braid_connreq *connreq,
 			   struct iovec data);

@@ -1,4 +1,4 @@
-/* The caller's side of a connection, and the channel that each side makes for it. */
+/* The client's side of a connection, and the channel that each side makes for it. */
 #include "channel/cm.h"
 
 #include <unistd.h>
@@ -6,7 +6,7 @@
 #include "channel/remote.h"
 #include "link/socket.h"
 
-/* With no word at all from the listener. While it rings, FI_BRAID_TIMEOUT applies. */
+/* The limit for a listener that says nothing. While it says PENDING, FI_BRAID_TIMEOUT applies. */
 #define SILENCE_MAX_NS (10 * BRAID_SECOND)
 #define ANSWERS_PER_TICK 16
 
@@ -138,14 +138,19 @@ void braid_connector_tick(struct braid_channel *channel)
 	}
 	if (!connector->heard_at_ns)
 		connector->heard_at_ns = hub->now_ns;
-	/* Thousands may be calling, so each looks at its socket only before it calls again. */
+	/*
+	 * Thousands may be connecting, so each reads its socket only before it repeats its request.
+	 */
 	if (hub->now_ns < channel->retry_at_ns)
 		return;
 	for (unsigned count = 0; count < ANSWERS_PER_TICK && read_answer(channel);)
 		count++;
 
 	uint64_t silent_ns = hub->now_ns - connector->heard_at_ns;
-	/* A listener that has rung may have closed after accepting, with the welcome on its way. */
+	/*
+	 * A listener that said PENDING may have accepted and then closed, with its reply on the
+	 * way.
+	 */
 	if (braid_channel_has_ended(channel) ||
 	    (silent_ns < braid_min(SILENCE_MAX_NS, hub->settings->timeout_ns) &&
 	     (connector->is_pending || !connector->was_turned_away)))

@@ -4,7 +4,7 @@
  */
 #include "channel/remote.h"
 
-/* One kind only, so that the size of a datagram does not depend on where it goes. */
+/* Datagrams use one kind of link, so that their size does not depend on where they go. */
 unsigned braid_datagram_links(const struct braid_rails *rails)
 {
 	for (unsigned i = 0; i < rails->count; i++)

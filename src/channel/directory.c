@@ -1,6 +1,6 @@
 /*
- * Finds a peer's channel by id, by rank or by door. A channel that is made for a rank or a door
- * learns the id later, and gives way if that id already has a channel.
+ * Finds a peer's channel by id, by rank or by bootstrap port. A channel that is made for a rank or
+ * a port learns the id later, and is merged if that id already has a channel.
  */
 #include "channel/remote.h"
 
@@ -22,7 +22,7 @@ static struct braid_channel *look_up(const struct braid_map *map, uint64_t key)
 	return channel && channel->merged_into ? channel->merged_into : channel;
 }
 
-/* Ports are reused, so a door leads to its latest owner; but one that is being asked keeps it. */
+/* Ports are reused, so a port leads to its latest owner, unless a query to it is still open. */
 static int list_bootstrap(struct braid_channel *channel)
 {
 	struct braid_map *by_bootstrap = &channel->hub->by_bootstrap;
@@ -86,7 +86,7 @@ int braid_channel_learn(struct braid_channel *channel, const struct braid_record
 	}
 	channel->record = copy;
 	channel->retry_at_ns = 0;
-	/* Unlisted, the door is asked when it is next named. */
+	/* If this fails, the port is just queried again when it is next named. */
 	if (!channel->is_connection)
 		(void)list_bootstrap(channel);
 	if (record->is_whole)
@@ -147,13 +147,13 @@ static struct braid_channel *channel_to_bootstrap(struct braid_hub *hub,
 	if (channel && (!braid_channel_has_ended(channel) || hub->upcalls.has_unread(channel)))
 		return channel;
 	channel = create(hub, record, false);
-	/* Asking now lets a receive that names the door match before we have sent anything. */
+	/* Querying now lets a receive that names the port match before we have sent anything. */
 	if (channel)
 		braid_bootstrap_query(channel);
 	return channel;
 }
 
-/* The channel that was made for this record's door, if it still awaits the record. */
+/* The channel that was made for this record's bootstrap port, if it still awaits the record. */
 static struct braid_channel *asking_for(const struct braid_hub *hub,
 					const struct braid_record *record)
 {
@@ -234,7 +234,9 @@ static void give_way(struct braid_channel *channel, struct braid_channel *surviv
 	survivor->alias_count++;
 	channel->state = BRAID_CHANNEL_CLOSED;
 	channel->hub->upcalls.merged(channel);
-	/* Ending it again fails the sends that it has just been given. */
+	/*
+	 * The survivor has ended. Finishing it again fails the sends that it has just been given.
+	 */
 	if (braid_channel_has_ended(survivor))
 		braid_list_enlist(&survivor->hub->ending, &survivor->ending_link);
 }

@@ -1,6 +1,6 @@
 /*
  * Makes a channel's remote. Most peers of a large job are idle most of the time, so an idle one's
- * remote gives way to the few numbers that the peer would miss.
+ * remote is replaced by the few numbers that are needed to go on where it stopped.
  */
 #include "channel/remote.h"
 

@@ -11,8 +11,8 @@ _Static_assert(sizeof(struct braid_header) + BRAID_FRAME_MIN <= BRAID_MTU_MIN, "
 _Static_assert(BRAID_RECORD_SIZE_MAX <= BRAID_SHM_RECORD_MAX, "a greeting holds a record");
 
 /*
- * Incast overruns a receive queue even on a lossless fabric, so recent senders divide it. Each also
- * needs a place for a probe.
+ * Incast overruns a receive queue even on a lossless fabric, so recent senders divide it among
+ * them. Each keeps one place of its share free for a probe.
  */
 void braid_hub_share_windows(struct braid_hub *hub)
 {
@@ -137,7 +137,9 @@ static void publish(struct braid_hub *hub)
 	if (hub->kind != BRAID_HUB_CONNECTIONS && braid_pmix_identify(&job)) {
 		uint32_t index = braid_pmix_next_index();
 
-		/* A client that exits unannounced fails its job, so no process is made one unasked.
+		/*
+		 * A PMIx client that exits without finalising fails its job, so braid joins only if
+		 * the process is a client already, or a setting asks.
 		 */
 		if (hub->settings->joins_pmix || braid_pmix_is_in_use())
 			braid_pmix_join(&(struct braid_job){0});
@@ -250,7 +252,10 @@ void braid_hub_close(struct braid_hub *hub)
 		braid_pmix_retire(hub->self.index);
 	braid_shm_close(&hub->shm);
 	braid_bootstrap_close(hub);
-	/* Before the channels go: closing an RC carrier finishes their transfers. */
+	/*
+	 * Carriers close before the channels go, since closing an RC carrier finishes their
+	 * transfers.
+	 */
 	for (unsigned i = 0; i < hub->carrier_count; i++) {
 		struct braid_carrier *carrier = hub->carriers[i];
 

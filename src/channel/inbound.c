@@ -10,7 +10,7 @@ static void ack_after_this_poll(struct braid_remote *remote)
 	braid_remote_make_ready(remote);
 }
 
-/* Always a datagram: it must not queue behind data, nor depend on a connection. */
+/* An ack is always a datagram: it must not queue behind data, nor depend on a connection. */
 void braid_remote_send_ack(struct braid_remote *remote)
 {
 	struct braid_inbound *in = &remote->in;
@@ -158,7 +158,8 @@ static __attribute__((noinline)) bool take_unusual(struct braid_hub *hub,
 		if (is_current)
 			braid_remote_take_report(remote, body, size);
 		/*
-		 * An answer to its probe that comes back by a lane shows that it works both ways.
+		 * If the answer to a lane's probe comes back by that lane, it works in both
+		 * directions.
 		 */
 		if (lane && braid_lane_is_live(lane) &&
 		    lane->congestion.probe_serial == lane->congestion.serial &&

@@ -61,7 +61,7 @@ static void explain_udp(struct braid_remote *remote)
 				 : "it has no matching RDMA rail");
 }
 
-/* Among equally near rails, one connection that the peer made spares us another. */
+/* Among equally near rails, one with a connection wins, since that saves making another. */
 static unsigned cost_as_primary(const struct braid_lane *lane)
 {
 	unsigned cost = braid_pair_cost(lane->remote, lane->path.pair);

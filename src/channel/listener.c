@@ -1,11 +1,11 @@
-/* The listener's side of a connection: each call is offered once, however often it comes. */
+/* The listener's side of a connection: each request is offered once, however often it comes. */
 #include <unistd.h>
 
 #include "channel/cm.h"
 #include "link/socket.h"
 
 #define CONNREQS_PER_POLL 64
-/* Far longer than a caller pauses between two tries. */
+/* Far longer than a client pauses between two tries. */
 #define LINGER_NS (30 * BRAID_SECOND)
 
 int braid_listener_open(struct braid_listener *listener, uint8_t traffic_class)
@@ -16,7 +16,7 @@ int braid_listener_open(struct braid_listener *listener, uint8_t traffic_class)
 	return listener->socket < 0 ? listener->socket : 0;
 }
 
-/* Always shorter than a call. */
+/* An answer is shorter than its request, so a listener cannot be used to amplify traffic. */
 static void answer(const struct braid_listener *listener, const struct braid_client *client,
 		   enum braid_cm_kind kind, struct iovec data)
 {
@@ -75,7 +75,7 @@ static void forget(struct braid_listener *listener, struct braid_connreq *connre
 	listener->destroy(connreq);
 }
 
-/* With no room or no memory it does nothing, and the caller tries again. */
+/* With no room or no memory it does nothing, and the client tries again. */
 static void offer(struct braid_listener *listener, const struct braid_client *client,
 		  const struct braid_cm_packet *cm)
 {

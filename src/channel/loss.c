@@ -11,7 +11,7 @@
 /* Datagrams that may overtake a frame before it counts as lost. */
 #define REORDER_TOLERANCE 3
 
-/* Serials go on, since the peer still echoes the last one of this lane's number. */
+/* The serial is kept, since the peer still echoes the last one that it saw on this lane. */
 void braid_congestion_restart(struct braid_congestion *congestion)
 {
 	*congestion = (struct braid_congestion){.serial = congestion->serial,
@@ -55,15 +55,17 @@ static void shrink_window(struct braid_congestion *congestion, uint32_t lost_ser
 	congestion->growth_credit = 0;
 }
 
-/* Behind a gap, a frame shows a loss and must not grow its window, unless the gap is another
- * lane's. */
+/*
+ * A frame that is acked behind a gap shows a loss, and so must not grow its lane's window, unless
+ * the gap is on another lane.
+ */
 BRAID_INLINE void note_received(struct braid_remote *remote, struct braid_frame *frame,
 				bool may_grow)
 {
 	struct braid_lane *lane = remote->lanes[frame->lane];
 	enum braid_frame_state state = frame->state;
 
-	/* Apart, so that the compiler drops what the other states need. */
+	/* RC has a branch of its own, so that the compiler drops what the other states need. */
 	if (state == BRAID_FRAME_ON_RC) {
 		set_state(remote, frame, BRAID_FRAME_SACKED);
 		lane->health.has_progressed = true;
@@ -114,7 +116,10 @@ static bool find_horizons(struct braid_remote *remote, const struct braid_echoes
 		uint32_t echo = braid_widen_echo(congestion, echoes->serials[lane->index]);
 
 		horizons[lane->index] = echo - REORDER_TOLERANCE;
-		/* A probe follows a silence, by which time nothing before it is merely late. */
+		/*
+		 * A probe follows a silence, so a datagram before it that is still missing is lost,
+		 * not late.
+		 */
 		if (!congestion->is_probing || braid_is_before(echo, congestion->probe_serial))
 			continue;
 		if (braid_is_before(horizons[lane->index], congestion->probe_serial))

@@ -1,10 +1,13 @@
 /* Queues frames and puts them on the wire, within the peer's window and the congestion window. */
 #include "channel/remote.h"
 
-/* Every rank of a job may make its first contact with one peer at once. They share this. */
+/*
+ * Every rank of a job may make its first contact with one peer at once, so their first windows add
+ * up to about this many frames.
+ */
 #define FIRST_FRAMES_IN_ALL 1024
 #define FIRST_WINDOW_MAX 8
-/* Arrivals in a row that show a backlog. */
+/* So many arrivals with no idle poll between them show that the receive queue has a backlog. */
 #define BACKLOG_STREAK 16
 /* Frames that may wait for a window. Beyond that the layer above keeps its data where it is. */
 #define UNSENT_MAX BRAID_BATCH_MAX
@@ -40,7 +43,9 @@ void braid_outbound_init(struct braid_remote *remote)
 		.peer_window = braid_min(braid_max(share, 1), FIRST_WINDOW_MAX)};
 }
 
-/* The layer above asks again at each poll, and must not do so for ever. */
+/*
+ * There is no memory for a frame. The layer above asks again at each poll, so this bounds its wait.
+ */
 static BRAID_SLOW void note_starving(struct braid_remote *remote)
 {
 	struct braid_outbound *out = &remote->out;
@@ -114,7 +119,7 @@ static size_t frame_max(struct braid_remote *remote)
 	return braid_max(mtu, BRAID_MTU_MIN) - sizeof(struct braid_header);
 }
 
-/* What is queued can no longer be held back, so many senders to one peer each queue little. */
+/* Flow control cannot hold back a frame once it is queued, so each sender queues only a few. */
 BRAID_INLINE bool has_room(const struct braid_remote *remote)
 {
 	const struct braid_outbound *out = &remote->out;
@@ -208,7 +213,7 @@ bool braid_outbound_discard(struct braid_remote *remote)
 	return has_lost_frames;
 }
 
-/* What every packet says of the other direction. */
+/* Fills in the ack and the window, which every packet carries for the other direction. */
 static void stamp(const struct braid_remote *remote, const struct braid_route *route,
 		  struct braid_header *header)
 {
@@ -218,7 +223,8 @@ static void stamp(const struct braid_remote *remote, const struct braid_route *r
 	header->ack = remote->in.expected;
 	header->window = rx->window;
 	/*
-	 * Behind a newcomer in a backlog there may be any number more, which are not yet counted.
+	 * A new sender that is met in a backlog may be the first of thousands, which are not
+	 * counted yet. So it gets the smallest window until they are.
 	 */
 	if (unlikely(remote->in.expected - remote->in.first <= 1) && rx->streak >= BACKLOG_STREAK)
 		header->window = 1;
@@ -295,7 +301,10 @@ static BRAID_SLOW bool send_in_pieces(struct braid_lane *lane, struct braid_fram
 			{&head, sizeof(head)},
 			{whole + offset, braid_min(step, head.piece.frame_size - offset)}};
 
-		/* Only the last one bears the serial, so no echo calls the frame lost too soon. */
+		/*
+		 * Only the last piece has the serial, so that no echo calls the frame lost too
+		 * soon.
+		 */
 		head.header.serial = lane->congestion.serial + is_last;
 		head.header.flags = lane->index << BRAID_LANE_SHIFT | (is_last ? BRAID_ACK_NOW : 0);
 		head.piece.offset = offset;
@@ -392,7 +401,7 @@ void braid_remote_transmit(struct braid_remote *remote)
 						  ? braid_spread_frames(remote, &limit)
 						  : remote->primary;
 
-		/* An ack brings us back, or the search finds a lane. */
+		/* This runs again when an ack comes, or when the search has found a lane. */
 		if (unlikely(!lane || !braid_lane_is_live(lane)))
 			return;
 
@@ -400,7 +409,9 @@ void braid_remote_transmit(struct braid_remote *remote)
 		bool is_rc = route != &lane->path.route, fills_window;
 		unsigned count = gather(lane, is_rc, limit, frames, &fills_window);
 		if (!count) {
-			/* Their sends may have completed, and the application be about to compute.
+			/*
+			 * The window is full. These sends may have completed, so the application
+			 * may not poll again, and the progress thread must send their frames.
 			 */
 			braid_ask_for_promptness(remote->hub->attention);
 			return;

@@ -6,7 +6,7 @@
 #define PACE_MEMORY_NS (200 * BRAID_MS)
 #define STALL_NS (50 * BRAID_MS)
 #define STALLS_MAX 8
-/* Low, so that the first chunks are small. */
+/* The speed that a new lane is taken to have. It is low, so that its first fragments are small. */
 #define UNKNOWN_BYTES_PER_NS 0.032
 
 double braid_lane_bytes_per_ns(const struct braid_lane *lane)
@@ -18,8 +18,9 @@ double braid_lane_bytes_per_ns(const struct braid_lane *lane)
 }
 
 /*
- * A stall may be this process's own, and would outweigh all else. So the first counts for little or
- * nothing, and each further one in a row for twice as much: those are a slow lane.
+ * A long gap may mean that this process was stopped, and would outweigh every other sample. So the
+ * first gap counts for little or nothing. Gaps in a row mean a slow lane, and each counts for twice
+ * as much as the one before.
  */
 void braid_pace_note_moved(struct braid_pace *pace, uint64_t bytes, uint64_t now_ns)
 {

@@ -60,7 +60,11 @@ unsigned braid_pairs_list(const struct braid_remote *remote,
 	unsigned count = 0;
 
 	for (enum braid_grade grade = 0; grade < BRAID_UNUSABLE; grade++) {
-		/* Separate planes look routed, and addressing across them can block for seconds. */
+		/*
+		 * A rail on a separate plane looks routed, and making an address handle for it can
+		 * block for seconds. So routed RDMA is tried only if no near pair exists or
+		 * answers.
+		 */
 		if (grade != BRAID_RDMA_ROUTED || !count ||
 		    (!remote->search.has_heard_near &&
 		     (remote->search.is_urgent || remote->is_known)))

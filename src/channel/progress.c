@@ -4,18 +4,24 @@
 #define POLLS_PER_CLOCK 16
 /* Thousands of remotes may wait for one full queue, and need not all try it in each poll. */
 #define REFUSALS_PER_POLL 8
-/* Ranks that share a core each see every tick, so between tends they earn a call by polling. */
+/*
+ * Polling a cold socket is a system call. Ranks that share a core get a tick in nearly every time
+ * slice, so between tends it is made only once in this many polls.
+ */
 #define POLLS_PER_COLD_SYSCALL 256
 #define TICK_NS (50 * BRAID_US)
-/* With more timers than this, a tick is timed, and arrivals then get several times as long. */
+/*
+ * With more timers than this, the next tick is put off by a multiple of the time that this one
+ * took.
+ */
 #define FEW_TIMERS 64
 #define ARRIVALS_SHARE 7
 #define TEND_NS BRAID_MS
 /* Senders are counted, and unused carriers go cold, once in this time. */
 #define EPOCH_NS (20 * BRAID_MS)
-/* Without a frame for this many, spare frames go back to the C library. */
+/* After this many epochs without a frame, spare frames go back to the C library. */
 #define SILENT_EPOCHS 100
-/* The stand-in thread polls far more often than this, so a longer gap means we were stopped. */
+/* The progress thread polls far more often than this, so a longer gap means we were stopped. */
 #define GAP_MAX_NS (250 * BRAID_MS)
 
 BRAID_INLINE unsigned poll_carrier(struct braid_hub *hub, struct braid_carrier *carrier)
@@ -172,12 +178,15 @@ unsigned braid_hub_poll(struct braid_hub *hub)
 	return events;
 }
 
-/* Doors are left out: a sleeper would keep their ports taken after a close. */
+/* Bootstrap ports are not watched: a sleeping thread would keep their ports taken after a close. */
 bool braid_hub_arm(struct braid_hub *hub, struct braid_nap *nap)
 {
 	unsigned events = braid_shm_accept(&hub->shm);
 
-	/* While callers must wait, the listener stays readable. */
+	/*
+	 * While a greeting waits for descriptors, the listener stays readable and would end every
+	 * nap.
+	 */
 	if (!hub->shm.short_since_ns)
 		braid_nap_watch(nap, hub->shm.listener);
 	/* Polling may open one more carrier. */

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "channel/remote.h"
 
-/* In frames plus KiB sent, halved about every second. */
+/* Recent traffic counts frames plus KiB sent, and is halved about every second. */
 #define TRAFFIC_TO_PROMOTE 32
 #define COOL_DOWN_NS (250 * BRAID_MS)
 #define FAILURES_MAX 8
@@ -149,7 +149,10 @@ static bool create(struct braid_lane *lane)
 	if (carrier && !braid_host_random(&first_psn))
 		lane->rc.connection = braid_rc_create(carrier, rail, first_psn, lane);
 	if (!lane->rc.connection) {
-		/* Looking at our own budget costs little, so only a refusal backs off. */
+		/*
+		 * Checking our own budget costs little, so only a refusal by the peer or the device
+		 * backs off.
+		 */
 		if (evict(hub) || !is_allowed)
 			lane->rc.failures = braid_min(lane->rc.failures, 1);
 		cool_down(lane);
@@ -226,7 +229,10 @@ static void answer(struct braid_remote *remote, struct braid_lane *lane,
 	struct braid_pair pair =
 		braid_pair_assess(remote, offer->receiver_rail, offer->sender_rail);
 
-	/* Its hello was lost, and its address left this rail out. Next time we shall know it. */
+	/*
+	 * The peer's hello was lost, and its address may lack this rail. Its reply will bring the
+	 * whole record.
+	 */
 	if (!remote->channel->record->is_whole)
 		braid_search_send_hello(remote);
 	if (braid_pair_is_rdma(pair) && (!lane || !lane->health.is_proven))
@@ -240,7 +246,7 @@ static void answer(struct braid_remote *remote, struct braid_lane *lane,
 					    .receiver_rail = offer->sender_rail,
 					    .receiver_attempt = offer->sender_attempt});
 	/*
-	 * The peer now backs off. If room turns up in the next seconds, the offer is ours to make.
+	 * The peer now backs off, so if room turns up in the next seconds, we must make the offer.
 	 */
 	braid_promotion_urge(remote);
 }

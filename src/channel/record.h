@@ -16,7 +16,7 @@ struct braid_address {
 };
 
 struct braid_record {
-	uint64_t id; /* random; 0 while the endpoint is known only by rank or door */
+	uint64_t id; /* random; 0 while the endpoint is known only by rank or port */
 	uint64_t node;
 	uint32_t job; /* 0 without PMIx */
 	uint32_t rank;

@@ -106,12 +106,12 @@ struct braid_pace {
 struct braid_health {
 	uint64_t quiet_since_ns, changed_at_ns;
 	uint16_t answered_round;
-	uint8_t strikes; /* rounds in a row that only other pairs answered */
+	uint8_t strikes; /* rounds in a row in which only other pairs answered */
 	uint8_t answers; /* rounds in a row that it has answered while dead */
-	uint8_t deaths;	 /* of late */
+	uint8_t deaths;	 /* in a row, each soon after the last */
 	bool has_progressed, was_heard_in_round;
 	bool is_proven;	       /* it has worked, and was not just a guess */
-	bool was_death_logged; /* its death was printed */
+	bool was_death_logged; /* so its return is printed too */
 	bool was_primary;
 };
 
@@ -140,7 +140,9 @@ struct braid_search {
 	uint64_t hello_at_ns; /* on the host's clock; 0 unless the last round is being timed */
 	uint16_t round, next_candidate;
 	uint16_t rails_tried;
-	/* Since the peer was last heard: our rails on which its host said that the port is closed.
+	/*
+	 * Our rails on which the peer's host has said "port unreachable" since the peer was last
+	 * heard.
 	 */
 	uint16_t refused_rails;
 	uint64_t refused_at_ns;
@@ -166,8 +168,8 @@ struct braid_remote {
 	struct braid_path return_path;
 	struct braid_timer timer;
 	struct braid_search search;
-	struct braid_list transfers; /* with chunks yet to start */
-	uint32_t recent_traffic;     /* recent datagram traffic */
+	struct braid_list transfers; /* with fragments yet to start */
+	uint32_t recent_traffic;     /* on datagram links; see TRAFFIC_TO_PROMOTE */
 	uint32_t attempt_count;
 	uint16_t rdma_rails; /* a bit for each of our rails with an open connection */
 	bool is_known;	     /* to the peer */
@@ -305,7 +307,7 @@ void braid_channel_visit(struct braid_channel *channel);
 bool braid_departed_add(struct braid_departed *departed, uint64_t id, bool is_gone);
 void braid_departed_destroy(struct braid_departed *departed);
 
-/* call.c */
+/* connector.c */
 void braid_connector_repeat(struct braid_channel *channel);
 void braid_connector_tick(struct braid_channel *channel);
 /* Does nothing to a channel that has no call. */
@@ -316,21 +318,23 @@ unsigned braid_datagram_links(const struct braid_rails *rails);
 void braid_datagram_transmit(struct braid_remote *remote);
 
 /* directory.c */
-/* One that nothing finds yet. NULL if memory is short. */
+/* Makes a channel that is in no map yet. NULL if memory is short. */
 struct braid_channel *braid_channel_create(struct braid_hub *hub,
 					   const struct braid_record *record);
-/* Replaces a rank or a door by an address, or any of those by a newer whole record. */
+/* Replaces a rank or a port by an address, or any of those by a newer whole record. */
 int braid_channel_learn(struct braid_channel *channel, const struct braid_record *record);
-/* The channel of whoever introduces itself so, under this key. -FI_EINVAL if there can be none. */
+/*
+ * Finds or makes the channel of a peer that has sent this record. -FI_EINVAL if there can be none.
+ */
 int braid_channel_introduced(struct braid_hub *hub, uint64_t key, const struct braid_record *record,
 			     struct braid_channel **channel);
 /* Nothing finds the channel any more. */
 void braid_channel_unlist(struct braid_channel *channel);
-/* Takes in a record that was asked for, by PMIx or at a door. */
+/* Takes in a record that was asked for, through PMIx or at a bootstrap port. */
 void braid_channel_take_record(struct braid_channel *channel, const void *bytes, size_t size);
 uint64_t braid_bootstrap_key(const struct braid_ip_port *bootstrap);
 
-/* door.c */
+/* bootstrap.c */
 int braid_bootstrap_open(struct braid_hub *hub, const struct braid_ip_port *bootstrap);
 void braid_bootstrap_query(struct braid_channel *channel);
 unsigned braid_bootstrap_poll(struct braid_hub *hub);
@@ -382,7 +386,7 @@ void braid_hub_explain_version(struct braid_hub *hub, unsigned version);
 void braid_remote_send_ack(struct braid_remote *remote);
 bool braid_inbound_tick(struct braid_remote *remote);
 
-/* bounce.c */
+/* unreachable.c */
 braid_receive_fn braid_hub_take_unreachable;
 /* Fails the channel if the peer's host keeps saying that it has gone. */
 void braid_unreachable_review(struct braid_remote *remote);
@@ -415,7 +419,7 @@ void braid_timer_note_answer(struct braid_remote *remote);
 uint64_t braid_timer_delay_ns(const struct braid_remote *remote);
 void braid_timer_restart(struct braid_remote *remote);
 
-/* farewell.c */
+/* fin.c */
 void braid_fin_start(struct braid_remote *remote);
 bool braid_fin_tick(struct braid_remote *remote);
 void braid_remote_send_fin(struct braid_remote *remote, enum braid_packet_kind kind);
@@ -456,7 +460,7 @@ struct braid_lane *braid_lane_open(struct braid_remote *remote, struct braid_pai
 void braid_lane_kill(struct braid_lane *lane);
 
 /* search.c */
-/* Introduces us on the primary lane. False if that must wait for a later poll. */
+/* Sends our record on the primary lane. False if that must wait for a later poll. */
 bool braid_search_send_hello(struct braid_remote *remote);
 /* Notes whether any pair is wanted, and starts looking for it soon. */
 void braid_search_review(struct braid_remote *remote);

@@ -5,7 +5,7 @@
  */
 #include "channel/remote.h"
 
-/* Far longer than a computing peer's stand-in takes to answer. */
+/* Far longer than the progress thread of a computing peer takes to answer. */
 #define SILENCE_NS (100 * BRAID_MS)
 #define ROUND_NS (25 * BRAID_MS)
 #define REPAIR_INTERVAL_MAX_NS BRAID_SECOND
@@ -35,7 +35,7 @@ static void hello_to_pair(struct braid_remote *remote, struct braid_pair pair)
 
 bool braid_search_send_hello(struct braid_remote *remote)
 {
-	/* An answer could then be to either hello, so only a first one is timed. */
+	/* After a second hello, a reply could be to either one, so only the first is timed. */
 	remote->search.hello_at_ns = remote->timer.deadline_ns ? 0 : braid_host_now_ns();
 	remote->search.owes_hello = !say_hello(remote, &remote->primary->path.route,
 					       BRAID_PACKET_HELLO, remote->search.round);
@@ -111,7 +111,8 @@ static bool is_held_down(const struct braid_lane *lane)
 }
 
 /*
- * Lanes are greeted in every round; other pairs take turns. Returns whether a lane awaits repair.
+ * Each lane gets a hello in every round; other pairs take turns. Returns whether a lane awaits
+ * repair.
  */
 static bool hello_to_all(struct braid_remote *remote)
 {
@@ -268,7 +269,7 @@ static void hear_live_lane(struct braid_lane *lane)
 	braid_timer_note_answer(remote);
 }
 
-/* Returns whether it has now answered often enough. */
+/* Returns whether the lane has now answered often enough to be revived. */
 static bool hear_dead_lane(struct braid_lane *lane, uint16_t round)
 {
 	struct braid_health *health = &lane->health;

@@ -1,4 +1,4 @@
-/* Cuts transfers into chunks of RDMA, and gives each to the lane that would finish it first. */
+/* Cuts transfers into fragments, and gives each to the lane that would finish it first. */
 #include <math.h>
 
 #include "channel/remote.h"
@@ -6,7 +6,7 @@
 #define BULK_SIZE (64 * BRAID_KIB)
 #define FRAGMENT_SIZE_MIN (32 * BRAID_KIB)
 #define FRAGMENT_SIZE_MAX BRAID_MIB
-/* Chunks take about equal time on every lane, so that a slow one is never far behind. */
+/* Fragments take about equal time on every lane, so that a slow one is never far behind. */
 #define FRAGMENT_NS (2.0 * BRAID_MS)
 #define FRAGMENTS_UNDER_WAY 4
 
@@ -93,7 +93,7 @@ static bool has_room(const struct braid_lane *lane)
 	return lane->rc.connection->rdma_bytes < FRAGMENTS_UNDER_WAY * full_fragment_size(lane);
 }
 
-/* Enough of it to keep any lane busy. */
+/* Counts only the first transfers, which are enough to keep any lane busy. */
 static size_t bytes_waiting(const struct braid_remote *remote)
 {
 	size_t bytes = 0, count = 0;
@@ -106,7 +106,7 @@ static size_t bytes_waiting(const struct braid_remote *remote)
 	return bytes;
 }
 
-/* A lane takes no chunk that would end later than another lane could do all the work alone. */
+/* A lane takes no fragment that would end later than another lane could do all the work alone. */
 static struct braid_lane *lane_for_fragment(const struct braid_transfer *transfer, size_t *size)
 {
 	struct braid_remote *remote = transfer->owner;
@@ -243,7 +243,7 @@ void braid_stripe_start(struct braid_remote *remote, struct braid_transfer *tran
 	transfer->started = transfer->fragment_count = 0;
 	transfer->has_failed = false;
 	transfer->pinning = NULL;
-	/* Copying a short one costs less than registering it. */
+	/* Copying a short transfer through a bounce buffer costs less than registering it. */
 	if (transfer->length > BRAID_PACKET_MAX &&
 	    !(transfer->pinning = braid_pin(remote->hub->cache, transfer->local, transfer->length,
 					    transfer->is_write ? 0 : IBV_ACCESS_LOCAL_WRITE))) {

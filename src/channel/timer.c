@@ -83,7 +83,7 @@ void braid_timer_restart(struct braid_remote *remote)
 {
 	remote->timer.backoff = 0;
 	remote->timer.stuck_since_ns = 0;
-	/* One that is not running must start from a tick, which also starts the timeout. */
+	/* A timer that is not running must be started by a tick, which also starts the timeout. */
 	if (remote->timer.deadline_ns)
 		remote->timer.deadline_ns = remote->hub->now_ns + braid_timer_delay_ns(remote);
 }

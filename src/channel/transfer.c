@@ -55,7 +55,7 @@ unsigned braid_channel_rdma_rails(const struct braid_channel *channel)
 	return channel->remote ? channel->remote->rdma_rails : 0;
 }
 
-/* Adds each rail on which all of the source's spans, one entry each, can be registered. */
+/* Adds the keys of each rail on which every span can be registered. Each span has one entry. */
 static bool add_keys(const struct braid_channel *channel, struct braid_cache_entry **entries,
 		     struct braid_exposure *exposure)
 {

@@ -1,13 +1,13 @@
 /*
- * Packets that come back because nothing has their UDP port. That is how a host tells of a process
- * that has died. But a firewall on one rail says the same, so the other rails get their chance.
+ * ICMP's "port unreachable", by which a host tells of a process that has died. A firewall on one
+ * rail says the same, so the other rails get their chance before the peer is given up.
  */
 #include "channel/remote.h"
 
 /* Time for several rounds of hellos, which a live peer would answer. */
 #define CONFIRMATION_NS (500 * BRAID_MS)
 
-/* Only the packet's own path has seen both ids, so a stranger cannot forge this. */
+/* Only hosts on the packet's path have seen both ids, so nobody else can forge this. */
 void braid_hub_take_unreachable(void *owner, struct braid_carrier *carrier, const char *packet,
 				size_t size)
 {
@@ -40,7 +40,10 @@ void braid_unreachable_review(struct braid_remote *remote)
 	braid_each_lane (lane, remote)
 		proven_rails |= lane->health.is_proven ? 1U << lane->path.pair.rail : 0;
 
-	/* With none that has worked, every rail must refuse; but no firewall lies within a node. */
+	/*
+	 * Each rail that has worked must refuse. If none has, each that was tried must; except
+	 * within a node, where there is no firewall.
+	 */
 	unsigned needed = proven_rails					    ? proven_rails
 			  : channel->record->node == remote->hub->self.node ? 0
 									    : search->rails_tried;

@@ -4,7 +4,10 @@
  */
 #include "channel/remote.h"
 
-/* Two, because a caller may hold a channel across the one poll in which it is merged. */
+/*
+ * A channel is freed or put to sleep after so many quiet visits. One would be too few, because a
+ * caller may hold a channel across the poll in which it is merged.
+ */
 #define QUIET_VISITS 2
 #define VISITS_PER_SPARE_CHECK 4
 
@@ -30,8 +33,9 @@ static void check_on_peer(struct braid_channel *channel)
 }
 
 /*
- * Though nobody awaits it. On the network, silence cannot be told from a long stop, and so only a
- * connection, or a peer that the application has done with, is put to that test.
+ * Whether to check on a peer for which nothing is waiting. On the network, a dead peer cannot be
+ * told from one that is stopped for long. So only a connection, or a peer that the application has
+ * removed, is put to that test.
  */
 static bool is_worth_checking(struct braid_channel *channel)
 {
@@ -47,7 +51,9 @@ static bool is_unused(struct braid_channel *channel)
 	       !channel->hub->upcalls.holds(channel);
 }
 
-/* An alias is how a rank or a door leads to its twin, and so stays as long as that does. */
+/*
+ * A merged channel is how a rank or a port leads to the survivor, so it stays as long as that does.
+ */
 static void destroy_if_unused(struct braid_channel *channel)
 {
 	uint64_t id = channel->is_connection ? 0 : channel->record->id;

@@ -77,29 +77,30 @@ struct braid_control {
 };
 
 /*
- * Starts both packets at a door, in every version. A knock is padded; an answer adds a record,
- * unless it is a refusal. Each ends with a signature of the rest, which is 0 with no auth_key.
+ * Starts a query at a bootstrap port, and its answer, in every version. A query is padded; an
+ * answer adds a record, unless it is a refusal. Each ends with a signature of the rest, which is 0
+ * with no auth_key.
  */
 struct braid_query {
 	uint8_t version, is_answer, unused[6];
-	uint64_t bootstrap_key, nonce; /* the caller's, and echoed */
+	uint64_t bootstrap_key, nonce; /* the asker's, and echoed */
 };
 
 #define BRAID_CM_DATA_MAX 256
 
 enum braid_cm_kind {
-	/* After the two kinds at a door. */
+	/* 0 and 1 are a bootstrap port's query and answer. */
 	BRAID_CM_CONNREQ = 2,
 	BRAID_CM_PENDING,
 	BRAID_CM_REJECT,
-	BRAID_CM_MISMATCH, /* to a caller with another version or auth_key; not signed */
+	BRAID_CM_MISMATCH, /* to a client with another version or auth_key; not signed */
 };
 
-/* At a listener. A call has every field; an answer ends with its data. Each adds a signature. */
+/* At a listener. A request has every field; an answer ends with its data. Each adds a signature. */
 struct braid_cm_packet {
 	uint8_t version, kind;
 	uint16_t data_size, record_size, unused;
-	uint64_t token; /* the caller's id on the connection; its complement is the other side's */
+	uint64_t token; /* the client's id on the connection; its complement is the server's */
 	uint8_t data[BRAID_CM_DATA_MAX];
 	uint8_t record[BRAID_MTU_MIN];
 };

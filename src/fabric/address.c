@@ -99,8 +99,8 @@ int braid_address_resolve(uint32_t format, const char *node, const char *service
 }
 
 /*
- * A program that names a port gets socket addresses, and its peer may not have. Their second byte
- * is 0, the top of the family; in braid's own it is not.
+ * A program that names a port gets socket addresses, while its peer may have braid's own format. A
+ * socket address has a second byte of 0, the high half of its family, and braid's own never has.
  */
 static uint32_t actual_format(uint32_t format, const uint8_t *address, size_t size)
 {

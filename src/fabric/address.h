@@ -1,4 +1,6 @@
-/* Address formats: braid's own, and those that name an endpoint's door by host and port. */
+/*
+ * Address formats: braid's own, and those that name an endpoint's bootstrap port by host and port.
+ */
 #ifndef BRAID_FABRIC_ADDRESS_H
 #define BRAID_FABRIC_ADDRESS_H
 
@@ -24,7 +26,7 @@ static inline uint32_t braid_format_of(const struct fi_info *info)
  */
 int braid_address_read(uint32_t format, const void *address, size_t *size,
 		       struct braid_record *record);
-/* Returns the length. In a format other than braid's own, the record must have a door. */
+/* Returns the length. In a format other than braid's own, the record must have a bootstrap port. */
 size_t braid_address_write(uint32_t format, const struct braid_record *record,
 			   char address[BRAID_FORMATTED_SIZE_MAX]);
 /* Copies what fits in `*size` bytes, and sets `*size` to the whole length. */

@@ -112,8 +112,10 @@ int braid_av_insert(struct fid_av *fid, const void *addresses, size_t count, fi_
 		return error ? error : -FI_EINVAL;
 
 	uint32_t format = insertion.av->domain->address_format;
-	/* The manual has strings come as pointers, and most programs pack them. No pointer reads
-	 * so. */
+	/*
+	 * The manual passes strings as an array of pointers, but most programs pack them. A
+	 * pointer's bytes never spell the start of a URL, which tells the two apart.
+	 */
 	bool has_pointers =
 		format == FI_ADDR_STR && count && strncmp(addresses, "fi_socka", 8) != 0;
 	const uint8_t *next = addresses;

@@ -124,7 +124,7 @@ static ssize_t await_entries(struct fid_cq *fid, void *entries, size_t limit, co
 	return await_entries_from(fid, entries, limit, NULL, condition, timeout_ms);
 }
 
-/* It comes from another thread by its nature, whatever the threading model. */
+/* fi_cq_signal comes from another thread by its nature, whatever the threading model. */
 static int signal_readers(struct fid_cq *fid)
 {
 	struct braid_cq *cq = cq_of(fid);
@@ -138,7 +138,7 @@ static int signal_readers(struct fid_cq *fid)
 	return 0;
 }
 
-/* Programs that expect the others often pass an entry that they have not initialised. */
+/* Programs that expect these three errors often pass an entry that they have not initialised. */
 static bool comes_with_text(int error)
 {
 	return error != FI_ECANCELED && error != FI_ETRUNC && error != FI_ENOMSG;

@@ -86,7 +86,7 @@ static void describe(void *argument, char *text, size_t capacity)
 
 	braid_lock_for_control(&domain->lock);
 
-	/* The stand-in naps only while it does the application's polling. */
+	/* The progress thread naps only while it does the application's polling. */
 	const char *activity = domain->armed_count ? "sleeps until a completion"
 			       : domain->nap_ns	   ? "is not calling braid"
 						   : "is polling";

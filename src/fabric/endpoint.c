@@ -114,7 +114,7 @@ static void gather_bindings(struct braid_endpoint *endpoint)
 			bound->counters[kind] = &endpoint->cntrs[kind]->counter;
 }
 
-/* Where addresses are hosts and ports, every endpoint needs a door to have a name. */
+/* Where addresses are hosts and ports, every endpoint needs a bootstrap port to have a name. */
 static const struct braid_ip_port *bootstrap_of(struct braid_endpoint *endpoint)
 {
 	uint32_t format = endpoint->address_format;

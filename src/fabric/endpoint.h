@@ -36,7 +36,7 @@ void braid_shared_leave(struct braid_endpoint *endpoint);
 /* After a change of its members, or of its own queue. */
 void braid_shared_choose_fallback(struct braid_endpoint *context);
 
-/* connection.c */
+/* msg_endpoint.c */
 int braid_msg_endpoint_prepare(struct braid_endpoint *endpoint, const struct fi_info *info);
 int braid_msg_endpoint_enable(struct braid_endpoint *endpoint);
 /* Call it without the lock. */

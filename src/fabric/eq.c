@@ -9,7 +9,7 @@ struct event {
 	struct braid_list link;
 	uint32_t type;
 	int error; /* if set, `bytes` is an fi_eq_entry and then the error's data */
-	/* News of a connection: its data may be cut, and it goes when this object closes. */
+	/* Set on a CM event: its data may be cut, and it is dropped when this object closes. */
 	const struct fid *subject;
 	struct fi_info *info; /* ours until it is read */
 	size_t size;

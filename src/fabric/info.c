@@ -24,7 +24,10 @@
 #define PRIMARY_CAPS (BRAID_MESSAGE_CAPS | BRAID_ACCESS_CAPS | FI_DIRECTED_RECV)
 #define DIRECTED_CAPS (FI_DIRECTED_RECV | FI_TAGGED_DIRECTED_RECV)
 #define REACH_CAPS (FI_LOCAL_COMM | FI_REMOTE_COMM)
-/* These have a cost, and MPICH asks for whatever is listed unasked. */
+/*
+ * These capabilities have a cost, and MPICH would turn on any that we listed, so they are given
+ * only if asked for.
+ */
 #define ASKED_ONLY_CAPS (FI_SOURCE | FI_RMA_EVENT)
 #define TX_CAPS (BRAID_MESSAGE_CAPS | BRAID_ACCESS_CAPS | BRAID_TX_DIRECTIONS | FI_FENCE)
 #define RX_CAPS \
@@ -176,7 +179,10 @@ static uint64_t caps_for(uint64_t asked)
 		caps |= PRIMARY_CAPS;
 	if (!(caps & (BRAID_MESSAGE_CAPS | BRAID_ACCESS_CAPS)))
 		caps |= BRAID_MESSAGE_CAPS;
-	/* Directions that are all of the other kind leave out a kind that was not asked for. */
+	/*
+	 * If the directions asked for all belong to one kind, messages or accesses, the other kind
+	 * is left out.
+	 */
 	if (!(asked & PRIMARY_CAPS) && asked & BRAID_MESSAGE_DIRECTIONS &&
 	    !(asked & BRAID_ACCESS_DIRECTIONS))
 		caps &= ~BRAID_ACCESS_CAPS;
@@ -367,7 +373,10 @@ static bool names_only_our_objects(const struct fi_info *hints)
 int braid_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
 		  const struct fi_info *hints, struct fi_info **info)
 {
-	/* MPI takes the first. A layer that stacked on the others would come before it. */
+	/*
+	 * MPI takes the first answer. A layer that stacked on the other types would be listed
+	 * before it.
+	 */
 	static const enum fi_ep_type types[] = {FI_EP_RDM, FI_EP_MSG, FI_EP_DGRAM};
 	size_t type_count = flags & ASKED_BY_A_LAYER ? 1 : BRAID_COUNT(types), frame_max;
 	struct fi_info *answers = NULL, **last = &answers;

@@ -3,7 +3,7 @@
 #include "ops/receive.h"
 
 #define SEND_FLAGS (BRAID_TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_FENCE | FI_MORE)
-/* fi_msg(3) allows the last, which says nothing about a receive here. */
+/* fi_msg(3) allows FI_TRANSMIT_COMPLETE on a receive, where it means nothing to braid. */
 #define RECEIVE_FLAGS (BRAID_RX_OP_FLAGS | FI_MORE | FI_TRANSMIT_COMPLETE)
 #define PROBE_FLAGS (FI_PEEK | FI_CLAIM | FI_DISCARD)
 /* Callers often add the kind or direction of the call, which says nothing new. */

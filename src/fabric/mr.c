@@ -1,11 +1,14 @@
 /*
- * Memory regions. Each is a pool, which NICs register when they first need it, and one with remote
- * rights is also an area.
+ * Memory regions. NICs register each when they first need it, and peers can reach one that has
+ * remote rights.
  */
 #include "fabric/progress.h"
 #include "fabric/unsupported.h"
 
-/* Odd, so that keys never repeat; large, so that a slightly wrong key names nothing. */
+/*
+ * The step between keys is odd, so that they never repeat, and large, so that a slightly wrong key
+ * names nothing.
+ */
 #define KEY_STEP 0x9e3779b97f4a7c15ULL
 
 struct braid_fabric_mr {

@@ -19,7 +19,7 @@ enum stage {
 struct braid_msg_endpoint {
 	enum stage stage;
 	struct braid_endpoint *switchboard;
-	struct braid_client other; /* of a server, only the place */
+	struct braid_client other; /* of a server, only the address */
 };
 
 static struct braid_endpoint *endpoint_of(struct fid_ep *fid)
@@ -249,7 +249,10 @@ void braid_msg_endpoint_destroy(struct braid_endpoint *endpoint)
 
 	braid_lock_for_control(&domain->lock);
 	if (endpoint->is_enabled) {
-		/* The listener has done with the request, and the caller would go on ringing. */
+		/*
+		 * The listener has handed the request over, so the client would wait for an answer
+		 * until its timeout.
+		 */
 		if (connection->stage == REQUESTED)
 			braid_connection_answer(endpoint->only_peer, &connection->other, true,
 						(struct iovec){0});

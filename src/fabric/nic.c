@@ -17,7 +17,7 @@
 /* Runtimes call fi_getinfo many times in a row, and each look opens every device. */
 #define MEMORY_NS BRAID_SECOND
 
-/* With no pointers, so that it can be copied. */
+/* What a look at the devices found. It has no pointers, so that it can be copied. */
 struct facts {
 	bool is_found;
 	char name[BRAID_NAME_SIZE], firmware[64], address[INET6_ADDRSTRLEN];

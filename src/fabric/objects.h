@@ -36,7 +36,10 @@ struct braid_domain {
 	struct braid_list endpoints; /* those with an open engine */
 	unsigned idle_polls;	     /* in a row, with nothing sent in between */
 	atomic_uint idle_polls_per_yield;
-	/* Read by the stand-in without the lock: whether the application polls, or sleeps on us. */
+	/*
+	 * Read by the progress thread without the lock: whether the application polls, or sleeps on
+	 * us.
+	 */
 	atomic_uint poll_count, armed_count;
 	unsigned users;
 
@@ -49,7 +52,9 @@ struct braid_domain {
 	struct braid_secret secret;
 	unsigned poll_count_at_last_look;
 	uint64_t nap_ns;
-	/* On the host's clock: until when the stand-in wakes at arrivals, and looks often. */
+	/*
+	 * On the host's clock: until when the progress thread wakes at arrivals, and looks often.
+	 */
 	uint64_t alert_until_ns, prompt_until_ns;
 
 	uint32_t address_format;
@@ -180,7 +185,7 @@ int braid_av_resolve(struct braid_endpoint *endpoint, fi_addr_t address, struct 
 int braid_av_start_naming(struct braid_endpoint *endpoint);
 int braid_av_find_names(struct braid_engine *engine, const struct braid_record *record);
 
-/* One descriptor serves every segment that lies in its pool; the others go through the cache. */
+/* One descriptor serves every segment that lies in its MR; the others go through the cache. */
 BRAID_INLINE void *braid_first_descriptor(void **descriptors, size_t count)
 {
 	return descriptors && count ? descriptors[0] : NULL;
@@ -215,10 +220,10 @@ int braid_eq_post(struct braid_eq *eq, uint32_t type, struct fi_eq_entry entry, 
 /* An event of connection management. The queue takes over `info`, if this succeeds. */
 int braid_eq_post_cm_event(struct braid_eq *eq, uint32_t type, struct fid *object,
 			   struct fi_info *info, const struct braid_cm_event *cm_event);
-/* Drops the unread news of an object that is closing. */
+/* Drops the unread CM events of an object that is closing. */
 void braid_eq_forget(struct braid_eq *eq, const struct fid *object);
 
-/* Completes an order whose head has its verb and ranges, and starts it. */
+/* Fills in the rest of an access whose head has its opcode and ranges, and starts it. */
 ssize_t braid_post_access(struct fid_ep *fid, fi_addr_t target, struct braid_access_args *args);
 int braid_query_atomic(struct fid_domain *domain, enum fi_datatype datatype, enum fi_op op,
 		       struct fi_atomic_attr *attributes, uint64_t flags);

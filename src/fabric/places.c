@@ -39,7 +39,10 @@ static void choose_source(uint32_t format, const struct place *destination, stru
 	if (source->is_known)
 		return;
 	source->is_known = source->record.has_bootstrap = true;
-	/* Every answer has a source. In braid's own format, one without a port opens no door. */
+	/*
+	 * Every answer has a source. In braid's own format, one without a port opens no bootstrap
+	 * port.
+	 */
 	if (format == BRAID_NATIVE_FORMAT && !peer->has_bootstrap)
 		*ip = braid_ip_wildcard(true);
 	else if (!peer->has_bootstrap || !braid_socket_find_source(&peer->bootstrap.ip, ip))

@@ -75,7 +75,7 @@ static void dismiss(struct member *member)
 	free(member);
 }
 
-/* All of them if `object` is NULL. */
+/* Removes one member, or all of them if `object` is NULL. */
 static int dismiss_members(struct poll_set *set, const struct fid *object)
 {
 	int error = -FI_EINVAL;

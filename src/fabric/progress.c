@@ -9,7 +9,7 @@
 #define IDLE_POLLS_PER_YIELD 512
 /* Runtimes also poll once or twice between operations, which is not waiting. */
 #define IDLE_POLLS_PER_CROWDED_YIELD 8
-/* While something else makes this thread give way. */
+/* The same, while the runtime is yielding this thread's processor itself. */
 #define IDLE_POLLS_PER_LOOK 64
 /* A yield that takes this long has let another thread run, unless all system calls are slow. */
 #define CROWDED_YIELD_NS (4 * BRAID_US)
@@ -18,9 +18,9 @@
 #define NAP_MAX_NS (10 * BRAID_MS)
 /* Bounds the time for which a returning application can find the lock taken. */
 #define POLLS_PER_TURN 16
-/* Where one peer has needed the stand-in, the next may soon follow. */
+/* After the progress thread has had work, arrivals wake it for so long, since more may follow. */
 #define ALERT_NS (20 * BRAID_MS)
-/* For so long after a hub has asked for it, the stand-in takes shorter naps. */
+/* For so long after a hub has asked for it, the progress thread takes shorter naps. */
 #define PROMPT_NS BRAID_SECOND
 #define PROMPT_NAP_NS BRAID_MS
 #define REVIEW_INTERVAL_NS (10 * BRAID_MS)
@@ -89,9 +89,9 @@ static bool review_promptness(struct braid_domain *domain, uint64_t now_ns)
 }
 
 /*
- * Arrivals wake the stand-in only if someone may be waiting for it: a sleeper here, or a peer that
- * accesses an area, wants receipts or is closing. A mere message to a process that is computing is
- * not worth interrupting it for.
+ * Arrivals wake the progress thread only if someone may be waiting for it: a sleeper here, or a
+ * peer that accesses an MR, wants receipts or is closing. A mere message to a process that is
+ * computing is not worth interrupting it for.
  */
 void braid_progress_thread_tick(void *argument, struct braid_nap *nap)
 {
@@ -119,7 +119,7 @@ void braid_progress_thread_tick(void *argument, struct braid_nap *nap)
 	     is_prompt || (!was_busy && now_ns < domain->alert_until_ns)) &&
 	    !arm_links(domain, nap))
 		nap->duration_ns = domain->nap_ns = 0;
-	/* The application may come back at any time, hold a receipt, and leave again. */
+	/* The application may come back at any time, defer a receipt, and leave again. */
 	if (is_prompt)
 		nap->duration_ns = braid_min(nap->duration_ns, PROMPT_NAP_NS);
 	domain->poll_count_at_last_look =

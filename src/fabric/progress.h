@@ -1,4 +1,4 @@
-/* Who polls a domain's endpoints: the application, the thread that stands in for it, or a close. */
+/* Who polls a domain's endpoints: the application, the progress thread, or a close. */
 #ifndef BRAID_FABRIC_PROGRESS_H
 #define BRAID_FABRIC_PROGRESS_H
 
@@ -33,7 +33,7 @@ BRAID_INLINE bool braid_domain_poll_for_caller(struct braid_domain *domain)
 /* Call it without the lock. */
 void braid_domain_rest(struct braid_domain *domain);
 braid_tick_fn braid_progress_thread_tick;
-/* Polls until no access is using the area. Call it with the lock for control. */
+/* Polls until no access is using the MR. Call it with the lock for control. */
 void braid_domain_drain_mr(struct braid_domain *domain, const struct braid_mr *mr);
 /* Delivers what a connection has completed, and cancels the rest. Call it with the lock for
  * control. */

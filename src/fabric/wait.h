@@ -1,4 +1,7 @@
-/* Blocking calls and wait objects. While an application sleeps, the stand-in watches the links. */
+/*
+ * Blocking calls and wait objects. While an application sleeps, the progress thread watches the
+ * links.
+ */
 #ifndef BRAID_FABRIC_WAIT_H
 #define BRAID_FABRIC_WAIT_H
 

@@ -1,4 +1,4 @@
-/* Memory that a peer may reach directly, as its owner describes it on the wire. */
+/* An exposure is memory that a peer may reach directly, as its owner describes it on the wire. */
 #ifndef BRAID_LINK_EXPOSURE_H
 #define BRAID_LINK_EXPOSURE_H
 
@@ -27,7 +27,7 @@ static inline size_t braid_exposure_size(const struct braid_exposure *exposure)
 	       exposure->rail_count * sizeof(struct braid_rail_keys);
 }
 
-/* False if the bytes are not exactly one source. */
+/* False if the bytes are not exactly one exposure. */
 bool braid_exposure_decode(struct braid_exposure *exposure, const void *bytes, size_t size,
 			   uint64_t *length);
 /* Describes a buffer, with no keys. */

@@ -53,11 +53,9 @@ struct braid_carrier_ops {
 			 unsigned count);
 	/* Hands over a bounded batch of arrivals, and returns the number of events. */
 	unsigned (*poll)(struct braid_carrier *carrier);
-	/*
-	 * A descriptor that turns readable when a poll would find something that comes from now on.
-	 */
+	/* Returns a descriptor that the next arrival makes readable. */
 	int (*arm)(struct braid_carrier *carrier);
-	/* These two may be NULL. The first makes older routes invalid. */
+	/* These two may be NULL. After `follow_rail`, older routes are invalid. */
 	void (*follow_rail)(struct braid_carrier *carrier);
 	void (*repair)(struct braid_carrier *carrier);
 	void (*close)(struct braid_carrier *carrier);
@@ -79,7 +77,7 @@ struct braid_carrier {
 
 	/* The owner's: set after opening. */
 	braid_receive_fn *receive;
-	/* Gets the start of a packet whose port was closed. It may run within a send. */
+	/* Gets the start of a packet that met a closed UDP port. It may run within a send. */
 	braid_receive_fn *unreachable;
 	void *owner;
 	struct braid_link_stats stats;
@@ -91,7 +89,7 @@ struct braid_carrier {
 
 int braid_udp_open(const struct braid_rail *rail, struct braid_carrier **carrier);
 int braid_ud_open(const struct braid_rail *rail, struct braid_carrier **carrier);
-/* The bytes of its smallest buffers. Some devices lock their queues too. */
+/* The least memory that a UD carrier must lock for buffers. Some devices lock their queues too. */
 size_t braid_ud_least_locked(const struct braid_rail *rail);
 
 #endif

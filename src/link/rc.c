@@ -132,7 +132,7 @@ void braid_rc_retire(struct braid_rc_connection *connection)
 {
 	struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_ERR};
 
-	/* One that never received cannot hold a buffer of the shared queue. */
+	/* A queue pair that was never connected holds no buffer of the shared queue. */
 	if (!connection->is_connected) {
 		destroy(connection);
 		return;
@@ -140,7 +140,8 @@ void braid_rc_retire(struct braid_rc_connection *connection)
 	connection->owner = NULL;
 	connection->events.has_failed = true;
 	/*
-	 * The write fence rests on this. A device that keeps refusing is gone, and writes nothing.
+	 * The write fence needs the queue pair to be stopped. A device that keeps refusing to stop
+	 * it is gone, and writes nothing.
 	 */
 	for (int try = 0;
 	     try < STOP_TRIES && ibv_modify_qp(connection->qp, &attributes, IBV_QP_STATE);)
@@ -165,7 +166,8 @@ void braid_rc_tend(struct braid_rc *rc, uint64_t now_ns)
 	braid_nic_read_events(rc->nic);
 	braid_list_each_safe (struct braid_rc_connection, connection, &rc->connections, link) {
 		/*
-		 * The limit starts here: the clock may be stale when a poll retires a connection.
+		 * The time to drain starts now, because the clock may be stale when a poll retires
+		 * a connection.
 		 */
 		if (!connection->owner && !connection->destroy_by_ns)
 			connection->destroy_by_ns = now_ns + DRAIN_LIMIT_NS;
@@ -186,7 +188,7 @@ static int arm_carrier(struct braid_carrier *carrier)
 	return braid_verbs_cq_arm(container_of(carrier, struct braid_rc, carrier)->cq);
 }
 
-/* The shared queue goes too, so there is no need to wait for its buffers. */
+/* The shared receive queue is destroyed too, so there is no need to wait for its buffers. */
 static void close_carrier(struct braid_carrier *carrier)
 {
 	struct braid_rc *rc = container_of(carrier, struct braid_rc, carrier);

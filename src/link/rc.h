@@ -52,7 +52,7 @@ struct braid_rc {
 };
 
 struct braid_rc_slot {
-	struct braid_rdma *rdma; /* that ends with this request, or NULL */
+	struct braid_rdma *rdma; /* that ends with this work request, or NULL */
 	uint32_t bounce;	 /* index + 1, or 0 */
 };
 

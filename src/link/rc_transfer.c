@@ -1,5 +1,5 @@
 /*
- * Sends and RDMA on RC connections. A queue pair completes its requests in order, so one
+ * Sends and RDMA on RC connections. A queue pair completes its work requests in order, so one
  * completion releases every earlier slot.
  */
 #include "base/log.h"
@@ -15,7 +15,7 @@ static uint32_t free_slots(const struct braid_rc_connection *connection)
 	return braid_rc_of(connection)->send_depth - (connection->posted - connection->completed);
 }
 
-/* Gives a request the next slot. `is_awaited` if it holds something that others may need. */
+/* Gives a work request the next slot. `is_awaited` if it holds something that others may need. */
 static void occupy_slot(struct braid_rc_connection *connection, struct ibv_send_wr *wr,
 			struct braid_rc_slot slot, bool is_awaited)
 {
@@ -36,7 +36,10 @@ static void post(struct braid_rc_connection *connection, struct ibv_send_wr *wrs
 		connection->events.has_failed = true;
 }
 
-/* NULL rather than take more than it leaves, in case this connection's peer has stalled. */
+/*
+ * A connection takes no more bounce buffers than it leaves, in case its peer has stalled. NULL if
+ * it may have none.
+ */
 static char *take_bounce(struct braid_rc_connection *connection, struct braid_rc_slot *slot)
 {
 	struct braid_rc *rc = braid_rc_of(connection);

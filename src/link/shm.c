@@ -233,7 +233,7 @@ static void release_segment(struct braid_shm *shm, uint64_t id)
 	free(shared);
 }
 
-/* By a write, which needs no mapping. */
+/* It uses pwrite, because the ring may be refused for lack of memory to map it. */
 void braid_shm_refuse(int ring_file)
 {
 	if (ring_file >= 0 &&
@@ -373,7 +373,7 @@ static unsigned refusal_of(const struct braid_shm_peer *peer)
 	return peer->writer.ring ? atomic_load(&peer->writer.ring->refusal) : 0;
 }
 
-/* A peer that has never written to us says it in the ring that it reads. */
+/* A peer that has never written to us marks its end in the ring that it reads. */
 static enum braid_ring_end end_of(const struct braid_shm_peer *peer)
 {
 	enum braid_ring_end end =
@@ -390,7 +390,7 @@ static void report_departure(struct braid_shm_peer *peer)
 {
 	unsigned answered, version = refusal_of(peer);
 
-	/* Its last words may be in a greeting that we have not heard yet. */
+	/* The peer's last frames may be in a ring whose greeting we have not read yet. */
 	if (!peer->reader.ring && !braid_shm_take_greetings(peer->shm, &answered))
 		return;
 

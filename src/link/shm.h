@@ -12,7 +12,7 @@
 #include "link/link.h"
 #include "link/shm_layout.h"
 
-/* Far enough not to take the line that the other side is using. */
+/* Prefetches go this far ahead, so that they do not take the line that the other side is using. */
 #define BRAID_SHM_LOOKAHEAD (2 * BRAID_CACHE_LINE)
 
 struct braid_shm_writer {
@@ -59,11 +59,12 @@ struct braid_shm_peer {
 
 	uint64_t id, masked_id;
 	uint64_t own_key; /* for the greeting */
-	bool is_self;	  /* its ring is private. A connection within one endpoint is not that */
+	bool is_self;	  /* its ring is private. False for a connection between two ends in one
+			     endpoint */
 	uint64_t proof_address;
 	pid_t process; /* 0 if we cannot read its memory */
 	struct braid_shm_pull *awaiting_help;
-	pid_t barred_process; /* the same, while we wait for it to admit us */
+	pid_t barred_process; /* its id, while we wait for leave to read its memory */
 	bool cannot_help;
 	bool has_vanished;
 	bool is_corrupt;
@@ -78,7 +79,10 @@ enum braid_shm_departure {
 };
 
 struct braid_shm_upcalls {
-	/* Gives the braid_shm_add_peer entry for a greeting. -FI_ENOMEM asks to hear it again. */
+	/*
+	 * Finds or adds the peer that sent a greeting. After -FI_ENOMEM the greeting is offered
+	 * again.
+	 */
 	int (*greeted)(void *owner, const struct braid_shm_greeting *greeting,
 		       size_t encoded_record_size, struct braid_shm_peer **peer);
 	void (*deliver)(void *peer_owner, const char *frame, size_t size);
@@ -106,7 +110,7 @@ struct braid_shm {
 	struct braid_list newcomers;
 	int spares[3];
 	unsigned spare_count;
-	uint64_t short_since_ns;     /* a caller has waited for memory or descriptors; or 0 */
+	uint64_t short_since_ns;     /* a newcomer has waited for memory or descriptors; or 0 */
 	struct iovec encoded_record; /* the owner's, for each peer that we connect to */
 
 	struct braid_list peers;
@@ -127,7 +131,7 @@ int braid_shm_open(struct braid_shm *shm, uint64_t id, uint64_t masked_id,
 /* Lets other processes in. Call it before any peer is added. */
 int braid_shm_share(struct braid_shm *shm);
 void braid_shm_close(struct braid_shm *shm);
-/* In the child of a fork, whose copy of the listener would outlive the parent. */
+/* Closes the listener in the child of a fork, whose copy would make a dead parent seem alive. */
 void braid_shm_disown(struct braid_shm *shm);
 
 struct braid_shm_peer *braid_shm_add_peer(struct braid_shm *shm, uint64_t id, uint64_t masked_id,
@@ -136,7 +140,7 @@ struct braid_shm_peer *braid_shm_add_peer(struct braid_shm *shm, uint64_t id, ui
 int braid_shm_connect(struct braid_shm_peer *peer);
 /* `has_departed` if the peer is known to read no more. */
 void braid_shm_remove_peer(struct braid_shm_peer *peer, enum braid_ring_end end, bool has_departed);
-/* Bytes of our ring. */
+/* The bytes of our ring that the peer has yet to read. */
 size_t braid_shm_unread(const struct braid_shm_peer *peer);
 /* Whether chunks are free for `size` bytes. Never to ourselves, where one plain copy will do. */
 bool braid_shm_takes_at_once(struct braid_shm_peer *peer, size_t size);
@@ -149,7 +153,10 @@ unsigned braid_shm_accept(struct braid_shm *shm);
 void braid_shm_tend(struct braid_shm *shm);
 unsigned braid_shm_poll(struct braid_shm *shm);
 
-/* Asks writers to call the listener, until the next tend. False if a frame is already here. */
+/*
+ * Asks writers to wake us by connecting to the listener, until the next tend. False if a frame is
+ * already here.
+ */
 bool braid_shm_arm(struct braid_shm *shm);
 
 /* Calls `pull->finish` once, at once or from a later tend. */
@@ -170,7 +177,7 @@ void *braid_shm_reserve_slowly(struct braid_shm_peer *peer, size_t *size, size_t
 void braid_shm_help(struct braid_shm *shm);
 void braid_shm_tend_ptrace(struct braid_shm_peer *peer);
 void braid_shm_check_help(struct braid_shm_peer *peer);
-/* False if the peer may yet write, and the guard in its ring must stay mapped. */
+/* False if the peer may yet write, so that the guard byte in its ring must stay mapped. */
 bool braid_shm_abandon_help(struct braid_shm_peer *peer);
 void braid_shm_ring_bell(struct braid_shm_peer *peer, uint64_t bell);
 uint16_t braid_shm_commit_chunk(struct braid_shm_peer *peer);
@@ -224,7 +231,10 @@ BRAID_INLINE void braid_shm_commit(struct braid_shm_peer *peer, size_t size)
 	peer->stats->messages++;
 	peer->stats->bytes += size;
 
-	/* With no fence here a bell can be missed; braid_shm_choose_hot_rings makes up for it. */
+	/*
+	 * Without a fence, this can miss a bell that was just set. braid_shm_choose_hot_rings then
+	 * finds the frame.
+	 */
 	uint64_t bell = atomic_load_explicit(&ring->bell, memory_order_relaxed);
 	if (unlikely(bell))
 		braid_shm_ring_bell(peer, bell);

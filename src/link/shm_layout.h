@@ -59,11 +59,11 @@ struct braid_ring_cell {
 	char frame[];
 };
 
-/* A copy from the writer's memory to the reader's, in pieces that either of them may claim. */
+/* A copy from the writer's memory to the reader's, in slices that either of them may claim. */
 struct braid_shared_copy {
-	/* Unclaimed pieces: from the low half's number up to the high half's. */
+	/* The unclaimed slices: from the number in the low half up to that in the high half. */
 	_Atomic uint64_t claims;
-	_Atomic uint32_t helped; /* pieces that the writer has done with */
+	_Atomic uint32_t helped; /* slices that the writer has done with */
 	atomic_bool help_has_failed;
 	uint8_t guard; /* written first; the reader makes it unwritable to stop a late copy */
 	uint64_t guard_address; /* in the reader */
@@ -79,11 +79,13 @@ struct braid_ring {
 	atomic_bool writer_has_doorbell;
 	_Atomic uint8_t writer_end, reader_end;
 	_Atomic uint8_t ptrace; /* enum braid_ptrace_state */
-	/* A writer that finds this set clears it, and calls the reader's socket. */
+	/*
+	 * A writer that finds this set clears it, and connects to the reader's socket to wake it.
+	 */
 	atomic_bool reader_sleeps;
 	/* Bytes that the reader has finished with, since the start. */
 	BRAID_SHM_APART _Atomic uint64_t consumed;
-	/* It has few writers, so each may have more under way. */
+	/* The reader has few writers, so each may have more chunks under way. */
 	atomic_bool reader_has_room;
 	BRAID_SHM_APART struct braid_shared_copy copy;
 	/* A power of two of bytes, and then slack, so that a frame never wraps. */

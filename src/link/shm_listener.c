@@ -1,6 +1,6 @@
 /*
- * The listener's side of the rendezvous socket. A greeting is only peeked at until it has been
- * acted on: its sender may have exited, and then its frames exist nowhere else.
+ * The listener's side of the abstract socket. A greeting is only peeked at until it has been acted
+ * on: its sender may have exited, and then its frames exist nowhere else.
  */
 #include <poll.h>
 #include <stdlib.h>
@@ -34,7 +34,7 @@ static void take_control(struct peeked *peeked, const struct cmsghdr *header)
 	struct ucred sender;
 
 	if (header->cmsg_type == SCM_CREDENTIALS) {
-		/* These are its real ids, which stay the same when a job calls seteuid. */
+		/* These are the sender's real ids, which stay the same when a job calls seteuid. */
 		memcpy(&sender, CMSG_DATA(header), sizeof(sender));
 		peeked->is_of_our_user = sender.uid == getuid();
 		peeked->process = sender.pid;
@@ -117,7 +117,7 @@ static void dismiss(struct newcomer *newcomer)
 	free(newcomer);
 }
 
-/* Dismisses the caller, unless it has yet to greet or we are short of something: -FI_ENOMEM. */
+/* Dismisses the newcomer, unless it has yet to greet or we are short of something: -FI_ENOMEM. */
 static int hear(struct braid_shm *shm, struct newcomer *newcomer, unsigned *answered)
 {
 	struct peeked peeked;
@@ -156,7 +156,10 @@ static struct newcomer *accept_newcomer(struct braid_shm *shm)
 	return newcomer;
 }
 
-/* Each is heard before the next is accepted, so that callers never hold what hearing needs. */
+/*
+ * Each greeting is read before the next connection is accepted, so that waiting connections never
+ * hold the descriptors that reading needs.
+ */
 static bool hear_all(struct braid_shm *shm, unsigned *answered)
 {
 	struct pollfd listener = {.fd = shm->listener, .events = POLLIN};

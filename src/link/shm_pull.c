@@ -12,7 +12,7 @@
 #define READ_SIZE_MAX (256 * BRAID_MIB)
 #define SHARED_SIZE_MIN (64 * BRAID_KIB)
 #define SLICE_SIZE_MAX (512 * BRAID_KIB)
-/* Several pieces' time. A helper that takes longer has lost its processor. */
+/* Long enough for several slices. A helper that takes longer has lost its processor. */
 #define HELP_PATIENCE_NS (300 * BRAID_US)
 #define BACK_STEP (1ULL << 32)
 
@@ -48,7 +48,9 @@ static bool read_range(struct braid_shm_peer *peer, const struct braid_buffer *f
 	       atomic_load(&peer->reader.ring->writer_end) == BRAID_RING_OPEN;
 }
 
-/* Only on request: it relaxes a protection, and would undo a wider permission that MPI has given.
+/*
+ * Lets a peer that has asked for it read this process. That is never done unasked: it relaxes a
+ * protection, and would undo a wider permission that MPI has given.
  */
 void braid_shm_tend_ptrace(struct braid_shm_peer *peer)
 {
@@ -86,7 +88,7 @@ static bool read_alone(struct braid_shm_peer *peer, const struct braid_shm_pull 
 	return true;
 }
 
-/* Takes the first or the last piece that is left. False if there is none. */
+/* Takes the first or the last slice that is left. False if there is none. */
 static bool claim(struct braid_shared_copy *copy, bool takes_last, size_t *offset, size_t *size)
 {
 	/* Pairs with the release in offer_copy. */
@@ -184,7 +186,7 @@ static void offer_copy(struct braid_shm_peer *peer, const struct braid_shm_pull 
 				 memory_order_release);
 }
 
-/* Once no piece is left to claim. */
+/* Valid once no slice is left to claim. */
 static uint64_t first_helped_slice(const struct braid_shm_peer *peer)
 {
 	return atomic_load_explicit(&peer->reader.ring->copy.claims, memory_order_relaxed) /
@@ -221,8 +223,8 @@ void braid_shm_check_help(struct braid_shm_peer *peer)
 }
 
 /*
- * A helper that is stopped has not begun its system call, which will now fault on the guard. One
- * that is inside it ends within a piece's time.
+ * A helper that is stopped has not begun its system call, which will now fault on the guard byte.
+ * One that is inside the call ends within a slice's time.
  */
 bool braid_shm_abandon_help(struct braid_shm_peer *peer)
 {

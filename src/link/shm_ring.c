@@ -5,9 +5,12 @@
 #define HOT_MAX 8
 /* Frames from one ring in one poll, so that a flood cannot starve the others. */
 #define READ_BATCH 64
-/* One sleeping reader must not hold the whole pool. */
+/* One sleeping reader must not hold all the chunks. */
 #define CHUNKS_PER_PEER (BRAID_SHM_CHUNK_COUNT / 3)
-/* What is under way cannot be held back, and a flood from a whole node must stay within bounds. */
+/*
+ * Flow control cannot hold back chunks that are already written. So a reader with more writers than
+ * this allows each of them fewer, and a flood from a whole node stays within bounds.
+ */
 #define CROWD_SIZE 32
 #define CHUNKS_PER_CROWDED_PEER 2
 
@@ -81,7 +84,10 @@ void *braid_shm_reserve_slowly(struct braid_shm_peer *peer, size_t *size, size_t
 			*size = braid_min(*size, BRAID_SHM_CHUNK_SIZE);
 			return shm->segment->chunks[writer->reserved_chunk - shm->chunks];
 		}
-		/* Other readers hold the pool. Small frames keep this one independent of them. */
+		/*
+		 * Other readers hold all the chunks. Small frames keep this one independent of
+		 * them.
+		 */
 		*size = writer->frame_max;
 	}
 	if (*size < least || writer->position + braid_ring_span(*size) > writer->limit)
@@ -124,7 +130,7 @@ static __attribute__((noinline)) unsigned read_ring(struct braid_shm_peer *peer)
 			peer->is_corrupt = true;
 			break;
 		}
-		/* Behind one frame there is seldom another, but behind two there often are. */
+		/* A first frame is seldom followed by another, but a second often is. */
 		if (count)
 			__builtin_prefetch(braid_shm_cell(reader->ring, reader->size,
 							  reader->position + BRAID_SHM_LOOKAHEAD));
@@ -262,7 +268,10 @@ void braid_shm_choose_hot_rings(struct braid_shm *shm)
 			hot_count--;
 			atomic_thread_fence(memory_order_seq_cst);
 		}
-		/* This also finds, one round late, a frame written just as its ring went cold. */
+		/*
+		 * This also finds, a tend late, a frame that was written just as its ring went
+		 * cold.
+		 */
 		if (!reader->is_hot && braid_shm_has_frame(reader))
 			set_hot(peer, true);
 	}

@@ -50,7 +50,10 @@ static int close_with(int file, int error)
 	return error;
 }
 
-/* The kernel gives the effective id with which it began to listen. Ours may have changed since. */
+/*
+ * The kernel reports the listener's effective id at the time when it began to listen. Ours may have
+ * changed since then, so any of our three ids will do.
+ */
 static bool is_our_user(int connection)
 {
 	struct ucred listener;

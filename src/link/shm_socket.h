@@ -7,9 +7,9 @@
 
 #include "link/shm.h"
 
-/* Returns a descriptor. */
+/* Returns the listening descriptor, or an error. */
 int braid_shm_listen(uint64_t masked_id);
-/* The same. -FI_ECONNREFUSED if nobody is there, and -FI_EACCES if another user is. */
+/* Returns a connection; -FI_ECONNREFUSED if nobody listens, or -FI_EACCES if another user does. */
 int braid_shm_dial(struct braid_shm *shm, uint64_t masked_id);
 /* False only if it is certain that nobody listens. It takes no place in the listener's backlog. */
 bool braid_shm_is_there(struct braid_shm *shm, uint64_t masked_id);
@@ -23,8 +23,8 @@ int braid_shm_greet(int connection, const struct braid_shm_greeting *greeting,
 bool braid_shm_spend_spares(struct braid_shm *shm, int error);
 void braid_shm_keep_spares(struct braid_shm *shm);
 
-/* shm_callers.c */
-/* False if a caller whose greeting has come is still waiting for memory or descriptors. */
+/* shm_listener.c */
+/* False if a greeting is still waiting for memory or descriptors. */
 bool braid_shm_take_greetings(struct braid_shm *shm, unsigned *answered);
 void braid_shm_stop_listening(struct braid_shm *shm);
 

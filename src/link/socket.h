@@ -8,9 +8,12 @@
 int braid_socket_open(const struct braid_ip *ip, uint16_t *port, uint8_t traffic_class);
 /* The address from which this host would send to `ip`. Sends nothing. */
 bool braid_socket_find_source(const struct braid_ip *ip, struct braid_ip *source);
-/* Says why, if it fails. A wildcard in `ip_port` gives way to an address that others can use. */
+/* Prints the reason if it fails. A wildcard address is replaced by one that others can use. */
 int braid_socket_listen(struct braid_ip_port *ip_port, uint8_t traffic_class);
-/* A connected one, which hears when the port is closed. Fills in whatever `from` leaves open. */
+/*
+ * Opens a connected socket, which gets an error if the port is closed. Fills in whatever `from`
+ * leaves open.
+ */
 int braid_socket_open_to(struct braid_ip_port *from, const struct braid_ip_port *to,
 			 uint8_t traffic_class);
 

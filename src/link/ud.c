@@ -11,14 +11,18 @@
 #include "link/queues.h"
 
 #define SEND_DEPTH 256
-/* A hello and a frame from each of a thousand peers at once. */
+/* Room for a hello and a frame from each of a thousand peers at once. */
 #define RECEIVE_DEPTH 2048
-/* Idle ones. Only a failed send needs this, since a full queue reaps for itself. */
+/*
+ * Send completions are read once in this many idle polls, only to find failed sends. A full send
+ * queue is emptied by the send that finds it so.
+ */
 #define POLLS_PER_REAPING 16
 #define GRH_SIZE 40
 #define LAST_SEND_NS (50 * BRAID_US)
 /*
- * Making a handle may block while a neighbour is sought. Retries take at most this share of time.
+ * ibv_create_ah may block while the kernel seeks a neighbour, so a failed one is not tried again
+ * until this many times as long has passed.
  */
 #define RETRY_TIME_FACTOR 16
 /* Any value below 2^31 will do; those above are privileged. */
@@ -26,7 +30,7 @@
 /* LIDs and queue pair numbers repeat between planes; the key keeps a datagram to its own rail. */
 #define QKEY_OF(locator) (QKEY + (locator)->rail)
 
-/* One per remote port, shared by its processes. */
+/* An address handle. All processes behind one remote port share it. */
 struct handle {
 	struct ibv_ah *ah; /* NULL if the last try failed */
 	uint64_t retry_at_ns;
@@ -37,7 +41,10 @@ struct handle {
 struct ud {
 	struct braid_carrier carrier;
 	struct ibv_qp *qp;
-	/* Apart, so that a full send queue can be emptied without reading a backlog of arrivals. */
+	/*
+	 * Sends have their own queue, so that they can be reaped without reading a backlog of
+	 * arrivals.
+	 */
 	struct ibv_cq *cq, *send_cq;
 	unsigned poll_count;
 	uint64_t posted, completed;
@@ -47,7 +54,7 @@ struct ud {
 	struct braid_inbox inbox;
 	uint16_t pkey_index;
 	uint8_t gid_index;
-	/* Those from before the GID last moved are kept, as a send may still use them. */
+	/* Handles from before the GID last moved are kept, since a send may still use them. */
 	struct braid_map handles, old_handles;
 };
 
@@ -159,7 +166,7 @@ static unsigned send_packets(struct braid_route *route, const struct braid_packe
 
 	if (unlikely(count > send_room(ud)))
 		reap_sends(ud);
-	/* These are lost, as on any dead path. */
+	/* A broken queue pair loses packets, as any dead path does. */
 	if (unlikely(ud->carrier.is_broken))
 		return count;
 	count = braid_min(count, send_room(ud));
@@ -192,7 +199,10 @@ static unsigned poll_queue(struct braid_carrier *carrier)
 	for (int i = 0; i < count; i++) {
 		const struct ibv_wc *completion = &completions[i];
 
-		/* Posted again, it would come straight back. A repair posts it. */
+		/*
+		 * A flushed buffer would be flushed again if it were posted now, so `repair` posts
+		 * it.
+		 */
 		if (unlikely(completion->status == IBV_WC_WR_FLUSH_ERR))
 			carrier->is_broken = true;
 		else
@@ -300,7 +310,7 @@ static void repair(struct braid_carrier *carrier)
 
 	if (ibv_modify_qp(ud->qp, &attributes, IBV_QP_STATE))
 		return;
-	/* Ends: a queue pair in reset adds none. */
+	/* Ends: a queue pair in reset adds no completion. */
 	while (ibv_poll_cq(ud->cq, BRAID_POLL_BATCH, stale) > 0 ||
 	       ibv_poll_cq(ud->send_cq, BRAID_POLL_BATCH, stale) > 0)
 		;

@@ -27,7 +27,7 @@
 /* What the kernel charges a queued packet beyond its bytes. */
 #define PACKET_OVERHEAD 1024
 #define ERRORS_PER_LOOK 64
-/* Enough of a returned packet for its header. */
+/* An ICMP error returns the start of the packet. This much holds its header. */
 #define RETURNED_SIZE 64
 /* A poll this soon after a packet comes from the same call of the application. */
 #define AT_ONCE_NS (2 * BRAID_US)
@@ -138,7 +138,7 @@ static bool take_errors(struct udp *udp)
 	return has_found;
 }
 
-/* As send_batch, for one whose first message has failed. */
+/* Handles a batch whose first message has failed. Returns what send_batch does. */
 static int take_failure(struct udp *udp, struct braid_route *route, const struct msghdr *first)
 {
 	if (is_full())
@@ -148,7 +148,7 @@ static int take_failure(struct udp *udp, struct braid_route *route, const struct
 	if (!first->msg_control || (errno != EIO && errno != EINVAL && errno != EMSGSIZE))
 		return (int)first->msg_iovlen / 2;
 	braid_info("%s refuses UDP segmentation: %s\n", udp->carrier.name, strerror(errno));
-	/* The first is the device's doing. The others may be due to this one route's MTU. */
+	/* EIO comes from the device. The other errors may be due to this one route's MTU. */
 	if (errno == EIO)
 		udp->can_segment = false;
 	route->udp.refuses_segments = true;
@@ -211,7 +211,7 @@ static unsigned send_packets(struct braid_route *route, const struct braid_packe
 				      udp->can_segment && !route->udp.refuses_segments &&
 					      !seeks_fault);
 
-		/* Packets that go one by one show which of them it was. */
+		/* Sending the packets one by one shows which of them has the unreadable bytes. */
 		if (udp->carrier.has_met_fault && !seeks_fault) {
 			udp->carrier.has_met_fault = false;
 			seeks_fault = true;

@@ -1,5 +1,5 @@
 /*
- * The registrations of a domain's application memory. A buffer is served from the pool that its
+ * The registrations of a domain's application memory. A buffer is served from the MR that its
  * descriptor names, from the cache, or by a registration for one transfer. Callers hold the
  * domain's lock.
  */
@@ -9,7 +9,7 @@
 #include "base/map.h"
 #include "memory/region.h"
 
-/* Few enough that a search costs less than the system call that follows it. */
+/* With so few entries, a search costs less than the system call that follows it. */
 #define BRAID_CACHE_ENTRY_MAX 256
 
 struct braid_cache {
@@ -19,13 +19,13 @@ struct braid_cache {
 	struct braid_map mrs; /* by descriptor */
 };
 
-/* A region that outlives its place in the cache, or its pool, while transfers use it. */
+/* A region that lives on while transfers use it, even after its eviction or the close of its MR. */
 struct braid_cache_entry {
 	struct braid_region region;
 	struct braid_cache *cache;
 	unsigned users;
-	bool is_stable; /* a pool whose pages the application has promised to keep */
-	bool is_closed; /* a pool that must not be registered again */
+	bool is_stable; /* an MR whose pages the application has promised to keep */
+	bool is_closed; /* an MR that must not be registered again */
 };
 
 /* An older kernel's fork protection would hide cached buffers from a child. */

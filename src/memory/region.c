@@ -4,8 +4,10 @@
 
 #include "base/log.h"
 
-/* Of a NIC's lockable memory. There are two such queues, their send buffers, often a second
- * endpoint, and the application's memory. */
+/*
+ * One receive queue gets at most this share of a NIC's lockable memory. The rest is for the other
+ * queue, their send buffers, often a second endpoint, and the application's memory.
+ */
 #define RECEIVE_SHARE 8
 
 struct ibv_mr *braid_region_on(struct braid_region *region, const struct braid_nic *nic)

@@ -25,7 +25,7 @@ static bool has_work(const struct braid_peer *peer)
 	       braid_peer_has_transfers(peer);
 }
 
-/* Not sends that await a match: the application has yet to hear that those are complete. */
+/* Sends that await a match do not count: they have not completed, so they may be cancelled. */
 static bool has_work_as_connection(const struct braid_peer *peer)
 {
 	return !braid_channel_has_ended(&peer->channel) &&

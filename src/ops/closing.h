@@ -7,7 +7,7 @@
 struct braid_closing {
 	struct braid_engine *engine;
 	struct braid_peer *only_peer; /* if one connection is closing */
-	/* Such an endpoint's application is the one that closes, so it may never receive. */
+	/* An endpoint in this process may never receive, since its application is busy closing. */
 	bool (*is_in_this_process)(uint64_t id);
 	uint64_t started_at_ns, probed_at_ns;
 	bool has_explained;

@@ -1,4 +1,4 @@
-/* The server accepts with a welcome, as its first message. */
+/* The server accepts or refuses with a CM reply, which is its first message. */
 #include "ops/connection.h"
 
 #include "ops/state.h"
@@ -52,7 +52,10 @@ int braid_connection_answer(struct braid_peer *peer, const struct braid_client *
 	if (error)
 		return error;
 	peer->is_established = !refuses;
-	/* Before the welcome: servers expect this event ahead of the same client's next request. */
+	/*
+	 * The event comes before the reply is sent: servers expect it ahead of the same client's
+	 * next request.
+	 */
 	if (!refuses)
 		peer->bound->tell(peer->bound, &(struct braid_cm_event){.is_open = true});
 	if (queue_cm_reply(peer, refuses, data))

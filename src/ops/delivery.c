@@ -1,6 +1,7 @@
 /*
- * Fills a matched receive: from eager frames, by reading the sender's memory, or from a granted
- * stream. The receiver drives every rendezvous, and a stream works wherever a read does not.
+ * Fills a matched receive: from eager frames, by reading the sender's memory, or from the stream
+ * that a CTS asks for. The receiver drives every rendezvous, and a stream works wherever a read
+ * does not.
  */
 #include "ops/state.h"
 
@@ -108,7 +109,7 @@ static void send_cts(struct braid_receive *receive)
 		return;
 	receive->has_voids = false;
 	braid_list_append(&peer->streaming, &receive->link);
-	/* A response that offers no source is on its way already. */
+	/* A response with no exposure needs no CTS, and is on its way already. */
 	if (receive->info.flags & BRAID_IS_RESPONSE && !receive->info.arrived)
 		return;
 	braid_queue_reply(peer, (struct braid_reply){.kind = BRAID_CTS,

@@ -42,7 +42,9 @@ static struct braid_send *any_send(const struct braid_peer *peer)
 	return NULL;
 }
 
-/* Not one that is pulling: that belongs to its link until the link says otherwise. */
+/*
+ * A receive that is pulling is left out: it belongs to its link until that finishes the transfer.
+ */
 static struct braid_receive *take_unfinished_receive(struct braid_peer *peer)
 {
 	struct braid_receive *receive = peer->filling_receive;
@@ -115,7 +117,8 @@ static bool fail_operations(struct braid_peer *peer, bool *has_lost_sends, bool 
 	const char *text = braid_channel_close_reason(channel);
 	int error = channel->was_disconnected ? FI_ECANCELED : FI_EHOSTUNREACH;
 	/*
-	 * Those that name a peer which closed in good order stay posted, for the owner to cancel.
+	 * Receives that name a peer which closed in good order stay posted, for the application to
+	 * cancel.
 	 */
 	bool fails_posted = channel->state == BRAID_CHANNEL_FAILED || channel->was_disconnected;
 	struct braid_receive *receive;

@@ -16,8 +16,8 @@
 /* Per peer: sends that may wait for its channel, and unfinished accesses. More get -FI_EAGAIN. */
 #define BRAID_BACKLOG_MAX 1024
 /*
- * Bytes that go to a peer between two polls, and none at first. A sender that only injects must
- * hear of a restraint, and take the answers to its hellos.
+ * The bytes that may go to a peer between two polls. The budget starts at 0. It makes a sender that
+ * only injects poll, so that it hears of flow control and takes the replies to its hellos.
  */
 #define BRAID_SEND_BUDGET (32 * BRAID_KIB)
 /* Beside FI_* flags: a call of the fi_inject family, which has no context to report to. */
@@ -108,7 +108,7 @@ struct braid_receiver {
 struct braid_peer {
 	struct braid_channel channel;
 	const struct braid_bindings *bound;
-	struct braid_matcher *matcher; /* that of `bound`, a step closer */
+	struct braid_matcher *matcher; /* a copy of `bound->matcher`, to save a load */
 	struct braid_queues queues[2];
 
 	fi_addr_t name; /* for completions */
@@ -121,11 +121,11 @@ struct braid_peer {
 	unsigned outbox_count;	       /* with those that are fenced */
 	unsigned unfenced_count;       /* the application's, wherever they are */
 	unsigned access_count;
-	int send_budget; /* what is left of BRAID_SEND_BUDGET; none while we are restrained */
-	uint16_t flooder_count; /* the senders with which we share its trickle */
+	int send_budget;	/* what is left of BRAID_SEND_BUDGET; 0 under flow control */
+	uint16_t flooder_count; /* the senders that share the rate to which it limits us */
 	uint8_t own_flow_limits : 4, its_flow_limits : 4;
 	bool prefers_streams : 1;
-	bool is_established : 1;    /* a connection that has come about */
+	bool is_established : 1;    /* of a connection */
 	bool was_peeked_at : 1;	    /* in vain, since the channel last asked whether we await it */
 	bool is_receipt_wanted : 1; /* for the message that is arriving */
 	bool has_deferred_receipts : 1;
@@ -133,7 +133,7 @@ struct braid_peer {
 	uint32_t receipts_owed;
 	uint32_t taken_when_watched; /* by a close */
 	uint64_t silent_since_ns;    /* as far as closes have seen; or 0 */
-	uint64_t paid_until_ns;	     /* until then, its restraints let nothing more start */
+	uint64_t paid_until_ns;	     /* until then, flow control lets nothing more start */
 	struct braid_list replies;
 	struct braid_list pending_link;
 
@@ -156,7 +156,7 @@ struct braid_engine {
 	struct braid_pool send_pool, reply_pool, access_pool, service_pool;
 	struct braid_map by_ticket;
 	size_t unexpected_bytes, unexpected_count;
-	unsigned flow_limits, flooder_count; /* that peers are under, and how many of them */
+	unsigned flow_limits, flooder_count; /* that peers are under, and how many peers */
 	size_t copied_bytes;		     /* of injects that have yet to leave */
 	int64_t receipt_account_ns;
 	uint64_t deferred_at_ns; /* of the oldest receipt that waits for a reply; or 0 */
@@ -192,7 +192,7 @@ struct braid_peer *braid_engine_name(struct braid_engine *engine, fi_addr_t name
 				     const struct braid_record *record);
 /* The peer itself stays, with its operations: it may be named again. */
 void braid_engine_forget_name(struct braid_engine *engine, fi_addr_t name, uint64_t id);
-/* Tells peers to stop using the RDMA keys of an area. */
+/* Tells peers to stop using the RDMA keys of an MR. */
 void braid_engine_revoke(struct braid_engine *engine, uint64_t key);
 
 /* Appends a line for each thing that it waits for. */

@@ -1,8 +1,8 @@
 /*
  * Flow control for what a receiver has not asked for. A link is never left undrained, since the
- * awaited message may be behind a flood. Instead the receiver restrains its senders, and lifts each
- * restraint at half of its mark. They are never stopped: a legal program may want the last message
- * first.
+ * awaited message may be behind a flood. Instead the receiver puts limits on its senders, and lifts
+ * each limit at half of its mark. Senders are slowed but never stopped: a legal program may want
+ * the last message first.
  */
 #include "ops/state.h"
 
@@ -29,7 +29,7 @@ static void tell(struct braid_peer *peer, unsigned flow_limits)
 	peer->its_flow_limits = flow_limits;
 }
 
-/* The restraints whose marks, divided so, are exceeded. */
+/* The limits whose marks, divided by `divisor`, are exceeded. */
 static unsigned exceeded(const struct braid_engine *engine, unsigned divisor)
 {
 	/* Each sender on the network may have one more message under way. */
@@ -55,7 +55,10 @@ void braid_flow_control_tighten(struct braid_peer *peer)
 		tell(peer, peer->its_flow_limits | needed);
 		return;
 	}
-	/* Waiting for each to send one more would let a thousand senders pass the bound. */
+	/*
+	 * All senders are told now. Waiting for each one's next message would let a thousand of
+	 * them pass the bound.
+	 */
 	engine->flow_limits |= needed;
 	engine->flooder_count = 0;
 	braid_each_peer (other, engine)

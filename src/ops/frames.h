@@ -6,9 +6,12 @@
 
 #include "channel/channel.h"
 
-/* A longer message is answered only once it is matched, and waits at the sender until then. */
+/* A longer message waits at the sender until it is matched. */
 #define BRAID_EAGER_MAX (32 * BRAID_KIB)
-/* Unless shared memory takes them whole at once: up to here two copies cost less than pinning. */
+/*
+ * Up to here a message may still go eager, if shared memory has room for all of it now: two copies
+ * cost less than pinning.
+ */
 #define BRAID_LONG_EAGER_MAX (128 * BRAID_KIB)
 
 /* More than a process can map, and than an endpoint can send in a century. */
@@ -17,17 +20,18 @@
 #define BRAID_LENGTH_MAX ((1ULL << BRAID_LENGTH_BITS) - 1)
 
 enum braid_frame_kind {
-	BRAID_EAGER, /* envelope, terms if it awaits an answer, payload */
-	BRAID_RTS,   /* envelope, terms, and a source if the receiver may read */
+	BRAID_EAGER, /* envelope, a ticket header if it awaits an answer, payload */
+	BRAID_RTS,   /* envelope, ticket header, and an exposure if the receiver may read */
 	BRAID_MORE,  /* prefix, and more of the last eager payload */
-	BRAID_DATA,  /* prefix, and more of a granted payload */
+	BRAID_DATA,  /* prefix, and more of a payload that had a CTS */
 	BRAID_VOID,  /* the same, but the sender could not read these bytes */
-	BRAID_KEY,   /* a braid_key: this area may be reached by RDMA */
+	BRAID_KEY,   /* a braid_key: this MR may be reached by RDMA */
 	/* The rest are a braid_reply. */
 	BRAID_CTS,
 	BRAID_DONE,
 	BRAID_REFUSED,	    /* the receiver is closing */
-	BRAID_FLOW_CONTROL, /* to the restraints in `length`, which `ticket` senders are under */
+	BRAID_FLOW_CONTROL, /* `length` has the limits, and `ticket` counts the senders under them
+			     */
 	BRAID_REVOKE,	    /* forget the BRAID_KEY of the key in `ticket` */
 	BRAID_RECEIPTS,	    /* as many as `length` */
 	BRAID_CLOSING, /* the sender waits in its close, and would see whether frames are taken */
@@ -39,10 +43,10 @@ static inline bool braid_awaits_match(enum braid_frame_kind kind, size_t length)
 }
 
 enum braid_flow_limit {
-	BRAID_SLOWED = 1,    /* messages trickle */
-	BRAID_PAUSED = 2,    /* messages go as requests, except injects, which have completed */
-	BRAID_THROTTLED = 4, /* the bytes of injects trickle */
-	BRAID_OVERRUN = 8,   /* accesses with CQ data trickle */
+	BRAID_SLOWED = 1,    /* messages are limited in rate */
+	BRAID_PAUSED = 2,    /* messages go as RTS, except injects, which have completed */
+	BRAID_THROTTLED = 4, /* the bytes of injects are limited in rate */
+	BRAID_OVERRUN = 8,   /* accesses with CQ data are limited in rate */
 	BRAID_FLOW_LIMITS = 15,
 };
 
@@ -50,7 +54,7 @@ enum braid_envelope_flags {
 	BRAID_IS_TAGGED = 1,
 	BRAID_HAS_DATA = 2,
 	BRAID_HAS_TICKET = 4,
-	BRAID_IS_ACCESS = 8,	/* an access head follows the terms */
+	BRAID_IS_ACCESS = 8,	/* an access head follows the ticket header */
 	BRAID_IS_RESPONSE = 16, /* to the access whose ticket is in `tag` */
 	BRAID_IS_CM_REPLY = 32, /* opens a connection, or refuses it if `tag` is not 0 */
 	BRAID_WANTS_RECEIPT = 64,
@@ -88,7 +92,7 @@ static inline size_t braid_access_head_size(const struct braid_access_head *head
 	       head->range_count * sizeof(*head->ranges);
 }
 
-/* Crosses the wire with its source cut. */
+/* Crosses the wire with its exposure cut to size. */
 struct braid_key {
 	uint8_t kind, may_read, may_write, unused[5];
 	uint64_t key;
@@ -98,14 +102,14 @@ struct braid_key {
 
 struct braid_prefix {
 	uint64_t kind : 8;
-	uint64_t ticket : 56; /* of a granted payload */
+	uint64_t ticket : 56; /* of the RTS */
 };
 
 struct braid_reply {
 	uint8_t kind, unused[3];
 	uint32_t error; /* on BRAID_DONE: why a transfer failed, or 0 */
 	uint64_t ticket;
-	uint64_t length; /* granted */
+	uint64_t length; /* on BRAID_CTS: the bytes to send */
 };
 
 #define BRAID_RTS_MAX \

@@ -1,6 +1,6 @@
 /*
- * An application's key names an area; each NIC has an RDMA key of its own for it. The first access
- * goes by frames, and the target then lends the RDMA keys until the area closes.
+ * An application's key names an MR; each NIC has an RDMA key of its own for it. The first access
+ * goes by frames, and the target then shares the RDMA keys until the MR closes.
  */
 #include "ops/state.h"
 
@@ -78,7 +78,7 @@ void braid_keys_take(struct braid_peer *peer, const char *frame, size_t size)
 	}
 	memcpy(&key.frame, frame, fixed_size);
 
-	/* The target may have made it just before it learnt of our newest connection. */
+	/* The target may have sent these keys just before it learnt of our newest connection. */
 	const struct known_key *former = braid_map_get(&peer->known_keys, key.frame.key);
 	if (key.frame.exposure.rail_count < __builtin_popcount(key.rails_asked))
 		key.rails_asked = former ? former->rails_asked : 0;

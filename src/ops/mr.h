@@ -1,4 +1,4 @@
-/* An area is memory that the application has opened to its peers, under a key. */
+/* A memory region (MR) that the application has opened to its peers, under a key. */
 #ifndef BRAID_OPS_MR_H
 #define BRAID_OPS_MR_H
 

@@ -9,7 +9,7 @@ static bool is_released(const struct braid_receive *whole)
 	return whole->error || !whole->buffer.count;
 }
 
-/* The caller holds a promise. */
+/* Reports that the buffer is free. The caller holds the promise of a completion. */
 static void hand_back(const struct braid_receive *whole, struct braid_completion *last)
 {
 	struct braid_completions *received = whole->bound->received;
@@ -34,7 +34,7 @@ static void hand_back_if_done(struct braid_matcher *matcher, struct braid_receiv
 {
 	if (whole->part_count || !is_released(whole))
 		return;
-	/* Not by a new promise, which could move `last`. */
+	/* This case needs no promise. Taking one could grow the queue, and so move `last`. */
 	if (!whole->bound && last && !whole->error)
 		last->entry.flags |= FI_MULTI_RECV;
 	else if (braid_receive_bind(whole, matcher->fallback))
@@ -79,7 +79,8 @@ bool braid_multi_match(struct braid_receive *whole, const struct braid_message_i
 	struct braid_buffer buffer;
 
 	/*
-	 * Another buffer may hold all of it. Only one that is too long for a whole buffer is cut.
+	 * The next buffer may hold the whole message. Only one that is too long for an empty buffer
+	 * is cut.
 	 */
 	if (place.iov_len < info->length && whole->offset) {
 		braid_multi_release(info->source->matcher, whole, 0);

@@ -1,6 +1,6 @@
 /*
- * Turns a peer's replies, outbox and granted streams into frames. Only the channel's room and the
- * clock limit this, never the peer's application, so nothing here can wait on a match.
+ * Turns a peer's replies, outbox and streams into frames. Only the channel's room and the clock
+ * limit this, never the peer's application, so nothing here can wait on a match.
  */
 #include "ops/state.h"
 
@@ -122,7 +122,7 @@ static bool send_rts(struct braid_send *send)
 		size += braid_exposure_size(&exposure);
 	}
 	braid_channel_commit(channel, size);
-	/* The read that asked for a response has granted it already. */
+	/* The read that asked for this response serves as its CTS. */
 	if (send->envelope.flags & BRAID_IS_RESPONSE && !exposure.span_count)
 		braid_send_start_streaming(send, send->buffer.length);
 	else
@@ -159,7 +159,7 @@ static bool send_next_frame(struct braid_send *send)
 	return send->envelope.kind == BRAID_RTS ? send_rts(send) : send_eager_frame(send);
 }
 
-/* A pause may have come while it was queued. */
+/* The protocol is chosen again, since a pause may have come while the send was queued. */
 static BRAID_SLOW bool start_under_limits(struct braid_send *send)
 {
 	struct braid_peer *peer = send->peer;
@@ -218,7 +218,10 @@ void braid_void_frame(void *prefix)
 /* The outbox and the streams take turns, so a flood of one cannot starve the other. */
 static bool advance(struct braid_peer *peer)
 {
-	/* Receipts go first, lest a long stream hold them up; but an envelope is a free ride. */
+	/*
+	 * Receipts go first, or a long stream would hold them up. But if a message is about to
+	 * leave, they ride in its envelope for free.
+	 */
 	if ((!peer->outbox_count && send_receipts(peer)) || send_reply(peer))
 		return true;
 	if (!(peer->prefers_streams ? advance_stream(peer) || advance_outbox(peer)

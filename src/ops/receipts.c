@@ -1,17 +1,20 @@
 /*
  * Receipts, which tell a sender that its eager messages have arrived. They arrive in order, so a
- * count is enough, and it fits in the envelope of a reply.
+ * count is enough, and it fits in the envelope of the next message back.
  *
- * On UDP a packet of its own costs as much as that reply, so a receipt may wait for one: until the
- * next poll. If the application goes off to compute instead, the sender waits for our stand-in.
- * An account of the time that was won and lost so decides whether waiting is worth it.
+ * On UDP a packet of its own costs as much as that message, so a receipt may be deferred until the
+ * next poll. If the application goes off to compute instead, the sender waits for our progress
+ * thread. An account of the time that was won and lost so decides whether deferring is worth it.
  */
 #include "base/host.h"
 #include "ops/state.h"
 
 #define PACKET_NS (3 * (int64_t)BRAID_US)
 #define ACCOUNT_MAX_NS (4 * (int64_t)BRAID_MS)
-/* For each receipt that did not wait, so that waiting is tried again at a bounded cost. */
+/*
+ * Credited for each receipt that was not deferred, so that deferring is tried again at a bounded
+ * cost.
+ */
 #define INTEREST_NS (PACKET_NS / 8)
 
 static void book(struct braid_engine *engine, int64_t gain_ns)

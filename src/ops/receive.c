@@ -164,7 +164,7 @@ static void post_multi(struct braid_matcher *matcher, struct braid_peer *source,
 {
 	struct braid_message *message;
 
-	/* Holding a part of our own keeps the receive alive while the loop needs it. */
+	/* Counting one more part keeps the receive alive while the loop needs it. */
 	whole->part_count++;
 	while (whole->buffer.count && (message = braid_message_find(matcher, source, whole)) &&
 	       braid_multi_match(whole, &message->info, message->bytes))

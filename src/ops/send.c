@@ -75,7 +75,7 @@ static void release(struct braid_send *send, int error)
 	}
 }
 
-/* The caller holds a promise. */
+/* Returns whether it reported an error. The caller holds the promise of a completion. */
 static bool report(const struct braid_bindings *bound, uint64_t flags, void *context, int error,
 		   const char *text)
 {
@@ -139,7 +139,9 @@ static bool copy_payload(struct braid_send *send, const struct braid_buffer *app
 	return true;
 }
 
-/* The rest of a long payload would wait for our next poll, while a request needs only the peer. */
+/*
+ * A long payload that did not fit would wait for our next poll, while an RTS needs only the peer.
+ */
 static bool may_go_eager(const struct braid_send *send)
 {
 	size_t length = send->buffer.length;

@@ -77,7 +77,7 @@ static int reach(struct service *service, const struct braid_access_head *head)
 				return mr ? FI_EACCES : FI_ENOKEY;
 			continue;
 		}
-		/* Integers, because an area may start at address 0. */
+		/* Integers, because an MR may start at address 0. */
 		segments[i] = (struct iovec){(void *)((uintptr_t)mr->entry->region.range.iov_base +
 						      (range->addr - mr->base)),
 					     range->len};

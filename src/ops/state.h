@@ -14,7 +14,7 @@ enum braid_send_state {
 	BRAID_SEND_FENCED,   /* until all earlier ones have finished */
 	BRAID_SEND_QUEUED,   /* in the outbox, with nothing sent */
 	BRAID_SEND_STARTED,  /* in the outbox, with more to send */
-	BRAID_SEND_RTS_SENT, /* awaiting a grant, or word that it was read */
+	BRAID_SEND_RTS_SENT, /* awaiting a CTS, or word that it was read */
 	BRAID_SEND_STREAMING,
 	BRAID_SEND_SENT, /* awaiting word that it arrived, or a response */
 	BRAID_SEND_AWAY, /* on no list: a transfer or a receive will finish it */
@@ -52,7 +52,7 @@ struct braid_message_info {
 	uint64_t flags : 7, kind : 1;
 	uint64_t length : BRAID_LENGTH_BITS;
 	uint64_t ticket : BRAID_TICKET_BITS;
-	uint64_t arrived : 18; /* bytes of an eager payload, or of a request's source */
+	uint64_t arrived : 18; /* bytes of an eager payload, or of an RTS's exposure */
 } __attribute__((packed, aligned(8)));
 
 _Static_assert(BRAID_LONG_EAGER_MAX < 1 << 18, "`arrived` can count any eager payload");
@@ -80,9 +80,7 @@ struct braid_receive {
 	struct braid_message_info info;
 	size_t offset;
 
-	/*
-	 * With BRAID_IS_PART: something of ours, which hears of the end in the application's stead.
-	 */
+	/* With BRAID_IS_PART: runs at the end, instead of a completion for the application. */
 	void (*finish)(struct braid_receive *receive, int error, const char *text);
 	/* With BRAID_IS_INDEXED. */
 	struct braid_list node;
@@ -135,7 +133,7 @@ static inline bool braid_is_message(const struct braid_send *send)
 	return send->flags & (FI_MSG | FI_TAGGED);
 }
 
-/* A poll can find that a peer is another one. */
+/* A poll may have merged the peer into another one. */
 static inline struct braid_peer *braid_peer_follow(struct braid_peer *peer)
 {
 	return peer && peer->channel.merged_into
@@ -181,7 +179,7 @@ ssize_t braid_send_find_room(struct braid_peer **peer, size_t needed, uint64_t f
 			     void *context);
 /* Takes over a send that has its peer, flags, context, buffer and envelope. */
 ssize_t braid_send_start(struct braid_send *send, const struct braid_buffer *appendix);
-/* Chooses between eager payload and a request, and takes a ticket if need be. */
+/* Chooses between eager and rendezvous, and takes a ticket if need be. */
 bool braid_send_choose_protocol(struct braid_send *send);
 /* Puts it in its peer's outbox, or behind a fence. */
 void braid_send_queue(struct braid_send *send);
@@ -204,7 +202,7 @@ void braid_serve(const struct braid_message_info *info, const struct braid_acces
 void braid_service_finish_response(struct braid_send *response, int error);
 
 /* keys.c */
-/* Gives the peer this area's RDMA keys, if it could use them and lacks them. */
+/* Gives the peer this MR's RDMA keys, if it could use them and lacks them. */
 void braid_keys_share(struct braid_peer *peer, struct braid_mr *mr);
 /* Writes the BRAID_KEY frame, and returns its size: 0 if there is nothing to give after all. */
 size_t braid_keys_describe(struct braid_peer *peer, uint64_t key, struct braid_key *frame);
@@ -254,13 +252,13 @@ void braid_take_frame(void *channel, const char *frame, size_t size);
 void braid_reject_frame(struct braid_peer *peer);
 void braid_give_up_for_memory(struct braid_peer *peer);
 
-/* restraint.c */
+/* flow_control.c */
 /* At the receiver, once what it keeps has grown by a message of this peer's, or has shrunk. */
 void braid_flow_control_tighten(struct braid_peer *peer);
 void braid_flow_control_relax(struct braid_engine *engine);
-/* Whether there is room for what a request says of its sender's memory. */
+/* Whether there is room to keep the exposure of an unexpected RTS. */
 bool braid_may_keep_exposure(const struct braid_engine *engine);
-/* At a target, whose completion queue a peer's accesses may fill. */
+/* At a target: limits a peer whose accesses are filling the completion queue, or frees it again. */
 void braid_flow_control_review_cq(struct braid_peer *peer);
 /* At the sender. A send that costs time may start once the peer's `paid_until_ns` has passed. */
 void braid_flow_control_take(struct braid_peer *peer, const struct braid_reply *reply);
@@ -368,8 +366,10 @@ BRAID_INLINE void braid_receive_complete_whole(struct braid_receive *receive,
 
 	braid_receive_report_whole(receive, info);
 	braid_pool_put(&info->source->matcher->receive_pool, receive);
-	/* Last, so that a call to memcpy saves no registers. Nobody reads a completion before we
-	 * unlock. */
+	/*
+	 * The copy comes last, so that no register is saved across memcpy. Nobody can read the
+	 * completion before we unlock.
+	 */
 	braid_copy(place, bytes, info->length);
 }
 

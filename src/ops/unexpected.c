@@ -6,7 +6,7 @@
 /* The unit in which malloc gives memory. */
 #define GRAIN 16
 
-/* The payload that it has or will have, or else a request's source. */
+/* The size of the whole eager payload, or else of the RTS's exposure. */
 static size_t stored_size(const struct braid_message_info *info)
 {
 	return braid_round_up(info->kind == BRAID_EAGER ? info->length : info->arrived, GRAIN);
@@ -54,7 +54,7 @@ void braid_message_keep(const struct braid_message_info *info, const char *bytes
 		return;
 	}
 
-	/* Without its source, a request is streamed once it is matched. */
+	/* Without its exposure, an RTS is answered with a CTS once it is matched. */
 	struct braid_message_info kept = *info;
 	if (unlikely(info->kind == BRAID_RTS) && !braid_may_keep_exposure(engine))
 		kept.arrived = 0;

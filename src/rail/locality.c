@@ -70,7 +70,7 @@ void braid_measure_distances(struct braid_rails *rails)
 
 	hwloc_cpuset_t ours = hwloc_bitmap_alloc(), beside_nic = hwloc_bitmap_alloc();
 	hwloc_topology_set_cache_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
-	/* That one moves the calling thread to each CPU in turn. */
+	/* hwloc's x86 backend would move the calling thread to each CPU in turn. */
 	hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
 	if (is_described)
 		hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_ALL);

@@ -1,6 +1,7 @@
 /*
- * The packets at named ports, which anyone may send: knocks, calls, and the answers to both. The
- * endpoint has an auth_key, so nothing that is not signed may give it a peer or a request.
+ * The packets at named ports, which anyone may send: queries, connection requests, and the answers
+ * to both. The endpoint has an auth_key, so nothing that is not signed may give it a peer or a
+ * request.
  *
  * An input is a byte of `enum choice`, and then packets: a length of two bytes, and that many
  * bytes.
@@ -16,7 +17,7 @@ enum choice {
 	IS_ANSWER = 1,
 	IS_FOR_CONNECTION = 2,
 	IS_ECHOED = 4, /* it gets the nonce or token that was asked with */
-	IS_PADDED = 8, /* to the size of a knock or a call */
+	IS_PADDED = 8, /* to the size of a query or a connection request */
 	IS_SIGNED = 16,
 };
 

@@ -23,7 +23,7 @@ static bool are_alike(const struct rail *a, const struct rail *b)
 	return !strcmp(a->name, b->name) || a->bits_per_second == b->bits_per_second;
 }
 
-/* How many good results of rails like this one put it in the shade, out of `*total`. */
+/* How many good results of similar rails are far better than this one, out of `*total`. */
 static size_t count_betters(const struct findings *findings, const struct rail *rail,
 			    const struct result *result, size_t *total, struct result *best)
 {

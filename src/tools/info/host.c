@@ -39,7 +39,7 @@ static struct verdict try_provider(void)
 						       FI_MAJOR(fi_version()),
 						       FI_MINOR(fi_version())),
 					NULL};
-	/* It would have done this. */
+	/* The provider would have warned of these, had it been loaded. */
 	braid_settings_warn_of_misspellings();
 	if (!directory)
 		return (struct verdict){command_format("libbraid-fi.so is missing"),

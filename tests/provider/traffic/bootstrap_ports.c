@@ -229,7 +229,7 @@ static void a_port_with_an_auth_key_admits_only_its_holders(void)
 	CHECK(closed_total("door", "dropped") >= 2);
 }
 
-/* Echoes the knock's head, and adds an address and the signature of a port with no key. */
+/* Echoes the query's head, and adds an address and the signature of a port with no key. */
 static void answer_unsigned(int file, uint8_t version, const struct name *name)
 {
 	uint8_t packet[QUERY_SIZE];
@@ -301,7 +301,7 @@ static void an_address_is_no_use_without_the_auth_key(void)
 	node_close(receiver);
 }
 
-/* Of zeroes, of ones, and with a knock's first byte. */
+/* Of zeroes, of ones, and with a query's first byte. */
 static void junk_at_a_port_is_counted_and_gets_no_larger_answer(void)
 {
 	struct sockaddr_in port_address = {.sin_family = AF_INET,

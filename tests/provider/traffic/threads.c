@@ -112,7 +112,7 @@ static void threads_register_and_access(void)
 	close_all();
 }
 
-/* The receiver's application comes and goes, so its lock passes to the stand-in and back. */
+/* The receiver's application comes and goes, so its lock passes to the progress thread and back. */
 static void the_progress_thread_takes_turns_with_the_application(void)
 {
 	open_access_pair();

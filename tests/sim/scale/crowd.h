@@ -16,7 +16,7 @@ void crowd_gather(int size, int ranks_per_host, const char *links);
 void crowd_shrink_others(void);
 /* Each rank opens an endpoint, runs `body` and closes. */
 void crowd_run(void (*body)(void), uint64_t deadline_ns);
-/* Sleeps, leaving progress to the stand-in. All ranks leave at the same instant. */
+/* Sleeps, leaving progress to the progress thread. All ranks leave at the same instant. */
 void crowd_barrier(void);
 
 fi_addr_t crowd_insert(int rank);

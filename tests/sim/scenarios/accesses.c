@@ -46,7 +46,7 @@ static void access_computing_rank(void)
 		sim_await(SIM_FETCH(.region = region, .size = WORD, .op = FI_SUM));
 		sim_sleep(20 * BRAID_MS);
 	}
-	/* A stand-in that merely looked every 10 ms would add 5 ms to each. */
+	/* A progress thread that merely looked every 10 ms would add 5 ms to each. */
 	CHECK(sim_now() - start_ns < 20 * 21 * BRAID_MS);
 	sim_await(SIM_WRITE(.region = region, .size = REGION_SIZE));
 	sim_await(SIM_READ(.region = region, .size = REGION_SIZE));

@@ -73,7 +73,8 @@ static void talk_in_both_directions(void)
 }
 
 /*
- * The record of a wildcard door names the first address, so its hello is not seen to be an answer.
+ * The record of a wildcard bootstrap port names the first address, so its hello is not seen to be
+ * an answer.
  */
 SIM_TEST(peer_named_by_its_second_address_is_one_peer, 20)
 {

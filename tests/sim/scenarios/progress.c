@@ -131,7 +131,7 @@ static void send_read_and_compute(void)
 	sim_barrier();
 	if (sim_my_rank() == 1) {
 		sim_await_all();
-		/* A first window holds 16 frames. Later ones need the stand-in. */
+		/* A first window holds 16 frames. Later ones need the progress thread. */
 		CHECK(sim_now() - last_completed_ns < (count > 16 ? 3 : 1) * BRAID_MS);
 		return;
 	}

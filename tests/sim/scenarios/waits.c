@@ -3,7 +3,7 @@
 
 #define SILENCE_NS (300 * BRAID_MS)
 #define MESSAGE_COUNT 5
-/* A tenth of the stand-in's longest nap. */
+/* A tenth of the progress thread's longest nap. */
 #define PROMPT_NS BRAID_MS
 
 static uint64_t sent_ns;
