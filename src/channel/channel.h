@@ -10,7 +10,7 @@
 #include "base/map.h"
 #include "base/pool.h"
 #include "base/secret.h"
-#include "channel/record.h"
+#include "wire/record.h"
 #include "link/shm.h"
 #include "memory/cache.h"
 

@@ -7,7 +7,7 @@
 #define BRAID_CHANNEL_CM_H
 
 #include "channel/channel.h"
-#include "channel/wire.h"
+#include "wire/packet.h"
 
 /* What a listener knows of a client. */
 struct braid_client {

@@ -12,7 +12,7 @@
 
 #include "base/host.h"
 #include "channel/channel.h"
-#include "channel/wire.h"
+#include "wire/packet.h"
 
 enum braid_frame_state {
 	BRAID_FRAME_UNSENT,

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "channel/wire.h"
+#include "wire/packet.h"
 
 #define URL_START "fi_sockaddr"
 #define URL_SIZE_MAX 300

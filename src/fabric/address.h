@@ -4,7 +4,7 @@
 #ifndef BRAID_FABRIC_ADDRESS_H
 #define BRAID_FABRIC_ADDRESS_H
 
-#include "channel/record.h"
+#include "wire/record.h"
 #include "fabric/compat.h"
 
 #define BRAID_NATIVE_FORMAT FI_FORMAT_UNSPEC

@@ -6,7 +6,7 @@
 #include <strings.h>
 
 #include "base/log.h"
-#include "channel/wire.h"
+#include "wire/packet.h"
 #include "fabric/address.h"
 #include "fabric/av.h"
 #include "pmix/client.h"

@@ -2,7 +2,7 @@
 #include <strings.h>
 
 #include "base/log.h"
-#include "channel/wire.h"
+#include "wire/packet.h"
 #include "fabric/address.h"
 #include "fabric/endpoint.h"
 #include "fabric/nic.h"

@@ -9,7 +9,7 @@
 #include <rdma/fi_tagged.h>
 
 #include "base/lock.h"
-#include "channel/wire.h"
+#include "wire/packet.h"
 #include "fabric/compat.h"
 #include "ops/engine.h"
 

@@ -1,7 +1,7 @@
 /* Tells which step of braid's protocol a packet is. Only this file knows the wire format. */
 #include <string.h>
 
-#include "channel/wire.h"
+#include "wire/packet.h"
 #include "ops/frames.h"
 #include "tests/sim/random/rails.h"
 #include "tests/sim/verbs/control.h"

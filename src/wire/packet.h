@@ -2,8 +2,8 @@
  * The packets of the channel protocol, little-endian; docs/wire.md explains them. Any change here,
  * in a record or in ops/frames.h needs a new BRAID_WIRE_VERSION, and goes in contrib/braid.lua too.
  */
-#ifndef BRAID_CHANNEL_WIRE_H
-#define BRAID_CHANNEL_WIRE_H
+#ifndef BRAID_WIRE_PACKET_H
+#define BRAID_WIRE_PACKET_H
 
 #include "link/exposure.h"
 #include "link/rc.h"

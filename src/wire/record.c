@@ -1,10 +1,10 @@
-#include "channel/record.h"
+#include "wire/record.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "channel/wire.h"
+#include "wire/packet.h"
 
 #define COUNT_MASK 0x1f
 #define SHARES_MEMORY 0x20

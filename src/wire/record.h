@@ -2,8 +2,8 @@
  * Who an endpoint is and how to reach it. Its address is the same encoding as its record, with only
  * the locators that fit and no host name.
  */
-#ifndef BRAID_CHANNEL_RECORD_H
-#define BRAID_CHANNEL_RECORD_H
+#ifndef BRAID_WIRE_RECORD_H
+#define BRAID_WIRE_RECORD_H
 
 #include "rail/rail.h"
 
