@@ -11,6 +11,12 @@ include src/base/Makefile.inc
 include src/rail/Makefile.inc
 include src/memory/Makefile.inc
 include src/link/Makefile.inc
+include src/wire/Makefile.inc
+include src/network/Makefile.inc
+include src/path/Makefile.inc
+include src/reliable/Makefile.inc
+include src/bulk/Makefile.inc
+include src/bootstrap/Makefile.inc
 include src/channel/Makefile.inc
 include src/ops/Makefile.inc
 include src/fabric/Makefile.inc

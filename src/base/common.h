@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "base/abi.h"
+#include "base/check.h"
 
 /* libfabric's headers define this only before 2.0. */
 #ifndef container_of
@@ -25,10 +26,22 @@
 #define BRAID_UNUSED __attribute__((unused))
 #define BRAID_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
+/*
+ * Marks a struct that is in a header only so that it can be embedded, or used by inline functions.
+ * The lint suite lets no code outside the header's folder touch its fields.
+ */
+#ifdef __clang__
+#define BRAID_PRIVATE __attribute__((annotate("private")))
+#else
+#define BRAID_PRIVATE
+#endif
+
 #define BRAID_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define BRAID_KIB ((size_t)1024)
 #define BRAID_MIB (1024 * BRAID_KIB)
 #define BRAID_CACHE_LINE 64
+/* For a message to the user. */
+#define BRAID_TEXT_SIZE 400
 
 static inline uint64_t braid_min(uint64_t a, uint64_t b)
 {

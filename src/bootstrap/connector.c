@@ -1,186 +1,137 @@
-/* The client's side of a connection, and the channel that each side makes for it. */
-#include "channel/cm.h"
+#include "bootstrap/connector.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
-#include "channel/remote.h"
+#include "base/log.h"
 #include "link/socket.h"
 
 /* The limit for a listener that says nothing. While it says PENDING, FI_BRAID_TIMEOUT applies. */
 #define SILENCE_MAX_NS (10 * BRAID_SECOND)
-#define ANSWERS_PER_TICK 16
+#define ANSWERS_PER_POLL 16
 
 struct braid_connector {
 	int socket;
-	bool is_pending, was_turned_away;
-	uint64_t heard_at_ns; /* 0 until the first tick */
+	bool is_pending, has_met_closed_port;
+	uint64_t heard_at_ns; /* 0 until the first poll */
+	uint64_t token;
+	const struct braid_local *local;
+	struct braid_secret secret;
 	struct braid_ip_port to;
-	struct braid_cm_packet packet;
-	uint8_t signature[BRAID_SIGNATURE_SIZE];
+	size_t data_size;
+	uint8_t data[BRAID_CM_DATA_MAX];
 };
 
-struct braid_channel *braid_channel_for_connection(struct braid_hub *hub)
+int braid_connector_open(const struct braid_local *local, struct braid_secret secret,
+			 struct braid_ip_port *from, const struct braid_ip_port *to,
+			 struct iovec data, struct braid_connector **opened)
 {
-	struct braid_channel *channel = braid_channel_create(hub, &(struct braid_record){0});
-
-	if (channel)
-		channel->is_connection = true;
-	return channel;
-}
-
-static int list_by_token(struct braid_channel *channel, uint64_t token)
-{
-	struct braid_map *by_id = &channel->hub->by_id;
-
-	if (!token || braid_map_get(by_id, token))
-		return -FI_EALREADY;
-	if (braid_map_put(by_id, token, channel))
-		return -FI_ENOMEM;
-	channel->token = token;
-	return 0;
-}
-
-int braid_channel_request_connection(struct braid_channel *channel, struct braid_ip_port *from,
-				     const struct braid_ip_port *to, struct iovec data)
-{
-	const struct braid_hub *hub = channel->hub;
-	struct braid_connector *connector = calloc(1, sizeof(*connector));
+	struct braid_connector *connector = malloc(sizeof(*connector));
 
 	if (!connector)
 		return -FI_ENOMEM;
-	connector->to = *to;
-	connector->packet = (struct braid_cm_packet){.version = BRAID_WIRE_VERSION,
-						     .kind = BRAID_CM_CONNREQ,
-						     .data_size = data.iov_len,
-						     .record_size = hub->encoded_record_size};
-	braid_copy(connector->packet.data, data.iov_base, data.iov_len);
-	memcpy(connector->packet.record, hub->encoded_record, hub->encoded_record_size);
-	connector->socket = braid_socket_open_to(from, to, hub->settings->traffic_class);
+	*connector = (struct braid_connector){
+		.socket = braid_socket_open_to(from, to, local->settings->traffic_class),
+		.local = local,
+		.secret = secret,
+		.to = *to,
+		.data_size = data.iov_len};
+	braid_copy(connector->data, data.iov_base, data.iov_len);
 
-	int error = connector->socket < 0 ? connector->socket
-					  : braid_host_random(&connector->packet.token);
-	channel->connector = connector;
-	if (error || (error = list_by_token(channel, ~connector->packet.token))) {
-		braid_connector_end(channel);
-		return error;
-	}
-	braid_secret_sign_packet(hub->secret, &connector->packet, sizeof(connector->packet));
-	channel->is_client = channel->record->has_bootstrap = true;
-	channel->record->bootstrap = *to;
-	braid_channel_connect(channel);
-	return 0;
+	int error =
+		connector->socket < 0 ? connector->socket : braid_host_random(&connector->token);
+	if (error)
+		braid_connector_close(connector);
+	else
+		*opened = connector;
+	return error;
+}
+
+uint64_t braid_connector_token(const struct braid_connector *connector)
+{
+	return connector->token;
 }
 
 /* Where nobody listens, the host's refusal turns up on a later send or receive. */
 static void note_error(struct braid_connector *connector)
 {
-	connector->was_turned_away |= errno == ECONNREFUSED;
+	connector->has_met_closed_port |= errno == ECONNREFUSED;
 }
 
-void braid_connector_repeat(struct braid_channel *channel)
+void braid_connector_send(struct braid_connector *connector)
 {
-	struct braid_connector *connector = channel->connector;
+	struct braid_bootstrap_message request = {BRAID_BOOTSTRAP_CONNREQ,
+						  connector->token,
+						  {connector->data, connector->data_size},
+						  connector->local->encoded_self};
 
-	if (!braid_socket_send(connector->socket, &connector->packet,
-			       sizeof(connector->packet) + BRAID_SIGNATURE_SIZE, &connector->to))
+	if (!braid_bootstrap_send(connector->socket, connector->secret, &request, &connector->to))
 		note_error(connector);
 }
 
-static void take_answer(struct braid_channel *channel, const struct braid_cm_packet *answer,
-			size_t size)
+static void take_refusal(const struct braid_bootstrap_arrival *answer,
+			 struct braid_connector_failure *failure)
 {
-	size_t body_size = offsetof(struct braid_cm_packet, data) + answer->data_size;
-	struct braid_hub *hub = channel->hub;
-	struct iovec data = {0};
-
-	if (size < offsetof(struct braid_cm_packet, data) || answer->token != ~channel->token) {
-		hub->bootstrap_stats.dropped++;
+	*failure = (struct braid_connector_failure){.error = FI_ECONNREFUSED};
+	if (answer->verdict != BRAID_GENUINE) {
+		braid_bootstrap_explain(answer, failure->reason, sizeof(failure->reason));
 		return;
 	}
-	if (answer->version != BRAID_WIRE_VERSION) {
-		braid_channel_fail_for_version(channel, answer->version);
-	} else if (answer->data_size > BRAID_CM_DATA_MAX ||
-		   size != body_size + BRAID_SIGNATURE_SIZE ||
-		   !braid_secret_verify_packet(hub->secret, answer, body_size)) {
-		braid_channel_fail(channel, "has another auth_key than this endpoint");
-	} else if (answer->kind == BRAID_CM_PENDING) {
-		channel->connector->is_pending = true;
-		channel->connector->heard_at_ns = hub->now_ns;
-		return;
-	} else {
-		braid_channel_fail(channel, "has refused the connection");
-		data = (struct iovec){(void *)answer->data, answer->data_size};
-	}
-	hub->upcalls.refused(channel, FI_ECONNREFUSED, data);
+	braid_append(failure->reason, sizeof(failure->reason), "has refused the connection");
+	failure->data_size = answer->message.data.iov_len;
+	memcpy(failure->data, answer->message.data.iov_base, failure->data_size);
 }
 
-static bool read_answer(struct braid_channel *channel)
+static bool has_waited_enough(const struct braid_connector *connector,
+			      struct braid_connector_failure *failure)
 {
-	struct braid_cm_packet answer = {0};
-	ssize_t size =
-		braid_socket_receive(channel->connector->socket, &answer, sizeof(answer), NULL);
+	const struct braid_local *local = connector->local;
+	uint64_t silent_ns = local->now_ns - connector->heard_at_ns;
+	bool is_closed = connector->has_met_closed_port;
 
-	if (size < 0)
-		note_error(channel->connector);
+	/* A listener that said PENDING may have accepted and closed, with its reply on the way. */
+	if (silent_ns < braid_min(SILENCE_MAX_NS, local->settings->timeout_ns) &&
+	    (connector->is_pending || !is_closed))
+		return false;
+	*failure = (struct braid_connector_failure){.error = is_closed ? FI_ECONNREFUSED
+								       : FI_ETIMEDOUT};
+	if (is_closed)
+		braid_append(failure->reason, sizeof(failure->reason), "is not listening");
 	else
-		take_answer(channel, &answer, size);
-	return size >= 0 && !braid_channel_has_ended(channel);
+		braid_append(failure->reason, sizeof(failure->reason), "did not answer for %.1f s",
+			     (double)silent_ns / BRAID_SECOND);
+	return true;
 }
 
-void braid_connector_tick(struct braid_channel *channel)
+bool braid_connector_poll(struct braid_connector *connector, uint64_t *dropped,
+			  struct braid_connector_failure *failure)
 {
-	const struct braid_hub *hub = channel->hub;
-	struct braid_connector *connector = channel->connector;
+	struct braid_bootstrap_arrival answer;
 
-	if (channel->record->id || braid_channel_has_ended(channel)) {
-		braid_connector_end(channel);
-		return;
-	}
 	if (!connector->heard_at_ns)
-		connector->heard_at_ns = hub->now_ns;
-	/*
-	 * Thousands may be connecting, so each reads its socket only before it repeats its request.
-	 */
-	if (hub->now_ns < channel->retry_at_ns)
-		return;
-	for (unsigned count = 0; count < ANSWERS_PER_TICK && read_answer(channel);)
-		count++;
-
-	uint64_t silent_ns = hub->now_ns - connector->heard_at_ns;
-	/*
-	 * A listener that said PENDING may have accepted and then closed, with its reply on the
-	 * way.
-	 */
-	if (braid_channel_has_ended(channel) ||
-	    (silent_ns < braid_min(SILENCE_MAX_NS, hub->settings->timeout_ns) &&
-	     (connector->is_pending || !connector->was_turned_away)))
-		return;
-	if (connector->was_turned_away)
-		braid_channel_fail(channel, "is not listening");
-	else
-		braid_channel_fail(channel, "did not answer for %.1f s",
-				   (double)silent_ns / BRAID_SECOND);
-	hub->upcalls.refused(channel, connector->was_turned_away ? FI_ECONNREFUSED : FI_ETIMEDOUT,
-			     (struct iovec){0});
+		connector->heard_at_ns = connector->local->now_ns;
+	for (unsigned count = 0; count < ANSWERS_PER_POLL; count++) {
+		if (!braid_bootstrap_receive(connector->socket, connector->secret, &answer)) {
+			note_error(connector);
+			break;
+		}
+		if (answer.verdict == BRAID_MALFORMED || answer.message.nonce != connector->token) {
+			++*dropped;
+		} else if (answer.verdict == BRAID_GENUINE &&
+			   answer.message.kind == BRAID_BOOTSTRAP_PENDING) {
+			connector->is_pending = true;
+			connector->heard_at_ns = connector->local->now_ns;
+		} else {
+			take_refusal(&answer, failure);
+			return true;
+		}
+	}
+	return has_waited_enough(connector, failure);
 }
 
-void braid_connector_end(struct braid_channel *channel)
+void braid_connector_close(struct braid_connector *connector)
 {
-	if (!channel->is_connection || !channel->connector)
-		return;
-	if (channel->connector->socket >= 0)
-		close(channel->connector->socket);
-	free(channel->connector);
-	channel->connector = NULL;
-}
-
-int braid_channel_accept(struct braid_channel *channel, const struct braid_client *client)
-{
-	int error = braid_channel_learn(channel, &client->record);
-
-	if (!error)
-		error = list_by_token(channel, client->token);
-	if (!error)
-		braid_channel_connect(channel);
-	return error;
+	if (connector && connector->socket >= 0)
+		close(connector->socket);
+	free(connector);
 }

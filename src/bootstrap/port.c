@@ -1,142 +1,110 @@
-/*
- * Naming a peer by host and port. A query at that UDP port is answered with the endpoint's record,
- * and nothing else travels there. The answer keeps no state, and is no larger than the query.
- */
+#include "bootstrap/port.h"
+
 #include <unistd.h>
 
-#include "channel/remote.h"
 #include "link/socket.h"
 
-#define QUERIES_PER_POLL 64
+#define PACKETS_PER_POLL 64
 
-struct packet {
-	struct braid_query query;
-	uint8_t record[BRAID_MTU_MIN - sizeof(struct braid_query)];
-};
-
-_Static_assert(sizeof(struct braid_query) + BRAID_RECORD_SIZE_MAX + BRAID_SIGNATURE_SIZE <=
-		       BRAID_MTU_MIN,
-	       "an answer fits the size of a query");
-
-int braid_bootstrap_open(struct braid_hub *hub, const struct braid_ip_port *bootstrap)
+uint64_t braid_port_key(const struct braid_ip_port *address)
 {
-	hub->self.bootstrap = *bootstrap;
+	return braid_hash(braid_hash(BRAID_HASH_START, &address->ip, sizeof(address->ip)),
+			  &address->port, sizeof(address->port));
+}
 
-	int file = braid_socket_listen(&hub->self.bootstrap, hub->settings->traffic_class);
+void braid_port_init(struct braid_port *port, const struct braid_local *local,
+		     struct braid_secret secret, const struct braid_port_upcalls *upcalls,
+		     void *owner)
+{
+	*port = (struct braid_port){{-1, -1, -1}, local, secret, upcalls, owner, 0};
+}
+
+int braid_port_listen(struct braid_port *port, struct braid_ip_port *address)
+{
+	int file = braid_socket_listen(address, port->local->settings->traffic_class);
+
 	if (file < 0)
 		return file;
-	hub->bootstrap_sockets[BRAID_BOOTSTRAP_OWN] = file;
-	hub->self.has_bootstrap = true;
+	port->sockets[BRAID_PORT_OWN] = file;
 	return 0;
 }
 
-/* A query that cannot be sent is lost like any other, and repeated. */
-void braid_bootstrap_query(struct braid_channel *channel)
+/* One socket asks many ports, and an answer may come from another address of its host. */
+void braid_port_query(struct braid_port *port, const struct braid_ip_port *to, uint64_t *nonce)
 {
-	const struct braid_ip_port *bootstrap = &channel->record->bootstrap;
-	bool is_v4 = braid_ip_is_v4(&bootstrap->ip);
-	int *file = &channel->hub->bootstrap_sockets[is_v4 ? BRAID_BOOTSTRAP_QUERY_V4
-							   : BRAID_BOOTSTRAP_QUERY_V6];
+	bool is_v4 = braid_ip_is_v4(&to->ip);
+	int *file = &port->sockets[is_v4 ? BRAID_PORT_QUERY_V4 : BRAID_PORT_QUERY_V6];
 	struct braid_ip wildcard = braid_ip_wildcard(is_v4);
+	uint64_t key = braid_port_key(to);
 
 	if (*file < 0)
 		*file = braid_socket_open(&wildcard, &(uint16_t){0},
-					  channel->hub->settings->traffic_class);
-	if (*file < 0 || (!channel->query_nonce && braid_host_random(&channel->query_nonce)))
+					  port->local->settings->traffic_class);
+	if (*file < 0 || (!*nonce && braid_host_random(nonce)))
 		return;
-
-	struct packet packet = {.query = {.version = BRAID_WIRE_VERSION,
-					  .bootstrap_key = braid_bootstrap_key(bootstrap),
-					  .nonce = channel->query_nonce}};
-	braid_secret_sign_packet(channel->hub->secret, &packet,
-				 sizeof(packet) - BRAID_SIGNATURE_SIZE);
-	braid_socket_send(*file, &packet, sizeof(packet), bootstrap);
+	braid_bootstrap_send(*file, port->secret,
+			     &(struct braid_bootstrap_message){.kind = BRAID_BOOTSTRAP_QUERY,
+							       .nonce = *nonce,
+							       .data = {&key, sizeof(key)}},
+			     to);
 }
 
-/* False for an asker with another version or auth_key, who learns only our version. */
-static bool answer(struct braid_hub *hub, struct packet *packet, const struct braid_ip_port *from)
+static bool take_query(struct braid_port *port, const struct braid_bootstrap_arrival *query)
 {
-	bool is_our_version = packet->query.version == BRAID_WIRE_VERSION;
-	bool is_admitted = is_our_version &&
-			   braid_secret_verify_packet(hub->secret, packet,
-						      sizeof(*packet) - BRAID_SIGNATURE_SIZE);
-	size_t record_size = is_admitted ? hub->encoded_record_size : 1;
-	size_t size = sizeof(packet->query) + record_size + BRAID_SIGNATURE_SIZE;
+	struct braid_bootstrap_message answer = query->message;
+	int file = port->sockets[BRAID_PORT_OWN];
 
-	if (!is_our_version)
-		braid_hub_explain_version(hub, packet->query.version);
-	packet->query.version = BRAID_WIRE_VERSION;
-	packet->query.is_answer = true;
-	memcpy(packet->record, hub->encoded_record, record_size);
-	/*
-	 * A refusal is not signed, since a signature would let the asker test guesses at the key
-	 * offline.
-	 */
-	if (is_admitted)
-		braid_secret_sign_packet(hub->secret, packet, size - BRAID_SIGNATURE_SIZE);
-	else
-		memset(packet->record + record_size, 0, BRAID_SIGNATURE_SIZE);
-	braid_socket_send(hub->bootstrap_sockets[BRAID_BOOTSTRAP_OWN], packet, size, from);
-	return is_admitted;
-}
-
-static bool take_answer(struct braid_hub *hub, const struct packet *packet, size_t size)
-{
-	struct braid_channel *channel =
-		braid_map_get(&hub->by_bootstrap, packet->query.bootstrap_key);
-	size_t record_size = size - sizeof(packet->query) - BRAID_SIGNATURE_SIZE;
-
-	if (!channel || !channel->query_nonce || channel->query_nonce != packet->query.nonce)
+	if (query->verdict == BRAID_OTHER_VERSION && query->message.kind == BRAID_BOOTSTRAP_QUERY)
+		port->upcalls->met_other_version(port->owner, query->version);
+	if (!braid_bootstrap_admit(file, query, BRAID_BOOTSTRAP_QUERY) ||
+	    query->message.data.iov_len != BRAID_ECHOED_SIZE)
 		return false;
-	/* Without a signature, an answer is taken only as a refusal of a query that is pending. */
-	if (packet->query.version == BRAID_WIRE_VERSION && record_size > 1 &&
-	    braid_secret_verify_packet(hub->secret, packet, size - BRAID_SIGNATURE_SIZE))
-		braid_channel_take_record(channel, packet->record, record_size);
-	else if (channel->record->id)
-		return false;
-	else if (packet->query.version != BRAID_WIRE_VERSION)
-		braid_channel_fail_for_version(channel, packet->query.version);
-	else
-		braid_channel_fail(channel, "has another auth_key than this endpoint");
+	answer.kind = BRAID_BOOTSTRAP_RECORD;
+	answer.record = port->local->encoded_self;
+	braid_bootstrap_send(file, port->secret, &answer, &query->from);
 	return true;
 }
 
-static bool read_packet(struct braid_hub *hub, enum braid_bootstrap_socket which)
+static bool take_answer(struct braid_port *port, const struct braid_bootstrap_arrival *answer)
 {
-	struct braid_ip_port from;
-	struct packet packet;
-	int file = hub->bootstrap_sockets[which];
-	ssize_t got = file < 0 ? -1 : braid_socket_receive(file, &packet, sizeof(packet), &from);
-	size_t size = got;
+	uint64_t key;
 
-	if (got < 0)
+	if (answer->verdict == BRAID_MALFORMED || answer->message.data.iov_len != sizeof(key) ||
+	    (answer->message.kind != BRAID_BOOTSTRAP_RECORD &&
+	     answer->message.kind != BRAID_BOOTSTRAP_MISMATCH))
 		return false;
-	if (which == BRAID_BOOTSTRAP_OWN)
-		hub->bootstrap_stats.dropped += size != sizeof(packet) || packet.query.is_answer ||
-						!answer(hub, &packet, &from);
-	else
-		hub->bootstrap_stats.dropped +=
-			size <= sizeof(packet.query) + BRAID_SIGNATURE_SIZE ||
-			!packet.query.is_answer || !take_answer(hub, &packet, size);
-	return true;
+	memcpy(&key, answer->message.data.iov_base, sizeof(key));
+	return port->upcalls->answered(port->owner, key, answer);
 }
 
-unsigned braid_bootstrap_poll(struct braid_hub *hub)
+static unsigned read_socket(struct braid_port *port, enum braid_port_socket which)
+{
+	struct braid_bootstrap_arrival arrival;
+	unsigned count = 0;
+
+	for (; count < PACKETS_PER_POLL &&
+	       braid_bootstrap_receive(port->sockets[which], port->secret, &arrival);
+	     count++)
+		port->dropped +=
+			!(which == BRAID_PORT_OWN ? take_query : take_answer)(port, &arrival);
+	return count;
+}
+
+unsigned braid_port_poll(struct braid_port *port)
 {
 	unsigned events = 0;
 
-	for (unsigned which = 0; which < BRAID_BOOTSTRAP_SOCKETS; which++)
-		for (unsigned count = 0; count < QUERIES_PER_POLL && read_packet(hub, which);
-		     count++)
-			events++;
+	for (unsigned which = 0; which < BRAID_PORT_SOCKETS; which++)
+		if (port->sockets[which] >= 0)
+			events += read_socket(port, which);
 	return events;
 }
 
-void braid_bootstrap_close(struct braid_hub *hub)
+void braid_port_close(struct braid_port *port)
 {
-	for (unsigned which = 0; which < BRAID_BOOTSTRAP_SOCKETS; which++) {
-		if (hub->bootstrap_sockets[which] >= 0)
-			close(hub->bootstrap_sockets[which]);
-		hub->bootstrap_sockets[which] = -1;
+	for (unsigned which = 0; which < BRAID_PORT_SOCKETS; which++) {
+		if (port->sockets[which] >= 0)
+			close(port->sockets[which]);
+		port->sockets[which] = -1;
 	}
 }

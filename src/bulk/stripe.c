@@ -1,14 +1,13 @@
 /* Cuts transfers into fragments, and gives each to the lane that would finish it first. */
-#include <math.h>
+#include "bulk/bulk.h"
 
-#include "channel/remote.h"
-
-#define BULK_SIZE (64 * BRAID_KIB)
 #define FRAGMENT_SIZE_MIN (32 * BRAID_KIB)
 #define FRAGMENT_SIZE_MAX BRAID_MIB
 /* Fragments take about equal time on every lane, so that a slow one is never far behind. */
 #define FRAGMENT_NS (2.0 * BRAID_MS)
 #define FRAGMENTS_UNDER_WAY 4
+/* So many transfers are enough to keep any lane busy. */
+#define TRANSFERS_COUNTED 16
 
 struct fragment {
 	struct braid_rdma rdma;
@@ -17,32 +16,46 @@ struct fragment {
 	size_t offset;
 };
 
-void braid_stripe_note_size(struct braid_remote *remote, size_t size)
+void braid_bulk_common_init(struct braid_bulk_common *common, struct braid_cache *cache,
+			    const struct braid_rails *rails)
 {
-	if (remote->moves_bulk || size < BULK_SIZE)
-		return;
-	remote->moves_bulk = true;
-	braid_search_review(remote);
+	*common = (struct braid_bulk_common){.cache = cache, .rails = rails};
+	braid_pool_init(&common->fragment_pool, sizeof(struct fragment), 64 * BRAID_KIB);
 }
 
-void braid_stripe_open_pool(struct braid_hub *hub)
+void braid_bulk_common_destroy(struct braid_bulk_common *common)
 {
-	braid_pool_init(&hub->fragment_pool, sizeof(struct fragment), 64 * BRAID_KIB);
+	braid_pool_destroy(&common->fragment_pool);
 }
 
-/* A transfer is on its remote's list until all of it has started, or it has failed. */
+void braid_bulk_init(struct braid_bulk *bulk, struct braid_bulk_common *common,
+		     struct braid_paths *paths)
+{
+	*bulk = (struct braid_bulk){.paths = paths, .common = common};
+	braid_list_init(&bulk->waiting);
+}
+
+static size_t unstarted(const struct braid_transfer *transfer)
+{
+	return transfer->length - transfer->striping.started;
+}
+
+/* A transfer is on the waiting list until all of it has started, or it has failed. */
 static void finish_if_settled(struct braid_transfer *transfer)
 {
-	if (transfer->fragment_count || braid_list_is_linked(&transfer->link))
+	const struct braid_striping *striping = &transfer->striping;
+
+	if (striping->fragment_count || braid_list_is_linked(&striping->link))
 		return;
-	braid_unpin(transfer->pinning);
-	transfer->finish(transfer, !transfer->has_failed);
+	BRAID_ASSERT(striping->has_failed || !unstarted(transfer));
+	braid_unpin(striping->pinning);
+	transfer->finish(transfer, !striping->has_failed);
 }
 
 static void fail(struct braid_transfer *transfer)
 {
-	transfer->has_failed = true;
-	braid_list_remove(&transfer->link);
+	transfer->striping.has_failed = true;
+	braid_list_remove(&transfer->striping.link);
 }
 
 /*
@@ -53,105 +66,106 @@ static void finish_fragment(struct braid_rdma *rdma, bool has_succeeded)
 {
 	struct fragment fragment = *container_of(rdma, struct fragment, rdma);
 	struct braid_transfer *transfer = fragment.transfer;
-	struct braid_remote *remote = transfer->owner;
+	struct braid_striping *striping = &transfer->striping;
+	struct braid_bulk *bulk = striping->bulk;
 
-	braid_pool_put(&remote->hub->fragment_pool, rdma);
-	transfer->fragment_count--;
+	braid_pool_put(&bulk->common->fragment_pool, rdma);
+	striping->fragment_count--;
 	if (has_succeeded) {
-		fragment.lane->health.has_progressed = true;
+		braid_lane_note_progress(fragment.lane);
 		if (fragment.rdma.registration)
-			braid_pace_note_moved(&fragment.lane->pace, fragment.rdma.local.iov_len,
-					      braid_host_now_ns());
-	} else if (transfer->is_write || transfer->has_failed ||
-		   braid_lane_is_live(fragment.lane) || braid_channel_has_ended(remote->channel)) {
+			braid_lane_note_moved(fragment.lane, fragment.rdma.local.iov_len);
+	} else if (transfer->is_write || striping->has_failed ||
+		   braid_lane_is_live(fragment.lane) || braid_paths_are_stopped(bulk->paths)) {
 		fail(transfer);
 	} else {
-		transfer->started = braid_min(transfer->started, fragment.offset);
-		braid_list_enlist(&remote->transfers, &transfer->link);
+		striping->started = braid_min(striping->started, fragment.offset);
+		braid_list_enlist(&bulk->waiting, &striping->link);
 	}
 	finish_if_settled(transfer);
-	if (!braid_list_is_empty(&remote->transfers))
-		braid_remote_make_ready(remote);
+	if (braid_bulk_has_waiting(bulk))
+		braid_task_make_ready(braid_paths_task(bulk->paths));
+}
+
+static const uint32_t *keys_for(const struct braid_lane *lane,
+				const struct braid_transfer *transfer)
+{
+	return braid_exposure_keys(&transfer->exposure, braid_lane_peer_rail(lane));
 }
 
 static bool can_carry(const struct braid_lane *lane, const struct braid_transfer *transfer)
 {
-	return lane->rc.is_open &&
-	       braid_exposure_keys(&transfer->exposure, lane->path.pair.peer_rail);
+	return braid_lane_connection(lane) && keys_for(lane, transfer);
 }
 
 static size_t full_fragment_size(const struct braid_lane *lane)
 {
 	size_t size = (size_t)(braid_lane_bytes_per_ns(lane) * FRAGMENT_NS);
 
-	return braid_min(braid_max(size, FRAGMENT_SIZE_MIN),
-			 braid_min(FRAGMENT_SIZE_MAX, lane->rc.connection->rail->transfer_max));
+	return braid_min(braid_min(braid_max(size, FRAGMENT_SIZE_MIN), FRAGMENT_SIZE_MAX),
+			 braid_lane_connection(lane)->rail->transfer_max);
+}
+
+static size_t load_of(const struct braid_lane *lane)
+{
+	return braid_lane_connection(lane)->rdma_bytes;
 }
 
 static bool has_room(const struct braid_lane *lane)
 {
-	return lane->rc.connection->rdma_bytes < FRAGMENTS_UNDER_WAY * full_fragment_size(lane);
+	return load_of(lane) < FRAGMENTS_UNDER_WAY * full_fragment_size(lane);
 }
 
-/* Counts only the first transfers, which are enough to keep any lane busy. */
-static size_t bytes_waiting(const struct braid_remote *remote)
+static size_t bytes_waiting(const struct braid_bulk *bulk)
 {
 	size_t bytes = 0, count = 0;
 
-	braid_list_each (struct braid_transfer, transfer, &remote->transfers, link) {
-		bytes += transfer->length - transfer->started;
-		if (++count == 16)
+	braid_list_each (struct braid_transfer, transfer, &bulk->waiting, striping.link) {
+		bytes += unstarted(transfer);
+		if (++count == TRANSFERS_COUNTED)
 			break;
 	}
 	return bytes;
 }
 
 /* A lane takes no fragment that would end later than another lane could do all the work alone. */
-static struct braid_lane *lane_for_fragment(const struct braid_transfer *transfer, size_t *size)
+static struct braid_lane *lane_for_fragment(const struct braid_bulk *bulk,
+					    const struct braid_transfer *transfer, size_t *size)
 {
-	struct braid_remote *remote = transfer->owner;
-	double waiting = (double)bytes_waiting(remote), total_speed = 0, end_ns = INFINITY;
-	struct braid_lane *chosen = NULL;
+	struct braid_bid bids[BRAID_LANE_MAX];
+	size_t waiting = bytes_waiting(bulk);
+	double total_speed = 0;
+	unsigned count = 0;
 
-	braid_each_lane (lane, remote) {
+	braid_each_lane (lane, bulk->paths) {
 		if (!can_carry(lane, transfer))
 			continue;
-
-		double alone_ns = ((double)lane->rc.connection->rdma_bytes + waiting) /
-				  braid_lane_bytes_per_ns(lane);
+		bids[count++] = (struct braid_bid){lane, load_of(lane), 0, load_of(lane) + waiting};
 		total_speed += braid_lane_bytes_per_ns(lane);
-		end_ns = alone_ns < end_ns ? alone_ns : end_ns;
 	}
-	braid_each_lane (lane, remote) {
-		if (!can_carry(lane, transfer) || !has_room(lane))
-			continue;
-
-		size_t load = lane->rc.connection->rdma_bytes;
+	for (struct braid_bid *bid = bids; bid < bids + count; bid++) {
 		size_t share = 1 + (size_t)((double)transfer->length *
-					    braid_lane_bytes_per_ns(lane) / total_speed);
-		size_t its_size = braid_min(
-			braid_min(braid_max(share, FRAGMENT_SIZE_MIN), full_fragment_size(lane)),
-			transfer->length - transfer->started);
-		double its_end_ns = (double)(load + its_size) / braid_lane_bytes_per_ns(lane);
+					    braid_lane_bytes_per_ns(bid->lane) / total_speed);
 
-		if (braid_lane_is_due_for_trial(lane, load, its_end_ns))
-			its_end_ns = 0;
-		if (its_end_ns <= end_ns) {
-			end_ns = its_end_ns;
-			chosen = lane;
-			*size = its_size;
-		}
+		if (has_room(bid->lane))
+			bid->size = braid_min(braid_min(braid_max(share, FRAGMENT_SIZE_MIN),
+							full_fragment_size(bid->lane)),
+					      unstarted(transfer));
 	}
-	return chosen;
+
+	const struct braid_bid *chosen = braid_pick_lane(bids, count);
+	if (!chosen)
+		return NULL;
+	*size = chosen->size;
+	return chosen->lane;
 }
 
 /* Describes the next bytes that are contiguous on both sides. False if they cannot be reached. */
 static bool cut(struct fragment *fragment, size_t size)
 {
 	const struct braid_transfer *transfer = fragment->transfer;
-	const struct braid_rc_connection *connection = fragment->lane->rc.connection;
-	const uint32_t *keys =
-		braid_exposure_keys(&transfer->exposure, fragment->lane->path.pair.peer_rail);
+	const struct braid_rc_connection *connection = braid_lane_connection(fragment->lane);
+	const uint32_t *keys = keys_for(fragment->lane, transfer);
 	const struct braid_span *span = transfer->exposure.spans;
 	size_t in_span = fragment->offset;
 
@@ -164,93 +178,101 @@ static bool cut(struct fragment *fragment, size_t size)
 		.key = *keys,
 		.is_write = transfer->is_write,
 		.finish = finish_fragment};
-	if (!transfer->pinning)
+	if (!transfer->striping.pinning)
 		return !braid_rc_is_starved(connection);
-	fragment->rdma.registration =
-		braid_pinning_on(transfer->pinning, fragment->offset, connection->rail->nic);
+	fragment->rdma.registration = braid_pinning_on(transfer->striping.pinning, fragment->offset,
+						       connection->rail->nic);
 	return fragment->rdma.registration;
 }
 
-static bool can_be_carried(const struct braid_transfer *transfer)
+static bool can_be_carried(const struct braid_bulk *bulk, const struct braid_transfer *transfer)
 {
-	braid_each_lane (lane, transfer->owner)
+	braid_each_lane (lane, bulk->paths)
 		if (can_carry(lane, transfer))
 			return true;
 	return false;
 }
 
-/* False if the transfer must wait for room. */
-static bool start_fragment(struct braid_remote *remote, struct braid_transfer *transfer)
+/* False if the connection has no room now. */
+static bool post(struct braid_bulk *bulk, struct fragment *fragment)
 {
-	struct braid_lane *lane = remote->primary;
-	size_t size = transfer->length - transfer->started;
-	bool is_possible = can_be_carried(transfer);
+	struct braid_rc_connection *connection = braid_lane_connection(fragment->lane);
+	struct braid_striping *striping = &fragment->transfer->striping;
 
-	if (is_possible && (transfer->length >= BULK_SIZE || !can_carry(lane, transfer)))
-		lane = lane_for_fragment(transfer, &size);
+	if (fragment->rdma.registration && !connection->rdma_bytes)
+		braid_lane_start_timing(fragment->lane);
+	if (!braid_rc_start(connection, &fragment->rdma)) {
+		braid_pool_put(&bulk->common->fragment_pool, fragment);
+		braid_task_make_ready(braid_paths_task(bulk->paths));
+		return false;
+	}
+	braid_network_use(braid_paths_network(bulk->paths), connection->route.carrier);
+	braid_task_ask_for_ticks(braid_paths_task(bulk->paths));
+	striping->fragment_count++;
+	striping->started += fragment->rdma.local.iov_len;
+	if (!unstarted(fragment->transfer))
+		braid_list_remove(&striping->link);
+	return true;
+}
+
+/* False if the transfer must wait for room. */
+static bool start_fragment(struct braid_bulk *bulk, struct braid_transfer *transfer)
+{
+	struct braid_lane *lane = braid_paths_primary(bulk->paths);
+	bool is_possible = can_be_carried(bulk, transfer);
+	size_t size = unstarted(transfer);
+
+	if (is_possible && (transfer->length >= BRAID_BULK_SIZE || !can_carry(lane, transfer)))
+		lane = lane_for_fragment(bulk, transfer, &size);
 	if (is_possible && (!lane || !has_room(lane)))
 		return false;
 
 	struct fragment *fragment =
-		is_possible ? braid_pool_get(&remote->hub->fragment_pool) : NULL;
+		is_possible ? braid_pool_get(&bulk->common->fragment_pool) : NULL;
 	if (fragment)
 		*fragment = (struct fragment){
-			.transfer = transfer, .lane = lane, .offset = transfer->started};
-	if (!fragment || !cut(fragment, braid_min(size, full_fragment_size(lane)))) {
-		free(fragment);
-		fail(transfer);
-		finish_if_settled(transfer);
-		return true;
-	}
-	if (fragment->rdma.registration && !lane->rc.connection->rdma_bytes)
-		lane->pace.since_ns = braid_host_now_ns();
-	if (!braid_rc_start(lane->rc.connection, &fragment->rdma)) {
-		braid_pool_put(&remote->hub->fragment_pool, fragment);
-		braid_remote_make_ready(remote);
-		return false;
-	}
-	braid_hub_use(remote->hub, lane->rc.connection->route.carrier);
-	braid_channel_activate(remote->channel);
-	transfer->fragment_count++;
-	transfer->started += fragment->rdma.local.iov_len;
-	if (transfer->started == transfer->length)
-		braid_list_remove(&transfer->link);
+			.transfer = transfer, .lane = lane, .offset = transfer->striping.started};
+	if (fragment && cut(fragment, braid_min(size, full_fragment_size(lane))))
+		return post(bulk, fragment);
+	free(fragment);
+	fail(transfer);
+	finish_if_settled(transfer);
 	return true;
 }
 
-void braid_stripe_advance(struct braid_remote *remote)
+void braid_bulk_advance(struct braid_bulk *bulk)
 {
 	struct braid_transfer *transfer;
 
-	while ((transfer = braid_list_first(&remote->transfers, struct braid_transfer, link)) &&
-	       start_fragment(remote, transfer))
+	while ((transfer =
+			braid_list_first(&bulk->waiting, struct braid_transfer, striping.link)) &&
+	       start_fragment(bulk, transfer))
 		;
 }
 
-void braid_stripe_abandon(struct braid_remote *remote)
+void braid_bulk_abandon(struct braid_bulk *bulk)
 {
 	struct braid_transfer *transfer;
 
-	while ((transfer = braid_list_pop(&remote->transfers, struct braid_transfer, link))) {
+	while ((transfer = braid_list_pop(&bulk->waiting, struct braid_transfer, striping.link))) {
 		fail(transfer);
 		finish_if_settled(transfer);
 	}
 }
 
-void braid_stripe_start(struct braid_remote *remote, struct braid_transfer *transfer)
+void braid_bulk_start(struct braid_bulk *bulk, struct braid_transfer *transfer)
 {
-	transfer->owner = remote;
-	transfer->started = transfer->fragment_count = 0;
-	transfer->has_failed = false;
-	transfer->pinning = NULL;
+	struct braid_striping *striping = &transfer->striping;
+
+	*striping = (struct braid_striping){.bulk = bulk};
 	/* Copying a short transfer through a bounce buffer costs less than registering it. */
 	if (transfer->length > BRAID_PACKET_MAX &&
-	    !(transfer->pinning = braid_pin(remote->hub->cache, transfer->local, transfer->length,
+	    !(striping->pinning = braid_pin(bulk->common->cache, transfer->local, transfer->length,
 					    transfer->is_write ? 0 : IBV_ACCESS_LOCAL_WRITE))) {
 		transfer->finish(transfer, false);
 		return;
 	}
-	braid_stripe_note_size(remote, transfer->length);
-	braid_list_append(&remote->transfers, &transfer->link);
-	braid_stripe_advance(remote);
+	braid_paths_note_size(bulk->paths, transfer->length);
+	braid_list_append(&bulk->waiting, &striping->link);
+	braid_bulk_advance(bulk);
 }

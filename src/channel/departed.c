@@ -3,7 +3,9 @@
  * old frame for a new one. A peer that is gone is remembered while its packets could still be under
  * way; one that we only gave up on may come back at any time, and is never forgotten.
  */
-#include "channel/remote.h"
+#include "channel/departed.h"
+
+#include <stdlib.h>
 
 #define RECENT_MAX 1024
 

@@ -2,24 +2,31 @@
  * Finds a peer's channel by id, by rank or by bootstrap port. A channel that is made for a rank or
  * a port learns the id later, and is merged if that id already has a channel.
  */
-#include "channel/remote.h"
+#include "channel/internal.h"
 
 bool braid_hub_has_in_job(const struct braid_hub *hub, const struct braid_record *record)
 {
-	return record->job && record->job == hub->self.job;
+	return record->job && record->job == hub->local.self.job;
 }
 
-uint64_t braid_bootstrap_key(const struct braid_ip_port *bootstrap)
+struct braid_channel *braid_hub_next_channel(const struct braid_hub *hub,
+					     const struct braid_channel *channel)
 {
-	return braid_hash(braid_hash(BRAID_HASH_START, &bootstrap->ip, sizeof(bootstrap->ip)),
-			  &bootstrap->port, sizeof(bootstrap->port));
+	struct braid_list *next = (channel ? &channel->link : &hub->channels)->next;
+
+	return next == &hub->channels ? NULL : braid_list_entry(next, struct braid_channel, link);
+}
+
+struct braid_channel *braid_hub_find(const struct braid_hub *hub, uint64_t id)
+{
+	return braid_map_get(&hub->by_id, id);
 }
 
 static struct braid_channel *look_up(const struct braid_map *map, uint64_t key)
 {
 	struct braid_channel *channel = braid_map_get(map, key);
 
-	return channel && channel->merged_into ? channel->merged_into : channel;
+	return channel ? braid_channel_survivor(channel) : NULL;
 }
 
 /* Ports are reused, so a port leads to its latest owner, unless a query to it is still open. */
@@ -30,7 +37,7 @@ static int list_bootstrap(struct braid_channel *channel)
 	if (!channel->record->has_bootstrap)
 		return 0;
 
-	uint64_t key = braid_bootstrap_key(&channel->record->bootstrap);
+	uint64_t key = braid_port_key(&channel->record->bootstrap);
 	const struct braid_channel *other = braid_map_get(by_bootstrap, key);
 	if (other && !other->record->id && !braid_channel_has_ended(other))
 		return 0;
@@ -41,10 +48,10 @@ static int list_bootstrap(struct braid_channel *channel)
 void braid_hub_forget_bootstrap(struct braid_hub *hub, const struct braid_ip_port *bootstrap)
 {
 	const struct braid_channel *channel =
-		look_up(&hub->by_bootstrap, braid_bootstrap_key(bootstrap));
+		look_up(&hub->by_bootstrap, braid_port_key(bootstrap));
 
 	if (channel && channel->record->id)
-		braid_map_remove(&hub->by_bootstrap, braid_bootstrap_key(bootstrap));
+		braid_map_remove(&hub->by_bootstrap, braid_port_key(bootstrap));
 }
 
 static void unlist_from(struct braid_map *map, uint64_t key, const struct braid_channel *channel)
@@ -59,13 +66,13 @@ void braid_channel_unlist(struct braid_channel *channel)
 
 	unlist_from(&hub->by_id, braid_channel_key(channel), channel);
 	unlist_from(&hub->by_rank, braid_rank_key(channel->record), channel);
-	unlist_from(&hub->by_bootstrap, braid_bootstrap_key(&channel->record->bootstrap), channel);
+	unlist_from(&hub->by_bootstrap, braid_port_key(&channel->record->bootstrap), channel);
 	unlist_from(&hub->by_bootstrap, channel->queried_key, channel);
 }
 
 static void meet(struct braid_channel *channel)
 {
-	if (braid_map_get(&channel->hub->departed.ids, channel->record->id))
+	if (braid_departed_has(&channel->hub->departed, channel->record->id))
 		braid_channel_fail(channel, "has closed its endpoint, died or been given up");
 	channel->hub->upcalls.met(channel);
 }
@@ -90,9 +97,9 @@ int braid_channel_learn(struct braid_channel *channel, const struct braid_record
 	if (!channel->is_connection)
 		(void)list_bootstrap(channel);
 	if (record->is_whole)
-		braid_channel_stop_fetching(channel);
-	if (channel->remote && !braid_channel_has_ended(channel))
-		braid_lanes_take_record(channel->remote, known);
+		braid_lookup_stop_fetching(channel);
+	if (channel->remote)
+		braid_paths_take_record(braid_remote_paths(channel->remote), copy);
 	if (is_new)
 		meet(channel);
 	free(known);
@@ -107,7 +114,7 @@ struct braid_channel *braid_channel_create(struct braid_hub *hub, const struct b
 		return NULL;
 	*channel = (struct braid_channel){.hub = hub, .record = braid_record_copy(record)};
 	braid_list_init(&channel->link);
-	braid_list_init(&channel->active_link);
+	braid_list_init(&channel->timed_link);
 	braid_list_init(&channel->ending_link);
 	if (!channel->record) {
 		braid_channel_destroy(channel);
@@ -134,7 +141,7 @@ static struct braid_channel *create(struct braid_hub *hub, const struct braid_re
 	if (record->id)
 		meet(channel);
 	else if (record->has_bootstrap)
-		channel->queried_key = braid_bootstrap_key(&record->bootstrap);
+		channel->queried_key = braid_port_key(&record->bootstrap);
 	return channel;
 }
 
@@ -142,14 +149,14 @@ static struct braid_channel *channel_to_bootstrap(struct braid_hub *hub,
 						  const struct braid_record *record)
 {
 	struct braid_channel *channel =
-		look_up(&hub->by_bootstrap, braid_bootstrap_key(&record->bootstrap));
+		look_up(&hub->by_bootstrap, braid_port_key(&record->bootstrap));
 
 	if (channel && (!braid_channel_has_ended(channel) || hub->upcalls.has_unread(channel)))
 		return channel;
 	channel = create(hub, record, false);
 	/* Querying now lets a receive that names the port match before we have sent anything. */
 	if (channel)
-		braid_bootstrap_query(channel);
+		braid_lookup_ask(channel, true);
 	return channel;
 }
 
@@ -159,7 +166,7 @@ static struct braid_channel *asking_for(const struct braid_hub *hub,
 {
 	struct braid_channel *channel =
 		record->has_bootstrap
-			? look_up(&hub->by_bootstrap, braid_bootstrap_key(&record->bootstrap))
+			? look_up(&hub->by_bootstrap, braid_port_key(&record->bootstrap))
 			: NULL;
 
 	return channel && !channel->record->id && !braid_channel_has_ended(channel) ? channel
@@ -168,20 +175,20 @@ static struct braid_channel *asking_for(const struct braid_hub *hub,
 
 static bool names_self(const struct braid_hub *hub, const struct braid_record *record)
 {
-	const struct braid_record *self = &hub->self;
+	const struct braid_record *self = &hub->local.self;
 
 	if (record->id)
 		return record->id == self->id;
 	if (record->has_bootstrap)
-		return self->has_bootstrap && braid_bootstrap_key(&record->bootstrap) ==
-						      braid_bootstrap_key(&self->bootstrap);
+		return self->has_bootstrap &&
+		       braid_port_key(&record->bootstrap) == braid_port_key(&self->bootstrap);
 	return braid_hub_has_in_job(hub, record) && braid_rank_key(record) == braid_rank_key(self);
 }
 
 struct braid_channel *braid_channel_to(struct braid_hub *hub, const struct braid_record *record)
 {
 	if (names_self(hub, record))
-		record = &hub->self;
+		record = &hub->local.self;
 	if (!record->id && record->has_bootstrap)
 		return channel_to_bootstrap(hub, record);
 
@@ -223,16 +230,15 @@ bool braid_hub_knows(const struct braid_hub *hub, const struct braid_record *rec
 		braid_map_get(&hub->by_rank, braid_rank_key(record)));
 }
 
-static void give_way(struct braid_channel *channel, struct braid_channel *survivor)
+static void merge(struct braid_channel *channel, struct braid_channel *survivor)
 {
 	if (survivor->state == BRAID_CHANNEL_FAILED) {
 		braid_channel_fail(channel, "is gone: %s", braid_channel_close_reason(survivor));
 		return;
 	}
 	channel->merged_into = survivor;
-	channel->quiet_visits = 0;
 	survivor->alias_count++;
-	channel->state = BRAID_CHANNEL_CLOSED;
+	braid_channel_enter(channel, BRAID_CHANNEL_MERGED);
 	channel->hub->upcalls.merged(channel);
 	/*
 	 * The survivor has ended. Finishing it again fails the sends that it has just been given.
@@ -248,14 +254,15 @@ void braid_channel_take_record(struct braid_channel *channel, const void *bytes,
 	int error = braid_record_decode(&record, bytes, size);
 
 	if (error == -FI_ENOPROTOOPT)
-		braid_channel_fail_for_version(channel, *(const uint8_t *)bytes);
+		braid_channel_fail(channel, BRAID_OTHER_VERSION_TEXT, *(const uint8_t *)bytes,
+				   BRAID_WIRE_VERSION);
 	if (error || !record.id || (known->id && record.id != known->id) ||
 	    braid_channel_has_ended(channel))
 		return;
 
 	struct braid_channel *survivor = braid_map_get(&channel->hub->by_id, record.id);
 	if (survivor && survivor != channel)
-		give_way(channel, survivor);
+		merge(channel, survivor);
 	else
 		braid_channel_learn(channel, &record);
 }

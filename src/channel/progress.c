@@ -1,5 +1,5 @@
 /* Polls a hub's links and drives its timers. Idle links and idle peers cost a poll nothing. */
-#include "channel/remote.h"
+#include "channel/internal.h"
 
 #define POLLS_PER_CLOCK 16
 /* Thousands of remotes may wait for one full queue, and need not all try it in each poll. */
@@ -10,10 +10,7 @@
  */
 #define POLLS_PER_COLD_SYSCALL 256
 #define TICK_NS (50 * BRAID_US)
-/*
- * With more timers than this, the next tick is put off by a multiple of the time that this one
- * took.
- */
+/* With more timers than this, the next tick is put off by a multiple of the time that one took. */
 #define FEW_TIMERS 64
 #define ARRIVALS_SHARE 7
 #define TEND_NS BRAID_MS
@@ -24,74 +21,59 @@
 /* The progress thread polls far more often than this, so a longer gap means we were stopped. */
 #define GAP_MAX_NS (250 * BRAID_MS)
 
-BRAID_INLINE unsigned poll_carrier(struct braid_hub *hub, struct braid_carrier *carrier)
-{
-	unsigned events = carrier->ops->poll(carrier);
-
-	carrier->streak = events ? carrier->streak + events : 0;
-	if (events)
-		braid_hub_use(hub, carrier);
-	return events;
-}
-
-/* A look at a socket is a system call, while one at a verbs queue costs next to nothing. */
+/* The carriers and the listener for shared memory take turns. A verbs queue needs no system call.
+ */
 static unsigned poll_cold(struct braid_hub *hub, bool is_seldom, bool is_tend_due)
 {
+	struct braid_network *network = &hub->network;
 	bool may_use_syscall = is_tend_due || braid_hub_poll_count(hub) - hub->syscall_at_poll >=
 						      POLLS_PER_COLD_SYSCALL;
+	unsigned turns = is_seldom || is_tend_due ? braid_network_carrier_count(network) + 1 : 1;
 	unsigned events = 0;
 
 	if (may_use_syscall)
 		hub->syscall_at_poll = braid_hub_poll_count(hub);
-	for (unsigned turns = is_seldom || is_tend_due ? hub->carrier_count + 1 : 1; turns;
-	     turns--) {
-		unsigned at = hub->next_cold++ % (hub->carrier_count + 1);
+	while (turns--) {
+		unsigned count = braid_network_carrier_count(network);
+		unsigned at = hub->next_cold++ % (count + 1);
+		struct braid_carrier *carrier =
+			at < count ? braid_network_carrier(network, at) : NULL;
 
-		if (at == hub->carrier_count)
+		if (!carrier)
 			events += may_use_syscall ? braid_shm_accept(&hub->shm) : 0;
-		else if (!braid_list_is_linked(&hub->carriers[at]->hot_link) &&
-			 (may_use_syscall || hub->carriers[at]->rail->nic))
-			events += poll_carrier(hub, hub->carriers[at]);
+		else if (!braid_list_is_linked(&carrier->hot_link) &&
+			 (may_use_syscall || carrier->rail->nic))
+			events += braid_network_poll_carrier(network, carrier);
 	}
 	return events;
 }
 
 static void start_epoch(struct braid_hub *hub)
 {
-	hub->epoch_at_ns = hub->now_ns + EPOCH_NS;
-	hub->epoch++;
-	braid_outage_tend(hub);
+	bool is_busy = braid_hub_sender_count(hub) || !braid_list_is_empty(&hub->agenda.timed);
+
+	hub->epoch_at_ns = hub->local.now_ns + EPOCH_NS;
+	braid_network_start_epoch(&hub->network);
 	braid_cache_tend(hub->cache);
-	hub->silent_epochs = hub->sender_count || !braid_list_is_empty(&hub->active)
-				     ? 0
-				     : hub->silent_epochs + 1;
+	hub->silent_epochs = is_busy ? 0 : hub->silent_epochs + 1;
 	if (hub->silent_epochs == SILENT_EPOCHS)
-		braid_outbound_empty_pools(hub);
-	hub->last_sender_count = hub->sender_count;
-	hub->sender_count = 0;
-	braid_hub_share_windows(hub);
-	braid_list_each_safe (struct braid_carrier, carrier, &hub->hot, hot_link) {
-		if (!carrier->was_used)
-			braid_list_remove(&carrier->hot_link);
-		carrier->was_used = false;
-	}
+		braid_reliable_common_trim(&hub->reliable);
 }
 
 static void tend(struct braid_hub *hub)
 {
+	uint64_t now_ns = hub->local.now_ns;
 	struct braid_channel *channel;
 
-	hub->tend_at_ns = hub->now_ns + TEND_NS;
+	hub->tend_at_ns = now_ns + TEND_NS;
 	braid_shm_tend(&hub->shm);
-	for (unsigned i = 0; i < hub->rails->nic_count; i++)
-		if (hub->rc_by_nic[i])
-			braid_rc_tend(hub->rc_by_nic[i], hub->now_ns);
+	braid_network_tend(&hub->network);
 	while ((channel = braid_list_first(&hub->channels, struct braid_channel, link)) &&
-	       channel->visit_at_ns < hub->now_ns) {
+	       channel->visit_at_ns < now_ns) {
 		braid_channel_schedule_visit(channel);
 		braid_channel_visit(channel);
 	}
-	if (hub->now_ns >= hub->epoch_at_ns)
+	if (now_ns >= hub->epoch_at_ns)
 		start_epoch(hub);
 }
 
@@ -100,58 +82,59 @@ static void tick_channels(struct braid_hub *hub)
 {
 	unsigned count = 0;
 
-	braid_list_each_safe (struct braid_channel, channel, &hub->active, active_link) {
+	braid_list_each_safe (struct braid_channel, channel, &hub->agenda.timed, timed_link) {
 		count++;
 		if (!braid_channel_tick(channel))
-			braid_list_remove(&channel->active_link);
+			braid_list_remove(&channel->timed_link);
 	}
 	if (count > FEW_TIMERS)
 		hub->tick_at_ns +=
 			(1 + ARRIVALS_SHARE) *
-			braid_min(braid_host_now_ns() - hub->host_now_ns, GAP_MAX_NS / 8);
+			braid_min(braid_host_now_ns() - hub->local.host_now_ns, GAP_MAX_NS / 8);
 }
 
 static __attribute__((noinline)) unsigned read_clock(struct braid_hub *hub)
 {
-	uint64_t host_now_ns = braid_host_now_ns(), gap_ns = host_now_ns - hub->host_now_ns;
+	struct braid_local *local = &hub->local;
+	uint64_t host_now_ns = braid_host_now_ns(), gap_ns = host_now_ns - local->host_now_ns;
 	bool is_seldom = gap_ns >= 4 * TICK_NS;
 
-	hub->host_now_ns = host_now_ns;
-	hub->now_ns += braid_min(gap_ns, GAP_MAX_NS);
+	local->host_now_ns = host_now_ns;
+	local->now_ns += braid_min(gap_ns, GAP_MAX_NS);
 	hub->polls_until_clock = is_seldom ? 1 : POLLS_PER_CLOCK;
-	if (hub->now_ns < hub->tick_at_ns)
+	if (local->now_ns < hub->tick_at_ns)
 		return 0;
-	hub->tick_at_ns = hub->now_ns + TICK_NS;
+	hub->tick_at_ns = local->now_ns + TICK_NS;
 
-	bool is_tend_due = hub->now_ns >= hub->tend_at_ns;
+	bool is_tend_due = local->now_ns >= hub->tend_at_ns;
 	/* Arrivals come before timers, which they may make needless. */
 	unsigned events = poll_cold(hub, is_seldom, is_tend_due);
 	tick_channels(hub);
 	if (is_tend_due) {
-		events += braid_bootstrap_poll(hub);
+		events += braid_port_poll(&hub->port);
 		tend(hub);
 	}
 	return events;
 }
 
 /* A remote whose carrier is full puts itself back, and waits for the next poll. */
-static __attribute__((noinline)) void serve_ready(struct braid_hub *hub)
+static __attribute__((noinline)) void serve_ready(struct braid_list *ready)
 {
-	const struct braid_list *last = hub->ready.previous;
-	struct braid_remote *remote;
+	const struct braid_list *last = ready->previous;
+	struct braid_task *task;
 	unsigned refusals = 0;
 
 	do {
-		remote = braid_list_entry(braid_list_shift(&hub->ready), struct braid_remote,
-					  ready_link);
-		if (braid_channel_has_ended(remote->channel))
+		task = braid_list_entry(braid_list_shift(ready), struct braid_task, ready_link);
+
+		struct braid_channel *channel =
+			container_of(task->timed_link, struct braid_channel, timed_link);
+		if (braid_channel_has_ended(channel))
 			continue;
-		if (remote->in.wants_ack_now)
-			braid_remote_send_ack(remote);
-		braid_remote_transmit(remote);
-		braid_stripe_advance(remote);
-		refusals += braid_list_is_linked(&remote->ready_link);
-	} while (&remote->ready_link != last && refusals < REFUSALS_PER_POLL);
+		braid_reliable_serve(&channel->remote->reliable);
+		braid_bulk_advance(&channel->remote->bulk);
+		refusals += braid_list_is_linked(&task->ready_link);
+	} while (&task->ready_link != last && refusals < REFUSALS_PER_POLL);
 }
 
 static BRAID_SLOW unsigned finish_channels(struct braid_hub *hub)
@@ -167,12 +150,11 @@ unsigned braid_hub_poll(struct braid_hub *hub)
 {
 	unsigned events = braid_shm_poll(&hub->shm);
 
-	braid_list_each (struct braid_carrier, carrier, &hub->hot, hot_link)
-		events += poll_carrier(hub, carrier);
+	events += braid_network_poll_hot(&hub->network);
 	if (unlikely(!--hub->polls_until_clock))
 		events += read_clock(hub);
-	if (!braid_list_is_empty(&hub->ready))
-		serve_ready(hub);
+	if (!braid_list_is_empty(&hub->agenda.ready))
+		serve_ready(&hub->agenda.ready);
 	if (unlikely(!braid_list_is_empty(&hub->ending)))
 		events += finish_channels(hub);
 	return events;
@@ -183,16 +165,10 @@ bool braid_hub_arm(struct braid_hub *hub, struct braid_nap *nap)
 {
 	unsigned events = braid_shm_accept(&hub->shm);
 
-	/*
-	 * While a greeting waits for descriptors, the listener stays readable and would end every
-	 * nap.
+	/* While a greeting waits for descriptors, the listener is readable and would end each nap.
 	 */
 	if (!hub->shm.short_since_ns)
 		braid_nap_watch(nap, hub->shm.listener);
-	/* Polling may open one more carrier. */
-	for (unsigned i = 0; i < hub->carrier_count; i++) {
-		braid_nap_watch(nap, hub->carriers[i]->ops->arm(hub->carriers[i]));
-		events += poll_carrier(hub, hub->carriers[i]);
-	}
+	events += braid_network_arm(&hub->network, nap);
 	return braid_shm_arm(&hub->shm) && !events;
 }

@@ -1,43 +1,58 @@
 /*
- * Makes a channel's remote. Most peers of a large job are idle most of the time, so an idle one's
- * remote is replaced by the few numbers that are needed to go on where it stopped.
+ * The life of a channel's network half. Most peers of a large job are idle most of the time, so an
+ * idle one's remote is replaced by a snapshot.
  */
-#include "channel/remote.h"
+#include "channel/internal.h"
 
-struct braid_dormant {
-	uint32_t next_sequence, expected, serial, attempt_count;
-	uint32_t round_trip_ns, deviation_ns;
-	struct braid_echoes echoes;
-	struct braid_pair pair;
-	uint8_t told_revision, rc_failures;
-	bool is_tx : 1, is_proven : 1, moves_bulk : 1, has_heard_near : 1;
-};
-
-static void wake(struct braid_remote *remote, const struct braid_dormant *dormant)
+static void fetch_record(void *channel)
 {
-	struct braid_channel *channel = remote->channel;
-	struct braid_lane *lane = &remote->first_lane;
+	braid_lookup_fetch(channel, true);
+}
 
-	remote->out.acked = remote->out.sent = remote->out.queued = dormant->next_sequence;
-	remote->in.expected = remote->in.first = dormant->expected;
-	remote->in.echoes = dormant->echoes;
-	remote->attempt_count = dormant->attempt_count;
-	remote->timer.round_trip_ns = dormant->round_trip_ns;
-	remote->timer.deviation_ns = dormant->deviation_ns;
-	remote->search.told_revision = remote->search.round_revision = dormant->told_revision;
-	remote->search.has_heard_near = dormant->has_heard_near;
-	remote->moves_bulk = dormant->moves_bulk;
-	remote->is_known = true;
-	lane->congestion.serial = dormant->serial;
-	if (braid_lane_open(remote, braid_pair_assess(remote, dormant->pair.rail,
-						      dormant->pair.peer_rail))) {
-		lane->health.is_proven = dormant->is_proven;
-		lane->rc.failures = dormant->rc_failures;
-	} else {
-		braid_lanes_begin(remote);
+/* A peer that writes to us by shared memory has not finished until its ring says so. */
+static bool ends_by_shm(struct braid_channel *channel)
+{
+	if (channel->record->node == channel->hub->local.self.node)
+		braid_shm_accept(&channel->hub->shm);
+	return channel->shm && channel->shm->reader.ring;
+}
+
+static void take_fin(void *owner, bool has_given_up)
+{
+	struct braid_channel *channel = owner;
+
+	if (has_given_up) {
+		channel->is_gone = true;
+		braid_channel_fail(channel, "has given up on this process");
+	} else if (!ends_by_shm(channel)) {
+		braid_channel_note_closed(channel);
 	}
-	if (dormant->is_tx && !braid_channel_has_ended(channel))
-		channel->network_tx = remote;
+}
+
+static void give_up(void *channel, const char *reason)
+{
+	braid_channel_fail(channel, "%s", reason);
+}
+
+const struct braid_reliable_upcalls braid_remote_upcalls = {
+	.wants_record = fetch_record, .peer_left = take_fin, .give_up = give_up};
+
+static void init(struct braid_remote *remote, struct braid_channel *channel)
+{
+	struct braid_hub *hub = channel->hub;
+	struct braid_reliable_setup setup = {.common = &hub->reliable,
+					     .owner = channel,
+					     .own_id = braid_channel_own_id(channel),
+					     .peer_id = braid_channel_key(channel),
+					     .masked_peer_id =
+						     braid_hub_mask(hub, channel->record->id),
+					     .paths = {&hub->local, &hub->network, &hub->agenda,
+						       &channel->timed_link, channel->record}};
+
+	braid_reliable_init(&remote->reliable, &setup);
+	braid_bulk_init(&remote->bulk, &hub->bulk, braid_remote_paths(remote));
+	if (braid_channel_has_ended(channel))
+		braid_reliable_stop(&remote->reliable, channel->state == BRAID_CHANNEL_FAILED);
 }
 
 struct braid_remote *braid_channel_remote(struct braid_channel *channel)
@@ -49,57 +64,77 @@ struct braid_remote *braid_channel_remote(struct braid_channel *channel)
 	remote = channel->remote = calloc(1, sizeof(*remote));
 	if (!remote)
 		return NULL;
-	remote->channel = channel;
-	remote->hub = channel->hub;
-	remote->own_id = braid_channel_own_id(channel);
-	remote->peer_id = braid_hub_mask(channel->hub, channel->record->id);
-	/* Each direction starts at its sender's id, so no handshake need come before data. */
-	remote->in.expected = remote->in.first = (uint32_t)braid_channel_key(channel);
-	braid_list_init(&remote->ready_link);
-	braid_list_init(&remote->transfers);
-	braid_outbound_init(remote);
-	braid_lanes_init(remote);
-	if (channel->dormant)
-		wake(remote, channel->dormant);
-	free(channel->dormant);
-	channel->dormant = NULL;
+	init(remote, channel);
 	channel->quiet_visits = 0;
+	if (!channel->snapshot)
+		return remote;
+
+	braid_reliable_restore(&remote->reliable, channel->snapshot);
+	free(channel->snapshot);
+	channel->snapshot = NULL;
+	if (channel->state == BRAID_CHANNEL_OPEN && !channel->shm_tx)
+		channel->network_tx = &remote->reliable;
 	return remote;
-}
-
-static bool may_sleep(const struct braid_remote *remote)
-{
-	const struct braid_lane *lane = &remote->first_lane;
-
-	return remote->is_known && remote->lane_count == 1 && braid_lane_is_live(lane) &&
-	       !lane->rc.connection && remote->hub->now_ns >= lane->rc.cool_until_ns &&
-	       !remote->out.oldest && !remote->in.early && !remote->in.owed_count &&
-	       !remote->hub->is_leaving && braid_list_is_empty(&remote->transfers) &&
-	       !braid_list_is_linked(&remote->ready_link) &&
-	       !braid_list_is_linked(&remote->channel->active_link);
 }
 
 void braid_channel_try_sleeping(struct braid_channel *channel)
 {
 	struct braid_remote *remote = channel->remote;
-	const struct braid_lane *lane = &remote->first_lane;
 
-	if (!may_sleep(remote) || !(channel->dormant = malloc(sizeof(*channel->dormant))))
+	if (!braid_reliable_is_idle(&remote->reliable) || braid_bulk_has_waiting(&remote->bulk) ||
+	    channel->hub->local.is_leaving ||
+	    !(channel->snapshot = malloc(sizeof(*channel->snapshot))))
 		return;
-	*channel->dormant = (struct braid_dormant){.next_sequence = remote->out.queued,
-						   .expected = remote->in.expected,
-						   .serial = lane->congestion.serial,
-						   .attempt_count = remote->attempt_count,
-						   .round_trip_ns = remote->timer.round_trip_ns,
-						   .deviation_ns = remote->timer.deviation_ns,
-						   .echoes = remote->in.echoes,
-						   .pair = lane->path.pair,
-						   .told_revision = remote->search.told_revision,
-						   .rc_failures = lane->rc.failures,
-						   .is_tx = channel->network_tx,
-						   .is_proven = lane->health.is_proven,
-						   .moves_bulk = remote->moves_bulk,
-						   .has_heard_near = remote->search.has_heard_near};
-	channel->remote = channel->network_tx = NULL;
+	*channel->snapshot = braid_reliable_save(&remote->reliable);
+	channel->remote = NULL;
+	channel->network_tx = NULL;
 	free(remote);
+}
+
+/* The remote stays, emptied, to answer a peer that has not heard of the end. */
+bool braid_remote_finish(struct braid_channel *channel)
+{
+	struct braid_remote *remote = braid_channel_remote(channel);
+
+	if (!remote)
+		return false;
+	braid_paths_drop_connections(braid_remote_paths(remote));
+	braid_bulk_abandon(&remote->bulk);
+
+	bool has_lost_frames = braid_reliable_discard(&remote->reliable);
+	braid_list_remove(&braid_paths_task(braid_remote_paths(remote))->ready_link);
+	if (channel->state == BRAID_CHANNEL_FAILED)
+		braid_reliable_send_fin(&remote->reliable);
+	else if (channel->state == BRAID_CHANNEL_DISCONNECTED)
+		braid_reliable_start_leaving(&remote->reliable);
+	return has_lost_frames;
+}
+
+void braid_remote_destroy(struct braid_channel *channel)
+{
+	if (channel->remote) {
+		braid_bulk_abandon(&channel->remote->bulk);
+		braid_reliable_destroy(&channel->remote->reliable);
+	}
+	free(channel->snapshot);
+	free(channel->remote);
+	/* Destroying the peer recalls its lent frames, which must not find the freed remote. */
+	channel->remote = NULL;
+}
+
+void braid_hub_leave(struct braid_hub *hub)
+{
+	hub->local.is_leaving = true;
+	braid_list_each (struct braid_channel, channel, &hub->channels, link)
+		if (braid_channel_uses_network(channel) && !braid_channel_has_ended(channel) &&
+		    braid_channel_remote(channel))
+			braid_reliable_start_leaving(&channel->remote->reliable);
+}
+
+bool braid_hub_has_left(const struct braid_hub *hub)
+{
+	braid_list_each (struct braid_channel, channel, &hub->agenda.timed, timed_link)
+		if (channel->remote && braid_reliable_is_leaving(&channel->remote->reliable))
+			return false;
+	return braid_list_is_empty(&hub->ending);
 }

@@ -1,5 +1,5 @@
 /* The channel's two services, frames and transfers, handed to the link that serves the peer. */
-#include "channel/remote.h"
+#include "channel/internal.h"
 
 /* Below this, making the memory readable costs more than sending frames. */
 #define EXPOSE_SIZE_MIN (16 * BRAID_KIB)
@@ -8,7 +8,7 @@ void *braid_channel_reserve_slowly(struct braid_channel *channel, size_t *size, 
 {
 	if (channel->state == BRAID_CHANNEL_IDLE)
 		braid_channel_connect(channel);
-	if (channel->dormant)
+	if (channel->snapshot)
 		braid_channel_remote(channel);
 	return braid_channel_reserve_on_link(channel, size, least);
 }
@@ -18,7 +18,7 @@ size_t braid_channel_lend(struct braid_channel *channel, struct iovec prefix, st
 	size_t taken = 0;
 
 	if (channel->network_tx)
-		return braid_remote_lend(channel->network_tx, prefix, data);
+		return braid_reliable_lend(channel->network_tx, prefix, data);
 	while (taken < data.iov_len) {
 		size_t size = prefix.iov_len + data.iov_len - taken;
 		char *frame = braid_channel_reserve(channel, &size, prefix.iov_len);
@@ -36,42 +36,24 @@ size_t braid_channel_lend(struct braid_channel *channel, struct iovec prefix, st
 
 uint32_t braid_channel_lending_mark(const struct braid_channel *channel)
 {
-	return channel->remote ? channel->remote->out.queued : 0;
+	return channel->remote ? braid_reliable_queued(&channel->remote->reliable) : 0;
 }
 
 void braid_channel_recall(struct braid_channel *channel, uint32_t mark)
 {
 	if (channel->remote)
-		braid_remote_recall(channel->remote, mark);
+		braid_reliable_recall(&channel->remote->reliable, mark);
 }
 
 bool braid_channel_uses_syscalls(const struct braid_channel *channel)
 {
-	return channel->network_tx && !braid_pair_is_rdma(channel->network_tx->primary->path.pair);
+	return channel->network_tx &&
+	       !braid_lane_is_rdma(braid_paths_primary(braid_reliable_paths(channel->network_tx)));
 }
 
 unsigned braid_channel_rdma_rails(const struct braid_channel *channel)
 {
-	return channel->remote ? channel->remote->rdma_rails : 0;
-}
-
-/* Adds the keys of each rail on which every span can be registered. Each span has one entry. */
-static bool add_keys(const struct braid_channel *channel, struct braid_cache_entry **entries,
-		     struct braid_exposure *exposure)
-{
-	for (unsigned rails = braid_channel_rdma_rails(channel); rails; rails &= rails - 1) {
-		const struct braid_rail *rail = &channel->hub->rails->rails[__builtin_ctz(rails)];
-		struct braid_rail_keys *keys = &exposure->rails[exposure->rail_count];
-		const struct ibv_mr *registration;
-		unsigned span = 0;
-
-		*keys = (struct braid_rail_keys){.rail = rail->locator.rail};
-		while (span < exposure->span_count &&
-		       (registration = braid_cache_entry_on(entries[span], rail->nic)))
-			keys->keys[span++] = registration->rkey;
-		exposure->rail_count += span == exposure->span_count;
-	}
-	return exposure->rail_count;
+	return channel->remote ? braid_paths_rdma_rails(braid_remote_paths(channel->remote)) : 0;
 }
 
 struct braid_pinning *braid_channel_expose(struct braid_channel *channel,
@@ -80,7 +62,7 @@ struct braid_pinning *braid_channel_expose(struct braid_channel *channel,
 {
 	exposure->span_count = 0;
 	if (channel->network_tx)
-		braid_stripe_note_size(channel->network_tx, buffer->length);
+		braid_paths_note_size(braid_reliable_paths(channel->network_tx), buffer->length);
 	if (buffer->length < EXPOSE_SIZE_MIN ||
 	    (!channel->shm_tx && !braid_channel_rdma_rails(channel)))
 		return NULL;
@@ -88,13 +70,10 @@ struct braid_pinning *braid_channel_expose(struct braid_channel *channel,
 	if (channel->shm_tx)
 		return NULL;
 
-	struct braid_pinning *pinning =
-		braid_pin(channel->hub->cache, buffer, buffer->length, IBV_ACCESS_REMOTE_READ);
-	if (pinning && add_keys(channel, pinning->entries, exposure))
-		return pinning;
-	braid_unpin(pinning);
-	exposure->span_count = 0;
-	return NULL;
+	struct braid_pinning *pinning = braid_bulk_expose(&channel->remote->bulk, buffer, exposure);
+	if (!pinning)
+		exposure->span_count = 0;
+	return pinning;
 }
 
 bool braid_channel_expose_mr(struct braid_channel *channel, struct braid_cache_entry *entry,
@@ -104,7 +83,8 @@ bool braid_channel_expose_mr(struct braid_channel *channel, struct braid_cache_e
 
 	braid_buffer_init(&buffer, &entry->region.range, 1);
 	braid_exposure_from_buffer(exposure, &buffer);
-	return buffer.length && add_keys(channel, &entry, exposure);
+	return buffer.length && channel->remote &&
+	       braid_bulk_expose_mr(&channel->remote->bulk, entry, exposure);
 }
 
 static void finish_on_node(struct braid_shm_pull *pull, bool has_succeeded)
@@ -117,7 +97,7 @@ static void finish_on_node(struct braid_shm_pull *pull, bool has_succeeded)
 void braid_channel_transfer(struct braid_channel *channel, struct braid_transfer *transfer)
 {
 	if (transfer->exposure.rail_count && channel->remote) {
-		braid_stripe_start(channel->remote, transfer);
+		braid_bulk_start(&channel->remote->bulk, transfer);
 	} else if (!transfer->exposure.rail_count && channel->shm && !transfer->is_write) {
 		transfer->on_node = (struct braid_shm_pull){.exposure = &transfer->exposure,
 							    .target = transfer->local,
@@ -132,7 +112,9 @@ void braid_channel_transfer(struct braid_channel *channel, struct braid_transfer
 
 size_t braid_channel_undelivered(const struct braid_channel *channel)
 {
-	return channel->remote ? channel->remote->out.queued - channel->remote->out.acked : 0;
+	return channel->remote ? braid_reliable_queued(&channel->remote->reliable) -
+					 braid_reliable_acked(&channel->remote->reliable)
+			       : 0;
 }
 
 size_t braid_channel_unread(const struct braid_channel *channel)
@@ -143,6 +125,6 @@ size_t braid_channel_unread(const struct braid_channel *channel)
 
 uint32_t braid_channel_taken(const struct braid_channel *channel)
 {
-	return (channel->remote ? channel->remote->out.acked : 0) +
+	return (channel->remote ? braid_reliable_acked(&channel->remote->reliable) : 0) +
 	       (channel->shm ? channel->shm->writer.position - braid_shm_unread(channel->shm) : 0);
 }

@@ -2,7 +2,7 @@
  * Each channel is visited about once a second. With nothing in flight no timer runs, so only a
  * visit finds a dead peer, or takes back what an idle or a departed one holds.
  */
-#include "channel/remote.h"
+#include "channel/internal.h"
 
 /*
  * A channel is freed or put to sleep after so many quiet visits. One would be too few, because a
@@ -16,7 +16,7 @@ void braid_channel_schedule_visit(struct braid_channel *channel)
 	struct braid_hub *hub = channel->hub;
 
 	channel->visit_at_ns =
-		hub->now_ns + braid_min(BRAID_SECOND, hub->settings->timeout_ns / 16);
+		hub->local.now_ns + braid_min(BRAID_SECOND, hub->local.settings->timeout_ns / 16);
 	braid_list_move(&hub->channels, &channel->link);
 }
 
@@ -27,8 +27,7 @@ static void check_on_peer(struct braid_channel *channel)
 	} else if (channel->state == BRAID_CHANNEL_IDLE && !channel->is_connection) {
 		braid_channel_connect(channel);
 	} else if (channel->state == BRAID_CHANNEL_OPEN && braid_channel_remote(channel)) {
-		channel->remote->timer.wants_answer = true;
-		braid_channel_activate(channel);
+		braid_reliable_check_on_peer(&channel->remote->reliable);
 	}
 }
 
@@ -76,7 +75,7 @@ void braid_channel_visit(struct braid_channel *channel)
 		return;
 	}
 	if (channel->remote)
-		braid_promotion_visit(channel->remote);
+		braid_paths_visit(braid_remote_paths(channel->remote));
 	if (channel->hub->upcalls.awaits(channel) || is_worth_checking(channel))
 		check_on_peer(channel);
 	else if (channel->remote && channel->quiet_visits == QUIET_VISITS)

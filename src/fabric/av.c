@@ -130,9 +130,10 @@ int braid_av_resolve(struct braid_endpoint *endpoint, fi_addr_t index, struct br
 	struct braid_record record;
 
 	if (!braid_av_read(endpoint->av, index, &record) ||
-	    (!record.id && !record.has_bootstrap && record.job != endpoint->engine.hub.self.job))
+	    (!record.id && !record.has_bootstrap &&
+	     record.job != braid_hub_self(&endpoint->engine.hub)->job))
 		return -FI_EINVAL;
-	endpoint->engine.hub.peers_expected = endpoint->av->count;
+	braid_hub_expect_peers(&endpoint->engine.hub, endpoint->av->count);
 	*peer = braid_engine_name(&endpoint->engine, index, &record);
 	return *peer ? 0 : -FI_ENOMEM;
 }

@@ -91,7 +91,7 @@ static void describe(void *argument, char *text, size_t capacity)
 			       : domain->nap_ns	   ? "is not calling braid"
 						   : "is polling";
 	braid_list_each (struct braid_endpoint, endpoint, &domain->endpoints, link) {
-		const struct braid_record *self = &endpoint->engine.hub.self;
+		const struct braid_record *self = braid_hub_self(&endpoint->engine.hub);
 
 		if (self->job)
 			braid_append(text, capacity, "endpoint %u of rank %u", self->index,

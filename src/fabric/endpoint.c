@@ -221,7 +221,7 @@ static int get_name(struct fid *fid, void *name, size_t *size)
 	size_t capacity = *size;
 
 	if (endpoint->is_enabled)
-		braid_address_hand_over(format, &endpoint->engine.hub.self, name, size);
+		braid_address_hand_over(format, braid_hub_self(&endpoint->engine.hub), name, size);
 	else if (format != BRAID_NATIVE_FORMAT && endpoint->has_bootstrap &&
 		 endpoint->bootstrap.port)
 		braid_address_hand_over_ip_port(format, &endpoint->bootstrap, name, size);

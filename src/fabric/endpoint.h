@@ -2,7 +2,7 @@
 #ifndef BRAID_FABRIC_ENDPOINT_H
 #define BRAID_FABRIC_ENDPOINT_H
 
-#include "channel/cm.h"
+#include "bootstrap/listener.h"
 #include "fabric/objects.h"
 
 struct braid_shared_tx {

@@ -89,7 +89,7 @@ bool braid_fork_has_endpoint(uint64_t id)
 	lock();
 	braid_list_each (struct braid_domain, domain, &domains, link)
 		braid_list_each (struct braid_endpoint, endpoint, &domain->endpoints, link)
-			is_found |= endpoint->engine.hub.self.id == id &&
+			is_found |= braid_hub_self(&endpoint->engine.hub)->id == id &&
 				    domain->process_id == braid_host_process_id();
 	unlock();
 	return is_found;

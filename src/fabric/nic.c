@@ -9,7 +9,7 @@
 
 #include "base/host.h"
 #include "base/log.h"
-#include "channel/channel.h"
+#include "channel/hub.h"
 #include "fabric/unsupported.h"
 
 /* As the verbs provider names its domains for UD. */

@@ -7,8 +7,6 @@
 #include "fabric/endpoint.h"
 #include "fabric/unsupported.h"
 
-#define BACKLOG 1024
-
 struct passive {
 	struct fid_pep fid;
 	struct braid_fabric *fabric;
@@ -18,7 +16,7 @@ struct passive {
 	pid_t process; /* a child of fork must leave the thread and the socket alone */
 	struct braid_ticker *thread;
 	pthread_mutex_t mutex; /* guards the listener */
-	bool has_socket;
+	struct braid_ip_port address;
 	struct braid_listener listener;
 };
 
@@ -49,7 +47,8 @@ static void destroy_connreq(struct braid_connreq *inner)
 	free(container_of(inner, struct connreq, inner));
 }
 
-static bool offer_connreq(struct braid_listener *listener, struct braid_connreq *inner)
+static bool offer_connreq(struct braid_listener *listener, struct braid_connreq *inner,
+			  const struct braid_client *client, struct iovec data)
 {
 	struct passive *passive = container_of(listener, struct passive, listener);
 	struct fi_info *info = fi_dupinfo(passive->info);
@@ -57,10 +56,9 @@ static bool offer_connreq(struct braid_listener *listener, struct braid_connreq 
 	if (!info)
 		return false;
 	info->handle = &container_of(inner, struct connreq, inner)->fid;
-	if (!braid_address_set_ip_ports(info, &listener->bootstrap, &inner->client.address) &&
-	    !braid_eq_post_cm_event(
-		    passive->eq, FI_CONNREQ, &passive->fid.fid, info,
-		    &(struct braid_cm_event){.data = {inner->data, inner->data_size}}))
+	if (!braid_address_set_ip_ports(info, &passive->address, &client->address) &&
+	    !braid_eq_post_cm_event(passive->eq, FI_CONNREQ, &passive->fid.fid, info,
+				    &(struct braid_cm_event){.data = data}))
 		return true;
 	fi_freeinfo(info);
 	return false;
@@ -72,19 +70,20 @@ int braid_passive_hand_over(struct fid *handle, struct braid_ip_port *own,
 	struct connreq *connreq = container_of(handle, struct connreq, fid);
 
 	if (handle->fclass == FI_CLASS_PEP) {
-		*own = passive_of(handle)->listener.bootstrap;
+		*own = passive_of(handle)->address;
 		return 0;
 	}
 	if (handle->fclass != FI_CLASS_CONNREQ)
 		return -FI_EINVAL;
 	pthread_mutex_lock(&connreq->passive->mutex);
 
-	bool is_open = connreq->inner.state == BRAID_CONNREQ_OPEN;
-	*own = connreq->passive->listener.bootstrap;
-	*client = connreq->inner.client;
-	braid_listener_take(&connreq->passive->listener, &connreq->inner);
+	const struct braid_client *taken =
+		braid_listener_take(&connreq->passive->listener, &connreq->inner);
+	*own = connreq->passive->address;
+	if (taken)
+		*client = *taken;
 	pthread_mutex_unlock(&connreq->passive->mutex);
-	return is_open ? 1 : -FI_EINVAL;
+	return taken ? 1 : -FI_EINVAL;
 }
 
 static int reject(struct fid_pep *fid, fid_t handle, const void *bytes, size_t size)
@@ -101,14 +100,16 @@ static int reject(struct fid_pep *fid, fid_t handle, const void *bytes, size_t s
 	return 0;
 }
 
+static bool has_socket(const struct passive *passive)
+{
+	return braid_listener_socket(&passive->listener) >= 0;
+}
+
 static int open_socket(struct passive *passive)
 {
-	int error = passive->has_socket ? 0
-					: braid_listener_open(&passive->listener,
-							      passive->settings.traffic_class);
-
-	passive->has_socket = !error;
-	return error;
+	return has_socket(passive) ? 0
+				   : braid_listener_open(&passive->listener, &passive->address,
+							 passive->settings.traffic_class);
 }
 
 static void serve(void *argument, struct braid_nap *nap)
@@ -119,7 +120,7 @@ static void serve(void *argument, struct braid_nap *nap)
 	braid_listener_poll(&passive->listener);
 	pthread_mutex_unlock(&passive->mutex);
 	nap->duration_ns = BRAID_SECOND;
-	braid_nap_watch(nap, passive->listener.socket);
+	braid_nap_watch(nap, braid_listener_socket(&passive->listener));
 }
 
 static int start_listening(struct fid_pep *fid)
@@ -136,10 +137,9 @@ static int start_listening(struct fid_pep *fid)
 static int set_name(struct fid *fid, void *name, size_t size)
 {
 	struct passive *passive = passive_of(fid);
-	int error = passive->has_socket
-			    ? -FI_EOPBADSTATE
-			    : braid_address_read_ip_port(passive->info->addr_format, name, size,
-							 &passive->listener.bootstrap);
+	int error = has_socket(passive) ? -FI_EOPBADSTATE
+					: braid_address_read_ip_port(passive->info->addr_format,
+								     name, size, &passive->address);
 
 	return error ? error : open_socket(passive);
 }
@@ -152,7 +152,7 @@ static int get_name(struct fid *fid, void *name, size_t *size)
 
 	return error ? error
 		     : braid_address_hand_over_ip_port(passive->info->addr_format,
-						       &passive->listener.bootstrap, name, size);
+						       &passive->address, name, size);
 }
 
 static int get_option(struct fid *fid BRAID_UNUSED, int level, int name, void *value, size_t *size)
@@ -171,7 +171,7 @@ static int control(struct fid *fid, int command, void *argument)
 	if (!argument || *(int *)argument < 1)
 		return -FI_EINVAL;
 	pthread_mutex_lock(&passive->mutex);
-	passive->listener.backlog = *(int *)argument;
+	braid_listener_set_backlog(&passive->listener, *(int *)argument);
 	pthread_mutex_unlock(&passive->mutex);
 	return 0;
 }
@@ -190,11 +190,11 @@ static int close_passive(struct fid *fid)
 			braid_host_stop_ticker(passive->thread);
 		if (passive->eq)
 			braid_eq_forget(passive->eq, fid);
-		if (passive->has_socket)
-			braid_listener_close(&passive->listener);
-		if (passive->listener.dropped && passive->settings.prints_stats)
-			braid_notice("stats link=door messages=0 dropped=%" PRIu64,
-				     passive->listener.dropped);
+		braid_listener_close(&passive->listener);
+		if (braid_listener_dropped(&passive->listener) && passive->settings.prints_stats)
+			braid_notice("stats link=" BRAID_BOOTSTRAP_STATS_NAME
+				     " messages=0 dropped=%" PRIu64,
+				     braid_listener_dropped(&passive->listener));
 		pthread_mutex_destroy(&passive->mutex);
 	}
 	braid_eq_release(passive->eq);
@@ -206,6 +206,8 @@ static int close_passive(struct fid *fid)
 
 static int describe(struct passive *passive, const struct fi_info *info)
 {
+	static const struct braid_listener_upcalls upcalls = {create_connreq, destroy_connreq,
+							      offer_connreq};
 	struct braid_secret secret = {0};
 	int error = braid_read_settings(&passive->settings);
 
@@ -214,16 +216,11 @@ static int describe(struct passive *passive, const struct fi_info *info)
 	if (info->domain_attr)
 		secret = braid_secret_from(info->domain_attr->auth_key,
 					   info->domain_attr->auth_key_size);
-	passive->listener = (struct braid_listener){
-		.bootstrap.ip = braid_ip_wildcard(info->addr_format != FI_SOCKADDR_IN6),
-		.secret = braid_secret_of(info, secret),
-		.backlog = BACKLOG,
-		.create = create_connreq,
-		.offer = offer_connreq,
-		.destroy = destroy_connreq};
+	passive->address.ip = braid_ip_wildcard(info->addr_format != FI_SOCKADDR_IN6);
+	braid_listener_init(&passive->listener, braid_secret_of(info, secret), &upcalls);
 	if (!error && info->src_addr)
 		error = braid_address_read_ip_port(info->addr_format, info->src_addr,
-						   info->src_addrlen, &passive->listener.bootstrap);
+						   info->src_addrlen, &passive->address);
 	if (!error && !(passive->info = fi_dupinfo(info)))
 		error = -FI_ENOMEM;
 	return error;

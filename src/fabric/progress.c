@@ -155,8 +155,8 @@ static void await_work(struct braid_domain *domain, struct braid_engine *engine,
 
 	take_turn(domain);
 	while (braid_closing_has_work(&closing)) {
-		if (engine->hub.now_ns >= review_at_ns) {
-			review_at_ns = engine->hub.now_ns + REVIEW_INTERVAL_NS;
+		if (braid_hub_now_ns(&engine->hub) >= review_at_ns) {
+			review_at_ns = braid_hub_now_ns(&engine->hub) + REVIEW_INTERVAL_NS;
 			braid_list_each (struct braid_endpoint, endpoint, &domain->endpoints, link)
 				braid_engine_watch_peers(&endpoint->engine);
 			braid_closing_review(&closing);

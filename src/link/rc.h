@@ -60,9 +60,6 @@ struct braid_rc_connection {
 	struct braid_route route;
 	struct ibv_qp *qp;
 	void *owner; /* NULL once retired */
-	/* The owner's: a count of traffic, and when that last changed. */
-	uint32_t traffic;
-	uint64_t used_at_ns;
 	const struct braid_rail *rail;
 	struct braid_rc_offer offer, peer_offer;
 	uint32_t serial;

@@ -93,7 +93,7 @@ int braid_shm_open(struct braid_shm *shm, uint64_t id, uint64_t masked_id,
 	return shm->segment ? 0 : -FI_ENOMEM;
 }
 
-int braid_shm_share(struct braid_shm *shm)
+int braid_shm_share(struct braid_shm *shm, const struct iovec *encoded_record)
 {
 	struct braid_shm_segment *shared = create_shared(shm, sizeof(*shared), &shm->segment_file);
 	int listener = shared ? braid_shm_listen(shm->masked_id) : -FI_ENOMEM;
@@ -105,6 +105,7 @@ int braid_shm_share(struct braid_shm *shm)
 	if (listener < 0)
 		return listener;
 	shm->listener = listener;
+	shm->encoded_record = encoded_record;
 	braid_shm_keep_spares(shm);
 	return 0;
 }
@@ -173,10 +174,11 @@ static int send_ring(struct braid_shm_peer *peer, int connection)
 
 	if (!ring)
 		return -FI_ENOMEM;
-	memcpy(greeting.encoded_record, shm->encoded_record.iov_base, shm->encoded_record.iov_len);
+	memcpy(greeting.encoded_record, shm->encoded_record->iov_base,
+	       shm->encoded_record->iov_len);
 
 	/* From here the kernel keeps the ring for the reader, even if we exit before it looks. */
-	int error = braid_shm_greet(connection, &greeting, shm->encoded_record.iov_len, files);
+	int error = braid_shm_greet(connection, &greeting, shm->encoded_record->iov_len, files);
 	close(files[1]);
 	if (error)
 		unmap(ring, mapping_size);

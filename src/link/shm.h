@@ -110,8 +110,8 @@ struct braid_shm {
 	struct braid_list newcomers;
 	int spares[3];
 	unsigned spare_count;
-	uint64_t short_since_ns;     /* a newcomer has waited for memory or descriptors; or 0 */
-	struct iovec encoded_record; /* the owner's, for each peer that we connect to */
+	uint64_t short_since_ns; /* a newcomer has waited for memory or descriptors; or 0 */
+	const struct iovec *encoded_record; /* the owner's, for each peer that we connect to */
 
 	struct braid_list peers;
 	struct braid_list retired; /* peers that we have given up, and that may still read chunks */
@@ -129,7 +129,7 @@ struct braid_shm {
 int braid_shm_open(struct braid_shm *shm, uint64_t id, uint64_t masked_id,
 		   const struct braid_shm_upcalls *upcalls, void *owner);
 /* Lets other processes in. Call it before any peer is added. */
-int braid_shm_share(struct braid_shm *shm);
+int braid_shm_share(struct braid_shm *shm, const struct iovec *encoded_record);
 void braid_shm_close(struct braid_shm *shm);
 /* Closes the listener in the child of a fork, whose copy would make a dead parent seem alive. */
 void braid_shm_disown(struct braid_shm *shm);

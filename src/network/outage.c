@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "channel/remote.h"
+#include "network/network.h"
 
 /* A rail may print this many lines at once, and then one in each interval. */
 #define LINE_BURST 10
@@ -11,89 +11,110 @@
 /* One cable fails for many peers at about the same time. */
 #define ONE_EVENT_NS (10 * BRAID_SECOND)
 
-static BRAID_PRINTF(3) bool print(struct braid_hub *hub, unsigned rail, const char *format, ...)
+static BRAID_PRINTF(3) bool print(struct braid_network *network, unsigned rail, const char *format,
+				  ...)
 {
-	struct braid_rail_log *log = &hub->rail_logs[rail];
-	uint64_t paid_until_ns = braid_max(log->paid_until_ns, hub->now_ns) + LINE_INTERVAL_NS;
+	const struct braid_local *local = network->local;
+	struct braid_rail_log *log = &network->rail_logs[rail];
+	uint64_t paid_until_ns = braid_max(log->paid_until_ns, local->now_ns) + LINE_INTERVAL_NS;
 	char text[BRAID_TEXT_SIZE];
 	va_list arguments;
 
-	if (paid_until_ns > hub->now_ns + LINE_BURST * LINE_INTERVAL_NS)
+	if (paid_until_ns > local->now_ns + LINE_BURST * LINE_INTERVAL_NS)
 		return false;
 	log->paid_until_ns = paid_until_ns;
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	braid_notice("rail %s of %s %s%s", hub->rails->rails[rail].name, hub->self.host, text,
-		     paid_until_ns > hub->now_ns + (LINE_BURST - 1) * LINE_INTERVAL_NS
+	braid_notice("rail %s of %s %s%s", local->rails->rails[rail].name, local->self.host, text,
+		     paid_until_ns > local->now_ns + (LINE_BURST - 1) * LINE_INTERVAL_NS
 			     ? "; it is flapping, so only one change a minute is printed"
 			     : "");
 	return true;
 }
 
-bool braid_outage_report_lane(const struct braid_lane *lane)
+bool braid_network_report_reach(struct braid_network *network, unsigned rail,
+				const struct braid_record *peer, bool reaches)
 {
-	struct braid_hub *hub = lane->remote->hub;
-	struct braid_rail_log *log = &hub->rail_logs[lane->path.pair.rail];
-	bool is_live = braid_lane_is_live(lane);
-	char peer[BRAID_TEXT_SIZE] = "";
+	struct braid_rail_log *log = &network->rail_logs[rail];
+	uint64_t now_ns = network->local->now_ns;
+	char name[BRAID_TEXT_SIZE] = "";
 
-	if (!is_live && log->lost_peer_at_ns && hub->now_ns - log->lost_peer_at_ns < ONE_EVENT_NS)
+	if (!reaches && log->lost_peer_at_ns && now_ns - log->lost_peer_at_ns < ONE_EVENT_NS)
 		return false;
-	log->lost_peer_at_ns = is_live ? 0 : hub->now_ns;
-	braid_record_describe(lane->remote->channel->record, peer, sizeof(peer));
-	return print(hub, lane->path.pair.rail,
-		     is_live ? "reaches %s again" : "no longer reaches %s", peer);
+	log->lost_peer_at_ns = reaches ? 0 : now_ns;
+	braid_record_describe(peer, name, sizeof(name));
+	return print(network, rail, reaches ? "reaches %s again" : "no longer reaches %s", name);
 }
 
-static void reroute(struct braid_remote *remote, unsigned rail)
+static bool has_rdma(const struct braid_network *network)
 {
-	if (remote->return_path.pair.rail == rail)
-		remote->return_path.route.carrier = NULL;
-	if (braid_channel_has_ended(remote->channel)) {
-		braid_each_lane (lane, remote)
-			if (lane->path.pair.rail == rail)
-				lane->path.route.carrier = NULL;
-		return;
-	}
-	braid_each_lane (lane, remote)
-		if (lane->path.pair.rail == rail)
-			braid_lane_kill(lane);
-	braid_search_review(remote);
+	for (unsigned i = 0; i < network->local->rails->count; i++)
+		if (network->by_rail[i] && network->by_rail[i]->rail->nic)
+			return true;
+	return false;
 }
 
-static void follow(struct braid_hub *hub, const struct braid_rail *rail)
+bool braid_network_should_explain_udp(const struct braid_network *network)
+{
+	return !network->has_explained_udp && (has_rdma(network) || network->rejections[0]);
+}
+
+void braid_network_explain_udp(struct braid_network *network, const struct braid_record *peer,
+			       bool has_matching_rail)
+{
+	char name[BRAID_TEXT_SIZE] = "";
+
+	network->has_explained_udp = true;
+	braid_record_describe(peer, name, sizeof(name));
+	braid_notice("%s uses UDP, not RDMA, to reach %s: %s", network->local->self.host, name,
+		     !has_rdma(network)	 ? network->rejections
+		     : has_matching_rail ? "no RDMA rail reaches it"
+					 : "it has no matching RDMA rail");
+}
+
+bool braid_network_has_lost_rail(const struct braid_network *network)
+{
+	for (unsigned i = 0; i < network->local->rails->count; i++)
+		if (network->by_rail[i] && !network->by_rail[i]->rail->is_up)
+			return true;
+	return false;
+}
+
+static void follow(struct braid_network *network, const struct braid_rail *rail)
 {
 	unsigned index = rail->locator.rail;
-	struct braid_rail_log *log = &hub->rail_logs[index];
-	struct braid_carrier *carrier = hub->by_rail[index];
+	struct braid_rail_log *log = &network->rail_logs[index];
+	struct braid_carrier *carrier = network->by_rail[index];
 
 	if (!rail->is_up && log->was_up)
-		print(hub, index, "is down: %s", rail->problem);
+		print(network, index, "is down: %s", rail->problem);
 	else if (rail->is_up)
-		print(hub, index, log->was_up ? "has changed its GID, LID or partition" : "is up");
+		print(network, index,
+		      log->was_up ? "has changed its GID, LID or partition" : "is up");
 	log->was_up = rail->is_up;
 	log->revision = rail->revision;
+
 	if (rail->is_up && !carrier) {
-		braid_hub_open_rail(hub, rail);
+		braid_network_open_rail(network, rail);
 	} else if (rail->is_up && carrier->ops->follow_rail) {
 		carrier->ops->follow_rail(carrier);
-		braid_hub_note_locator(hub, &carrier->locator);
+		braid_network_note_locator(network, &carrier->locator);
 	}
-	braid_list_each (struct braid_channel, channel, &hub->channels, link)
-		if (channel->remote)
-			reroute(channel->remote, index);
+	network->upcalls->rail_changed(network->owner, index);
 }
 
-void braid_outage_tend(struct braid_hub *hub)
+void braid_network_follow_rails(struct braid_network *network)
 {
-	braid_rails_tend(hub->rails, hub->host_now_ns);
-	for (unsigned i = 0; i < hub->rails->count; i++) {
-		const struct braid_rail *rail = &hub->rails->rails[i];
-		struct braid_carrier *carrier = hub->by_rail[i];
+	struct braid_rails *rails = network->local->rails;
 
-		if (hub->rail_logs[i].revision != rail->revision)
-			follow(hub, rail);
+	braid_rails_tend(rails, network->local->host_now_ns);
+	for (unsigned i = 0; i < rails->count; i++) {
+		const struct braid_rail *rail = &rails->rails[i];
+		struct braid_carrier *carrier = network->by_rail[i];
+
+		if (network->rail_logs[i].revision != rail->revision)
+			follow(network, rail);
 		if (carrier && carrier->is_broken && rail->is_up)
 			carrier->ops->repair(carrier);
 	}

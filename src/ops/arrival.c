@@ -62,7 +62,7 @@ static bool has_valid_payload(const struct braid_message_info *info, const char 
 		return info->arrived <= info->length &&
 		       (info->length <= BRAID_EAGER_MAX ||
 			(info->length <= BRAID_LONG_EAGER_MAX && info->ticket &&
-			 info->source->channel.shm));
+			 braid_channel_uses_shm(&info->source->channel)));
 	return info->ticket && (!info->arrived ||
 				(braid_exposure_decode(&exposure, bytes, info->arrived, &length) &&
 				 length == info->length));
@@ -218,7 +218,7 @@ BRAID_INLINE bool take_usual(struct braid_peer *peer, const char *frame, size_t 
 
 void braid_take_frame(void *channel, const char *frame, size_t size)
 {
-	struct braid_peer *peer = container_of(channel, struct braid_peer, channel);
+	struct braid_peer *peer = braid_peer_of(channel);
 
 	/* After a failure there may be a gap, and later frames would be out of order. */
 	if (likely(!braid_channel_has_ended(&peer->channel)) && !take_usual(peer, frame, size))

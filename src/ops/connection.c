@@ -14,7 +14,7 @@ struct braid_peer *braid_connection_open(struct braid_engine *engine,
 	if (!channel)
 		return NULL;
 
-	struct braid_peer *peer = container_of(channel, struct braid_peer, channel);
+	struct braid_peer *peer = braid_peer_of(channel);
 	peer->bound = bound;
 	peer->matcher = bound->matcher;
 	peer->name = name;
@@ -67,8 +67,7 @@ int braid_connection_answer(struct braid_peer *peer, const struct braid_client *
 
 void braid_connection_take_refusal(struct braid_channel *channel, int error, struct iovec data)
 {
-	const struct braid_bindings *bound =
-		container_of(channel, struct braid_peer, channel)->bound;
+	const struct braid_bindings *bound = braid_peer_of(channel)->bound;
 
 	if (bound->tell)
 		bound->tell(bound,
@@ -83,8 +82,9 @@ void braid_connection_take_reply(const struct braid_message_info *info, const ch
 	struct braid_peer *peer = info->source;
 	struct braid_channel *channel = &peer->channel;
 
-	if (!channel->is_client || peer->is_established || info->kind != BRAID_EAGER ||
-	    info->arrived != info->length || info->length > BRAID_CM_DATA_MAX) {
+	if (!braid_channel_is_client(channel) || peer->is_established ||
+	    info->kind != BRAID_EAGER || info->arrived != info->length ||
+	    info->length > BRAID_CM_DATA_MAX) {
 		braid_reject_frame(peer);
 	} else if (info->tag) {
 		braid_channel_fail(channel, "has refused the connection");

@@ -5,7 +5,6 @@
 #ifndef BRAID_OPS_CONNECTION_H
 #define BRAID_OPS_CONNECTION_H
 
-#include "channel/cm.h"
 #include "ops/engine.h"
 
 /* It takes receives from the start. `name` is the source in its completions. */

@@ -3,11 +3,6 @@
 #include "base/log.h"
 #include "ops/state.h"
 
-static struct braid_peer *peer_of(const struct braid_channel *channel)
-{
-	return container_of(channel, struct braid_peer, channel);
-}
-
 static struct braid_channel *create_peer(struct braid_hub *hub)
 {
 	struct braid_peer *peer = calloc(1, sizeof(*peer));
@@ -67,7 +62,7 @@ static void stop_serving(struct braid_peer *peer)
 
 static void destroy_peer(struct braid_channel *channel)
 {
-	struct braid_peer *peer = peer_of(channel);
+	struct braid_peer *peer = braid_peer_of(channel);
 	struct braid_receive *receive;
 	struct braid_send *send;
 
@@ -89,7 +84,7 @@ bool braid_peer_has_transfers(const struct braid_peer *peer)
 
 static bool awaits_peer(struct braid_channel *channel)
 {
-	struct braid_peer *peer = peer_of(channel);
+	struct braid_peer *peer = braid_peer_of(channel);
 	bool was_peeked_at = peer->was_peeked_at;
 
 	peer->was_peeked_at = false;
@@ -99,12 +94,12 @@ static bool awaits_peer(struct braid_channel *channel)
 
 static bool has_unread(struct braid_channel *channel)
 {
-	return peer_of(channel)->message_count;
+	return braid_peer_of(channel)->message_count;
 }
 
 static bool holds_peer(struct braid_channel *channel)
 {
-	const struct braid_peer *peer = peer_of(channel);
+	const struct braid_peer *peer = braid_peer_of(channel);
 
 	return peer->name_count || peer->message_count || peer->access_count ||
 	       awaits_peer(channel);
@@ -115,12 +110,14 @@ static bool fail_operations(struct braid_peer *peer, bool *has_lost_sends, bool 
 {
 	const struct braid_channel *channel = &peer->channel;
 	const char *text = braid_channel_close_reason(channel);
-	int error = channel->was_disconnected ? FI_ECANCELED : FI_EHOSTUNREACH;
+	int error = braid_channel_state(channel) == BRAID_CHANNEL_DISCONNECTED ? FI_ECANCELED
+									       : FI_EHOSTUNREACH;
 	/*
 	 * Receives that name a peer which closed in good order stay posted, for the application to
 	 * cancel.
 	 */
-	bool fails_posted = channel->state == BRAID_CHANNEL_FAILED || channel->was_disconnected;
+	bool fails_posted = braid_channel_has_failed(channel) ||
+			    braid_channel_state(channel) == BRAID_CHANNEL_DISCONNECTED;
 	struct braid_receive *receive;
 	struct braid_send *send;
 	bool is_reported = false;
@@ -140,10 +137,10 @@ static bool fail_operations(struct braid_peer *peer, bool *has_lost_sends, bool 
 
 static void end_peer(struct braid_channel *channel, bool has_lost_frames)
 {
-	struct braid_peer *peer = peer_of(channel);
+	struct braid_peer *peer = braid_peer_of(channel);
 	const struct braid_bindings *bound = peer->bound;
 	const char *text = braid_channel_close_reason(channel);
-	bool has_failed = channel->state == BRAID_CHANNEL_FAILED, has_lost_access = false;
+	bool has_failed = braid_channel_has_failed(channel), has_lost_access = false;
 	bool is_reported = fail_operations(peer, &has_lost_frames, &has_lost_access);
 
 	stop_serving(peer);
@@ -151,7 +148,7 @@ static void end_peer(struct braid_channel *channel, bool has_lost_frames)
 		bound->tell(bound,
 			    &(struct braid_cm_event){.error = has_failed ? FI_EHOSTUNREACH : 0,
 						     .text = text});
-	if (channel->is_connection && (!peer->is_established || !has_failed))
+	if (braid_channel_is_connection(channel) && (!peer->is_established || !has_failed))
 		return;
 	has_lost_frames &= has_failed || has_lost_access;
 	if (is_reported || has_lost_frames)

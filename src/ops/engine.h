@@ -168,7 +168,7 @@ struct braid_engine {
 
 static inline struct braid_engine *braid_engine_of(const struct braid_peer *peer)
 {
-	return container_of(peer->channel.hub, struct braid_engine, hub);
+	return container_of(braid_channel_hub(&peer->channel), struct braid_engine, hub);
 }
 
 static inline size_t braid_datagram_size_max(size_t frame_max)

@@ -33,9 +33,9 @@ static void tell(struct braid_peer *peer, unsigned flow_limits)
 static unsigned exceeded(const struct braid_engine *engine, unsigned divisor)
 {
 	/* Each sender on the network may have one more message under way. */
-	size_t pause_mark =
-		PAUSE_ABOVE_BYTES -
-		braid_min(engine->hub.sender_count * BRAID_EAGER_MAX / 2, PAUSE_ABOVE_BYTES / 2);
+	size_t pause_mark = PAUSE_ABOVE_BYTES -
+			    braid_min(braid_hub_sender_count(&engine->hub) * BRAID_EAGER_MAX / 2,
+				      PAUSE_ABOVE_BYTES / 2);
 	size_t bytes = engine->unexpected_bytes * divisor;
 
 	return (engine->unexpected_count * divisor > SLOW_ABOVE_COUNT ? BRAID_SLOWED : 0) |
@@ -118,5 +118,7 @@ uint64_t braid_flow_control_cost_ns(const struct braid_send *send)
 void braid_flow_control_pay(struct braid_peer *peer, uint64_t cost_ns)
 {
 	peer->paid_until_ns =
-		braid_max(peer->paid_until_ns, peer->channel.hub->now_ns - BURST_NS) + cost_ns;
+		braid_max(peer->paid_until_ns,
+			  braid_hub_now_ns(braid_channel_hub(&peer->channel)) - BURST_NS) +
+		cost_ns;
 }

@@ -4,7 +4,7 @@
 
 #include <rdma/fi_rma.h>
 
-#include "channel/channel.h"
+#include "channel/hub.h"
 
 /* A longer message waits at the sender until it is matched. */
 #define BRAID_EAGER_MAX (32 * BRAID_KIB)

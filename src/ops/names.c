@@ -21,7 +21,7 @@ static void give_name(struct braid_engine *engine, struct braid_peer *peer, fi_a
 		engine->named[name]->name_count--;
 	engine->named[name] = peer;
 	peer->name_count++;
-	peer->channel.is_unnamed = false;
+	braid_channel_set_unnamed(&peer->channel, false);
 	if (engine->bound->find_names && peer->name == FI_ADDR_NOTAVAIL)
 		peer->name = name;
 }
@@ -35,7 +35,7 @@ struct braid_peer *braid_engine_name(struct braid_engine *engine, fi_addr_t name
 	struct braid_channel *channel = braid_channel_to(&engine->hub, record);
 	if (!channel)
 		return NULL;
-	give_name(engine, container_of(channel, struct braid_peer, channel), name);
+	give_name(engine, braid_peer_of(channel), name);
 	return engine->named[name];
 }
 
@@ -53,15 +53,14 @@ void braid_engine_forget_name(struct braid_engine *engine, fi_addr_t name, uint6
 
 	/* A peer that has only sent to us has a channel, though its name was never used. */
 	if (!peer) {
-		struct braid_channel *channel = braid_map_get(&engine->hub.by_id, id);
+		struct braid_channel *channel = braid_hub_find(&engine->hub, id);
 
 		if (channel)
-			channel->is_unnamed =
-				!container_of(channel, struct braid_peer, channel)->name_count;
+			braid_channel_set_unnamed(channel, !braid_peer_of(channel)->name_count);
 		return;
 	}
 	engine->named[name] = NULL;
-	peer->channel.is_unnamed = !--peer->name_count;
+	braid_channel_set_unnamed(&peer->channel, !--peer->name_count);
 	if (peer->name == name) {
 		peer->name = FI_ADDR_NOTAVAIL;
 		if (peer->name_count)
@@ -72,11 +71,11 @@ void braid_engine_forget_name(struct braid_engine *engine, fi_addr_t name, uint6
 
 void braid_name_newcomer(struct braid_channel *channel)
 {
-	struct braid_peer *peer = container_of(channel, struct braid_peer, channel);
+	struct braid_peer *peer = braid_peer_of(channel);
 	struct braid_engine *engine = braid_engine_of(peer);
 
 	if (engine->bound->find_names && peer->name == FI_ADDR_NOTAVAIL &&
-	    engine->bound->find_names(engine, channel->record))
+	    engine->bound->find_names(engine, braid_channel_record(channel)))
 		braid_give_up_for_memory(peer);
 }
 
@@ -93,7 +92,7 @@ static void hand_over_sends(struct braid_list *sends, struct braid_peer *survivo
 
 void braid_merge_peer(struct braid_channel *channel)
 {
-	struct braid_peer *peer = container_of(channel, struct braid_peer, channel);
+	struct braid_peer *peer = braid_peer_of(channel);
 	struct braid_peer *survivor = braid_peer_follow(peer);
 	struct braid_engine *engine = braid_engine_of(peer);
 	struct braid_receive *receive;

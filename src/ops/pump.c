@@ -165,7 +165,7 @@ static BRAID_SLOW bool start_under_limits(struct braid_send *send)
 	struct braid_peer *peer = send->peer;
 	uint64_t cost_ns = braid_flow_control_cost_ns(send);
 
-	if (cost_ns && peer->paid_until_ns > peer->channel.hub->now_ns)
+	if (cost_ns && peer->paid_until_ns > braid_hub_now_ns(braid_channel_hub(&peer->channel)))
 		return false;
 	if (braid_is_message(send) && !braid_send_choose_protocol(send)) {
 		braid_give_up_for_memory(peer);

@@ -29,7 +29,7 @@ static void book(struct braid_engine *engine, int64_t gain_ns)
 void braid_receipt_owe(struct braid_peer *peer)
 {
 	struct braid_engine *engine = braid_engine_of(peer);
-	struct braid_attention *attention = engine->hub.attention;
+	struct braid_attention *attention = braid_hub_local(&engine->hub)->attention;
 
 	peer->receipts_owed++;
 	braid_peer_make_pending(peer);

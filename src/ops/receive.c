@@ -109,7 +109,7 @@ static ssize_t peek(const struct braid_receiver *receiver, struct braid_peer *so
 	struct braid_message *message = braid_message_find(matcher, source, receive);
 	if (message && bind_to_source(receive, message))
 		return -FI_ENOMEM;
-	if (!message && source && source->channel.state == BRAID_CHANNEL_FAILED) {
+	if (!message && source && braid_channel_has_failed(&source->channel)) {
 		braid_receive_fail(matcher, receive, FI_EHOSTUNREACH,
 				   braid_channel_close_reason(&source->channel));
 	} else if (!message) {
@@ -148,7 +148,7 @@ BRAID_INLINE void list(struct braid_matcher *matcher, struct braid_peer *source,
 	struct braid_list *posted = &queues[(receive->flags & FI_TAGGED) != 0].posted,
 			  *next = posted;
 
-	if (unlikely(source && source->channel.state == BRAID_CHANNEL_FAILED)) {
+	if (unlikely(source && braid_channel_has_failed(&source->channel))) {
 		braid_receive_fail(matcher, receive, FI_EHOSTUNREACH,
 				   braid_channel_close_reason(&source->channel));
 		return;

@@ -36,7 +36,7 @@ BRAID_INLINE bool braid_receive_quickly(const struct braid_receiver *receiver,
 		     operation->count > 1 || !braid_list_is_empty(&queues->unexpected) ||
 		     !matcher->receive_pool.spare || !bound ||
 		     bound->received->promised == bound->received->capacity ||
-		     (source && source->channel.state == BRAID_CHANNEL_FAILED)))
+		     (source && braid_channel_has_failed(&source->channel))))
 		return false;
 
 	struct braid_receive *receive = braid_pool_get(&matcher->receive_pool);

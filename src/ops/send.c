@@ -224,7 +224,7 @@ ssize_t braid_send_find_room(struct braid_peer **peer, size_t needed, uint64_t f
 	/* A sender that only injects never polls, and would never hear that there is room again. */
 	if ((*peer)->outbox_count || is_full(*peer, flags) || (*peer)->send_budget < (int)needed) {
 		if (!(*peer)->outbox_count)
-			braid_hub_expire_clock((*peer)->channel.hub);
+			braid_hub_expire_clock(braid_channel_hub(&(*peer)->channel));
 		braid_engine_poll(braid_engine_of(*peer));
 		*peer = braid_peer_follow(*peer);
 		(*peer)->send_budget = (*peer)->own_flow_limits ? 0 : BRAID_SEND_BUDGET;
@@ -259,7 +259,7 @@ ssize_t braid_send_slowly(struct braid_peer *peer, const struct braid_operation 
 				    .context = operation->context,
 				    .buffer = buffer};
 	/* Nobody answers a datagram. */
-	if (peer->channel.hub->kind == BRAID_HUB_DATAGRAMS)
+	if (braid_hub_sends_datagrams(braid_channel_hub(&peer->channel)))
 		send->flags &= ~BRAID_NEEDS_REPLY;
 	braid_address_envelope(&send->envelope, operation, 0);
 	return braid_send_start(send, NULL);

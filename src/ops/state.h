@@ -107,8 +107,19 @@ struct braid_queued_reply {
 	struct braid_reply reply;
 };
 
+/* Accepts NULL. */
+static inline struct braid_peer *braid_peer_of(const struct braid_channel *channel)
+{
+	_Static_assert(!offsetof(struct braid_peer, channel), "NULL stays NULL");
+	return (struct braid_peer *)channel;
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): `peer` is declared. */
 #define braid_each_peer(peer, engine) \
-	braid_list_each (struct braid_peer, peer, &(engine)->hub.channels, channel.link)
+	for (struct braid_peer *peer = \
+		     braid_peer_of(braid_hub_next_channel(&(engine)->hub, NULL)); \
+	     peer; peer = braid_peer_of(braid_hub_next_channel(&(engine)->hub, &peer->channel)))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline void braid_peer_make_pending(struct braid_peer *peer)
 {
@@ -136,9 +147,7 @@ static inline bool braid_is_message(const struct braid_send *send)
 /* A poll may have merged the peer into another one. */
 static inline struct braid_peer *braid_peer_follow(struct braid_peer *peer)
 {
-	return peer && peer->channel.merged_into
-		       ? container_of(peer->channel.merged_into, struct braid_peer, channel)
-		       : peer;
+	return braid_peer_of(braid_channel_survivor(&peer->channel));
 }
 
 BRAID_INLINE bool braid_tags_match(const struct braid_receive *receive, uint64_t tag)

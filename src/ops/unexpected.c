@@ -46,7 +46,7 @@ void braid_message_keep(const struct braid_message_info *info, const char *bytes
 	struct braid_matcher *matcher = peer->matcher;
 	unsigned set = info->flags & BRAID_IS_TAGGED;
 
-	if (unlikely(engine->hub.kind == BRAID_HUB_DATAGRAMS) &&
+	if (unlikely(braid_hub_sends_datagrams(&engine->hub)) &&
 	    engine->unexpected_count >= DATAGRAMS_MAX)
 		return;
 	if (unlikely(engine->is_closing) && info->kind == BRAID_RTS) {

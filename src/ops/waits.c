@@ -26,7 +26,8 @@ static void write_heading(struct page *page)
 {
 	if (page->peer) {
 		braid_append(page->text, page->capacity, "  peer ");
-		braid_record_describe(page->peer->channel.record, page->text, page->capacity);
+		braid_record_describe(braid_channel_record(&page->peer->channel), page->text,
+				      page->capacity);
 		braid_append(page->text, page->capacity, "\n");
 	} else if (!page->has_lines) {
 		braid_append(page->text, page->capacity, "  any peer\n");

@@ -1,7 +1,10 @@
 /*
- * Measures the speed of a lane: the bytes that it has moved, over the time for which it had work.
+ * Measures the speed of each lane, as the bytes that it has moved over the time for which it had
+ * work, and picks the lane that would finish a piece of bulk data first.
  */
-#include "channel/remote.h"
+#include <math.h>
+
+#include "path/internal.h"
 
 #define PACE_MEMORY_NS (200 * BRAID_MS)
 #define STALL_NS (50 * BRAID_MS)
@@ -17,13 +20,20 @@ double braid_lane_bytes_per_ns(const struct braid_lane *lane)
 					    : UNKNOWN_BYTES_PER_NS;
 }
 
+void braid_lane_start_timing(struct braid_lane *lane)
+{
+	lane->pace.since_ns = braid_host_now_ns();
+}
+
 /*
  * A long gap may mean that this process was stopped, and would outweigh every other sample. So the
  * first gap counts for little or nothing. Gaps in a row mean a slow lane, and each counts for twice
  * as much as the one before.
  */
-void braid_pace_note_moved(struct braid_pace *pace, uint64_t bytes, uint64_t now_ns)
+void braid_lane_note_moved(struct braid_lane *lane, uint64_t bytes)
 {
+	struct braid_pace *pace = &lane->pace;
+	uint64_t now_ns = braid_host_now_ns();
 	uint64_t took_ns = pace->since_ns ? now_ns - pace->since_ns : 0;
 	unsigned earlier_stalls = pace->stalls;
 
@@ -40,10 +50,35 @@ void braid_pace_note_moved(struct braid_pace *pace, uint64_t bytes, uint64_t now
 }
 
 /* A lane that seemed too slow to use must be tried again, at a cost of a few percent at most. */
-bool braid_lane_is_due_for_trial(const struct braid_lane *lane, size_t load, double duration_ns)
+static bool is_due_for_trial(const struct braid_bid *bid, double duration_ns)
 {
-	uint64_t idle_ns = lane->remote->hub->host_now_ns - lane->pace.since_ns;
+	const struct braid_lane *lane = bid->lane;
+	uint64_t idle_ns = lane->paths->local->host_now_ns - lane->pace.since_ns;
 
-	return !load && (int64_t)idle_ns > (int64_t)PACE_MEMORY_NS &&
+	return !bid->load && (int64_t)idle_ns > (int64_t)PACE_MEMORY_NS &&
 	       (!lane->pace.since_ns || (double)idle_ns > 32 * duration_ns);
+}
+
+const struct braid_bid *braid_pick_lane(const struct braid_bid *bids, unsigned count)
+{
+	const struct braid_bid *chosen = NULL;
+	double limit_ns = INFINITY;
+
+	for (const struct braid_bid *bid = bids; bid < bids + count; bid++) {
+		double bound_ns = (double)bid->bound / braid_lane_bytes_per_ns(bid->lane);
+
+		limit_ns = bound_ns < limit_ns ? bound_ns : limit_ns;
+	}
+	for (const struct braid_bid *bid = bids; bid < bids + count; bid++) {
+		double end_ns =
+			(double)(bid->load + bid->size) / braid_lane_bytes_per_ns(bid->lane);
+
+		if (is_due_for_trial(bid, end_ns))
+			end_ns = 0;
+		if (bid->size && end_ns <= limit_ns) {
+			limit_ns = end_ns;
+			chosen = bid;
+		}
+	}
+	return chosen;
 }

@@ -2,14 +2,13 @@
  * Which pairs of rails might reach a peer, judged by their addresses. Only an answered hello shows
  * that one does: it comes back the way the question went, and so proves both directions.
  */
-#include "channel/remote.h"
+#include "path/internal.h"
 
-struct braid_pair braid_pair_assess(const struct braid_remote *remote, unsigned rail,
+struct braid_pair braid_pair_assess(const struct braid_paths *paths, unsigned rail,
 				    unsigned peer_rail)
 {
-	const struct braid_record *record = remote->channel->record;
-	const struct braid_carrier *carrier =
-		rail < BRAID_RAIL_MAX ? remote->hub->by_rail[rail] : NULL;
+	const struct braid_record *record = paths->record;
+	const struct braid_carrier *carrier = braid_network_on_rail(paths->network, rail);
 	const struct braid_locator *locator = braid_record_locator(record, peer_rail);
 	struct braid_pair pair = {rail, peer_rail, BRAID_UNUSABLE};
 
@@ -22,31 +21,31 @@ struct braid_pair braid_pair_assess(const struct braid_remote *remote, unsigned 
 		pair.grade = is_near ? BRAID_RDMA_NEAR : BRAID_RDMA_ROUTED;
 	else if (!braid_ip_is_loopback(&locator->ip))
 		pair.grade = is_near ? BRAID_UDP_NEAR : BRAID_UDP_ROUTED;
-	else if (record->node == remote->hub->self.node)
+	else if (record->node == paths->local->self.node)
 		pair.grade = BRAID_LOOPBACK;
 	return pair;
 }
 
-unsigned braid_pair_cost(const struct braid_remote *remote, struct braid_pair pair)
+unsigned braid_pair_cost(const struct braid_paths *paths, struct braid_pair pair)
 {
 	unsigned distance =
-		braid_pair_is_rdma(pair) ? remote->hub->rails->rails[pair.rail].distance : 0;
+		braid_pair_is_rdma(pair) ? paths->local->rails->rails[pair.rail].distance : 0;
 
 	return pair.grade * BRAID_DISTANCES + distance;
 }
 
 /* Each of our rails starts at another of the peer's, so that the first answers pair off. */
-static unsigned list_grade(const struct braid_remote *remote, enum braid_grade grade,
+static unsigned list_grade(const struct braid_paths *paths, enum braid_grade grade,
 			   struct braid_pair *pairs)
 {
-	const struct braid_record *record = remote->channel->record;
+	const struct braid_record *record = paths->record;
 	unsigned count = 0;
 
-	for (unsigned rail = 0; rail < remote->hub->rails->count; rail++)
+	for (unsigned rail = 0; rail < paths->local->rails->count; rail++)
 		for (unsigned i = 0; i < record->locator_count; i++) {
 			unsigned peer_rail =
 				record->locators[(rail + i) % record->locator_count].rail;
-			struct braid_pair pair = braid_pair_assess(remote, rail, peer_rail);
+			struct braid_pair pair = braid_pair_assess(paths, rail, peer_rail);
 
 			if (pair.grade == grade)
 				pairs[count++] = pair;
@@ -54,8 +53,7 @@ static unsigned list_grade(const struct braid_remote *remote, enum braid_grade g
 	return count;
 }
 
-unsigned braid_pairs_list(const struct braid_remote *remote,
-			  struct braid_pair pairs[BRAID_PAIR_MAX])
+unsigned braid_pairs_list(const struct braid_paths *paths, struct braid_pair pairs[BRAID_PAIR_MAX])
 {
 	unsigned count = 0;
 
@@ -66,38 +64,30 @@ unsigned braid_pairs_list(const struct braid_remote *remote,
 		 * answers.
 		 */
 		if (grade != BRAID_RDMA_ROUTED || !count ||
-		    (!remote->search.has_heard_near &&
-		     (remote->search.is_urgent || remote->is_known)))
-			count += list_grade(remote, grade, pairs + count);
+		    (!paths->search.has_heard_near && (paths->search.is_urgent || paths->is_known)))
+			count += list_grade(paths, grade, pairs + count);
 	}
 	return count;
 }
 
-bool braid_path_aim(struct braid_remote *remote, struct braid_pair pair, struct braid_path *path)
+bool braid_pairs_include_rdma(const struct braid_paths *paths)
+{
+	struct braid_pair pairs[BRAID_PAIR_MAX];
+
+	return braid_pairs_list(paths, pairs) && braid_pair_is_rdma(pairs[0]);
+}
+
+bool braid_path_aim(struct braid_paths *paths, struct braid_pair pair, struct braid_path *path)
 {
 	if (pair.grade == BRAID_UNUSABLE)
 		return false;
 
-	struct braid_carrier *carrier = remote->hub->by_rail[pair.rail];
+	struct braid_carrier *carrier = braid_network_on_rail(paths->network, pair.rail);
 	struct braid_route route;
 
-	remote->search.rails_tried |= 1U << pair.rail;
-	if (carrier->ops->aim(
-		    carrier, braid_record_locator(remote->channel->record, pair.peer_rail), &route))
+	paths->search.rails_tried |= 1U << pair.rail;
+	if (carrier->ops->aim(carrier, braid_record_locator(paths->record, pair.peer_rail), &route))
 		return false;
 	*path = (struct braid_path){route, pair};
 	return true;
-}
-
-void braid_path_note_arrival(struct braid_remote *remote, struct braid_carrier *carrier,
-			     unsigned peer_rail)
-{
-	const struct braid_lane *lane = braid_lane_find(remote, carrier->locator.rail, peer_rail);
-
-	if (lane && braid_lane_is_live(lane))
-		remote->return_path = lane->path;
-	else if (!braid_path_aim(remote,
-				 braid_pair_assess(remote, carrier->locator.rail, peer_rail),
-				 &remote->return_path))
-		braid_lanes_begin(remote);
 }

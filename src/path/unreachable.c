@@ -2,53 +2,39 @@
  * ICMP's "port unreachable", by which a host tells of a process that has died. A firewall on one
  * rail says the same, so the other rails get their chance before the peer is given up.
  */
-#include "channel/remote.h"
+#include "path/internal.h"
 
 /* Time for several rounds of hellos, which a live peer would answer. */
 #define CONFIRMATION_NS (500 * BRAID_MS)
 
-/* Only hosts on the packet's path have seen both ids, so nobody else can forge this. */
-void braid_hub_take_unreachable(void *owner, struct braid_carrier *carrier, const char *packet,
-				size_t size)
+void braid_paths_note_unreachable(struct braid_paths *paths, const struct braid_carrier *carrier)
 {
-	struct braid_hub *hub = owner;
-	struct braid_header header;
-
-	if (size < sizeof(header))
-		return;
-	memcpy(&header, packet, sizeof(header));
-	braid_list_each (struct braid_channel, channel, &hub->active, active_link) {
-		struct braid_remote *remote = channel->remote;
-
-		if (!remote || remote->peer_id != header.to || remote->own_id != header.from)
-			continue;
-		if (!remote->search.refused_rails)
-			remote->search.refused_at_ns = hub->now_ns;
-		remote->search.refused_rails |= 1U << carrier->locator.rail;
-		return;
-	}
+	if (!paths->search.refused_rails)
+		paths->search.refused_at_ns = paths->local->now_ns;
+	paths->search.refused_rails |= 1U << carrier->locator.rail;
 }
 
-void braid_unreachable_review(struct braid_remote *remote)
+/*
+ * Each rail that has worked must refuse. If none has, each that was tried must; except within a
+ * node, where there is no firewall.
+ */
+static unsigned rails_that_must_refuse(const struct braid_paths *paths)
 {
-	const struct braid_search *search = &remote->search;
-	struct braid_channel *channel = remote->channel;
-	unsigned proven_rails = 0;
+	unsigned rails = 0;
 
-	if (!search->refused_rails || remote->hub->now_ns - search->refused_at_ns < CONFIRMATION_NS)
-		return;
-	braid_each_lane (lane, remote)
-		proven_rails |= lane->health.is_proven ? 1U << lane->path.pair.rail : 0;
+	braid_each_lane (lane, paths)
+		rails |= braid_lane_has_worked(lane) ? 1U << lane->path.pair.rail : 0;
+	return rails || paths->record->node == paths->local->self.node ? rails
+								       : paths->search.rails_tried;
+}
 
-	/*
-	 * Each rail that has worked must refuse. If none has, each that was tried must; except
-	 * within a node, where there is no firewall.
-	 */
-	unsigned needed = proven_rails					    ? proven_rails
-			  : channel->record->node == remote->hub->self.node ? 0
-									    : search->rails_tried;
-	if (needed & ~search->refused_rails)
-		return;
-	braid_channel_fail(channel,
-			   "has died, or a firewall is in the way: its UDP port is closed");
+void braid_unreachable_review(struct braid_paths *paths)
+{
+	const struct braid_search *search = &paths->search;
+
+	if (search->refused_rails &&
+	    paths->local->now_ns - search->refused_at_ns >= CONFIRMATION_NS &&
+	    !(rails_that_must_refuse(paths) & ~search->refused_rails))
+		paths->upcalls->give_up(
+			paths, "has died, or a firewall is in the way: its UDP port is closed");
 }

@@ -1,8 +1,8 @@
 /*
- * A hub for datagrams finds its peers and their lanes as any other does. Its frames have no number,
+ * A datagram endpoint finds its peers and their lanes as any other does. Its frames have no number,
  * are sent once, and are forgotten.
  */
-#include "channel/remote.h"
+#include "reliable/internal.h"
 
 /* Datagrams use one kind of link, so that their size does not depend on where they go. */
 unsigned braid_datagram_links(const struct braid_rails *rails)
@@ -25,9 +25,10 @@ size_t braid_datagram_frame_max(const struct braid_rails *rails)
 }
 
 /* False if the carrier is full. */
-static bool send_once(struct braid_remote *remote, struct braid_frame *frame)
+static bool send_once(struct braid_reliable *reliable, struct braid_frame *frame)
 {
-	struct braid_route *route = &remote->primary->path.route;
+	struct braid_route *route =
+		braid_lane_datagram_route(braid_paths_primary(&reliable->paths));
 	struct braid_packet packet = {{&frame->header, sizeof(frame->header) + frame->body_size},
 				      {0}};
 	struct braid_carrier *carrier = route->carrier;
@@ -39,7 +40,7 @@ static bool send_once(struct braid_remote *remote, struct braid_frame *frame)
 	}
 	frame->header.kind = BRAID_PACKET_DATAGRAM;
 	frame->header.rail = carrier->locator.rail;
-	braid_hub_use(remote->hub, carrier);
+	braid_reliable_use(reliable, route);
 	if (!carrier->ops->send(route, &packet, 1))
 		return false;
 	carrier->stats.messages++;
@@ -47,20 +48,20 @@ static bool send_once(struct braid_remote *remote, struct braid_frame *frame)
 	return true;
 }
 
-void braid_datagram_transmit(struct braid_remote *remote)
+void braid_datagram_transmit(struct braid_reliable *reliable)
 {
-	struct braid_outbound *out = &remote->out;
+	struct braid_outbound *out = &reliable->out;
 	struct braid_frame *frame;
 
 	/* Until the peer has answered, timers repeat the hello and look for another lane. */
-	remote->timer.wants_answer |= !remote->is_known;
-	while ((frame = out->oldest) && braid_lane_is_live(remote->primary)) {
-		if (!send_once(remote, frame)) {
-			braid_remote_make_ready(remote);
+	reliable->timer.wants_answer |= !braid_paths_are_known(&reliable->paths);
+	while ((frame = out->oldest) && braid_lane_is_live(braid_paths_primary(&reliable->paths))) {
+		if (!send_once(reliable, frame)) {
+			braid_reliable_make_ready(reliable);
 			return;
 		}
 		out->oldest = out->unsent = frame->next;
 		out->queued--;
-		braid_frame_free(remote->hub, frame);
+		braid_frame_free(reliable, frame);
 	}
 }

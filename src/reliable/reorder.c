@@ -1,5 +1,5 @@
 /* Holds frames that came early or in pieces. The table exists only while it has something in it. */
-#include "channel/remote.h"
+#include "reliable/internal.h"
 
 static struct braid_early_frame **slot_of(const struct braid_inbound *in, uint32_t sequence)
 {

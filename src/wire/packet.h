@@ -1,5 +1,5 @@
 /*
- * The packets of the channel protocol, little-endian; docs/wire.md explains them. Any change here,
+ * The packets on the network, little-endian; docs/wire.md explains them. Any change here,
  * in a record or in ops/frames.h needs a new BRAID_WIRE_VERSION, and goes in contrib/braid.lua too.
  */
 #ifndef BRAID_WIRE_PACKET_H
@@ -10,9 +10,12 @@
 
 /* Never 2 or 10: an address must not start like a socket address. */
 #define BRAID_WIRE_VERSION 4
+#define BRAID_OTHER_VERSION_TEXT "speaks wire version %u, and this process version %u"
 /* No frame is sent further than this ahead of the cumulative ack. */
 #define BRAID_WINDOW_MAX 1024
 #define BRAID_PIECE_UNIT 256
+/* Every link takes a frame of this size. */
+#define BRAID_FRAME_MIN 480
 
 enum braid_packet_kind {
 	/* These three have a sequence number. */
@@ -50,6 +53,11 @@ struct braid_header {
 	uint32_t ack; /* the first frame not yet received */
 };
 
+static inline bool braid_packet_is_hello(const struct braid_header *header)
+{
+	return header->kind == BRAID_PACKET_HELLO || header->kind == BRAID_PACKET_HELLO_REPLY;
+}
+
 /* Starts the body of an ACK: the last serial seen on each of its receiver's lanes. */
 struct braid_echoes {
 	uint16_t serials[BRAID_LANE_MAX];
@@ -76,33 +84,30 @@ struct braid_control {
 	struct braid_rc_offer offer;
 };
 
-/*
- * Starts a query at a bootstrap port, and its answer, in every version. A query is padded; an
- * answer adds a record, unless it is a refusal. Each ends with a signature of the rest, which is 0
- * with no auth_key.
- */
-struct braid_query {
-	uint8_t version, is_answer, unused[6];
-	uint64_t bootstrap_key, nonce; /* the asker's, and echoed */
-};
-
 #define BRAID_CM_DATA_MAX 256
+/* Questions are padded to these sizes, in every version. */
+#define BRAID_QUERY_SIZE 512
+#define BRAID_CONNREQ_SIZE 792
+/* A RECORD or a MISMATCH repeats so much of its question's data. */
+#define BRAID_ECHOED_SIZE 8
 
-enum braid_cm_kind {
-	/* 0 and 1 are a bootstrap port's query and answer. */
-	BRAID_CM_CONNREQ = 2,
-	BRAID_CM_PENDING,
-	BRAID_CM_REJECT,
-	BRAID_CM_MISMATCH, /* to a client with another version or auth_key; not signed */
+enum braid_bootstrap_kind {
+	BRAID_BOOTSTRAP_QUERY,
+	BRAID_BOOTSTRAP_RECORD,
+	BRAID_BOOTSTRAP_CONNREQ,
+	BRAID_BOOTSTRAP_PENDING,
+	BRAID_BOOTSTRAP_REJECT,
+	BRAID_BOOTSTRAP_MISMATCH, /* to a question with another version or auth_key */
 };
 
-/* At a listener. A request has every field; an answer ends with its data. Each adds a signature. */
-struct braid_cm_packet {
+/* At a bootstrap port or a listener. The fields keep their places in every version. */
+struct braid_bootstrap_packet {
 	uint8_t version, kind;
-	uint16_t data_size, record_size, unused;
-	uint64_t token; /* the client's id on the connection; its complement is the server's */
-	uint8_t data[BRAID_CM_DATA_MAX];
-	uint8_t record[BRAID_MTU_MIN];
+	uint16_t data_size;
+	uint32_t unused;
+	uint64_t nonce; /* the asker's, and echoed */
+	/* Data, a record, padding, and a signature of all the rest. That is 0 with no auth_key. */
+	uint8_t body[BRAID_CONNREQ_SIZE - 16];
 };
 
 #define BRAID_FRAME_MAX (BRAID_PACKET_MAX - sizeof(struct braid_header))
@@ -110,7 +115,7 @@ struct braid_cm_packet {
 _Static_assert(sizeof(struct braid_header) == 32, "wire layout");
 _Static_assert(sizeof(struct braid_piece) == 8, "wire layout");
 _Static_assert(sizeof(struct braid_control) == 40, "wire layout");
-_Static_assert(sizeof(struct braid_query) == 24, "wire layout");
+_Static_assert(sizeof(struct braid_bootstrap_packet) == BRAID_CONNREQ_SIZE, "wire layout");
 _Static_assert(BRAID_FRAME_MAX < 64 * BRAID_PIECE_UNIT, "one word lists a frame's units");
 
 #endif

@@ -5,6 +5,7 @@ EXTRA_DIST += $(fuzz_sources)
 MOSTLYCLEANFILES += tests/fuzz/fuzz
 tests/fuzz/fuzz: $(fuzz_sources) $(portable_sources) $(host_sources)
 	$(AM_V_CCLD)$(MKDIR_P) tests/fuzz && clang $(DEFS) $(AM_CPPFLAGS) -std=gnu11 -g -O1 \
+		-DBRAID_CHECKED \
 		-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 		-Wl,--wrap=braid_host_now_ns,--wrap=braid_host_random,--wrap=braid_notice \
 		-Wl,--wrap=braid_udp_open,--wrap=getaddrinfo \

@@ -11,7 +11,7 @@
 #include "tests/fuzz/rig.h"
 
 #define UNTOUCHED 0x5a
-#define AREA_SIZE 300
+#define MR_SIZE 300
 
 enum step {
 	STEP_PACKET,	 /* as it is */
@@ -34,13 +34,13 @@ static struct iovec new_block(size_t size)
 
 static void start_access(uint8_t choice, struct iovec block)
 {
-	struct braid_access_args order = {.head = {.opcode = choice & 1 ? BRAID_READ : BRAID_WRITE,
-						   .range_count = 1,
-						   .ranges = {{.len = block.iov_len}}},
-					  .flags = FI_RMA | (choice & 1 ? FI_READ : FI_WRITE)};
+	struct braid_access_args args = {.head = {.opcode = choice & 1 ? BRAID_READ : BRAID_WRITE,
+						  .range_count = 1,
+						  .ranges = {{.len = block.iov_len}}},
+					 .flags = FI_RMA | (choice & 1 ? FI_READ : FI_WRITE)};
 
-	braid_buffer_init(choice & 1 ? &order.result : &order.payload, &block, 1);
-	braid_access(peer, &order);
+	braid_buffer_init(choice & 1 ? &args.result : &args.payload, &block, 1);
+	braid_access(peer, &args);
 }
 
 static void start_operation(uint8_t choice)
@@ -79,11 +79,12 @@ static void take_packet(enum step step, const uint8_t *bytes, size_t size)
 		header.version = BRAID_WIRE_VERSION;
 		header.to = engine.hub.masked_id;
 		header.from = PEER_ID;
-		header.sequence += remote->in.expected;
-		header.ack += step == STEP_FRAME ? remote->out.sent : remote->out.acked;
+		header.sequence += remote->reliable.in.expected;
+		header.ack +=
+			step == STEP_FRAME ? remote->reliable.out.sent : remote->reliable.out.acked;
 		memcpy(packet, &header, sizeof(header));
 	}
-	braid_hub_receive(&engine.hub, &carrier, packet, offset + size);
+	carrier.receive(carrier.owner, &carrier, packet, offset + size);
 	free(packet);
 }
 
@@ -109,11 +110,11 @@ static void take_steps(const uint8_t *bytes, size_t size)
 void fuzz_frames(const uint8_t *bytes, size_t size)
 {
 	struct braid_mr mrs[] = {{.key = 0, .rights = FI_REMOTE_READ | FI_REMOTE_WRITE},
-				   {.key = 1, .base = 4096, .rights = FI_REMOTE_READ}};
+				 {.key = 1, .base = 4096, .rights = FI_REMOTE_READ}};
 	struct braid_map by_key = {0};
 
 	for (size_t i = 0; i < BRAID_COUNT(mrs); i++) {
-		mrs[i].entry = braid_cache_add_mr(&site.cache, new_block(AREA_SIZE), 0, false);
+		mrs[i].entry = braid_cache_add_mr(&site.cache, new_block(MR_SIZE), 0, false);
 		braid_map_put(&by_key, mrs[i].key, &mrs[i]);
 	}
 	rig_open(BRAID_LINK_UDP, &(struct braid_hub_config){0}, &by_key);
@@ -121,7 +122,7 @@ void fuzz_frames(const uint8_t *bytes, size_t size)
 	braid_channel_connect(&peer->channel);
 	take_steps(bytes, size);
 	rig_close();
-	for (size_t at = 0; at < AREA_SIZE; at++)
+	for (size_t at = 0; at < MR_SIZE; at++)
 		if (((uint8_t *)blocks[1])[at] != UNTOUCHED)
 			abort();
 	for (size_t i = 0; i < BRAID_COUNT(mrs); i++) {

@@ -9,7 +9,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
-#include "channel/cm.h"
 #include "ops/connection.h"
 #include "tests/fuzz/rig.h"
 
@@ -23,7 +22,7 @@ enum choice {
 
 static const struct braid_ip_port bootstrap = {{{[10] = 0xff, 0xff, 192, 0, 2, 1}}, 7000};
 static const struct braid_secret secret = {{1, 2}};
-static uint8_t packet[sizeof(struct braid_cm_packet) + BRAID_SIGNATURE_SIZE + 1];
+static uint8_t packet[BRAID_CONNREQ_SIZE + 1];
 static size_t packet_size;
 static bool is_waiting;
 static unsigned choice;
@@ -74,17 +73,17 @@ WRAP(bool, braid_socket_send, int file BRAID_UNUSED, const void *bytes BRAID_UNU
 
 static void shape(const uint8_t *bytes, size_t size)
 {
-	const uint64_t echoes[] = {braid_bootstrap_key(&bootstrap), OWN_ID};
-	bool is_call = choice & IS_FOR_CONNECTION;
+	const uint64_t echoes[] = {OWN_ID, braid_port_key(&bootstrap)};
+	bool is_connreq = choice & IS_FOR_CONNECTION;
 
 	memset(packet, 0, sizeof(packet));
 	packet_size = braid_min(size, sizeof(packet));
 	memcpy(packet, bytes, packet_size);
 	if (choice & IS_PADDED)
-		packet_size = is_call ? sizeof(packet) - 1 : BRAID_MTU_MIN;
+		packet_size = is_connreq ? BRAID_CONNREQ_SIZE : BRAID_QUERY_SIZE;
 	/* Every random number is OWN_ID here. */
 	if (choice & IS_ECHOED)
-		memcpy(packet + 8, echoes + is_call, sizeof(echoes) / (1 + is_call));
+		memcpy(packet + 8, echoes, sizeof(echoes) / (1 + is_connreq));
 	if (choice & IS_SIGNED && packet_size >= BRAID_SIGNATURE_SIZE)
 		braid_secret_sign_packet(secret, packet, packet_size - BRAID_SIGNATURE_SIZE);
 }
@@ -100,10 +99,12 @@ static struct braid_connreq *create_request(struct braid_listener *listener BRAI
 	return malloc(sizeof(struct braid_connreq));
 }
 
-static bool offer_request(struct braid_listener *listener, struct braid_connreq *request)
+static bool offer_request(struct braid_listener *listener,
+			  struct braid_connreq *request BRAID_UNUSED,
+			  const struct braid_client *client BRAID_UNUSED, struct iovec data)
 {
 	REQUIRE(is_signed() && listener->open_count < listener->backlog);
-	return request->data_size % 2;
+	return data.iov_len % 2;
 }
 
 static void destroy_request(struct braid_connreq *request)
@@ -111,10 +112,10 @@ static void destroy_request(struct braid_connreq *request)
 	free(request);
 }
 
-static void hear_news(const struct braid_bindings *bound BRAID_UNUSED,
-		      const struct braid_cm_event *news)
+static void hear_event(const struct braid_bindings *bound BRAID_UNUSED,
+		       const struct braid_cm_event *event)
 {
-	REQUIRE(!news->is_open && (!news->data.iov_len || is_signed()));
+	REQUIRE(!event->is_open && (!event->data.iov_len || is_signed()));
 }
 
 static struct braid_channel *start_asking(void)
@@ -122,7 +123,7 @@ static struct braid_channel *start_asking(void)
 	struct braid_peer *peer;
 
 	if (choice & IS_FOR_CONNECTION) {
-		bindings.tell = hear_news;
+		bindings.tell = hear_event;
 		peer = braid_connection_open(&engine, &bindings, 0);
 		REQUIRE(!braid_channel_request_connection(
 			&peer->channel, &(struct braid_ip_port){0}, &bootstrap, (struct iovec){0}));
@@ -137,11 +138,9 @@ static struct braid_channel *start_asking(void)
 
 void fuzz_ports(const uint8_t *bytes, size_t size)
 {
-	struct braid_listener listener = {.secret = secret,
-					  .backlog = 2,
-					  .create = create_request,
-					  .offer = offer_request,
-					  .destroy = destroy_request};
+	static const struct braid_listener_upcalls upcalls = {create_request, destroy_request,
+							      offer_request};
+	struct braid_listener listener;
 	bool was_signed = false;
 
 	if (!size--)
@@ -155,7 +154,9 @@ void fuzz_ports(const uint8_t *bytes, size_t size)
 			 .bootstrap = choice & (IS_ANSWER | IS_FOR_CONNECTION) ? NULL : &bootstrap,
 			 .secret = secret},
 		 &(struct braid_map){0});
-	REQUIRE(!braid_listener_open(&listener, 0));
+	braid_listener_init(&listener, secret, &upcalls);
+	braid_listener_set_backlog(&listener, 2);
+	REQUIRE(!braid_listener_open(&listener, &(struct braid_ip_port){0}, 0));
 
 	const struct braid_channel *asker = choice & IS_ANSWER ? start_asking() : NULL;
 	for (size_t length; size >= 2; bytes += 2 + length, size -= 2 + length) {

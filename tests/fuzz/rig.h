@@ -2,7 +2,7 @@
 #ifndef BRAID_FUZZ_RIG_H
 #define BRAID_FUZZ_RIG_H
 
-#include "channel/remote.h"
+#include "channel/internal.h"
 #include "ops/closing.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -70,7 +70,7 @@ tests_provider_over_rc_LDADD = $(FABRIC_LIBS)
 
 # The threaded and waiting tests, on a provider of their own, under ThreadSanitizer. Without
 # -rpath, libtool would make no shared library.
-race_flags = $(AM_CFLAGS) -fsanitize=thread -DBRAID_IS_INSTRUMENTED
+race_flags = $(AM_CFLAGS) -fsanitize=thread -DBRAID_CHECKED -DBRAID_IS_INSTRUMENTED
 check_LTLIBRARIES += tests/provider/races/libbraid-fi.la
 tests_provider_races_libbraid_fi_la_SOURCES = $(portable_sources) $(host_sources)
 tests_provider_races_libbraid_fi_la_CFLAGS = $(race_flags)

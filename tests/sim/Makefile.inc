@@ -119,7 +119,7 @@ sim_sources = \
 	tests/support/tap.c tests/support/tap.h
 
 check_LIBRARIES = tests/sim/libprovider.a tests/sim/libprovider-sanitized.a
-sim_provider_flags = $(AM_CFLAGS) -DSIM_IN_PROVIDER -include tests/sim/model/heap.h
+sim_provider_flags = $(AM_CFLAGS) -DBRAID_CHECKED -DSIM_IN_PROVIDER -include tests/sim/model/heap.h
 tests_sim_libprovider_a_SOURCES = $(portable_sources)
 tests_sim_libprovider_a_CFLAGS = $(sim_provider_flags)
 tests_sim_libprovider_sanitized_a_SOURCES = $(portable_sources)
@@ -142,12 +142,12 @@ check_PROGRAMS += tests/sim/sim tests/sim/sim-sanitized
 TESTS += tests/sim/sim-sanitized tests/sim/sim
 
 tests_sim_sim_SOURCES = $(sim_sources)
-tests_sim_sim_CFLAGS = $(AM_CFLAGS)
+tests_sim_sim_CFLAGS = $(AM_CFLAGS) -DBRAID_CHECKED
 tests_sim_sim_LDFLAGS = $(sim_wrapped)
 tests_sim_sim_LDADD = tests/sim/libprovider.a $(sim_libraries)
 
 tests_sim_sim_sanitized_SOURCES = $(sim_sources)
-tests_sim_sim_sanitized_CFLAGS = $(AM_CFLAGS) $(SANITIZE_CFLAGS)
+tests_sim_sim_sanitized_CFLAGS = $(tests_sim_sim_CFLAGS) $(SANITIZE_CFLAGS)
 tests_sim_sim_sanitized_LDFLAGS = $(sim_wrapped)
 tests_sim_sim_sanitized_LDADD = tests/sim/libprovider-sanitized.a $(sim_libraries)
 

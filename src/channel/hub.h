@@ -1,0 +1,164 @@
+/* A hub holds an endpoint's links and its channels, and is what a poll serves. */
+#ifndef BRAID_CHANNEL_HUB_H
+#define BRAID_CHANNEL_HUB_H
+
+#include "base/map.h"
+#include "bootstrap/listener.h"
+#include "bootstrap/port.h"
+#include "channel/channel.h"
+#include "channel/departed.h"
+
+struct braid_hub_upcalls {
+	/* These two make and free the layer above's own object, which holds the channel. */
+	struct braid_channel *(*create)(struct braid_hub *hub);
+	void (*destroy)(struct braid_channel *channel);
+	/* The peer's id has become known. */
+	void (*met)(struct braid_channel *channel);
+	/* Must not send. The frame is valid only during the call, and may have any alignment. */
+	void (*deliver)(void *channel, const char *frame, size_t size);
+	/* Marks the prefix of a frame whose lent bytes cannot be read. Zeroes go in their place. */
+	void (*void_frame)(void *prefix);
+	/* Whether anything depends on the peer being alive. */
+	bool (*awaits)(struct braid_channel *channel);
+	/* Before `ended`: a connection request has failed. `error` is positive. */
+	void (*refused)(struct braid_channel *channel, int error, struct iovec data);
+	/*
+	 * Runs after the last delivery, and again if another channel is merged into this one. No
+	 * frame refers to lent memory any more.
+	 */
+	void (*ended)(struct braid_channel *channel, bool has_lost_frames);
+	/* Instead of `ended`: the channel, which has carried nothing, was merged into another. */
+	void (*merged)(struct braid_channel *channel);
+	/* Whether messages from the peer still await their receives. */
+	bool (*has_unread)(struct braid_channel *channel);
+	/* Whether anything still refers to a channel that has ended. If not, it is destroyed. */
+	bool (*holds)(struct braid_channel *channel);
+};
+
+/* What the hubs of a domain share. */
+struct braid_site {
+	struct braid_attention attention;
+	struct braid_settings settings;
+	struct braid_rails rails;
+	struct braid_cache cache;
+};
+
+enum braid_hub_kind {
+	BRAID_HUB_PEERS,
+	BRAID_HUB_DATAGRAMS,   /* frames are sent once, whole, and may be lost */
+	BRAID_HUB_CONNECTIONS, /* it has no address, and a channel for each connection */
+};
+
+/* Who may reach a hub. */
+struct braid_hub_config {
+	enum braid_hub_kind kind;
+	const struct braid_ip_port *bootstrap; /* NULL for none */
+	struct braid_secret secret;
+};
+
+struct BRAID_PRIVATE braid_hub {
+	struct braid_agenda agenda;
+	struct braid_list ending; /* channels */
+	unsigned polls_until_clock;
+	enum braid_hub_kind kind;
+	uint64_t masked_id; /* by which packets name this hub */
+	struct braid_map by_id, by_rank, by_bootstrap;
+	struct braid_reliable_common reliable;
+	struct braid_network network;
+	struct braid_shm shm;
+
+	struct braid_hub_upcalls upcalls;
+	struct braid_list channels; /* in the order of their next visit */
+	uint64_t tick_at_ns, tend_at_ns, epoch_at_ns;
+	unsigned silent_epochs, next_cold, syscall_at_poll;
+	bool has_explained_version;
+	struct braid_cache *cache;
+	struct braid_secret secret;
+	struct braid_bulk_common bulk;
+	struct braid_port port;
+	uint64_t dropped_answers; /* to connection requests */
+	struct braid_departed departed;
+	struct braid_local local;
+};
+
+/* Opens the links, and the bootstrap port if there is one. `site` must outlive the hub. */
+int braid_hub_open(struct braid_hub *hub, struct braid_site *site,
+		   const struct braid_hub_config *config, const struct braid_hub_upcalls *upcalls);
+
+static inline const struct braid_local *braid_hub_local(const struct braid_hub *hub)
+{
+	return &hub->local;
+}
+
+static inline uint64_t braid_hub_now_ns(const struct braid_hub *hub)
+{
+	return hub->local.now_ns;
+}
+
+static inline const struct braid_record *braid_hub_self(const struct braid_hub *hub)
+{
+	return &hub->local.self;
+}
+
+static inline bool braid_hub_sends_datagrams(const struct braid_hub *hub)
+{
+	return hub->kind == BRAID_HUB_DATAGRAMS;
+}
+
+/* The peers that have sent by the network in the last few milliseconds. */
+static inline unsigned braid_hub_sender_count(const struct braid_hub *hub)
+{
+	return braid_network_sender_count(&hub->network);
+}
+
+/* The layers above keep this at the size of the address vector. */
+static inline void braid_hub_expect_peers(struct braid_hub *hub, size_t count)
+{
+	braid_reliable_expect_peers(&hub->reliable, count);
+}
+
+/* Returns the number of events. */
+unsigned braid_hub_poll(struct braid_hub *hub);
+/* Each poll starts with shared memory, so that link keeps the count. */
+static inline unsigned braid_hub_poll_count(const struct braid_hub *hub)
+{
+	return hub->shm.poll_count;
+}
+
+/* Lets any arrival end the nap. False if one has come already, and needs a poll. */
+bool braid_hub_arm(struct braid_hub *hub, struct braid_nap *nap);
+/* Makes the next poll read the clock, for callers that poll seldom. */
+static inline void braid_hub_expire_clock(struct braid_hub *hub)
+{
+	hub->polls_until_clock = 1;
+}
+
+/* Closing: poll until nothing is undelivered, leave, poll until it has left, close. */
+void braid_hub_leave(struct braid_hub *hub);
+/* Ends within a second of polling, whatever the peers do. */
+bool braid_hub_has_left(const struct braid_hub *hub);
+void braid_hub_close(struct braid_hub *hub);
+/* In the child of a fork: lets go of the sockets by which peers judge that the parent lives. */
+void braid_hub_disown(struct braid_hub *hub);
+
+/* The first channel if `channel` is NULL. NULL after the last. */
+struct braid_channel *braid_hub_next_channel(const struct braid_hub *hub,
+					     const struct braid_channel *channel);
+/* Finds or makes the channel, and connects to nobody. NULL if memory is short. */
+struct braid_channel *braid_channel_to(struct braid_hub *hub, const struct braid_record *record);
+/* NULL if there is none. */
+struct braid_channel *braid_hub_find(const struct braid_hub *hub, uint64_t id);
+bool braid_hub_has_in_job(const struct braid_hub *hub, const struct braid_record *record);
+/* Whether braid_channel_to would find one. */
+bool braid_hub_knows(const struct braid_hub *hub, const struct braid_record *record);
+/* The port is queried again when it is next named, in case it has a new owner. */
+void braid_hub_forget_bootstrap(struct braid_hub *hub, const struct braid_ip_port *bootstrap);
+
+/* The channel has no peer until one of the next two is called. NULL if memory is short. */
+struct braid_channel *braid_channel_for_connection(struct braid_hub *hub);
+/* Fills in whatever `from` leaves open. The `refused` upcall tells of any later failure. */
+int braid_channel_request_connection(struct braid_channel *channel, struct braid_ip_port *from,
+				     const struct braid_ip_port *to, struct iovec data);
+int braid_channel_accept(struct braid_channel *channel, const struct braid_client *client);
+
+#endif

@@ -1,0 +1,209 @@
+/* Opens an endpoint's carriers, and shares their receive buffers. outage.c follows their rails. */
+#include "network/network.h"
+
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "wire/packet.h"
+
+/*
+ * Incast overruns a receive queue even on a lossless fabric, so recent senders divide it among
+ * them. Each keeps one place of its share free for a probe.
+ */
+static void share_windows(struct braid_network *network)
+{
+	uint32_t senders =
+		braid_max(braid_max(network->sender_count, network->last_sender_count), 1);
+
+	for (unsigned i = 0; i < network->carrier_count; i++) {
+		struct braid_carrier *carrier = network->carriers[i];
+
+		carrier->window =
+			braid_min(braid_max(carrier->capacity / senders, 2) - 1, BRAID_WINDOW_MAX);
+	}
+}
+
+BRAID_SLOW void braid_network_add_sender(struct braid_network *network)
+{
+	network->sender_count++;
+	share_windows(network);
+}
+
+static void add_carrier(struct braid_network *network, struct braid_carrier *carrier)
+{
+	BRAID_ASSERT(network->carrier_count < BRAID_COUNT(network->carriers));
+	carrier->receive = network->upcalls->receive;
+	carrier->unreachable = network->upcalls->unreachable;
+	carrier->owner = network->owner;
+	braid_list_init(&carrier->hot_link);
+	network->carriers[network->carrier_count++] = carrier;
+	share_windows(network);
+}
+
+/* PMIx keeps the first record. Peers learn of a later one from hellos. */
+void braid_network_note_locator(struct braid_network *network, const struct braid_locator *locator)
+{
+	struct braid_record *self = &network->local->self;
+	const struct braid_locator *known = braid_record_locator(self, locator->rail);
+
+	if (known && braid_locators_are_equal(known, locator))
+		return;
+	self->locators[known ? known - self->locators : self->locator_count++] = *locator;
+	self->revision++;
+	braid_local_encode(network->local);
+}
+
+static void explain_memlock(struct braid_network *network, const struct braid_rail *rail)
+{
+	const struct braid_rails *rails = network->local->rails;
+	uint64_t needed = 0;
+
+	for (unsigned i = 0; i < rails->count; i++)
+		if (rails->rails[i].nic && rails->rails[i].is_up)
+			needed += braid_ud_least_locked(&rails->rails[i]);
+	if (!network->has_explained_memlock)
+		braid_notice(
+			"%s cannot use %s: each endpoint needs at least %" PRIu64
+			" bytes of locked memory, and this process is allowed %" PRIu64
+			" in all. Run `ulimit -l unlimited`, or have LimitMEMLOCK=infinity set for the service that starts jobs",
+			network->local->self.host, rail->name, needed, rails->lockable_bytes);
+	network->has_explained_memlock = true;
+}
+
+static void reject(struct braid_network *network, const struct braid_rail *rail, int error)
+{
+	bool lacks_memlock = rail->nic && error == -FI_ENOMEM &&
+			     network->local->rails->lockable_bytes != UINT64_MAX;
+	const char *reason =
+		lacks_memlock ? "too little memory can be locked" : fi_strerror(-error);
+
+	if (lacks_memlock)
+		explain_memlock(network, rail);
+	braid_warn("cannot use %s: %s\n", rail->name, reason);
+	if (rail->nic)
+		braid_append(network->rejections, sizeof(network->rejections), "%s%s: %s",
+			     network->rejections[0] ? "; " : "", rail->name, reason);
+}
+
+void braid_network_open_rail(struct braid_network *network, const struct braid_rail *rail)
+{
+	struct braid_carrier *carrier;
+
+	if (!(network->links & braid_link_of(rail)))
+		return;
+
+	int error = rail->nic ? braid_ud_open(rail, &carrier) : braid_udp_open(rail, &carrier);
+	if (error) {
+		reject(network, rail, error);
+		return;
+	}
+	add_carrier(network, carrier);
+	network->by_rail[rail->locator.rail] = carrier;
+	braid_network_note_locator(network, &carrier->locator);
+}
+
+void braid_network_open(struct braid_network *network, struct braid_local *local, unsigned links,
+			const struct braid_network_upcalls *upcalls, void *owner)
+{
+	const struct braid_rails *rails = local->rails;
+
+	*network = (struct braid_network){
+		.epoch = 1, .local = local, .links = links, .upcalls = upcalls, .owner = owner};
+	braid_list_init(&network->hot);
+	braid_append(network->rejections, sizeof(network->rejections), "%s", rails->rejections);
+	for (unsigned i = 0; i < rails->count; i++) {
+		const struct braid_rail *rail = &rails->rails[i];
+
+		network->rail_logs[i] =
+			(struct braid_rail_log){.revision = rail->revision, .was_up = rail->is_up};
+		if (rail->is_up)
+			braid_network_open_rail(network, rail);
+	}
+}
+
+void braid_network_close(struct braid_network *network)
+{
+	for (unsigned i = 0; i < network->carrier_count; i++)
+		network->carriers[i]->ops->close(network->carriers[i]);
+}
+
+const char *braid_network_rejections(const struct braid_network *network)
+{
+	return network->rejections;
+}
+
+/* Opened when first needed, so that a job which stays on UD pins no memory for it. */
+struct braid_rc *braid_network_open_rc(struct braid_network *network, const struct braid_rail *rail,
+				       void (*broken)(void *connection_owner))
+{
+	unsigned nic = rail->nic->index;
+	struct braid_rc **rc = &network->rc_by_nic[nic];
+
+	if (*rc || network->nic_lacks_rc[nic])
+		return *rc;
+
+	int error = braid_rc_open(rail, network->local->settings->rc_max, rc);
+	if (error) {
+		braid_warn("%s stays on UD: %s\n", rail->name, fi_strerror(-error));
+		network->nic_lacks_rc[nic] = true;
+		return NULL;
+	}
+	(*rc)->broken = broken;
+	add_carrier(network, &(*rc)->carrier);
+	return *rc;
+}
+
+const struct braid_rc *braid_network_rc_on(const struct braid_network *network, unsigned nic)
+{
+	return network->rc_by_nic[nic];
+}
+
+size_t braid_network_connection_count(const struct braid_network *network)
+{
+	size_t count = 0;
+
+	for (unsigned i = 0; i < network->local->rails->nic_count; i++)
+		count += network->rc_by_nic[i] ? network->rc_by_nic[i]->by_serial.count : 0;
+	return count;
+}
+
+bool braid_network_may_connect(const struct braid_network *network)
+{
+	return network->links & BRAID_LINK_RC &&
+	       braid_network_connection_count(network) < network->local->settings->rc_max;
+}
+
+unsigned braid_network_arm(struct braid_network *network, struct braid_nap *nap)
+{
+	unsigned events = 0;
+
+	/* Polling may open one more carrier. */
+	for (unsigned i = 0; i < network->carrier_count; i++) {
+		struct braid_carrier *carrier = network->carriers[i];
+
+		braid_nap_watch(nap, carrier->ops->arm(carrier));
+		events += braid_network_poll_carrier(network, carrier);
+	}
+	return events;
+}
+
+void braid_network_tend(struct braid_network *network)
+{
+	for (unsigned i = 0; i < network->local->rails->nic_count; i++)
+		if (network->rc_by_nic[i])
+			braid_rc_tend(network->rc_by_nic[i], network->local->now_ns);
+}
+
+void braid_network_start_epoch(struct braid_network *network)
+{
+	braid_network_follow_rails(network);
+	network->epoch++;
+	network->last_sender_count = network->sender_count;
+	network->sender_count = 0;
+	share_windows(network);
+	braid_list_each_safe (struct braid_carrier, carrier, &network->hot, hot_link) {
+		if (!carrier->was_used)
+			braid_list_remove(&carrier->hot_link);
+		carrier->was_used = false;
+	}
+}

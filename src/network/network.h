@@ -1,0 +1,158 @@
+/*
+ * An endpoint's carriers: a datagram one on each rail, and an RC one on each NIC that needs it.
+ * This module opens them, polls them, shares their receive buffers among the senders, and follows
+ * the rails as they go down and come up. It knows no peer.
+ */
+#ifndef BRAID_NETWORK_NETWORK_H
+#define BRAID_NETWORK_NETWORK_H
+
+#include "link/rc.h"
+#include "network/local.h"
+
+struct braid_network_upcalls {
+	braid_receive_fn *receive, *unreachable;
+	/* The rail is down, up or has a new address, so routes over it are invalid. */
+	void (*rail_changed)(void *owner, unsigned rail);
+};
+
+/* What the user has been told of a rail. */
+struct BRAID_PRIVATE braid_rail_log {
+	uint64_t paid_until_ns;	  /* each line moves it on */
+	uint64_t lost_peer_at_ns; /* when it last lost a peer, if it has regained none since */
+	unsigned revision;
+	bool was_up;
+};
+
+struct BRAID_PRIVATE braid_network {
+	struct braid_list hot; /* carriers to poll every time */
+	uint32_t epoch, sender_count, last_sender_count;
+
+	struct braid_local *local;
+	unsigned links; /* that it may use */
+	const struct braid_network_upcalls *upcalls;
+	void *owner;
+	unsigned carrier_count;
+	struct braid_carrier *carriers[BRAID_RAIL_MAX + BRAID_NIC_MAX];
+	struct braid_carrier *by_rail[BRAID_RAIL_MAX];
+	struct braid_rc *rc_by_nic[BRAID_NIC_MAX];
+	bool nic_lacks_rc[BRAID_NIC_MAX];
+	struct braid_rail_log rail_logs[BRAID_RAIL_MAX];
+	char rejections[BRAID_TEXT_SIZE];
+	bool has_explained_udp, has_explained_memlock;
+};
+
+static inline unsigned braid_link_of(const struct braid_rail *rail)
+{
+	return rail->nic ? BRAID_LINK_UD : BRAID_LINK_UDP;
+}
+
+static inline bool braid_carrier_is_rc(const struct braid_carrier *carrier)
+{
+	return !carrier->ops->aim;
+}
+
+/* Adds a locator to the local record for each rail that opens. There may be none. */
+void braid_network_open(struct braid_network *network, struct braid_local *local, unsigned links,
+			const struct braid_network_upcalls *upcalls, void *owner);
+/* Closing an RC carrier finishes its transfers. */
+void braid_network_close(struct braid_network *network);
+
+static inline unsigned braid_network_carrier_count(const struct braid_network *network)
+{
+	return network->carrier_count;
+}
+
+static inline struct braid_carrier *braid_network_carrier(const struct braid_network *network,
+							  unsigned index)
+{
+	return network->carriers[index];
+}
+
+/* The rail's datagram carrier, or NULL. */
+static inline struct braid_carrier *braid_network_on_rail(const struct braid_network *network,
+							  unsigned rail)
+{
+	return rail < BRAID_RAIL_MAX ? network->by_rail[rail] : NULL;
+}
+
+/* Whether a rail that has worked is down, and so may come back. */
+bool braid_network_has_lost_rail(const struct braid_network *network);
+/* Why RDMA ports are unusable. Empty if none is. */
+const char *braid_network_rejections(const struct braid_network *network);
+
+/* The RC carrier of the rail's NIC, or NULL. Once it is open, `broken` hears of its failures. */
+struct braid_rc *braid_network_open_rc(struct braid_network *network, const struct braid_rail *rail,
+				       void (*broken)(void *connection_owner));
+/* NULL unless it is open. */
+const struct braid_rc *braid_network_rc_on(const struct braid_network *network, unsigned nic);
+/* Queue pairs that are being connected or retired count too. */
+size_t braid_network_connection_count(const struct braid_network *network);
+/* Whether the settings allow one more. */
+bool braid_network_may_connect(const struct braid_network *network);
+
+/* Keeps the carrier hot until the end of the next epoch. */
+static inline void braid_network_use(struct braid_network *network, struct braid_carrier *carrier)
+{
+	carrier->was_used = true;
+	braid_list_enlist(&network->hot, &carrier->hot_link);
+}
+
+/* These three return the number of events. */
+BRAID_INLINE unsigned braid_network_poll_carrier(struct braid_network *network,
+						 struct braid_carrier *carrier)
+{
+	unsigned events = carrier->ops->poll(carrier);
+
+	carrier->streak = events ? carrier->streak + events : 0;
+	if (events)
+		braid_network_use(network, carrier);
+	return events;
+}
+
+BRAID_INLINE unsigned braid_network_poll_hot(struct braid_network *network)
+{
+	unsigned events = 0;
+
+	braid_list_each (struct braid_carrier, carrier, &network->hot, hot_link)
+		events += braid_network_poll_carrier(network, carrier);
+	return events;
+}
+
+/* Lets any arrival end the nap, and polls for those that have come already. */
+unsigned braid_network_arm(struct braid_network *network, struct braid_nap *nap);
+
+/* Reads the devices' events. Run it about every millisecond. */
+void braid_network_tend(struct braid_network *network);
+/* Follows the rails, counts senders anew, and lets unused carriers go cold. */
+void braid_network_start_epoch(struct braid_network *network);
+
+void braid_network_add_sender(struct braid_network *network);
+/* Counts a peer once in each epoch. `epoch` is the peer's own note of the last. */
+BRAID_INLINE void braid_network_count_sender(struct braid_network *network, uint32_t *epoch)
+{
+	if (likely(*epoch == network->epoch))
+		return;
+	*epoch = network->epoch;
+	braid_network_add_sender(network);
+}
+
+/* In this epoch. */
+static inline unsigned braid_network_sender_count(const struct braid_network *network)
+{
+	return network->sender_count;
+}
+
+/* Prints that a rail has lost or regained a peer. False if that would flood the log. */
+bool braid_network_report_reach(struct braid_network *network, unsigned rail,
+				const struct braid_record *peer, bool reaches);
+/* Whether the user might expect RDMA, and has not been told of a peer that it misses. */
+bool braid_network_should_explain_udp(const struct braid_network *network);
+void braid_network_explain_udp(struct braid_network *network, const struct braid_record *peer,
+			       bool has_matching_rail);
+
+/* Between this module's files. */
+void braid_network_open_rail(struct braid_network *network, const struct braid_rail *rail);
+void braid_network_note_locator(struct braid_network *network, const struct braid_locator *locator);
+void braid_network_follow_rails(struct braid_network *network);
+
+#endif

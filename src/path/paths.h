@@ -1,0 +1,233 @@
+/*
+ * The ways to one peer: which lanes exist, which of them work, and which have an RC connection.
+ * The primary lane carries all small frames; bulk data is spread over every lane of its kind. Each
+ * side chooses for itself. This module keeps no frame, and sends through its owner.
+ */
+#ifndef BRAID_PATH_PATHS_H
+#define BRAID_PATH_PATHS_H
+
+#include "base/agenda.h"
+#include "network/network.h"
+#include "path/lane.h"
+#include "wire/packet.h"
+
+struct braid_paths_upcalls {
+	/* Sends our record. False if the carrier is full. */
+	bool (*send_hello)(struct braid_paths *paths, struct braid_route *route,
+			   enum braid_packet_kind kind, uint16_t round);
+	/* Queues it in sequence with the frames. False if memory is short. */
+	bool (*send_control)(struct braid_paths *paths, const struct braid_control *control);
+	/* The lane or its connection has come or gone. Frames on a way that is gone are lost. */
+	void (*rerouted)(struct braid_paths *paths, struct braid_lane *lane);
+	/* A hello was answered on the primary lane. The round trip is 0 if it was not timed. */
+	void (*answered)(struct braid_paths *paths, uint64_t round_trip_ns);
+	/* A number that changes whenever a frame arrives. */
+	uint32_t (*count_arrivals)(const struct braid_paths *paths);
+	/* The known rails are silent, and the peer's whole record may have others. */
+	void (*wants_record)(struct braid_paths *paths);
+	void (*give_up)(struct braid_paths *paths, const char *reason);
+};
+
+/* Rounds of hellos, which test lanes and look for more. */
+struct BRAID_PRIVATE braid_search {
+	uint64_t round_at_ns;
+	uint64_t hello_at_ns; /* on the host's clock; 0 unless the last hello is being timed */
+	uint64_t refused_at_ns;
+	uint16_t round, next_candidate;
+	uint16_t rails_tried;
+	/* Our rails on which the peer's host has said "port unreachable" since it was last heard.
+	 */
+	uint16_t refused_rails;
+	uint8_t backoff;
+	uint8_t told_revision;	      /* of our record, that the peer has */
+	uint8_t round_revision;	      /* of our record, in this round's hellos */
+	struct braid_pair best_heard; /* since the silence began, among pairs with no live lane */
+	bool is_urgent;		      /* a lane with work has fallen silent */
+	bool was_answered;	      /* in this round */
+	bool has_wanted;	      /* a pair that we lack would be of use */
+	bool has_heard_near;
+	bool owes_hello;
+};
+
+struct BRAID_PRIVATE braid_paths {
+	struct braid_network *network;
+	struct braid_lane *primary; /* never NULL, and dead only if all are */
+	struct braid_task task;
+	struct braid_path return_path;
+	uint32_t recent_traffic; /* on datagram links; see TRAFFIC_TO_PROMOTE */
+	uint32_t attempt_count;
+	uint16_t rdma_rails; /* a bit for each of our rails with an open connection */
+	bool is_known;	     /* to the peer */
+	bool is_stopped;
+	bool moves_bulk;
+	bool stripes_frames;
+	uint8_t lane_count;
+	const struct braid_local *local;
+	const struct braid_record *record;
+	const struct braid_paths_upcalls *upcalls;
+	struct braid_search search;
+	struct braid_lane *lanes[BRAID_LANE_MAX];
+	struct braid_lane first_lane;
+};
+
+/* What must be kept of an idle peer's paths. */
+struct BRAID_PRIVATE braid_paths_snapshot {
+	uint32_t serial, attempt_count;
+	struct braid_pair pair;
+	uint8_t told_revision, rc_failures;
+	bool is_proven : 1, moves_bulk : 1, has_heard_near : 1;
+};
+
+/* All that it points at must outlive the paths. */
+struct braid_paths_setup {
+	const struct braid_local *local;
+	struct braid_network *network;
+	struct braid_agenda *agenda;
+	struct braid_list *timed_link;
+	const struct braid_record *record; /* until braid_paths_take_record */
+};
+
+/* `paths` must be all zeroes. */
+void braid_paths_init(struct braid_paths *paths, const struct braid_paths_setup *setup,
+		      const struct braid_paths_upcalls *upcalls);
+/* Guesses the first lane, if there has been none. False if no rails match at all. */
+bool braid_paths_begin(struct braid_paths *paths);
+/* Nothing more is sought or offered. This is safe at any time. */
+void braid_paths_stop(struct braid_paths *paths);
+void braid_paths_drop_connections(struct braid_paths *paths);
+void braid_paths_destroy(struct braid_paths *paths);
+
+/* Whether a snapshot would hold all that matters. */
+bool braid_paths_are_idle(const struct braid_paths *paths);
+struct braid_paths_snapshot braid_paths_save(const struct braid_paths *paths);
+void braid_paths_restore(struct braid_paths *paths, const struct braid_paths_snapshot *snapshot);
+
+static inline struct braid_lane *braid_paths_lane(const struct braid_paths *paths, unsigned index)
+{
+	BRAID_ASSERT(index < paths->lane_count);
+	return paths->lanes[index];
+}
+
+static inline struct braid_lane *braid_paths_next_lane(const struct braid_paths *paths,
+						       const struct braid_lane *lane)
+{
+	return lane->index + 1 < paths->lane_count ? paths->lanes[lane->index + 1] : NULL;
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): `lane` is declared. */
+#define braid_each_lane(lane, paths) \
+	for (struct braid_lane *lane = braid_paths_lane(paths, 0); lane; \
+	     lane = braid_paths_next_lane(paths, lane))
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static inline struct braid_lane *braid_paths_primary(const struct braid_paths *paths)
+{
+	return paths->primary;
+}
+
+static inline struct braid_task *braid_paths_task(struct braid_paths *paths)
+{
+	return &paths->task;
+}
+
+static inline struct braid_network *braid_paths_network(const struct braid_paths *paths)
+{
+	return paths->network;
+}
+
+static inline bool braid_paths_are_stopped(const struct braid_paths *paths)
+{
+	return paths->is_stopped;
+}
+
+/* Whether the peer has sent anything, and so has our record. */
+static inline bool braid_paths_are_known(const struct braid_paths *paths)
+{
+	return paths->is_known;
+}
+
+static inline void braid_paths_note_known(struct braid_paths *paths)
+{
+	paths->is_known = true;
+}
+
+/* Whether a lane with work has fallen silent. */
+static inline bool braid_paths_are_silent(const struct braid_paths *paths)
+{
+	return paths->search.is_urgent;
+}
+
+static inline unsigned braid_paths_rdma_rails(const struct braid_paths *paths)
+{
+	return paths->rdma_rails;
+}
+
+/* Acks go back the way that the last datagram came. */
+static inline struct braid_route *braid_paths_return_route(struct braid_paths *paths)
+{
+	return paths->return_path.route.carrier ? &paths->return_path.route
+						: &paths->primary->path.route;
+}
+
+static inline bool braid_paths_is_return_way(const struct braid_paths *paths,
+					     const struct braid_carrier *carrier,
+					     unsigned peer_rail)
+{
+	return carrier == paths->return_path.route.carrier &&
+	       peer_rail == paths->return_path.pair.peer_rail;
+}
+
+void braid_paths_note_arrival(struct braid_paths *paths, const struct braid_carrier *carrier,
+			      unsigned peer_rail);
+void braid_paths_note_ack(struct braid_paths *paths, const struct braid_carrier *carrier,
+			  unsigned peer_rail);
+void braid_paths_note_unreachable(struct braid_paths *paths, const struct braid_carrier *carrier);
+/* The peer's record was replaced. The old one must still be valid during the call. */
+void braid_paths_take_record(struct braid_paths *paths, const struct braid_record *record);
+/* One of our rails is down, up or has a new address. */
+void braid_paths_follow_rail(struct braid_paths *paths, unsigned rail);
+
+/* Sends our record on the primary lane. False if the carrier is full, and it is still owed. */
+bool braid_paths_send_hello(struct braid_paths *paths, bool is_timed);
+static inline bool braid_paths_owe_hello(const struct braid_paths *paths)
+{
+	return paths->search.owes_hello;
+}
+
+void braid_paths_take_hello(struct braid_paths *paths, const struct braid_carrier *carrier,
+			    const struct braid_header *header);
+void braid_paths_take_control(struct braid_paths *paths, const char *frame, size_t size);
+
+/* `awaits_answer` if the peer owes an ack or a reply. Returns whether it needs more ticks. */
+bool braid_paths_tick(struct braid_paths *paths, bool awaits_answer);
+/* Notes which connections are in use. Run it about once a second. */
+void braid_paths_visit(struct braid_paths *paths);
+/* Asks for a connection as soon as there is room for one. */
+void braid_paths_urge_connection(struct braid_paths *paths);
+/* The peer answers probes but acks nothing, so a connection with frames on it is given up. */
+void braid_lane_drop_if_stuck(struct braid_lane *lane);
+
+/* A buffer of this size is worth spreading over several lanes. */
+#define BRAID_BULK_SIZE (64 * BRAID_KIB)
+/* Looks for more lanes if a buffer of this size is worth it. */
+void braid_paths_note_size(struct braid_paths *paths, size_t size);
+
+/* Whether streamed frames take several lanes. With RC, bulk data goes by RDMA instead. */
+static inline bool braid_paths_stripe_frames(const struct braid_paths *paths)
+{
+	return paths->stripes_frames;
+}
+
+/* The largest packet that each lane for streamed frames can take. */
+uint32_t braid_paths_striped_mtu(const struct braid_paths *paths);
+/* The lane for the next streamed frames, and how many it may take. NULL to wait for an ack. */
+struct braid_lane *braid_paths_lane_for_frames(struct braid_paths *paths, unsigned *count);
+/* Call it after the frames of one ack have been noted, while frames are striped. */
+void braid_paths_note_acks(struct braid_paths *paths);
+
+/* Appends a line for each lane. */
+void braid_paths_describe(const struct braid_paths *paths, char *text, size_t capacity);
+/* Appends the names of our rails on which the peer was sought. */
+void braid_paths_name_rails_tried(const struct braid_paths *paths, char *text, size_t capacity);
+
+#endif
