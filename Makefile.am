@@ -18,6 +18,7 @@ include src/reliable/Makefile.inc
 include src/bulk/Makefile.inc
 include src/bootstrap/Makefile.inc
 include src/channel/Makefile.inc
+include src/match/Makefile.inc
 include src/ops/Makefile.inc
 include src/fabric/Makefile.inc
 include pmix/Makefile.inc

@@ -20,6 +20,11 @@ mpi_tests_footprint_SOURCES = mpi-tests/footprint.c $(mpi_tests_support) \
 	mpi-tests/support/endpoint.c mpi-tests/support/endpoint.h
 mpi_tests_footprint_LDADD = $(FABRIC_LIBS)
 
+check_PROGRAMS += mpi-tests/growth
+mpi_tests_growth_SOURCES = mpi-tests/growth.c $(mpi_tests_support) \
+	mpi-tests/support/endpoint.c mpi-tests/support/endpoint.h
+mpi_tests_growth_LDADD = $(FABRIC_LIBS)
+
 check_PROGRAMS += mpi-tests/cost
 mpi_tests_cost_SOURCES = mpi-tests/cost.c
 mpi_tests_cost_LDFLAGS = -export-dynamic

@@ -45,6 +45,15 @@ static inline bool braid_list_is_linked(const struct braid_list *node)
 	return node->next != node;
 }
 
+static inline size_t braid_list_length(const struct braid_list *list)
+{
+	size_t length = 0;
+
+	for (const struct braid_list *at = list->next; at != list; at = at->next)
+		length++;
+	return length;
+}
+
 static inline void braid_list_append(struct braid_list *list, struct braid_list *node)
 {
 	node->next = list;

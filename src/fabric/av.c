@@ -37,16 +37,43 @@ static int make_room(struct braid_av *av)
 	return 0;
 }
 
+/* A removed entry holds its node of a skew heap, so a removal needs no memory. */
+struct gap {
+	uint64_t zero;
+	fi_addr_t left, right; /* FI_ADDR_NOTAVAIL for none, which is the highest of all */
+};
+
+static struct gap *gap_at(const struct braid_av *av, fi_addr_t index)
+{
+	return (struct gap *)&av->addresses[index];
+}
+
+static fi_addr_t merge_gaps(const struct braid_av *av, fi_addr_t a, fi_addr_t b)
+{
+	fi_addr_t root, *place = &root;
+
+	while (a != FI_ADDR_NOTAVAIL && b != FI_ADDR_NOTAVAIL) {
+		struct gap *lower = gap_at(av, *place = braid_min(a, b));
+
+		b = braid_max(a, b);
+		a = lower->right;
+		lower->right = lower->left;
+		place = &lower->left;
+	}
+	*place = braid_min(a, b);
+	return root;
+}
+
 static void erase(struct braid_av *av, fi_addr_t index)
 {
 	struct braid_record record = {0};
 	bool has_bootstrap = braid_av_read(av, index, &record) && record.has_bootstrap;
 
-	av->addresses[index] = (struct braid_address){0};
-	av->lowest_gap = braid_min(av->lowest_gap, index);
-	braid_list_each (struct braid_endpoint, endpoint, &av->domain->endpoints, link) {
-		if (endpoint->av != av)
-			continue;
+	*gap_at(av, index) = (struct gap){0, FI_ADDR_NOTAVAIL, FI_ADDR_NOTAVAIL};
+	av->lowest_gap = merge_gaps(av, av->lowest_gap, index);
+	if (av->domain->is_inherited)
+		return;
+	braid_list_each (struct braid_endpoint, endpoint, &av->endpoints, av_link) {
 		braid_engine_forget_name(&endpoint->engine, index, record.id);
 		if (has_bootstrap)
 			braid_hub_forget_bootstrap(&endpoint->engine.hub, &record.bootstrap);
@@ -55,12 +82,15 @@ static void erase(struct braid_av *av, fi_addr_t index)
 
 int braid_av_store(struct braid_av *av, const struct braid_address *address, fi_addr_t *index)
 {
-	while (has_entry(av, av->lowest_gap))
-		av->lowest_gap++;
-	if (av->lowest_gap == av->capacity && make_room(av))
+	if (av->lowest_gap != FI_ADDR_NOTAVAIL) {
+		const struct gap *gap = gap_at(av, *index = av->lowest_gap);
+
+		av->lowest_gap = merge_gaps(av, gap->left, gap->right);
+	} else if (av->count == av->capacity && make_room(av)) {
 		return -FI_ENOMEM;
-	*index = av->lowest_gap++;
-	av->count = braid_max(av->count, av->lowest_gap);
+	} else {
+		*index = av->count++;
+	}
 	av->addresses[*index] = *address;
 
 	int error = braid_av_announce(av, *index);
@@ -192,6 +222,8 @@ int braid_av_open(struct fid_domain *domain, struct fi_av_attr *attributes, stru
 		attributes->type = FI_AV_TABLE;
 	av->fid = (struct fid_av){{FI_CLASS_AV, context, &generic_ops}, &ops};
 	av->domain = container_of(domain, struct braid_domain, fid);
+	av->lowest_gap = FI_ADDR_NOTAVAIL;
+	braid_list_init(&av->endpoints);
 	av->reports_insertions = attributes->flags & FI_EVENT;
 	braid_domain_hold(av->domain);
 	*opened = &av->fid;

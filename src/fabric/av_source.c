@@ -27,8 +27,10 @@ static void add(struct braid_av *av, fi_addr_t entry)
 
 	if (!braid_av_read(av, entry, &record) || is_bootstrap(&record))
 		return;
-	while (*slot_at(&av->index, key_of(&record), step))
-		step++;
+	/* An address that comes back to its old entry finds its old slot. */
+	for (uint32_t slot; (slot = *slot_at(&av->index, key_of(&record), step)); step++)
+		if (slot == entry + 1)
+			return;
 	*slot_at(&av->index, key_of(&record), step) = entry + 1;
 	av->index.used++;
 }
@@ -69,14 +71,14 @@ int braid_av_announce(struct braid_av *av, fi_addr_t entry)
 {
 	int error = 0;
 
-	if (!av->index.slots)
+	if (!av->index.slots || av->domain->is_inherited)
 		return 0;
 	if (3 * av->index.used < 2 * av->index.capacity)
 		add(av, entry);
 	else
 		error = build(av);
-	braid_list_each (struct braid_endpoint, endpoint, &av->domain->endpoints, link)
-		if (!error && endpoint->av == av && endpoint->caps & FI_SOURCE)
+	braid_list_each (struct braid_endpoint, endpoint, &av->endpoints, av_link)
+		if (!error && endpoint->caps & FI_SOURCE)
 			error = name_if_due(endpoint, entry);
 	return error;
 }

@@ -140,6 +140,8 @@ int braid_endpoint_start_engine(struct braid_endpoint *endpoint,
 		return -FI_ENOMEM;
 	}
 	braid_fork_list(&domain->endpoints, &endpoint->link);
+	if (endpoint->av)
+		braid_list_append(&endpoint->av->endpoints, &endpoint->av_link);
 	return 0;
 }
 
@@ -254,11 +256,9 @@ static ssize_t cancel(struct fid *fid, void *context)
 
 	braid_lock(&endpoint->domain->lock);
 	if (endpoint->shared_rx && endpoint->is_enabled)
-		braid_cancel(endpoint->bound.matcher, NULL, context);
-	else if (endpoint->rx.directions &&
-		 !braid_cancel(&endpoint->matcher, endpoint->only_peer, context) &&
-		 endpoint->type == FI_EP_RDM)
-		braid_engine_cancel(&endpoint->engine, context);
+		braid_cancel(endpoint->bound.matcher, context);
+	else if (endpoint->rx.directions)
+		braid_cancel(&endpoint->matcher, context);
 	braid_unlock(&endpoint->domain->lock);
 	return 0;
 }
@@ -388,6 +388,7 @@ struct braid_endpoint *braid_endpoint_create(struct braid_domain *domain, void *
 		(struct braid_receiver){&endpoint->matcher, &endpoint->bound, MULTI_RECEIVE_MIN};
 	braid_matcher_open(&endpoint->matcher);
 	braid_list_init(&endpoint->link);
+	braid_list_init(&endpoint->av_link);
 	braid_list_init(&endpoint->members);
 	braid_list_init(&endpoint->member_link);
 	return endpoint;

@@ -9,9 +9,9 @@
 #include <rdma/fi_tagged.h>
 
 #include "base/lock.h"
-#include "wire/packet.h"
 #include "fabric/compat.h"
 #include "ops/engine.h"
+#include "wire/packet.h"
 
 #define BRAID_MESSAGE_CAPS (FI_MSG | FI_TAGGED)
 #define BRAID_ACCESS_CAPS (FI_RMA | FI_ATOMIC)
@@ -78,9 +78,10 @@ struct braid_av {
 	struct fid_av fid;
 	struct braid_domain *domain;
 	unsigned users;
-	struct braid_address *addresses; /* a removed one is all zeroes */
+	struct braid_address *addresses; /* a removed one starts with 0 */
 	size_t count, capacity;
-	size_t lowest_gap; /* no removed entry lies below this */
+	fi_addr_t lowest_gap;	     /* the root of the heap of removed entries */
+	struct braid_list endpoints; /* that have an open engine; not to be used after a fork */
 	struct braid_av_index index;
 	bool reports_insertions;
 	struct braid_eq *eq;
@@ -140,7 +141,7 @@ struct braid_endpoint {
 	struct braid_peer *only_peer; /* of a connection */
 	struct braid_bindings bound;
 	struct braid_matcher matcher;
-	struct braid_list link;
+	struct braid_list link, av_link;
 	struct braid_engine engine; /* open only if it is enabled, and has no connection */
 
 	enum fi_ep_type type; /* FI_EP_UNSPEC for the two that are not endpoints */

@@ -186,6 +186,7 @@ void braid_endpoint_drain(struct braid_endpoint *endpoint)
 	for (uint64_t nap_ns = 0; !braid_hub_has_left(&engine->hub);)
 		nap_then_poll(domain, &nap_ns);
 	braid_fork_unlist(&endpoint->link);
+	braid_list_remove(&endpoint->av_link);
 	braid_engine_close(engine);
 	braid_unlock_control(&domain->lock);
 }

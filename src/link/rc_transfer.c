@@ -19,6 +19,7 @@ static uint32_t free_slots(const struct braid_rc_connection *connection)
 static void occupy_slot(struct braid_rc_connection *connection, struct ibv_send_wr *wr,
 			struct braid_rc_slot slot, bool is_awaited)
 {
+	BRAID_ASSERT(free_slots(connection));
 	*slot_of(connection, connection->posted++) = slot;
 	wr->wr_id = (uint64_t)connection->serial << 32 | connection->posted;
 	/* A write needs two slots, so the queue is full for it with one to spare. */
@@ -90,8 +91,9 @@ unsigned braid_rc_send(struct braid_route *route, const struct braid_packet *pac
 	struct ibv_send_wr wr;
 	struct ibv_sge entry;
 
-	if (count != 1 || !braid_fits_inline(packets, connection->inline_max) ||
-	    connection->events.has_failed || !free_slots(connection))
+	if (braid_skips_fast_paths || count != 1 ||
+	    !braid_fits_inline(packets, connection->inline_max) || connection->events.has_failed ||
+	    !free_slots(connection))
 		return send_batch(connection, packets, count);
 	braid_prepare_send(&wr, &entry, packets, NULL, 0);
 	occupy_slot(connection, &wr, (struct braid_rc_slot){0}, false);

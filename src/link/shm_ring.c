@@ -173,9 +173,12 @@ void braid_shm_start_reading(struct braid_shm_peer *peer, struct braid_ring *rin
 	peer->reader.ring = ring;
 	peer->reader.size = size;
 	peer->reader.bell_bit = peer->shm->reader_count++ % BRAID_SHM_BELL_BITS;
-	braid_list_each (struct braid_shm_peer, other, &peer->shm->peers, link)
-		if (other->reader.ring)
-			tell_of_room(other);
+	tell_of_room(peer);
+	/* The others must hear at once that they have become a crowd. */
+	if (peer->shm->reader_count == CROWD_SIZE + 1)
+		braid_list_each (struct braid_shm_peer, other, &peer->shm->peers, link)
+			if (other->reader.ring)
+				tell_of_room(other);
 	set_hot(peer, true);
 }
 

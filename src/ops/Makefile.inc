@@ -15,7 +15,6 @@ portable_sources += \
 	src/ops/engine.h \
 	src/ops/flow_control.c \
 	src/ops/frames.h \
-	src/ops/index.c \
 	src/ops/keys.c \
 	src/ops/matcher.c \
 	src/ops/mr.h \

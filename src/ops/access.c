@@ -72,7 +72,7 @@ static void finish_response(struct braid_receive *receive, int error, const char
 {
 	if (!error)
 		braid_reply_done(&receive->info, 0);
-	braid_send_finish(receive->context, error, text);
+	braid_send_finish(receive->posting.context, error, text);
 }
 
 void braid_access_take_response(const struct braid_message_info *info, const char *bytes)

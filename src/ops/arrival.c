@@ -11,19 +11,10 @@ BRAID_SLOW void braid_give_up_for_memory(struct braid_peer *peer)
 	braid_channel_fail(&peer->channel, "was given up: this process is out of memory");
 }
 
-/* Of a receive from this peer and one from anyone, the one posted first wins. */
-static struct braid_receive *find_receive(const struct braid_message_info *info)
+static struct braid_receive *find_receive(struct braid_peer *peer, bool is_tagged, uint64_t tag)
 {
-	struct braid_peer *peer = info->source;
-
-	if (info->flags & BRAID_IS_TAGGED)
-		return braid_index_take_receive(peer, info->tag);
-
-	struct braid_receive *directed =
-		braid_list_first(&peer->queues[0].posted, struct braid_receive, link);
-	struct braid_receive *any =
-		braid_list_first(&peer->matcher->queues[0].posted, struct braid_receive, link);
-	return !any || (directed && directed->order < any->order) ? directed : any;
+	return braid_receive_of(
+		braid_match_find(&peer->matcher->match, &peer->queues, is_tagged, tag));
 }
 
 static void match(const struct braid_message_info *info, const char *bytes)
@@ -39,10 +30,10 @@ static void match(const struct braid_message_info *info, const char *bytes)
 			braid_give_up_for_memory(peer);
 			return;
 		}
-		if (!(receive = find_receive(info)))
+		if (!(receive = find_receive(peer, info->flags & BRAID_IS_TAGGED, info->tag)))
 			break;
 		if (!(receive->flags & FI_MULTI_RECV)) {
-			braid_list_remove(&receive->link);
+			braid_receive_enter(peer->matcher, receive, BRAID_RECEIVE_UNLISTED);
 			braid_receive_bind(receive, peer->bound);
 			braid_receive_match(receive, info, bytes);
 			return;
@@ -175,52 +166,83 @@ static __attribute__((noinline)) void take_any(struct braid_peer *peer, const ch
 	}
 }
 
-/* The oldest tagged receive that could take a message from this peer, if that is plain to see. */
-BRAID_INLINE struct braid_receive *next_in_line(struct braid_peer *peer)
+/* The common kind of frame: a whole tagged message that wants no answer. */
+BRAID_INLINE bool is_usual(const struct braid_peer *peer, const char *frame, size_t size,
+			   struct braid_envelope *envelope)
 {
-	struct braid_matcher *matcher = peer->matcher;
-	struct braid_list *directed = &peer->queues[1].posted, *any = &matcher->queues[1].posted;
-
-	if (unlikely(matcher->receive_index.table.count) ||
-	    braid_list_is_empty(directed) == braid_list_is_empty(any))
-		return NULL;
-	return braid_list_entry((braid_list_is_empty(any) ? directed : any)->next,
-				struct braid_receive, link);
+	if (braid_skips_fast_paths || size < sizeof(*envelope))
+		return false;
+	memcpy(envelope, frame, sizeof(*envelope));
+	return envelope->kind == BRAID_EAGER &&
+	       (envelope->flags | BRAID_HAS_DATA) == (BRAID_IS_TAGGED | BRAID_HAS_DATA) &&
+	       envelope->length == size - sizeof(*envelope) && !peer->filling_receive &&
+	       !peer->filling_message;
 }
 
-/* The common case: a whole tagged message, which the oldest receive takes whole and reports. */
-BRAID_INLINE bool take_usual(struct braid_peer *peer, const char *frame, size_t size)
+BRAID_INLINE bool takes_whole(const struct braid_receive *receive,
+			      const struct braid_envelope *envelope)
 {
-	struct braid_receive *receive = next_in_line(peer);
+	return receive && receive->bound && receive->buffer.count &&
+	       envelope->length <= receive->buffer.segments[0].iov_len;
+}
+
+BRAID_INLINE struct braid_message_info info_of_usual(struct braid_peer *peer,
+						     const struct braid_envelope *envelope)
+{
+	return (struct braid_message_info){.source = peer,
+					   .tag = envelope->tag,
+					   .data = envelope->data,
+					   .length = envelope->length,
+					   .flags = envelope->flags | BRAID_IS_TAGGED,
+					   .arrived = envelope->length};
+}
+
+/* A usual message whose receive is not next in line, as when a wildcard is posted too. */
+static __attribute__((noinline)) void take_by_search(struct braid_peer *peer, const char *frame,
+						     size_t size)
+{
 	struct braid_envelope envelope;
 
-	if (!receive || !receive->bound || size < sizeof(envelope))
-		return false;
 	memcpy(&envelope, frame, sizeof(envelope));
-	if (envelope.kind != BRAID_EAGER ||
-	    (envelope.flags | BRAID_HAS_DATA) != (BRAID_IS_TAGGED | BRAID_HAS_DATA) ||
-	    envelope.length != size - sizeof(envelope) ||
-	    !braid_tags_match(receive, envelope.tag) || !receive->buffer.count ||
-	    envelope.length > receive->buffer.segments[0].iov_len || peer->filling_receive ||
-	    peer->filling_message)
-		return false;
-	braid_list_remove(&receive->link);
-	braid_receive_complete_whole(
-		receive,
-		&(struct braid_message_info){.source = peer,
-					     .tag = envelope.tag,
-					     .data = envelope.data,
-					     .length = envelope.length,
-					     .flags = envelope.flags | BRAID_IS_TAGGED},
-		frame + sizeof(envelope));
-	return true;
+	if (unlikely(envelope.length > BRAID_EAGER_MAX)) {
+		braid_reject_frame(peer);
+		return;
+	}
+
+	struct braid_message_info info = info_of_usual(peer, &envelope);
+	struct braid_receive *receive = find_receive(peer, true, envelope.tag);
+	if (takes_whole(receive, &envelope)) {
+		braid_receive_enter(peer->matcher, receive, BRAID_RECEIVE_UNLISTED);
+		braid_receive_complete_whole(receive, &info, frame + sizeof(envelope));
+	} else if (receive) {
+		take_any(peer, frame, size);
+	} else {
+		braid_message_keep(&info, frame + sizeof(envelope));
+	}
 }
 
 void braid_take_frame(void *channel, const char *frame, size_t size)
 {
 	struct braid_peer *peer = braid_peer_of(channel);
+	struct braid_envelope envelope;
 
 	/* After a failure there may be a gap, and later frames would be out of order. */
-	if (likely(!braid_channel_has_ended(&peer->channel)) && !take_usual(peer, frame, size))
+	if (unlikely(braid_channel_has_ended(&peer->channel)))
+		return;
+	if (!is_usual(peer, frame, size, &envelope)) {
 		take_any(peer, frame, size);
+		return;
+	}
+
+	struct braid_receive *receive =
+		braid_receive_of(braid_match_next_in_line(&peer->matcher->match, &peer->queues));
+	if (likely(takes_whole(receive, &envelope) &&
+		   braid_posting_matches(&receive->posting, envelope.tag))) {
+		struct braid_message_info info = info_of_usual(peer, &envelope);
+
+		braid_match_remove_next_in_line(&receive->posting);
+		braid_receive_complete_whole(receive, &info, frame + sizeof(envelope));
+	} else {
+		take_by_search(peer, frame, size);
+	}
 }

@@ -57,12 +57,15 @@ BRAID_INLINE bool braid_completions_promise(struct braid_completions *queue)
 /* Each promise ends in a push, a failure or this. */
 BRAID_INLINE void braid_completions_release(struct braid_completions *queue)
 {
+	BRAID_ASSERT(queue->promised > queue->count);
 	queue->promised--;
 }
 
 BRAID_INLINE struct braid_completion *braid_completions_push(struct braid_completions *queue,
 							     struct fi_cq_tagged_entry entry)
 {
+	BRAID_ASSERT(queue->count < queue->promised && queue->promised <= queue->capacity);
+
 	struct braid_completion *completion =
 		&queue->ring[(queue->first + queue->count++) & (queue->capacity - 1)];
 

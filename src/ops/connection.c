@@ -105,8 +105,9 @@ void braid_connection_close(struct braid_peer *peer)
 {
 	struct braid_receive *receive;
 
-	while ((receive = braid_find_posted(peer->queues, NULL)))
+	while ((receive = braid_first_posted(&peer->queues)))
 		braid_receive_fail(peer->matcher, receive, BRAID_DISCARDED, NULL);
+	braid_queues_retire(&peer->queues);
 	braid_messages_drop(peer, false);
 	peer->bound = braid_engine_of(peer)->bound;
 	peer->matcher = peer->bound->matcher;

@@ -5,6 +5,12 @@
  */
 #include "ops/state.h"
 
+/* For a receive that has its message. */
+BRAID_INLINE void enter(struct braid_receive *receive, enum braid_receive_state state)
+{
+	braid_receive_enter(receive->info.source->matcher, receive, state);
+}
+
 void braid_reply_done(const struct braid_message_info *info, int error)
 {
 	if (info->ticket)
@@ -32,8 +38,8 @@ static struct braid_completion *report_success(const struct braid_receive *recei
 		return braid_receive_report_whole(receive, info);
 
 	struct braid_completion *completion = braid_completions_fail(
-		receive->bound->received, braid_receive_entry(receive->context, info, capacity),
-		FI_ETRUNC, NULL);
+		receive->bound->received,
+		braid_receive_entry(receive->posting.context, info, capacity), FI_ETRUNC, NULL);
 	completion->overflow = info->length - capacity;
 	braid_count(braid_counter_of(receive->bound, FI_RECV), FI_ETRUNC);
 	return completion;
@@ -42,10 +48,10 @@ static struct braid_completion *report_success(const struct braid_receive *recei
 struct braid_completion *braid_receive_report(const struct braid_receive *receive, int error,
 					      const char *text)
 {
-	struct fi_cq_tagged_entry entry = {.op_context = receive->context,
+	struct fi_cq_tagged_entry entry = {.op_context = receive->posting.context,
 					   .flags = FI_RECV |
 						    (receive->flags & (FI_MSG | FI_TAGGED)),
-					   .tag = receive->tag};
+					   .tag = receive->posting.tag};
 
 	if (!error)
 		return report_success(receive, &receive->info);
@@ -55,8 +61,8 @@ struct braid_completion *braid_receive_report(const struct braid_receive *receiv
 	}
 	if (error != FI_ENOMSG)
 		braid_count(braid_counter_of(receive->bound, FI_RECV), error);
-	if (receive->info.source)
-		entry = braid_receive_entry(receive->context, &receive->info, 0);
+	if (receive->state >= BRAID_RECEIVE_MATCHED)
+		entry = braid_receive_entry(receive->posting.context, &receive->info, 0);
 	return braid_completions_fail(receive->bound->received, entry, error, text);
 }
 
@@ -67,8 +73,9 @@ void braid_receive_fail(struct braid_matcher *matcher, struct braid_receive *rec
 		braid_multi_release(matcher, receive, error);
 		return;
 	}
-	braid_list_remove(&receive->link);
-	braid_index_remove_receive(matcher, receive);
+	braid_receive_enter(matcher, receive,
+			    receive->state < BRAID_RECEIVE_MATCHED ? BRAID_RECEIVE_UNLISTED
+								   : BRAID_RECEIVE_MATCHED);
 	if (receive->flags & BRAID_IS_PART)
 		receive->finish(receive, error, text);
 	else if (braid_receive_bind(receive, matcher->fallback))
@@ -108,7 +115,7 @@ static void send_cts(struct braid_receive *receive)
 	if (!expect_frames(receive))
 		return;
 	receive->has_voids = false;
-	braid_list_append(&peer->streaming, &receive->link);
+	enter(receive, BRAID_RECEIVE_STREAMING);
 	/* A response with no exposure needs no CTS, and is on its way already. */
 	if (receive->info.flags & BRAID_IS_RESPONSE && !receive->info.arrived)
 		return;
@@ -121,7 +128,7 @@ static void finish_pull(struct braid_transfer *pull, bool has_succeeded)
 {
 	struct braid_receive *receive = container_of(pull, struct braid_receive, pull);
 
-	braid_list_remove(&receive->link);
+	enter(receive, BRAID_RECEIVE_MATCHED);
 	if (has_succeeded)
 		complete(receive, &receive->info);
 	else
@@ -145,7 +152,7 @@ static void start_rendezvous(struct braid_receive *receive, const char *exposure
 		pull->is_peer_busy = !braid_list_is_empty(&peer->awaiting);
 		pull->finish = finish_pull;
 		memcpy(&pull->exposure, exposure, receive->info.arrived);
-		braid_list_append(&peer->pulling, &receive->link);
+		enter(receive, BRAID_RECEIVE_PULLING);
 		braid_channel_transfer(&peer->channel, pull);
 	}
 }
@@ -155,18 +162,20 @@ static __attribute__((noinline)) void match_unfinished(struct braid_receive *rec
 						       const char *bytes)
 {
 	receive->info = *info;
+	enter(receive, BRAID_RECEIVE_MATCHED);
 	if (info->kind == BRAID_RTS) {
 		start_rendezvous(receive, bytes);
 	} else if (expect_frames(receive)) {
 		braid_buffer_write(&receive->buffer, 0, bytes, info->arrived);
 		receive->offset = info->arrived;
-		info->source->filling_receive = receive;
+		enter(receive, BRAID_RECEIVE_FILLING);
 	}
 }
 
 void braid_receive_match(struct braid_receive *receive, const struct braid_message_info *info,
 			 const char *bytes)
 {
+	BRAID_ASSERT(receive->state == BRAID_RECEIVE_UNLISTED);
 	if (unlikely(info->kind != BRAID_EAGER || info->arrived != info->length)) {
 		match_unfinished(receive, info, bytes);
 		return;
@@ -196,7 +205,7 @@ void braid_receive_take_more(struct braid_peer *peer, const char *bytes, size_t 
 	struct braid_receive *receive = peer->filling_receive;
 
 	if (fill(peer, receive, receive ? receive->info.length : 0, bytes, size)) {
-		peer->filling_receive = NULL;
+		enter(receive, BRAID_RECEIVE_MATCHED);
 		complete(receive, &receive->info);
 	}
 }
@@ -223,7 +232,7 @@ void braid_receive_take_data(struct braid_peer *peer, struct braid_prefix prefix
 		receive->has_voids |= prefix.kind == BRAID_VOID;
 	if (!fill(peer, receive, receive ? braid_receive_length(receive) : 0, bytes, size))
 		return;
-	braid_list_remove(&receive->link);
+	enter(receive, BRAID_RECEIVE_MATCHED);
 	if (receive->has_voids) {
 		braid_reply_done(&receive->info, FI_EFAULT);
 		braid_receive_fail(peer->matcher, receive, FI_EREMOTEIO,

@@ -9,7 +9,7 @@ static struct braid_channel *create_peer(struct braid_hub *hub)
 
 	if (!peer)
 		return NULL;
-	braid_queues_init(peer->queues);
+	braid_queues_init(&peer->queues, peer);
 	peer->bound = container_of(hub, struct braid_engine, hub)->bound;
 	peer->matcher = peer->bound->matcher;
 	peer->name = FI_ADDR_NOTAVAIL;
@@ -40,12 +40,11 @@ static struct braid_send *any_send(const struct braid_peer *peer)
 /*
  * A receive that is pulling is left out: it belongs to its link until that finishes the transfer.
  */
-static struct braid_receive *take_unfinished_receive(struct braid_peer *peer)
+static struct braid_receive *unfinished_receive(const struct braid_peer *peer)
 {
-	struct braid_receive *receive = peer->filling_receive;
-
-	peer->filling_receive = NULL;
-	return receive ? receive : braid_list_pop(&peer->streaming, struct braid_receive, link);
+	return peer->filling_receive
+		       ? peer->filling_receive
+		       : braid_list_first(&peer->streaming, struct braid_receive, link);
 }
 
 static void stop_serving(struct braid_peer *peer)
@@ -66,11 +65,12 @@ static void destroy_peer(struct braid_channel *channel)
 	struct braid_receive *receive;
 	struct braid_send *send;
 
-	while ((receive = take_unfinished_receive(peer)) ||
-	       (receive = braid_find_posted(peer->queues, NULL)))
+	while ((receive = unfinished_receive(peer)) ||
+	       (receive = braid_first_posted(&peer->queues)))
 		braid_receive_fail(peer->matcher, receive, BRAID_DISCARDED, NULL);
 	while ((send = any_send(peer)))
 		braid_send_finish(send, BRAID_DISCARDED, NULL);
+	braid_queues_retire(&peer->queues);
 	stop_serving(peer);
 	free(peer);
 }
@@ -88,7 +88,7 @@ static bool awaits_peer(struct braid_channel *channel)
 	bool was_peeked_at = peer->was_peeked_at;
 
 	peer->was_peeked_at = false;
-	return was_peeked_at || braid_find_posted(peer->queues, NULL) || peer->filling_receive ||
+	return was_peeked_at || braid_first_posted(&peer->queues) || peer->filling_receive ||
 	       braid_peer_has_transfers(peer);
 }
 
@@ -127,11 +127,14 @@ static bool fail_operations(struct braid_peer *peer, bool *has_lost_sends, bool 
 		*has_lost_access |= send->flags & (FI_RMA | FI_ATOMIC);
 		is_reported |= braid_send_finish(send, error, text);
 	}
-	while ((receive = take_unfinished_receive(peer)) ||
-	       (fails_posted && (receive = braid_find_posted(peer->queues, NULL)))) {
+	while ((receive = unfinished_receive(peer)) ||
+	       (fails_posted && (receive = braid_first_posted(&peer->queues)))) {
 		braid_receive_fail(peer->matcher, receive, error, text);
 		is_reported = true;
 	}
+	/* Later receives must take the slow path, which fails them. */
+	if (fails_posted)
+		braid_queues_retire(&peer->queues);
 	return is_reported;
 }
 

@@ -6,7 +6,7 @@
 #ifndef BRAID_OPS_ENGINE_H
 #define BRAID_OPS_ENGINE_H
 
-#include "base/table.h"
+#include "match/match.h"
 #include "ops/completions.h"
 #include "ops/frames.h"
 #include "ops/mr.h"
@@ -67,32 +67,10 @@ struct braid_bindings {
 	void (*tell)(const struct braid_bindings *bound, const struct braid_cm_event *cm_event);
 };
 
-/* Untagged and tagged messages never match each other, so each has its own. */
-struct braid_queues {
-	struct braid_list posted, unexpected;
-	struct braid_list indexed; /* receives that have left `posted` for the index */
-};
-
-struct braid_receive_index {
-	struct braid_table table;
-	unsigned mask_count;
-	uint64_t masks[8]; /* the bits that its receives ignore */
-};
-
-struct braid_message_index {
-	struct braid_table table;
-	uint64_t mask; /* the bits that the hash leaves out */
-	size_t steps_lost;
-};
-
 /* Pairs messages with receives: for one endpoint, or for all that share a receive context. */
 struct braid_matcher {
-	struct braid_queues queues[2]; /* receives from anyone; messages from everyone */
-	uint64_t posting_count;
+	struct braid_match match;
 	struct braid_pool receive_pool;
-	struct braid_receive_index receive_index;
-	struct braid_message_index message_index;
-	struct braid_map claims; /* messages, by the claiming context */
 	/* A shared receive has no bindings until it is matched. If it never is, it gets these. */
 	const struct braid_bindings *fallback;
 	bool is_shared;
@@ -109,9 +87,10 @@ struct braid_peer {
 	struct braid_channel channel;
 	const struct braid_bindings *bound;
 	struct braid_matcher *matcher; /* a copy of `bound->matcher`, to save a load */
-	struct braid_queues queues[2];
+	struct braid_queues queues;
 
-	fi_addr_t name; /* for completions */
+	fi_addr_t name;	     /* for completions */
+	fi_addr_t last_name; /* that it was given */
 	unsigned name_count;
 	unsigned message_count; /* unexpected or claimed */
 
@@ -202,13 +181,8 @@ void braid_engine_close(struct braid_engine *engine);
 
 ssize_t braid_send_slowly(struct braid_peer *peer, const struct braid_operation *operation);
 ssize_t braid_access(struct braid_peer *peer, const struct braid_access_args *args);
-/*
- * Cancels a receive from `source`, or from anyone if that is NULL. False if there is none: one that
- * is under way completes as usual.
- */
-bool braid_cancel(struct braid_matcher *matcher, struct braid_peer *source, const void *context);
-/* The same among receives that name a peer. */
-void braid_engine_cancel(struct braid_engine *engine, const void *context);
+/* Cancels a posted receive with this context. One that is under way completes as usual. */
+void braid_cancel(struct braid_matcher *matcher, const void *context);
 
 #define BRAID_NEEDS_REPLY (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 
@@ -249,7 +223,7 @@ BRAID_INLINE bool braid_send_quickly(struct braid_peer *peer,
 	size_t length = operation->count == 1 ? operation->segments->iov_len : SIZE_MAX;
 	size_t size = sizeof(struct braid_envelope) + length;
 
-	if (unlikely(length > bound->inject_max ||
+	if (unlikely(braid_skips_fast_paths || length > bound->inject_max ||
 		     operation->flags & (BRAID_NEEDS_REPLY | FI_FENCE) || peer->outbox_count ||
 		     (int)size > peer->send_budget ||
 		     (is_reported && sent->promised == sent->capacity)))

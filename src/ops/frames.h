@@ -5,6 +5,7 @@
 #include <rdma/fi_rma.h>
 
 #include "channel/hub.h"
+#include "match/message.h"
 
 /* A longer message waits at the sender until it is matched. */
 #define BRAID_EAGER_MAX (32 * BRAID_KIB)
@@ -14,9 +15,6 @@
  */
 #define BRAID_LONG_EAGER_MAX (128 * BRAID_KIB)
 
-/* More than a process can map, and than an endpoint can send in a century. */
-#define BRAID_LENGTH_BITS 48
-#define BRAID_TICKET_BITS 54
 #define BRAID_LENGTH_MAX ((1ULL << BRAID_LENGTH_BITS) - 1)
 
 enum braid_frame_kind {
@@ -51,7 +49,7 @@ enum braid_flow_limit {
 };
 
 enum braid_envelope_flags {
-	BRAID_IS_TAGGED = 1,
+	BRAID_IS_TAGGED = BRAID_MESSAGE_IS_TAGGED,
 	BRAID_HAS_DATA = 2,
 	BRAID_HAS_TICKET = 4,
 	BRAID_IS_ACCESS = 8,	/* an access head follows the ticket header */
@@ -121,6 +119,7 @@ _Static_assert(sizeof(struct braid_reply) == 24, "wire layout");
 _Static_assert(sizeof(struct braid_exposure) == 232, "wire layout");
 _Static_assert(sizeof(struct braid_access_head) == 104, "wire layout");
 _Static_assert(offsetof(struct braid_key, exposure) == 24, "wire layout");
+_Static_assert(BRAID_LONG_EAGER_MAX < 1 << BRAID_ARRIVED_BITS, "any eager payload can be counted");
 _Static_assert(BRAID_RTS_MAX <= BRAID_FRAME_MIN, "an RTS is never cut");
 
 #endif

@@ -13,7 +13,8 @@ static bool is_released(const struct braid_receive *whole)
 static void hand_back(const struct braid_receive *whole, struct braid_completion *last)
 {
 	struct braid_completions *received = whole->bound->received;
-	struct fi_cq_tagged_entry entry = {.op_context = whole->context, .flags = FI_MULTI_RECV};
+	struct fi_cq_tagged_entry entry = {.op_context = whole->posting.context,
+					   .flags = FI_MULTI_RECV};
 
 	if (whole->error > 0) {
 		entry.flags |= FI_RECV | FI_MSG;
@@ -42,25 +43,25 @@ static void hand_back_if_done(struct braid_matcher *matcher, struct braid_receiv
 	braid_pool_put(&matcher->receive_pool, whole);
 }
 
-static void stop_taking(struct braid_receive *whole)
+static void stop_taking(struct braid_matcher *matcher, struct braid_receive *whole)
 {
 	whole->buffer.count = 0;
-	braid_list_remove(&whole->link);
+	braid_receive_enter(matcher, whole, BRAID_RECEIVE_UNLISTED);
 }
 
 void braid_multi_release(struct braid_matcher *matcher, struct braid_receive *whole, int error)
 {
 	whole->error = error;
-	stop_taking(whole);
+	stop_taking(matcher, whole);
 	hand_back_if_done(matcher, whole, NULL);
 }
 
 static void finish_part(struct braid_receive *part, int error, const char *text)
 {
 	struct braid_matcher *matcher = part->info.source->matcher;
-	struct braid_receive *whole = part->context;
+	struct braid_receive *whole = part->posting.context;
 
-	part->context = whole->context;
+	part->posting.context = whole->posting.context;
 
 	struct braid_completion *completion = braid_receive_report(part, error, text);
 	if (completion)
@@ -102,7 +103,7 @@ bool braid_multi_match(struct braid_receive *whole, const struct braid_message_i
 	whole->part_count++;
 	whole->offset += place.iov_len;
 	if (whole->buffer.length - whole->offset < whole->least_left)
-		stop_taking(whole);
+		stop_taking(info->source->matcher, whole);
 	braid_receive_match(part, info, bytes);
 	return true;
 }

@@ -20,6 +20,7 @@ static void give_name(struct braid_engine *engine, struct braid_peer *peer, fi_a
 	if (engine->named[name])
 		engine->named[name]->name_count--;
 	engine->named[name] = peer;
+	peer->last_name = name;
 	peer->name_count++;
 	braid_channel_set_unnamed(&peer->channel, false);
 	if (engine->bound->find_names && peer->name == FI_ADDR_NOTAVAIL)
@@ -42,7 +43,12 @@ struct braid_peer *braid_engine_name(struct braid_engine *engine, fi_addr_t name
 static void rename_all(struct braid_engine *engine, const struct braid_peer *from,
 		       struct braid_peer *to)
 {
-	for (fi_addr_t name = 0; name < engine->name_capacity; name++)
+	/* Nearly every peer has one name, and then there is no need to search. */
+	if (from->name_count == 1 && engine->named[from->last_name] == from) {
+		give_name(engine, to, from->last_name);
+		return;
+	}
+	for (fi_addr_t name = 0; from->name_count && name < engine->name_capacity; name++)
 		if (engine->named[name] == from)
 			give_name(engine, to, name);
 }
@@ -102,9 +108,8 @@ void braid_merge_peer(struct braid_channel *channel)
 	hand_over_sends(&peer->fenced, survivor);
 	survivor->access_count += peer->access_count;
 	peer->access_count = peer->unfenced_count = 0;
-	/* It has had no message, so none of its receives is in the index. */
-	for (unsigned set = 0; set < 2; set++)
-		while ((receive = braid_list_pop(&peer->queues[set].posted, struct braid_receive,
-						 link)))
-			braid_receive_post(survivor->matcher, survivor, receive);
+	while ((receive = braid_first_posted(&peer->queues))) {
+		braid_receive_enter(peer->matcher, receive, BRAID_RECEIVE_UNLISTED);
+		braid_receive_post(survivor->matcher, survivor, receive);
+	}
 }

@@ -12,7 +12,7 @@ static struct braid_receive *new_receive(const struct braid_receiver *receiver,
 		braid_pool_put(&receiver->matcher->receive_pool, receive);
 		return NULL;
 	}
-	braid_list_init(&receive->link);
+	braid_posting_init(&receive->posting);
 	receive->bound = receiver->bound;
 	braid_receive_describe(receive, operation);
 	if (operation->flags & FI_DISCARD)
@@ -30,11 +30,12 @@ struct braid_receive *braid_receive_part(struct braid_peer *peer, void *whole,
 		braid_give_up_for_memory(peer);
 		return NULL;
 	}
-	braid_list_init(&receive->link);
+	braid_posting_init(&receive->posting);
 	receive->bound = peer->bound;
-	receive->tag = 0;
+	receive->state = BRAID_RECEIVE_UNLISTED;
+	receive->posting.tag = 0;
 	receive->flags = BRAID_IS_PART;
-	receive->context = whole;
+	receive->posting.context = whole;
 	receive->buffer = *buffer;
 	receive->finish = finish;
 	return receive;
@@ -70,25 +71,22 @@ static int bind_to_source(struct braid_receive *receive, const struct braid_mess
 static ssize_t take_claimed(const struct braid_receiver *receiver,
 			    const struct braid_operation *operation)
 {
-	struct braid_map *claims = &receiver->matcher->claims;
-	struct braid_message *message = braid_map_get(claims, (uintptr_t)operation->context);
+	struct braid_message *message =
+		braid_match_claimed(&receiver->matcher->match, operation->context);
 	struct braid_receive *receive = message ? new_receive(receiver, operation) : NULL;
 
 	if (!receive || bind_to_source(receive, message))
 		return message ? -FI_ENOMEM : -FI_EINVAL;
-	braid_map_remove(claims, (uintptr_t)operation->context);
 	take_message(receive, message);
 	return 0;
 }
 
-static int claim(struct braid_matcher *matcher, struct braid_message *message, const void *context)
+BRAID_INLINE struct braid_message *find_message(struct braid_matcher *matcher,
+						struct braid_peer *source,
+						const struct braid_receive *receive)
 {
-	if (!context || braid_map_get(&matcher->claims, (uintptr_t)context))
-		return -FI_EINVAL;
-	if (braid_map_put(&matcher->claims, (uintptr_t)context, message))
-		return -FI_ENOMEM;
-	braid_message_unlist(message);
-	return 0;
+	return braid_match_find_message(&matcher->match, braid_queues_of(matcher, source),
+					receive->flags & FI_TAGGED, &receive->posting);
 }
 
 static ssize_t peek(const struct braid_receiver *receiver, struct braid_peer *source,
@@ -106,7 +104,7 @@ static ssize_t peek(const struct braid_receiver *receiver, struct braid_peer *so
 	if (!receive)
 		return -FI_ENOMEM;
 
-	struct braid_message *message = braid_message_find(matcher, source, receive);
+	struct braid_message *message = find_message(matcher, source, receive);
 	if (message && bind_to_source(receive, message))
 		return -FI_ENOMEM;
 	if (!message && source && braid_channel_has_failed(&source->channel)) {
@@ -119,7 +117,8 @@ static ssize_t peek(const struct braid_receiver *receiver, struct braid_peer *so
 	} else if (operation->flags & FI_DISCARD) {
 		take_message(receive, message);
 	} else if (operation->flags & FI_CLAIM &&
-		   (error = claim(matcher, message, operation->context))) {
+		   (error = braid_match_claim(&matcher->match, &message->info.source->queues,
+					      message, operation->context))) {
 		braid_receive_fail(matcher, receive, BRAID_DISCARDED, NULL);
 	} else {
 		braid_completions_push(receive->bound->received,
@@ -140,23 +139,17 @@ static __attribute__((noinline)) ssize_t peek_or_claim(const struct braid_receiv
 	return operation->flags & FI_CLAIM ? take_claimed(receiver, operation) : -FI_EBADFLAGS;
 }
 
-/* Lists it in the order of posting, which puts it last unless it comes from a merged peer. */
 BRAID_INLINE void list(struct braid_matcher *matcher, struct braid_peer *source,
 		       struct braid_receive *receive)
 {
-	struct braid_queues *queues = source ? source->queues : matcher->queues;
-	struct braid_list *posted = &queues[(receive->flags & FI_TAGGED) != 0].posted,
-			  *next = posted;
-
 	if (unlikely(source && braid_channel_has_failed(&source->channel))) {
 		braid_receive_fail(matcher, receive, FI_EHOSTUNREACH,
 				   braid_channel_close_reason(&source->channel));
 		return;
 	}
-	while (unlikely(receive->order + 1 != matcher->posting_count) && next->previous != posted &&
-	       braid_list_entry(next->previous, struct braid_receive, link)->order > receive->order)
-		next = next->previous;
-	braid_list_append(next, &receive->link);
+	braid_receive_enter(matcher, receive, BRAID_RECEIVE_POSTED);
+	braid_match_add(&matcher->match, braid_queues_of(matcher, source),
+			receive->flags & FI_TAGGED, &receive->posting);
 }
 
 static void post_multi(struct braid_matcher *matcher, struct braid_peer *source,
@@ -166,7 +159,7 @@ static void post_multi(struct braid_matcher *matcher, struct braid_peer *source,
 
 	/* Counting one more part keeps the receive alive while the loop needs it. */
 	whole->part_count++;
-	while (whole->buffer.count && (message = braid_message_find(matcher, source, whole)) &&
+	while (whole->buffer.count && (message = find_message(matcher, source, whole)) &&
 	       braid_multi_match(whole, &message->info, message->bytes))
 		free_taken(message);
 	whole->part_count--;
@@ -183,7 +176,7 @@ BRAID_INLINE int post(struct braid_matcher *matcher, struct braid_peer *source,
 
 	if (unlikely(receive->flags & FI_MULTI_RECV))
 		post_multi(matcher, source, receive);
-	else if (!(message = braid_message_find(matcher, source, receive)))
+	else if (!(message = find_message(matcher, source, receive)))
 		list(matcher, source, receive);
 	else if (bind_to_source(receive, message))
 		return -FI_ENOMEM;
@@ -221,34 +214,21 @@ ssize_t braid_receive_slowly(const struct braid_receiver *receiver, struct braid
 		receive->offset = receive->part_count = receive->error = 0;
 		receive->least_left = braid_max(receiver->multi_receive_min, 1);
 	}
-	receive->order = receiver->matcher->posting_count++;
+	braid_match_number(&receiver->matcher->match, &receive->posting);
 	return post(receiver->matcher, source, receive);
 }
 
-struct braid_receive *braid_find_posted(struct braid_queues queues[2], const void *const *context)
+struct braid_receive *braid_first_posted(const struct braid_queues *queues)
 {
-	struct braid_list *lists[] = {&queues[0].posted, &queues[1].indexed, &queues[1].posted};
+	struct braid_posting *untagged = braid_queues_first_posting(queues, false);
 
-	for (unsigned i = 0; i < BRAID_COUNT(lists); i++)
-		braid_list_each (struct braid_receive, receive, lists[i], link)
-			if (!context || receive->context == *context)
-				return receive;
-	return NULL;
+	return braid_receive_of(untagged ? untagged : braid_queues_first_posting(queues, true));
 }
 
-bool braid_cancel(struct braid_matcher *matcher, struct braid_peer *source, const void *context)
+void braid_cancel(struct braid_matcher *matcher, const void *context)
 {
-	struct braid_receive *receive =
-		braid_find_posted(source ? source->queues : matcher->queues, &context);
+	struct braid_posting *posting = braid_match_find_context(&matcher->match, context);
 
-	if (receive)
-		braid_receive_fail(matcher, receive, FI_ECANCELED, NULL);
-	return receive;
-}
-
-void braid_engine_cancel(struct braid_engine *engine, const void *context)
-{
-	braid_each_peer (peer, engine)
-		if (braid_cancel(peer->matcher, peer, context))
-			return;
+	if (posting)
+		braid_receive_fail(matcher, braid_receive_of(posting), FI_ECANCELED, NULL);
 }

@@ -10,11 +10,11 @@ ssize_t braid_receive_slowly(const struct braid_receiver *receiver, struct braid
 BRAID_INLINE void braid_receive_describe(struct braid_receive *receive,
 					 const struct braid_operation *operation)
 {
-	receive->tag = operation->tag;
-	receive->ignore = operation->ignore;
+	receive->posting.tag = operation->tag;
+	receive->posting.ignore = operation->ignore;
+	receive->posting.context = operation->context;
+	receive->state = BRAID_RECEIVE_UNLISTED;
 	receive->flags = operation->flags;
-	receive->context = operation->context;
-	receive->info.source = NULL;
 	braid_buffer_init(&receive->buffer, operation->segments, operation->count);
 	receive->buffer.descriptor = operation->descriptor;
 }
@@ -29,22 +29,22 @@ BRAID_INLINE bool braid_receive_quickly(const struct braid_receiver *receiver,
 {
 	struct braid_matcher *matcher = receiver->matcher;
 	const struct braid_bindings *bound = receiver->bound;
-	struct braid_queues *queues =
-		&(source ? source->queues : matcher->queues)[(operation->flags & FI_TAGGED) != 0];
+	struct braid_queues *queues = braid_queues_of(matcher, source);
+	bool is_tagged = operation->flags & FI_TAGGED;
 
-	if (unlikely(operation->flags & (FI_PEEK | FI_CLAIM | FI_DISCARD | FI_MULTI_RECV) ||
-		     operation->count > 1 || !braid_list_is_empty(&queues->unexpected) ||
+	if (unlikely(braid_skips_fast_paths ||
+		     operation->flags & (FI_PEEK | FI_CLAIM | FI_DISCARD | FI_MULTI_RECV) ||
+		     operation->count > 1 || !braid_queues_take_quickly(queues, is_tagged) ||
 		     !matcher->receive_pool.spare || !bound ||
-		     bound->received->promised == bound->received->capacity ||
-		     (source && braid_channel_has_failed(&source->channel))))
+		     bound->received->promised == bound->received->capacity))
 		return false;
 
 	struct braid_receive *receive = braid_pool_get(&matcher->receive_pool);
 	bound->received->promised++;
 	braid_receive_describe(receive, operation);
 	receive->bound = bound;
-	receive->order = matcher->posting_count++;
-	braid_list_append(&queues->posted, &receive->link);
+	braid_receive_enter(matcher, receive, BRAID_RECEIVE_POSTED);
+	braid_match_add_quickly(&matcher->match, queues, is_tagged, &receive->posting);
 	return true;
 }
 

@@ -11,6 +11,7 @@ static bool is_response(const struct braid_send *send)
 
 void braid_send_move(struct braid_send *send, enum braid_send_state state, struct braid_list *list)
 {
+	BRAID_ASSERT(!list == (state == BRAID_SEND_AWAY));
 	send->peer->outbox_count +=
 		(state <= BRAID_SEND_STARTED) - (send->state <= BRAID_SEND_STARTED);
 	send->state = state;
@@ -115,6 +116,7 @@ bool braid_send_finish(struct braid_send *send, int error, const char *text)
 	    (error > 0 && error != FI_EHOSTUNREACH && error != FI_ECANCELED &&
 	     braid_completions_promise(bound->sent)))
 		is_reported = report(bound, send->flags, send->context, error, text);
+	BRAID_ASSERT(peer->unfenced_count || send->state == BRAID_SEND_FENCED);
 	peer->unfenced_count -= send->state != BRAID_SEND_FENCED;
 	release(send, error);
 	lift_fence(peer);

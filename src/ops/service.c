@@ -180,7 +180,7 @@ static void apply_atomic(struct service *service)
 /* Runs once the payload is here. Eager payloads end in the order sent, which orders atomics. */
 static void carry_out(struct braid_receive *receive, int error, const char *text BRAID_UNUSED)
 {
-	struct service *service = receive->context;
+	struct service *service = receive->posting.context;
 	struct braid_buffer old_values;
 
 	if (error || service->refusal) {

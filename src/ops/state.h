@@ -44,47 +44,32 @@ struct braid_access {
 	struct braid_transfer transfer;
 };
 
-/* What is known of a message once its first frame is here. */
-struct braid_message_info {
-	struct braid_peer *source;
-	uint64_t tag, data;
-	/* Packed, because a flood leaves millions of these. */
-	uint64_t flags : 7, kind : 1;
-	uint64_t length : BRAID_LENGTH_BITS;
-	uint64_t ticket : BRAID_TICKET_BITS;
-	uint64_t arrived : 18; /* bytes of an eager payload, or of an RTS's exposure */
-} __attribute__((packed, aligned(8)));
-
-_Static_assert(BRAID_LONG_EAGER_MAX < 1 << 18, "`arrived` can count any eager payload");
-
-/* A message that no receive has taken yet. */
-struct braid_message {
-	struct braid_list source_link, link, node;
-	struct braid_message_info info;
-	char bytes[];
+/* docs/architecture.md has the transitions. */
+enum braid_receive_state {
+	BRAID_RECEIVE_UNLISTED, /* it has no message, and is in no queue */
+	BRAID_RECEIVE_POSTED,
+	/* The rest have their message's `info`. */
+	BRAID_RECEIVE_MATCHED,	 /* between two other states, or about to finish */
+	BRAID_RECEIVE_FILLING,	 /* from the further frames of an eager message */
+	BRAID_RECEIVE_PULLING,	 /* a transfer is reading the sender's memory */
+	BRAID_RECEIVE_STREAMING, /* from the frames that a CTS has asked for */
 };
 
-_Static_assert(sizeof(struct braid_message) + sizeof(size_t) <= 96, "with malloc's own word");
-
 struct braid_receive {
-	struct braid_list link;
-	uint64_t tag, ignore;
-	uint64_t order; /* of posting */
+	struct braid_posting posting;
+	enum braid_receive_state state;
 	/* Its completion queue has promised it an entry. NULL while a shared one is unmatched. */
 	const struct braid_bindings *bound;
 	uint64_t flags;
-	void *context;
 	struct braid_buffer buffer;
 
 	/* Once matched. */
+	struct braid_list link; /* while it pulls or streams */
 	struct braid_message_info info;
 	size_t offset;
 
 	/* With BRAID_IS_PART: runs at the end, instead of a completion for the application. */
 	void (*finish)(struct braid_receive *receive, int error, const char *text);
-	/* With BRAID_IS_INDEXED. */
-	struct braid_list node;
-	const struct braid_peer *indexed_source;
 	bool has_voids; /* in its stream */
 	/* With FI_MULTI_RECV. */
 	size_t least_left;
@@ -98,9 +83,6 @@ struct braid_receive {
  * Beside FI_* flags: a receive that is part of a multi-receive or of an access, named by `context`.
  */
 #define BRAID_IS_PART (1ULL << 62)
-#define BRAID_IS_INDEXED (1ULL << 61)
-/* A search that passes this many entries of a list turns to the index. */
-#define BRAID_SHALLOW 16
 
 struct braid_queued_reply {
 	struct braid_list link;
@@ -150,19 +132,58 @@ static inline struct braid_peer *braid_peer_follow(struct braid_peer *peer)
 	return braid_peer_of(braid_channel_survivor(&peer->channel));
 }
 
-BRAID_INLINE bool braid_tags_match(const struct braid_receive *receive, uint64_t tag)
+/* Accepts NULL. */
+static inline struct braid_receive *braid_receive_of(const struct braid_posting *posting)
 {
-	return !((receive->tag ^ tag) & ~receive->ignore);
+	_Static_assert(!offsetof(struct braid_receive, posting), "NULL stays NULL");
+	return (struct braid_receive *)posting;
 }
 
-/* index.c: both searches are for tagged traffic. */
-/* The receive that an arriving message matches, out of the index but still on its list. */
-struct braid_receive *braid_index_take_receive(struct braid_peer *source, uint64_t tag);
-void braid_index_remove_receive(struct braid_matcher *matcher, struct braid_receive *receive);
-bool braid_index_add_message(struct braid_matcher *matcher, struct braid_message *message);
-struct braid_message *braid_index_find_message(struct braid_matcher *matcher,
-					       struct braid_peer *source,
-					       const struct braid_receive *receive);
+/* Those of the source, or for NULL those of anyone. */
+BRAID_INLINE struct braid_queues *braid_queues_of(struct braid_matcher *matcher,
+						  struct braid_peer *source)
+{
+	return source ? &source->queues : braid_match_anyone(&matcher->match);
+}
+
+/*
+ * Takes a receive out of the place that its state gives it, and puts it in the next. Only for
+ * BRAID_RECEIVE_POSTED does the caller do the second part, since that needs the source.
+ */
+BRAID_INLINE void braid_receive_enter(struct braid_matcher *matcher, struct braid_receive *receive,
+				      enum braid_receive_state state)
+{
+	static const unsigned may_follow[] = {
+		[BRAID_RECEIVE_UNLISTED] = BRAID_TO(BRAID_RECEIVE_POSTED) |
+					   BRAID_TO(BRAID_RECEIVE_MATCHED) |
+					   BRAID_TO(BRAID_RECEIVE_UNLISTED),
+		[BRAID_RECEIVE_POSTED] = BRAID_TO(BRAID_RECEIVE_UNLISTED),
+		[BRAID_RECEIVE_MATCHED] =
+			BRAID_TO(BRAID_RECEIVE_FILLING) | BRAID_TO(BRAID_RECEIVE_PULLING) |
+			BRAID_TO(BRAID_RECEIVE_STREAMING) | BRAID_TO(BRAID_RECEIVE_MATCHED),
+		[BRAID_RECEIVE_FILLING] = BRAID_TO(BRAID_RECEIVE_MATCHED),
+		[BRAID_RECEIVE_PULLING] = BRAID_TO(BRAID_RECEIVE_MATCHED),
+		[BRAID_RECEIVE_STREAMING] = BRAID_TO(BRAID_RECEIVE_MATCHED),
+	};
+
+	BRAID_ASSERT(may_follow[receive->state] & BRAID_TO(state));
+	if (receive->state == BRAID_RECEIVE_POSTED)
+		braid_match_remove(&matcher->match, &receive->posting);
+	else if (receive->state == BRAID_RECEIVE_FILLING)
+		receive->info.source->filling_receive = NULL;
+	else if (receive->state >= BRAID_RECEIVE_PULLING)
+		braid_list_remove(&receive->link);
+
+	receive->state = state;
+	if (state == BRAID_RECEIVE_FILLING) {
+		BRAID_ASSERT(!receive->info.source->filling_receive);
+		receive->info.source->filling_receive = receive;
+	} else if (state == BRAID_RECEIVE_PULLING) {
+		braid_list_append(&receive->info.source->pulling, &receive->link);
+	} else if (state == BRAID_RECEIVE_STREAMING) {
+		braid_list_append(&receive->info.source->streaming, &receive->link);
+	}
+}
 
 /* connection.c */
 void braid_connection_take_reply(const struct braid_message_info *info, const char *bytes);
@@ -171,9 +192,6 @@ void braid_connection_take_refusal(struct braid_channel *channel, int error, str
 /* engine.c */
 /* Whether it has a send, an unfinished receive or a reply under way. */
 bool braid_peer_has_transfers(const struct braid_peer *peer);
-
-/* matcher.c */
-void braid_queues_init(struct braid_queues queues[2]);
 
 /* names.c */
 void braid_merge_peer(struct braid_channel *channel);
@@ -230,8 +248,8 @@ bool braid_multi_match(struct braid_receive *whole, const struct braid_message_i
 void braid_multi_release(struct braid_matcher *matcher, struct braid_receive *whole, int error);
 
 /* receive.c */
-/* The first of these queues' receives, or if `context` is not NULL, the first with `*context`. */
-struct braid_receive *braid_find_posted(struct braid_queues queues[2], const void *const *context);
+/* Any receive that is posted in these queues, or NULL. */
+struct braid_receive *braid_first_posted(const struct braid_queues *queues);
 /* Matches it with the messages that are here, or else lists it. Only a shared one can fail. */
 int braid_receive_post(struct braid_matcher *matcher, struct braid_peer *source,
 		       struct braid_receive *receive);
@@ -279,44 +297,10 @@ void braid_message_keep(const struct braid_message_info *info, const char *bytes
 /* This may free it, if the engine is closing. */
 void braid_message_note_whole(struct braid_message *message);
 void braid_message_refuse(const struct braid_message_info *info);
-void braid_message_unlist(struct braid_message *message);
 void braid_message_free(struct braid_message *message);
 /* Refuses and frees a peer's messages. One that is still arriving may have to stay, to take the
  * rest. */
 void braid_messages_drop(struct braid_peer *peer, bool keeps_unfinished);
-
-/* Walks at most `limit` messages, and counts those that it passes. */
-BRAID_INLINE struct braid_message *braid_message_search(struct braid_matcher *matcher,
-							struct braid_peer *source,
-							const struct braid_receive *receive,
-							size_t limit, size_t *steps)
-{
-	unsigned set = (receive->flags & FI_TAGGED) != 0;
-	struct braid_list *list = &(source ? source->queues : matcher->queues)[set].unexpected;
-
-	for (struct braid_list *at = list->next; at != list && *steps < limit;
-	     at = at->next, ++*steps) {
-		struct braid_message *message =
-			source ? braid_list_entry(at, struct braid_message, source_link)
-			       : braid_list_entry(at, struct braid_message, link);
-
-		if (braid_tags_match(receive, message->info.tag))
-			return message;
-	}
-	return NULL;
-}
-
-BRAID_INLINE struct braid_message *braid_message_find(struct braid_matcher *matcher,
-						      struct braid_peer *source,
-						      const struct braid_receive *receive)
-{
-	size_t steps = 0;
-	struct braid_message *message =
-		braid_message_search(matcher, source, receive, BRAID_SHALLOW, &steps);
-
-	return unlikely(steps == BRAID_SHALLOW) ? braid_index_find_message(matcher, source, receive)
-						: message;
-}
 
 /* delivery.c */
 /* Gives a shared receive these bindings, if it has none yet. False if it is left with none. */
@@ -357,7 +341,8 @@ braid_receive_report_whole(const struct braid_receive *receive,
 
 	if (likely(receive->flags & FI_COMPLETION)) {
 		completion = braid_completions_push(
-			bound->received, braid_receive_entry(receive->context, info, info->length));
+			bound->received,
+			braid_receive_entry(receive->posting.context, info, info->length));
 		completion->source = info->source->name;
 	} else {
 		braid_completions_release(bound->received);

@@ -43,8 +43,6 @@ void braid_message_keep(const struct braid_message_info *info, const char *bytes
 {
 	struct braid_peer *peer = info->source;
 	struct braid_engine *engine = braid_engine_of(peer);
-	struct braid_matcher *matcher = peer->matcher;
-	unsigned set = info->flags & BRAID_IS_TAGGED;
 
 	if (unlikely(braid_hub_sends_datagrams(&engine->hub)) &&
 	    engine->unexpected_count >= DATAGRAMS_MAX)
@@ -66,10 +64,7 @@ void braid_message_keep(const struct braid_message_info *info, const char *bytes
 	}
 	message->info = kept;
 	braid_copy(message->bytes, bytes, kept.arrived);
-	braid_list_append(&peer->queues[set].unexpected, &message->source_link);
-	braid_list_append(&matcher->queues[set].unexpected, &message->link);
-	if (unlikely(matcher->message_index.table.count) && set)
-		braid_index_add_message(matcher, message);
+	braid_match_keep(&peer->matcher->match, &peer->queues, message);
 	peer->message_count++;
 	engine->unexpected_count++;
 	engine->unexpected_bytes += stored_size(&kept);
@@ -78,17 +73,6 @@ void braid_message_keep(const struct braid_message_info *info, const char *bytes
 		braid_message_note_whole(message);
 	else if (kept.kind == BRAID_EAGER)
 		peer->filling_message = message;
-}
-
-void braid_message_unlist(struct braid_message *message)
-{
-	struct braid_table *index = &message->info.source->matcher->message_index.table;
-
-	if (index->count && message->info.flags & BRAID_IS_TAGGED &&
-	    braid_list_is_linked(&message->source_link))
-		braid_table_remove(index, &message->node);
-	braid_list_remove(&message->source_link);
-	braid_list_remove(&message->link);
 }
 
 void braid_message_free(struct braid_message *message)
@@ -101,7 +85,7 @@ void braid_message_free(struct braid_message *message)
 	peer->message_count--;
 	engine->unexpected_count--;
 	engine->unexpected_bytes -= stored_size(&message->info);
-	braid_message_unlist(message);
+	braid_match_forget(&peer->matcher->match, message);
 	free(message);
 	braid_flow_control_relax(engine);
 }
@@ -109,22 +93,8 @@ void braid_message_free(struct braid_message *message)
 void braid_messages_drop(struct braid_peer *peer, bool keeps_unfinished)
 {
 	struct braid_message *unfinished = keeps_unfinished ? peer->filling_message : NULL;
-	struct braid_map *claims = &peer->matcher->claims;
+	struct braid_message *message;
 
-	for (unsigned set = 0; set < 2; set++)
-		braid_list_each_safe (struct braid_message, message, &peer->queues[set].unexpected,
-				      source_link)
-			if (message != unfinished)
-				drop(message);
-	/* A removal may bring a later entry into the same slot. */
-	for (size_t i = 0; i < claims->capacity && peer->message_count;) {
-		struct braid_message *message = claims->slots[i].value;
-
-		if (message && message->info.source == peer && message != unfinished) {
-			braid_map_remove(claims, claims->slots[i].key);
-			drop(message);
-		} else {
-			i++;
-		}
-	}
+	while ((message = braid_queues_any_message(&peer->queues, unfinished)))
+		drop(message);
 }

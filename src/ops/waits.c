@@ -13,15 +13,6 @@ struct page {
 	bool has_lines;
 };
 
-static size_t length_of(const struct braid_list *list)
-{
-	size_t length = 0;
-
-	for (const struct braid_list *at = list->next; at != list; at = at->next)
-		length++;
-	return length;
-}
-
 static void write_heading(struct page *page)
 {
 	if (page->peer) {
@@ -36,11 +27,11 @@ static void write_heading(struct page *page)
 	page->has_lines = true;
 }
 
-static void write_line(struct page *page, const struct braid_list *list, const char *what,
-		       uint64_t flags, uint64_t tag, size_t size)
+static void write_line(struct page *page, size_t count, const char *what, uint64_t flags,
+		       uint64_t tag, size_t size)
 {
 	write_heading(page);
-	braid_append(page->text, page->capacity, "    %s: %zu (first: ", what, length_of(list));
+	braid_append(page->text, page->capacity, "    %s: %zu (first: ", what, count);
 	if (flags & FI_TAGGED)
 		braid_append(page->text, page->capacity, "tag 0x%" PRIx64 ", ", tag);
 	else if (flags & (FI_RMA | FI_ATOMIC))
@@ -53,29 +44,48 @@ static void list_sends(struct page *page, struct braid_list *list, const char *w
 	const struct braid_send *first = braid_list_first(list, struct braid_send, link);
 
 	if (first)
-		write_line(page, list, what, first->flags, first->envelope.tag,
+		write_line(page, braid_list_length(list), what, first->flags, first->envelope.tag,
+			   first->buffer.length);
+}
+
+static void write_receives(struct page *page, const struct braid_receive *first, size_t count,
+			   const char *what)
+{
+	if (first)
+		write_line(page, count, what, first->flags, first->posting.tag,
 			   first->buffer.length);
 }
 
 static void list_receives(struct page *page, struct braid_list *list, const char *what)
 {
-	const struct braid_receive *first = braid_list_first(list, struct braid_receive, link);
-
-	if (first)
-		write_line(page, list, what, first->flags, first->tag, first->buffer.length);
+	write_receives(page, braid_list_first(list, struct braid_receive, link),
+		       braid_list_length(list), what);
 }
 
-static void list_posted(struct page *page, struct braid_queues queues[2])
+static void list_posted(struct page *page, const struct braid_queues *queues)
 {
-	for (unsigned set = 0; set < 2; set++) {
-		list_receives(page, &queues[set].indexed, "older receives that await a message");
-		list_receives(page, &queues[set].posted, "receives that await a message");
+	for (unsigned is_tagged = 0; is_tagged < 2; is_tagged++)
+		write_receives(page,
+			       braid_receive_of(braid_queues_first_posting(queues, is_tagged)),
+			       braid_queues_count_postings(queues, is_tagged),
+			       "receives that await a message");
+}
+
+static void list_unexpected(struct page *page, const struct braid_queues *queues)
+{
+	for (unsigned is_tagged = 0; is_tagged < 2; is_tagged++) {
+		const struct braid_message *first = braid_queues_first_message(queues, is_tagged);
+
+		if (first)
+			write_line(page, braid_queues_count_messages(queues, is_tagged),
+				   "messages from it that no receive has taken",
+				   is_tagged ? FI_TAGGED : 0, first->info.tag, first->info.length);
 	}
 }
 
 static bool describe_peer(struct page page, struct braid_peer *peer)
 {
-	list_posted(&page, peer->queues);
+	list_posted(&page, &peer->queues);
 	list_receives(&page, &peer->streaming, "receives whose data is being sent");
 	list_receives(&page, &peer->pulling, "receives whose data is being read");
 	list_sends(&page, &peer->fenced, "operations behind a fence");
@@ -85,15 +95,7 @@ static bool describe_peer(struct page page, struct braid_peer *peer)
 	list_sends(&page, &peer->awaiting, "operations that await the peer's receive or reply");
 	list_sends(&page, &peer->unconfirmed, "messages that await word of their arrival");
 	list_sends(&page, &peer->streams, "operations whose data is being sent");
-	for (unsigned set = 0; set < 2; set++) {
-		struct braid_list *list = &peer->queues[set].unexpected;
-		const struct braid_message *first =
-			braid_list_first(list, struct braid_message, source_link);
-
-		if (first)
-			write_line(&page, list, "messages from it that no receive has taken",
-				   set ? FI_TAGGED : 0, first->info.tag, first->info.length);
-	}
+	list_unexpected(&page, &peer->queues);
 	if (peer->access_count || peer->filling_receive || braid_channel_unread(&peer->channel))
 		write_heading(&page);
 	if (peer->access_count)
@@ -109,7 +111,7 @@ void braid_engine_describe(struct braid_engine *engine, char *text, size_t capac
 	struct page anyone = {.text = text, .capacity = capacity};
 	size_t count = 0;
 
-	list_posted(&anyone, engine->bound->matcher->queues);
+	list_posted(&anyone, braid_queues_of(engine->bound->matcher, NULL));
 	braid_each_peer (peer, engine) {
 		char unseen[1] = "";
 

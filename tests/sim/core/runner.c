@@ -13,6 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/check.h"
 #include "tests/sim/core/sanitizer.h"
 #include "tests/support/tap.h"
 
@@ -21,6 +22,8 @@
 #define CPU_LIMIT_S 60
 #define SANITIZED_SLOWDOWN 8
 #define KEPT_BYTES (32 << 20)
+/* Of a test's usual seeds, one in this many runs again without the fast paths. */
+#define SEEDS_PER_SLOW_RUN 6
 #define SEEDS_PER_REPORT 5000
 
 static struct tap_test tests[MOST_TESTS];
@@ -91,6 +94,26 @@ static void report(const char *name, uint64_t done, uint64_t failures, time_t st
 	       first_seed, first_seed + done - 1, difftime(time(NULL), start), failures);
 }
 
+static bool passes(const char *name, void (*simulation)(void), uint64_t seed,
+		   struct sim_outcome *outcome)
+{
+	if (sim_simulate(simulation, seed, outcome))
+		return true;
+	printf("# replay: %s --seed %" PRIu64 " --trace %s%s\n", program_invocation_name, seed,
+	       braid_skips_fast_paths ? "--no-fast-paths " : "", name);
+	return false;
+}
+
+static void repeat_without_fast_paths(const char *name, void (*simulation)(void), uint64_t count)
+{
+	struct sim_outcome outcome;
+
+	braid_skips_fast_paths = true;
+	for (uint64_t seed = first_seed; seed < first_seed + count; seed++)
+		CHECK(passes(name, simulation, seed, &outcome));
+	braid_skips_fast_paths = false;
+}
+
 const uint64_t *sim_repeat(const char *name, void (*simulation)(void), unsigned seed_count)
 {
 	static uint64_t totals[SIM_COUNTER_COUNT];
@@ -107,11 +130,7 @@ const uint64_t *sim_repeat(const char *name, void (*simulation)(void), unsigned 
 		uint64_t seed = first_seed + done++;
 		struct sim_outcome outcome;
 
-		if (!sim_simulate(simulation, seed, &outcome)) {
-			printf("# replay: %s --seed %" PRIu64 " --trace %s\n",
-			       program_invocation_name, seed, name);
-			failures++;
-		}
+		failures += !passes(name, simulation, seed, &outcome);
 		for (int i = 0; i < SIM_COUNTER_COUNT; i++)
 			totals[i] += outcome.totals[i];
 		if (done % SEEDS_PER_REPORT == 0 && done < count)
@@ -122,6 +141,8 @@ const uint64_t *sim_repeat(const char *name, void (*simulation)(void), unsigned 
 		sim_print_totals(totals);
 	}
 	CHECK_EQ(failures, 0);
+	if (!chosen_seed_count && !braid_skips_fast_paths)
+		repeat_without_fast_paths(name, simulation, count / SEEDS_PER_SLOW_RUN);
 	return chosen_seed_count || SIM_SANITIZED ? NULL : totals;
 }
 
@@ -136,7 +157,7 @@ void sim_require_counts(const uint64_t *totals, enum sim_counter first, enum sim
 static _Noreturn void refuse_usage(void)
 {
 	fprintf(stderr,
-		"usage: %s [--list] [--seed FIRST] [--soak COUNT] [--give-up FAILURES] [--trace] [--no-fork] [TEST...]\n",
+		"usage: %s [--list] [--seed FIRST] [--soak COUNT] [--give-up FAILURES] [--trace] [--no-fast-paths] [--no-fork] [TEST...]\n",
 		program_invocation_name);
 	exit(2);
 }
@@ -154,13 +175,10 @@ static uint64_t parse_number(const char *text)
 static void parse_options(int argc, char **argv)
 {
 	static const struct option options[] = {
-		{"list", no_argument, NULL, 'l'},
-		{"seed", required_argument, NULL, 's'},
-		{"soak", required_argument, NULL, 'c'},
-		{"trace", no_argument, NULL, 't'},
-		{"no-fork", no_argument, NULL, 'n'},
-		{"give-up", required_argument, NULL, 'g'},
-		{0},
+		{"list", no_argument, NULL, 'l'},	   {"seed", required_argument, NULL, 's'},
+		{"soak", required_argument, NULL, 'c'},	   {"trace", no_argument, NULL, 't'},
+		{"no-fast-paths", no_argument, NULL, 'f'}, {"no-fork", no_argument, NULL, 'n'},
+		{"give-up", required_argument, NULL, 'g'}, {0},
 	};
 
 	for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
@@ -183,6 +201,9 @@ static void parse_options(int argc, char **argv)
 			break;
 		case 't':
 			sim_tracing = true;
+			break;
+		case 'f':
+			braid_skips_fast_paths = true;
 			break;
 		case 'n':
 			stays_in_process = true;

@@ -1,4 +1,5 @@
 /* More traffic than the receiver, or the switch before it, has room for. */
+#include "base/check.h"
 #include "tests/sim/core/sanitizer.h"
 #include "tests/sim/scenarios/stage.h"
 
@@ -107,8 +108,8 @@ static void count_a_steady_exchange(void)
 		sim_await(receive);
 	}
 	CHECK_EQ(packets_sent() - packets, 1000);
-	/* The sanitized build keeps no pools. */
-	CHECK(SIM_SANITIZED || sim_self()->allocation_count - allocations < 3);
+	/* The sanitized build keeps no pools, and the slow paths have more of them to fill. */
+	CHECK(SIM_SANITIZED || braid_skips_fast_paths || sim_self()->allocation_count - allocations < 3);
 }
 
 SIM_TEST(small_message_takes_one_packet_and_no_allocation, 9)

@@ -1,0 +1,291 @@
+/*
+ * The processor time that braid takes for N of each kind of object, and for ten times as many.
+ * Fails if the second is more than GROWTH_MAX times the first. Arguments select cases.
+ */
+#include <err.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_tagged.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "mpi-tests/support/buffer.h"
+#include "mpi-tests/support/endpoint.h"
+
+#define GROWTH_MAX 15
+#define ROUNDS 7
+#define SENDERS 20
+#define ADDRESS_SIZE 64
+/* Where an address has its random id. */
+#define ID_OFFSET 8
+/* As in Open MPI: a communicator above the tag. */
+#define ANY_TAG 0xffffffffULL
+#define MUST(call) ((call) < 0 ? errx(1, "%s failed", #call) : (void)0)
+
+static struct endpoint receiver, senders[SENDERS];
+static char own_name[ADDRESS_SIZE];
+static struct fi_context2 *contexts;
+static size_t open_count;
+
+static double thread_seconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+/* Cancelled receives count as complete. Returns false if there was nothing to read. */
+static bool read_completion(void)
+{
+	struct fi_cq_err_entry error = {0};
+	struct fi_cq_tagged_entry entry;
+	ssize_t count = fi_cq_read(receiver.cq, &entry, 1);
+
+	if (count == -FI_EAGAIN)
+		return false;
+	if (count < 0 && (fi_cq_readerr(receiver.cq, &error, 0) != 1 || error.err != FI_ECANCELED))
+		errx(1, "a receive failed");
+	open_count--;
+	return true;
+}
+
+static void finish_all(void)
+{
+	while (open_count)
+		read_completion();
+}
+
+static void post(size_t number, fi_addr_t from, uint64_t tag, uint64_t ignore)
+{
+	MUST(fi_trecv(receiver.ep, NULL, 0, NULL, from, tag, ignore, &contexts[number]));
+	open_count++;
+}
+
+static void cancel(size_t number)
+{
+	MUST(fi_cancel(&receiver.ep->fid, &contexts[number]));
+}
+
+/* The receiver takes each from its ring at once, so that no thread of braid's does the work. */
+static void deliver(unsigned from, uint64_t tag)
+{
+	MUST(fi_tinject(senders[from].ep, NULL, 0, 0, tag));
+	while (read_completion())
+		;
+}
+
+/* An order in which each of `count` numbers comes once, and neighbours lie far apart. */
+static size_t scatter(size_t index, size_t count)
+{
+	return index * 7919 % count;
+}
+
+/* They belong to no endpoint, and so may only be named. */
+static void insert_strangers(size_t count, fi_addr_t *addresses)
+{
+	char name[ADDRESS_SIZE];
+
+	memcpy(name, own_name, sizeof(name));
+	for (size_t i = 0; i < count; i++) {
+		pattern_fill((uint8_t *)name + ID_OFFSET, sizeof(uint64_t), pattern_seed(0, 0, i));
+		MUST(fi_av_insert(receiver.av, name, 1, &addresses[i], 0, NULL) - 1);
+	}
+}
+
+static void receives_in_reverse(size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		post(i, 0, i, 0);
+	for (size_t i = count; i--;)
+		deliver(0, i);
+}
+
+static void receives_with_many_masks(size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		post(i, 0, i << 16, 1 << i % 16);
+	for (size_t i = count; i--;)
+		deliver(0, i << 16);
+}
+
+static void receives_behind_a_wildcard(size_t count)
+{
+	post(count, FI_ADDR_UNSPEC, 1ULL << 32, ANY_TAG);
+	receives_in_reverse(count);
+	cancel(count);
+}
+
+static void messages_in_reverse(size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		deliver(0, i);
+	for (size_t i = count; i--;)
+		post(i, 0, i, 0);
+}
+
+static void communicators_with_any_tag(size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		deliver(0, i << 32 | 5);
+	for (size_t i = count; i--;)
+		post(i, i % 4 < 2 ? 0 : FI_ADDR_UNSPEC, i << 32 | 5, i % 2 ? ANY_TAG : 0);
+}
+
+static void sources_with_equal_tags(size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		deliver(i % SENDERS, i / SENDERS % 2);
+	for (size_t i = count; i--;)
+		post(i, i / (count / SENDERS), i / (count / SENDERS / 2) % 2, 0);
+}
+
+static void cancels(size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		post(i, FI_ADDR_UNSPEC, i, 0);
+	for (size_t i = 0; i < count; i++)
+		cancel(scatter(i, count));
+}
+
+static void cancels_across_peers(size_t count)
+{
+	fi_addr_t *addresses = allocate(count, sizeof(*addresses));
+
+	insert_strangers(count, addresses);
+	for (size_t i = 0; i < count; i++)
+		post(i, addresses[i], 0, 0);
+	for (size_t i = 0; i < count; i++)
+		cancel(scatter(i, count));
+	free(addresses);
+}
+
+static void addresses_replaced(size_t count)
+{
+	fi_addr_t *addresses = allocate(count, sizeof(*addresses));
+
+	insert_strangers(count, addresses);
+	for (size_t i = 0; i < count; i++) {
+		fi_addr_t pair[] = {addresses[i / 2], addresses[count - 1 - i / 2]};
+
+		MUST(fi_av_remove(receiver.av, pair, 2, 0));
+		insert_strangers(2, pair);
+	}
+	free(addresses);
+}
+
+static void regions(size_t count)
+{
+	struct fid_mr **opened = allocate(count, sizeof(struct fid_mr *));
+
+	for (size_t i = 0; i < count; i++)
+		MUST(fi_mr_reg(receiver.domain, &contexts[i], sizeof(*contexts), FI_REMOTE_READ, 0,
+			       i, 0, &opened[i], NULL));
+	for (size_t i = 0; i < count; i++)
+		MUST(fi_close(&opened[scatter(i, count)]->fid));
+	free(opened);
+}
+
+#define CASE(function, count) {#function, function, count}
+
+static const struct growth_case {
+	const char *name;
+	void (*run)(size_t count);
+	size_t count;
+} cases[] = {
+	CASE(receives_in_reverse, 2000),
+	CASE(receives_with_many_masks, 2000),
+	CASE(receives_behind_a_wildcard, 2000),
+	CASE(messages_in_reverse, 2000),
+	CASE(communicators_with_any_tag, 2000),
+	CASE(sources_with_equal_tags, 2000),
+	CASE(cancels, 2000),
+	CASE(cancels_across_peers, 2000),
+	CASE(addresses_replaced, 2000),
+	CASE(regions, 2000),
+};
+
+/* A new receiver each time, so that no case finds what an earlier one has left. */
+static void open_receiver(void)
+{
+	struct operation arrival;
+	char name[ADDRESS_SIZE];
+
+	endpoint_open(&receiver);
+	MUST(fi_getname(&receiver.ep->fid, own_name, &(size_t){ADDRESS_SIZE}));
+	for (unsigned i = 0; i < SENDERS; i++) {
+		endpoint_open(&senders[i]);
+		MUST(fi_getname(&senders[i].ep->fid, name, &(size_t){ADDRESS_SIZE}));
+		MUST(fi_av_insert(receiver.av, name, 1, NULL, 0, NULL));
+		MUST(fi_av_insert(senders[i].av, own_name, 1, NULL, 0, NULL));
+		MUST(fi_tinject(senders[i].ep, NULL, 0, 0, 0));
+		endpoint_receive(&receiver, &arrival, NULL, 0, i, 0);
+		endpoint_await(&receiver, &arrival);
+	}
+}
+
+static double measure(const struct growth_case *chosen, size_t count)
+{
+	contexts = allocate(count + 1, sizeof(*contexts));
+	open_receiver();
+
+	double seconds = thread_seconds();
+	chosen->run(count);
+	finish_all();
+	seconds = thread_seconds() - seconds;
+
+	for (unsigned i = 0; i < SENDERS; i++)
+		endpoint_close(&senders[i]);
+	endpoint_close(&receiver);
+	free(contexts);
+	return seconds;
+}
+
+static int compare(const void *a, const void *b)
+{
+	return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double median(double values[ROUNDS])
+{
+	qsort(values, ROUNDS, sizeof(*values), compare);
+	return values[ROUNDS / 2];
+}
+
+static bool is_linear(const struct growth_case *chosen)
+{
+	double few[ROUNDS], many[ROUNDS];
+
+	for (unsigned round = 0; round < ROUNDS; round++) {
+		few[round] = measure(chosen, chosen->count);
+		many[round] = measure(chosen, 10 * chosen->count);
+	}
+
+	double growth = median(many) / median(few);
+	printf("%-28s %6zu: %8.2f ms; ten times as many: %8.2f ms, %5.1f times\n", chosen->name,
+	       chosen->count, 1e3 * median(few), 1e3 * median(many), growth);
+	return growth <= GROWTH_MAX;
+}
+
+static const struct growth_case *find_case(const char *name)
+{
+	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++)
+		if (!strcmp(cases[i].name, name))
+			return &cases[i];
+	errx(2, "there is no case %s", name);
+}
+
+int main(int argc, char **argv)
+{
+	size_t count = argc > 1 ? (size_t)argc - 1 : sizeof(cases) / sizeof(*cases);
+	bool all_are_linear = true;
+
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	for (size_t i = 0; i < count; i++)
+		all_are_linear &= is_linear(argc > 1 ? find_case(argv[i + 1]) : &cases[i]);
+	if (!all_are_linear)
+		errx(1, "a case grew more than %d times", GROWTH_MAX);
+	return 0;
+}
