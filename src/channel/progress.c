@@ -118,8 +118,9 @@ static __attribute__((noinline)) unsigned read_clock(struct braid_hub *hub)
 }
 
 /* A remote whose carrier is full puts itself back, and waits for the next poll. */
-static __attribute__((noinline)) void serve_ready(struct braid_list *ready)
+static __attribute__((noinline)) void serve_ready(struct braid_hub *hub)
 {
+	struct braid_list *ready = &hub->agenda.ready;
 	const struct braid_list *last = ready->previous;
 	struct braid_task *task;
 	unsigned refusals = 0;
@@ -148,13 +149,12 @@ static BRAID_SLOW unsigned finish_channels(struct braid_hub *hub)
 
 unsigned braid_hub_poll(struct braid_hub *hub)
 {
-	unsigned events = braid_shm_poll(&hub->shm);
+	unsigned events = braid_network_poll_hot(&hub->network, braid_shm_poll(&hub->shm));
 
-	events += braid_network_poll_hot(&hub->network);
 	if (unlikely(!--hub->polls_until_clock))
 		events += read_clock(hub);
 	if (!braid_list_is_empty(&hub->agenda.ready))
-		serve_ready(&hub->agenda.ready);
+		serve_ready(hub);
 	if (unlikely(!braid_list_is_empty(&hub->ending)))
 		events += finish_channels(hub);
 	return events;

@@ -97,7 +97,7 @@ static inline void braid_network_use(struct braid_network *network, struct braid
 	braid_list_enlist(&network->hot, &carrier->hot_link);
 }
 
-/* These three return the number of events. */
+/* Returns the number of events. */
 BRAID_INLINE unsigned braid_network_poll_carrier(struct braid_network *network,
 						 struct braid_carrier *carrier)
 {
@@ -109,16 +109,15 @@ BRAID_INLINE unsigned braid_network_poll_carrier(struct braid_network *network,
 	return events;
 }
 
-BRAID_INLINE unsigned braid_network_poll_hot(struct braid_network *network)
+/* Returns `events`, with its own added. */
+BRAID_INLINE unsigned braid_network_poll_hot(struct braid_network *network, unsigned events)
 {
-	unsigned events = 0;
-
 	braid_list_each (struct braid_carrier, carrier, &network->hot, hot_link)
 		events += braid_network_poll_carrier(network, carrier);
 	return events;
 }
 
-/* Lets any arrival end the nap, and polls for those that have come already. */
+/* Lets any arrival end the nap, and returns the events that have come already. */
 unsigned braid_network_arm(struct braid_network *network, struct braid_nap *nap);
 
 /* Reads the devices' events. Run it about every millisecond. */

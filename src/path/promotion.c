@@ -265,7 +265,7 @@ static void take_offer(struct braid_paths *paths, struct braid_lane *lane,
 	answer(paths, lane, offer);
 }
 
-void braid_paths_take_control(struct braid_paths *paths, const char *frame, size_t size)
+BRAID_SLOW void braid_paths_take_control(struct braid_paths *paths, const char *frame, size_t size)
 {
 	struct braid_control control;
 

@@ -14,7 +14,7 @@ uint32_t braid_paths_striped_mtu(const struct braid_paths *paths)
 	return mtu;
 }
 
-void braid_paths_note_acks(struct braid_paths *paths)
+__attribute__((noinline)) void braid_paths_note_acks(struct braid_paths *paths)
 {
 	braid_each_lane (lane, paths) {
 		if (lane->pace.fresh_bytes)

@@ -150,7 +150,7 @@ void braid_reliable_commit(struct braid_reliable *reliable, size_t size)
 	queue(reliable, reliable->out.reserved, size);
 }
 
-void braid_reliable_send(struct braid_reliable *reliable, size_t size, bool poll_follows)
+BRAID_FLAT void braid_reliable_send(struct braid_reliable *reliable, size_t size, bool poll_follows)
 {
 	const struct braid_reliable_common *common = reliable->common;
 	struct braid_outbound *out = &reliable->out;

@@ -189,7 +189,7 @@ static struct braid_lane *choose_lane(struct braid_reliable *reliable, unsigned 
 	return lane;
 }
 
-void braid_reliable_transmit(struct braid_reliable *reliable)
+__attribute__((noinline)) void braid_reliable_transmit(struct braid_reliable *reliable)
 {
 	struct braid_outbound *out = &reliable->out;
 	struct braid_paths *paths = &reliable->paths;
