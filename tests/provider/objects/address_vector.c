@@ -1,4 +1,5 @@
 /* Inserting, finding and removing addresses. No test sends to an address that it made up. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "tests/provider/support/operation.h"
@@ -61,6 +62,30 @@ static void an_unspecified_type_is_chosen(void)
 	CHECK_EQ(fi_av_open(node->domain, &attributes, &av, NULL), 0);
 	CHECK(attributes.type == FI_AV_MAP || attributes.type == FI_AV_TABLE);
 	CHECK_EQ(fi_close(&av->fid), 0);
+	node_close(node);
+}
+
+static void the_lowest_free_entry_is_used_first(void)
+{
+	struct node *node = node_open();
+	bool is_free[200] = {0};
+	unsigned seed = 1;
+
+	for (fi_addr_t i = 0; i < COUNT_OF(is_free); i++)
+		CHECK_EQ(node_insert(node, &node->name), i);
+	for (int step = 0; step < 5000; step++) {
+		fi_addr_t chosen = rand_r(&seed) % COUNT_OF(is_free), lowest = 0;
+
+		if (!is_free[chosen]) {
+			CHECK_EQ(fi_av_remove(node->av, &chosen, 1, 0), 0);
+			is_free[chosen] = true;
+			continue;
+		}
+		while (!is_free[lowest])
+			lowest++;
+		CHECK_EQ(node_insert(node, &node->name), lowest);
+		is_free[lowest] = false;
+	}
 	node_close(node);
 }
 
@@ -210,6 +235,7 @@ const struct tap_test address_vector_tests[] = {
 	TAP_TEST(table_of_addresses),
 	TAP_TEST(map_of_addresses),
 	TAP_TEST(an_unspecified_type_is_chosen),
+	TAP_TEST(the_lowest_free_entry_is_used_first),
 	TAP_TEST(a_table_needs_no_output),
 	TAP_TEST(insert_before_the_endpoint_is_enabled),
 	TAP_TEST(the_vector_grows),
