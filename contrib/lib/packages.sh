@@ -11,7 +11,7 @@ bench_packages=(hpcc valgrind gnuplot-nox)
 fuzz_packages=(clang libclang-rt-dev)
 debian_packages=(build-essential debhelper dpkg-dev git)
 cross_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
-test_packages=(clang-format clang-tidy shellcheck mypy libfabric-bin jq tshark groff-base
+test_packages=(clang-format clang-tidy clang-tools shellcheck mypy libfabric-bin jq tshark groff-base
 	mpich libmpich-dev lmod time "${bench_packages[@]}" "${fuzz_packages[@]}")
 
 run_apt() {
