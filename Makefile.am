@@ -44,7 +44,7 @@ dist_pages_DATA = docs/architecture.md docs/examples.md docs/install.md docs/lim
 	docs/moving.md docs/performance.md docs/runtimes.md docs/simulator.md docs/testing.md \
 	docs/troubleshooting.md docs/validating.md docs/wire.md docs/ip.svg
 dist_pkgdata_DATA = contrib/braid.lua
-EXTRA_DIST = autogen.sh debian .clang-format .clang-tidy
+EXTRA_DIST = CONTRIBUTING.md autogen.sh debian .clang-format .clang-tidy
 check_PROGRAMS =
 check_LTLIBRARIES =
 TESTS =
