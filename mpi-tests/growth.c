@@ -15,6 +15,7 @@
 #include "mpi-tests/support/endpoint.h"
 
 #define GROWTH_MAX 15
+#define FEW 2000
 #define ROUNDS 7
 #define SENDERS 20
 #define ADDRESS_SIZE 64
@@ -138,8 +139,10 @@ static void sources_with_equal_tags(size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		deliver(i % SENDERS, i / SENDERS % 2);
-	for (size_t i = count; i--;)
-		post(i, i / (count / SENDERS), i / (count / SENDERS / 2) % 2, 0);
+	for (size_t source = SENDERS, number = 0; source--;)
+		for (uint64_t tag = 2; tag--;)
+			for (size_t i = 0; i < count / SENDERS / 2; i++)
+				post(number++, source, tag, 0);
 }
 
 static void cancels(size_t count)
@@ -188,23 +191,24 @@ static void regions(size_t count)
 	free(opened);
 }
 
-#define CASE(function, count) {#function, function, count}
+/* clang-format off */
+#define CASE(function) {#function, function}
+/* clang-format on */
 
 static const struct growth_case {
 	const char *name;
 	void (*run)(size_t count);
-	size_t count;
 } cases[] = {
-	CASE(receives_in_reverse, 2000),
-	CASE(receives_with_many_masks, 2000),
-	CASE(receives_behind_a_wildcard, 2000),
-	CASE(messages_in_reverse, 2000),
-	CASE(communicators_with_any_tag, 2000),
-	CASE(sources_with_equal_tags, 2000),
-	CASE(cancels, 2000),
-	CASE(cancels_across_peers, 2000),
-	CASE(addresses_replaced, 2000),
-	CASE(regions, 2000),
+	CASE(receives_in_reverse),
+	CASE(receives_with_many_masks),
+	CASE(receives_behind_a_wildcard),
+	CASE(messages_in_reverse),
+	CASE(communicators_with_any_tag),
+	CASE(sources_with_equal_tags),
+	CASE(cancels),
+	CASE(cancels_across_peers),
+	CASE(addresses_replaced),
+	CASE(regions),
 };
 
 /* A new receiver each time, so that no case finds what an earlier one has left. */
@@ -245,7 +249,8 @@ static double measure(const struct growth_case *chosen, size_t count)
 
 static int compare(const void *a, const void *b)
 {
-	return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
 }
 
 static double median(double values[ROUNDS])
@@ -259,13 +264,13 @@ static bool is_linear(const struct growth_case *chosen)
 	double few[ROUNDS], many[ROUNDS];
 
 	for (unsigned round = 0; round < ROUNDS; round++) {
-		few[round] = measure(chosen, chosen->count);
-		many[round] = measure(chosen, 10 * chosen->count);
+		few[round] = measure(chosen, FEW);
+		many[round] = measure(chosen, 10 * (size_t)FEW);
 	}
 
 	double growth = median(many) / median(few);
-	printf("%-28s %6zu: %8.2f ms; ten times as many: %8.2f ms, %5.1f times\n", chosen->name,
-	       chosen->count, 1e3 * median(few), 1e3 * median(many), growth);
+	printf("%-28s %6d: %8.2f ms; ten times as many: %8.2f ms, %5.1f times\n", chosen->name, FEW,
+	       1e3 * median(few), 1e3 * median(many), growth);
 	return growth <= GROWTH_MAX;
 }
 

@@ -4,8 +4,8 @@
 #ifndef BRAID_FABRIC_ADDRESS_H
 #define BRAID_FABRIC_ADDRESS_H
 
-#include "wire/record.h"
 #include "fabric/compat.h"
+#include "wire/record.h"
 
 #define BRAID_NATIVE_FORMAT FI_FORMAT_UNSPEC
 #define BRAID_FORMATTED_SIZE_MAX 80

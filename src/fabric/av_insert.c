@@ -6,10 +6,10 @@
 #include <strings.h>
 
 #include "base/log.h"
-#include "wire/packet.h"
 #include "fabric/address.h"
 #include "fabric/av.h"
 #include "pmix/client.h"
+#include "wire/packet.h"
 
 /* One call of the insert family. */
 struct insertion {

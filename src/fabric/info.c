@@ -2,12 +2,12 @@
 #include <strings.h>
 
 #include "base/log.h"
-#include "wire/packet.h"
 #include "fabric/address.h"
 #include "fabric/endpoint.h"
 #include "fabric/nic.h"
 #include "fabric/objects.h"
 #include "fabric/places.h"
+#include "wire/packet.h"
 
 /* Queues grow on demand, so any reasonable request for a size is met. */
 #define QUEUE_SIZE_MAX ((size_t)1 << 30)

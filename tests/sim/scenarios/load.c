@@ -109,7 +109,8 @@ static void count_a_steady_exchange(void)
 	}
 	CHECK_EQ(packets_sent() - packets, 1000);
 	/* The sanitized build keeps no pools, and the slow paths have more of them to fill. */
-	CHECK(SIM_SANITIZED || braid_skips_fast_paths || sim_self()->allocation_count - allocations < 3);
+	CHECK(SIM_SANITIZED || braid_skips_fast_paths ||
+	      sim_self()->allocation_count - allocations < 3);
 }
 
 SIM_TEST(small_message_takes_one_packet_and_no_allocation, 9)
