@@ -3,6 +3,7 @@
  * Fails if the second is more than GROWTH_MAX times the first. Arguments select cases.
  */
 #include <err.h>
+#include <malloc.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_tagged.h>
@@ -15,14 +16,17 @@
 #include "mpi-tests/support/endpoint.h"
 
 #define GROWTH_MAX 15
-#define FEW 2000
+#define FEW 5000
 #define ROUNDS 7
 #define SENDERS 20
+#define KEPT_BYTES (32 << 20)
 #define ADDRESS_SIZE 64
 /* Where an address has its random id. */
 #define ID_OFFSET 8
-/* As in Open MPI: a communicator above the tag. */
-#define ANY_TAG 0xffffffffULL
+/* As in Open MPI: the communicator in the top bits, and a bit that no receive compares. */
+#define ANY_TAG 0x7fffffffULL
+#define SYNC_BIT 0x80000000ULL
+#define COMMUNICATOR_SHIFT 48
 #define MUST(call) ((call) < 0 ? errx(1, "%s failed", #call) : (void)0)
 
 static struct endpoint receiver, senders[SENDERS];
@@ -114,7 +118,7 @@ static void receives_with_many_masks(size_t count)
 
 static void receives_behind_a_wildcard(size_t count)
 {
-	post(count, FI_ADDR_UNSPEC, 1ULL << 32, ANY_TAG);
+	post(count, FI_ADDR_UNSPEC, 1ULL << COMMUNICATOR_SHIFT, ANY_TAG);
 	receives_in_reverse(count);
 	cancel(count);
 }
@@ -130,9 +134,10 @@ static void messages_in_reverse(size_t count)
 static void communicators_with_any_tag(size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		deliver(0, i << 32 | 5);
+		deliver(0, i << COMMUNICATOR_SHIFT | 5);
 	for (size_t i = count; i--;)
-		post(i, i % 4 < 2 ? 0 : FI_ADDR_UNSPEC, i << 32 | 5, i % 2 ? ANY_TAG : 0);
+		post(i, i % 4 < 2 ? 0 : FI_ADDR_UNSPEC, i << COMMUNICATOR_SHIFT | 5,
+		     i % 2 ? ANY_TAG : SYNC_BIT);
 }
 
 static void sources_with_equal_tags(size_t count)
@@ -288,6 +293,10 @@ int main(int argc, char **argv)
 	bool all_are_linear = true;
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
+	/* Otherwise only the larger size would give its pages back, and pay for new ones each
+	 * round. */
+	mallopt(M_MMAP_THRESHOLD, KEPT_BYTES);
+	mallopt(M_TRIM_THRESHOLD, 32 * KEPT_BYTES);
 	for (size_t i = 0; i < count; i++)
 		all_are_linear &= is_linear(argc > 1 ? find_case(argv[i + 1]) : &cases[i]);
 	if (!all_are_linear)

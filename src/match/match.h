@@ -65,7 +65,7 @@ struct BRAID_PRIVATE braid_match {
 
 	struct braid_view views[BRAID_VIEWS_MAX];
 	uint64_t search_count;
-	size_t steps_lost;	 /* by searches that had no view, since the last was built */
+	size_t steps_lost;	 /* by searches without their own view, since the last build */
 	struct braid_map claims; /* messages, by the claiming context */
 };
 

@@ -1,7 +1,7 @@
 /*
  * Unexpected messages. A view hashes all the tagged ones as one kind of receive looks for them: by
  * source or not, and less the bits that it ignores. A further view is built only when searches
- * without one have cost more than building it does.
+ * without their own have cost more than building it does.
  */
 #include <stdlib.h>
 
@@ -126,13 +126,26 @@ void braid_match_forget(struct braid_match *match, struct braid_message *message
 	braid_map_remove(&match->claims, (uintptr_t)message->place.claimant);
 }
 
+static bool is_exact(const struct braid_view *view, bool is_by_source, uint64_t ignore)
+{
+	return view->is_by_source == is_by_source && view->ignore == ignore;
+}
+
+/* The receive's own view, or else a coarser one that still has all its matches in one bucket. */
 static struct braid_view *find_view(struct braid_match *match, bool is_by_source, uint64_t ignore)
 {
-	for (struct braid_view *view = match->views; view < match->views + BRAID_VIEWS_MAX; view++)
-		if (view->table.count && view->is_by_source == is_by_source &&
-		    view->ignore == ignore)
+	struct braid_view *coarser = NULL;
+
+	for (struct braid_view *view = match->views; view < match->views + BRAID_VIEWS_MAX;
+	     view++) {
+		if (!view->table.count || ignore & ~view->ignore ||
+		    (view->is_by_source && !is_by_source))
+			continue;
+		if (is_exact(view, is_by_source, ignore))
 			return view;
-	return NULL;
+		coarser = view;
+	}
+	return coarser;
 }
 
 /* An unused one, or else the one that has been idle for longest. */
@@ -172,22 +185,16 @@ static struct braid_view *build_view(struct braid_match *match, bool is_by_sourc
 	return view->table.count ? view : NULL;
 }
 
-struct braid_message *braid_match_search_deeply(struct braid_match *match,
-						const struct braid_queues *queues,
-						const struct braid_posting *posting)
+/* Counts the messages that it passes. */
+static struct braid_message *search_view(const struct braid_view *view,
+					 const struct braid_peer *source,
+					 const struct braid_posting *posting, size_t *steps)
 {
-	const struct braid_peer *source = queues->source;
-	struct braid_view *view = find_view(match, source, posting->ignore);
-
-	if (!view && match->steps_lost >= BUILD_COST * match->views[0].table.count)
-		view = build_view(match, source, posting->ignore);
-	if (!view)
-		return braid_queues_search(queues, posting, SIZE_MAX, &match->steps_lost);
-
 	const struct braid_list *bucket =
 		braid_table_bucket(&view->table, hash_in(view, source, posting->tag));
-	view->used_at = ++match->search_count;
-	for (const struct braid_list *node = bucket->next; node != bucket; node = node->next) {
+
+	for (const struct braid_list *node = bucket->next; node != bucket;
+	     node = node->next, ++*steps) {
 		struct braid_message *message = message_of(view, node);
 
 		if (braid_posting_matches(posting, message->info.tag) &&
@@ -195,6 +202,28 @@ struct braid_message *braid_match_search_deeply(struct braid_match *match,
 			return message;
 	}
 	return NULL;
+}
+
+struct braid_message *braid_match_search_deeply(struct braid_match *match,
+						const struct braid_queues *queues,
+						const struct braid_posting *posting)
+{
+	const struct braid_peer *source = queues->source;
+	struct braid_view *view = find_view(match, source, posting->ignore);
+	bool has_own_view = view && is_exact(view, source, posting->ignore);
+	size_t steps = 0;
+
+	if (!has_own_view && match->steps_lost >= BUILD_COST * match->views[0].table.count)
+		view = build_view(match, source, posting->ignore);
+	if (!view)
+		return braid_queues_search(queues, posting, SIZE_MAX, &match->steps_lost);
+
+	struct braid_message *message = search_view(view, source, posting, &steps);
+	view->used_at = ++match->search_count;
+	/* A few steps are the collisions that any view has. */
+	if (!has_own_view && steps > BRAID_SHALLOW)
+		match->steps_lost += steps;
+	return message;
 }
 
 int braid_match_claim(struct braid_match *match, struct braid_queues *queues,
