@@ -176,7 +176,7 @@ survives_each_cut() {
 	$has_devices || return 0
 	expect_line "rail rxe0 of n1 is down"
 	expect_line "rail rxe0 of n1 is up"
-	expect_count "bytes put by RDMA write" "$(stats_sum written_bytes rc)" -gt 0
+	expect_count "bytes pulled by RDMA read" "$(stats_sum read_bytes rc)" -gt 0
 }
 
 # survives_dead_start KIND RAIL

@@ -1,5 +1,13 @@
 /* Every size at which a transport may change protocol or split a message. */
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "mpi-tests/cases/cases.h"
+
+#define REPLACED_SIZE (1 << 17)
+#define REPLACEMENTS 8
 
 #define MOST_SIZES 2048
 /* Enough below a packet's size to cross the boundary whatever its headers take. */
@@ -83,8 +91,53 @@ static void to_self(void)
 	each_batch(exchange_batch_with_self, job.rank);
 }
 
+/*
+ * An MPI's hooks see no bare system call. They miss the C library's calls too, once another
+ * library, such as UCX, has hooked those.
+ */
+static void replace_pages(uint8_t *pages)
+{
+	if (syscall(SYS_mmap, pages, REPLACED_SIZE, PROT_READ | PROT_WRITE,
+		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) < 0)
+		job_fault("cannot map new pages");
+}
+
+static void pass_through_replaced_pages(int peer, bool is_sender)
+{
+	uint8_t *pages = mmap(NULL, REPLACED_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	for (int number = 0; number < REPLACEMENTS; number++) {
+		struct buffer expected = buffer_filled(REPLACED_SIZE, pattern_seed(0, 0, number));
+
+		replace_pages(pages);
+		if (is_sender) {
+			memcpy(pages, expected.data, REPLACED_SIZE);
+			MPI_Send(pages, REPLACED_SIZE, MPI_BYTE, peer, 0, MPI_COMM_WORLD);
+		} else {
+			MPI_Recv(pages, REPLACED_SIZE, MPI_BYTE, peer, 0, MPI_COMM_WORLD,
+				 MPI_STATUS_IGNORE);
+		}
+		if (memcmp(pages, expected.data, REPLACED_SIZE) != 0)
+			job_fault("message %d is wrong, after its buffer got new pages", number);
+		buffer_free(&expected);
+	}
+	munmap(pages, REPLACED_SIZE);
+}
+
+static void send_from_replaced_pages(int peer)
+{
+	pass_through_replaced_pages(peer, true);
+}
+
+static void receive_into_replaced_pages(int peer)
+{
+	pass_through_replaced_pages(peer, false);
+}
+
 const struct test_case size_cases[] = {
 	{"sizes_expected_and_unexpected", .leader = sizes_sender, .follower = sizes_receiver},
+	{"replaced_pages", .leader = send_from_replaced_pages,
+	 .follower = receive_into_replaced_pages},
 	{"sizes_to_self", .everyone = to_self},
 	{0},
 };

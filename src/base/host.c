@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <link.h>
 #include <linux/capability.h>
 #include <linux/futex.h>
 #include <linux/membarrier.h>
@@ -102,6 +103,23 @@ bool braid_host_is_under_checker(void)
 			return true;
 	return dlsym(RTLD_DEFAULT, "__tsan_init") || dlsym(RTLD_DEFAULT, "__msan_init");
 #endif
+}
+
+static int is_open_mpi(struct dl_phdr_info *library, size_t size BRAID_UNUSED,
+		       void *data BRAID_UNUSED)
+{
+	return strstr(library->dlpi_name, "libopen-pal") != NULL;
+}
+
+/*
+ * Open MPI keeps MRs until its hooks in the C library see the memory go. They miss bare system
+ * calls, and calls that another library has hooked too. Its cache cannot be turned off: ob1 then
+ * takes a protocol that hangs on btl/ofi.
+ */
+bool braid_host_has_unsafe_mr_cache(void)
+{
+	/* A symbol is hidden if the library was opened locally, and a static build has no file. */
+	return dl_iterate_phdr(is_open_mpi, NULL) || dlsym(RTLD_DEFAULT, "opal_leave_pinned");
 }
 
 /* The capability counts only in the first user namespace, whose inode number is fixed. */

@@ -39,6 +39,8 @@ void braid_host_raise_lock_limit(void);
 void braid_host_admit_siblings(void);
 /* Whether valgrind or a sanitizer watches the program. Neither sees what others write to it. */
 bool braid_host_is_under_checker(void);
+/* Whether the process has a library that may keep an MR open after its pages have been replaced. */
+bool braid_host_has_unsafe_mr_cache(void);
 
 void braid_host_yield(void);
 /* Whether another thread has had this one's CPU since it last asked. */

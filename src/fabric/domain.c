@@ -150,6 +150,8 @@ int braid_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fi
 	domain->fabric = container_of(fabric, struct braid_fabric, fid);
 	domain->address_format = braid_format_of(info);
 	domain->mr_mode = mr_mode_of(info);
+	domain->mrs_keep_their_pages =
+		domain->mr_mode & FI_MR_ALLOCATED && !braid_host_has_unsafe_mr_cache();
 	if (info->domain_attr)
 		domain->secret = braid_secret_from(info->domain_attr->auth_key,
 						   info->domain_attr->auth_key_size);

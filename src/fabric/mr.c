@@ -88,7 +88,7 @@ static int verbs_access_for(uint64_t access)
 	       (access & FI_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0);
 }
 
-/* Without FI_MR_ALLOCATED the pages may change, and a NIC would keep the old ones. */
+/* If the pages may change, a NIC would keep the old ones. Transfers then go through the cache. */
 static int open_mr(struct braid_fabric_mr *object, const struct fi_mr_attr *attributes)
 {
 	struct iovec range = attributes->iov_count ? attributes->mr_iov[0] : (struct iovec){0};
@@ -99,7 +99,7 @@ static int open_mr(struct braid_fabric_mr *object, const struct fi_mr_attr *attr
 						   : attributes->requested_key;
 	mr->base = domain->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)range.iov_base : 0;
 	mr->rights = attributes->access & BRAID_REMOTE_RIGHTS;
-	mr->allows_rdma = domain->mr_mode & FI_MR_ALLOCATED;
+	mr->allows_rdma = domain->mrs_keep_their_pages;
 	if (mr->rights && braid_map_get(&domain->mrs, mr->key))
 		return -FI_ENOKEY;
 	mr->entry = braid_cache_add_mr(&domain->site.cache, range,

@@ -59,7 +59,8 @@ struct braid_domain {
 
 	uint32_t address_format;
 	int mr_mode;
-	struct braid_map mrs; /* by key */
+	bool mrs_keep_their_pages; /* the program has promised that, and can be believed */
+	struct braid_map mrs;	   /* by key */
 	uint64_t key_count;
 	struct braid_eq *eq;
 	bool reports_registrations;

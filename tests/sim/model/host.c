@@ -68,6 +68,11 @@ bool braid_host_is_under_checker(void)
 	return sim_self()->is_under_checker;
 }
 
+bool braid_host_has_unsafe_mr_cache(void)
+{
+	return false;
+}
+
 void braid_host_yield(void)
 {
 	if (!sim_in_coroutine())
