@@ -112,9 +112,9 @@ static void pass_through_replaced_pages(int peer, bool is_sender)
 		replace_pages(pages);
 		if (is_sender) {
 			memcpy(pages, expected.data, REPLACED_SIZE);
-			MPI_Send(pages, REPLACED_SIZE, MPI_BYTE, peer, 0, MPI_COMM_WORLD);
+			MPI_Send(pages, REPLACED_SIZE, MPI_BYTE, peer, 0, job.world);
 		} else {
-			MPI_Recv(pages, REPLACED_SIZE, MPI_BYTE, peer, 0, MPI_COMM_WORLD,
+			MPI_Recv(pages, REPLACED_SIZE, MPI_BYTE, peer, 0, job.world,
 				 MPI_STATUS_IGNORE);
 		}
 		if (memcmp(pages, expected.data, REPLACED_SIZE) != 0)
