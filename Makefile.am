@@ -19,23 +19,43 @@ include src/bulk/Makefile.inc
 include src/bootstrap/Makefile.inc
 include src/channel/Makefile.inc
 include src/match/Makefile.inc
-include src/ops/Makefile.inc
+include src/send/Makefile.inc
+include src/receive/Makefile.inc
+include src/access/Makefile.inc
+include src/engine/Makefile.inc
+include src/core/Makefile.inc
 include src/fabric/Makefile.inc
 include pmix/Makefile.inc
 
-# libpmix is not linked; pmix/client.c says why. PMIx may call back after libfabric has unloaded
-# its providers, so the library stays mapped.
+# The core, which every front end links. The loader maps it once, whoever opens what. libpmix is not
+# linked; pmix/client.c says why. PMIx may call back after a front end has been unloaded, so the
+# libraries stay mapped.
+module_flags = -module -avoid-version -shared -Wl,-z,nodelete -Wl,-z,defs
+fast_flags = $(AM_CFLAGS) $(LTO_CFLAGS) $(SCALAR_CFLAGS) $(PREFETCH_CFLAGS) $(DIRECT_CFLAGS)
+core_libraries = $(VERBS_LIBS) $(HWLOC_LIBS)
+coredir = $(pkglibdir)
+core_LTLIBRARIES = src/libbraid.la
+src_libbraid_la_SOURCES = $(portable_sources) $(host_sources)
+src_libbraid_la_CFLAGS = $(fast_flags)
+src_libbraid_la_LDFLAGS = $(module_flags) -Wl,-Bsymbolic -Wl,--version-script=src/core/release.map
+src_libbraid_la_LIBADD = $(core_libraries)
+EXTRA_src_libbraid_la_DEPENDENCIES = src/core/release.map
+# A front end finds the core beside it in the build tree, and in a folder next to its own when it is
+# installed. libtool would write absolute paths instead, so it is not told of the link.
+link_core = -Wl,src/.libs/libbraid.so -Wl,-rpath,'$$ORIGIN:$$ORIGIN/../$(PACKAGE)'
+
 providerdir = $(libdir)/libfabric
 provider_LTLIBRARIES = src/libbraid-fi.la
-src_libbraid_fi_la_SOURCES = $(portable_sources) $(host_sources)
-src_libbraid_fi_la_CFLAGS = $(AM_CFLAGS) $(LTO_CFLAGS) $(SCALAR_CFLAGS) $(PREFETCH_CFLAGS)
-src_libbraid_fi_la_LDFLAGS = -module -avoid-version -shared -Wl,-z,nodelete -Wl,-z,defs
-src_libbraid_fi_la_LIBADD = $(FABRIC_LIBS) $(VERBS_LIBS) $(HWLOC_LIBS)
+src_libbraid_fi_la_SOURCES = $(provider_sources)
+src_libbraid_fi_la_CFLAGS = $(fast_flags)
+src_libbraid_fi_la_LDFLAGS = $(module_flags) $(link_core)
+src_libbraid_fi_la_LIBADD = $(FABRIC_LIBS)
+EXTRA_src_libbraid_fi_la_DEPENDENCIES = src/libbraid.la
 
 install-data-hook:
-	rm -f $(DESTDIR)$(providerdir)/libbraid-fi.la
+	rm -f $(DESTDIR)$(providerdir)/libbraid-fi.la $(DESTDIR)$(pkglibdir)/libbraid.la
 uninstall-hook:
-	rm -f $(DESTDIR)$(providerdir)/libbraid-fi.so
+	rm -f $(DESTDIR)$(providerdir)/libbraid-fi.so $(DESTDIR)$(pkglibdir)/libbraid.so
 
 dist_man7_MANS = man/fi_braid.7
 dist_doc_DATA = LICENSE NEWS README.md
@@ -50,6 +70,7 @@ check_LTLIBRARIES =
 TESTS =
 MOSTLYCLEANFILES =
 
+include src/ompi/Makefile.inc
 include src/tools/Makefile.inc
 include tests/support/Makefile.inc
 include tests/unit/Makefile.inc

@@ -37,13 +37,15 @@ AC_DEFUN([BRAID_TRY_FLAGS], [
 		[$1="$2"; AC_MSG_RESULT([yes])], [AC_MSG_RESULT([no])])
 	CFLAGS=$braid_saved_cflags
 	AC_SUBST([$1])])
-dnl The fast path crosses four layers; link-time optimisation inlines through them.
+dnl The fast path crosses several modules; link-time optimisation inlines through them.
 BRAID_TRY_FLAGS([LTO_CFLAGS], [-flto=auto])
 dnl A wide load of fields that were just stored one by one waits for all earlier stores, and those
 dnl to shared memory are slow.
 BRAID_TRY_FLAGS([SCALAR_CFLAGS], [-fno-tree-slp-vectorize])
 dnl Without this, x86 compilers turn a prefetch for writing into one for reading.
 BRAID_TRY_FLAGS([PREFETCH_CFLAGS], [-mprfchw])
+dnl Calls into the core, and within it, take no detour through a table of stubs.
+BRAID_TRY_FLAGS([DIRECT_CFLAGS], [-fno-plt -fno-semantic-interposition])
 BRAID_TRY_FLAGS([SANITIZE_CFLAGS], [-fsanitize=address,undefined -fno-sanitize-recover=all])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
@@ -51,11 +53,26 @@ WARN_CFLAGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes"
 AS_IF([test "x$enable_werror" = xyes], [WARN_CFLAGS="$WARN_CFLAGS -Werror"])
 AC_SUBST([WARN_CFLAGS])
 
-dnl Only the MPI test programs need MPI.
+dnl Only the MPI test programs and the PML need MPI.
 PKG_CHECK_MODULES([MPI], [ompi-c], [have_mpi=yes], [have_mpi=no])
 AM_CONDITIONAL([HAVE_MPI], [test "x$have_mpi" = xyes])
 
+dnl The PML needs the internal headers of Open MPI 4.1, whose warnings are not ours.
+OPENMPI_CPPFLAGS=`echo "$MPI_CFLAGS" | sed 's/-I/-isystem /g'`
+AC_SUBST([OPENMPI_CPPFLAGS])
+dnl Its inline lists use a 16-byte exchange on x86.
+BRAID_TRY_FLAGS([OPENMPI_CFLAGS], [-mcx16])
+braid_saved_cppflags=$CPPFLAGS
+CPPFLAGS="$CPPFLAGS $OPENMPI_CPPFLAGS"
+AC_MSG_CHECKING([for the internal headers of Open MPI 4.1])
+AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <ompi/mca/pml/pml.h>]],
+		[[_Static_assert(OMPI_MAJOR_VERSION == 4 && OMPI_MINOR_VERSION == 1, "");]])],
+	[have_openmpi_headers=yes], [have_openmpi_headers=no])
+AC_MSG_RESULT([$have_openmpi_headers])
+CPPFLAGS=$braid_saved_cppflags
+AM_CONDITIONAL([HAVE_OPENMPI_HEADERS], [test "x$have_openmpi_headers" = xyes])
+
 AC_DEFINE_UNQUOTED([BRAID_VERSION_MAJOR], [`echo $PACKAGE_VERSION | cut -d. -f1`])
 AC_DEFINE_UNQUOTED([BRAID_VERSION_MINOR], [`echo $PACKAGE_VERSION | cut -d. -f2`])
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile src/core/release.map])
 AC_OUTPUT

@@ -21,9 +21,13 @@ mpi_tests_footprint_SOURCES = mpi-tests/footprint.c $(mpi_tests_support) \
 mpi_tests_footprint_LDADD = $(FABRIC_LIBS)
 
 check_PROGRAMS += mpi-tests/growth
-mpi_tests_growth_SOURCES = mpi-tests/growth.c $(mpi_tests_support) \
+mpi_tests_growth_SOURCES = mpi-tests/growth.c $(mpi_tests_support) mpi-tests/support/median.h \
 	mpi-tests/support/endpoint.c mpi-tests/support/endpoint.h
 mpi_tests_growth_LDADD = $(FABRIC_LIBS)
+
+check_PROGRAMS += mpi-tests/scaling
+mpi_tests_scaling_SOURCES = mpi-tests/scaling.c $(mpi_tests_support) mpi-tests/support/median.h
+mpi_tests_scaling_LDADD = $(FABRIC_LIBS)
 
 check_PROGRAMS += mpi-tests/cost
 mpi_tests_cost_SOURCES = mpi-tests/cost.c

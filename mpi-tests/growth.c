@@ -14,9 +14,12 @@
 
 #include "mpi-tests/support/buffer.h"
 #include "mpi-tests/support/endpoint.h"
+#include "mpi-tests/support/median.h"
 
 #define GROWTH_MAX 15
 #define FEW 5000
+#define FEW_ENDPOINTS 100
+#define POLLS 2000
 #define ROUNDS 7
 #define SENDERS 20
 #define KEPT_BYTES (32 << 20)
@@ -33,6 +36,7 @@ static struct endpoint receiver, senders[SENDERS];
 static char own_name[ADDRESS_SIZE];
 static struct fi_context2 *contexts;
 static size_t open_count;
+static double unmeasured_seconds;
 
 static double thread_seconds(void)
 {
@@ -196,13 +200,56 @@ static void regions(size_t count)
 	free(opened);
 }
 
+/* They share the receiver's queue. The time that this takes is not measured. */
+static struct fid_ep **open_endpoints(size_t count)
+{
+	struct fid_ep **opened = allocate(count, sizeof(struct fid_ep *));
+	struct fi_info *info = fi_allocinfo();
+	double start = thread_seconds();
+
+	for (size_t i = 0; i < count; i++) {
+		MUST(fi_endpoint(receiver.domain, info, &opened[i], NULL));
+		MUST(fi_ep_bind(opened[i], &receiver.av->fid, 0));
+		MUST(fi_ep_bind(opened[i], &receiver.cq->fid, FI_TRANSMIT | FI_RECV));
+		MUST(fi_enable(opened[i]));
+	}
+	fi_freeinfo(info);
+	unmeasured_seconds += thread_seconds() - start;
+	return opened;
+}
+
+static void close_endpoints(struct fid_ep **opened, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		MUST(fi_close(&opened[scatter(i, count)]->fid));
+	free(opened);
+}
+
+static void endpoints_closed(size_t count)
+{
+	close_endpoints(open_endpoints(count), count);
+}
+
+static void endpoints_polled(size_t count)
+{
+	struct fid_ep **opened = open_endpoints(count);
+
+	for (unsigned i = 0; i < POLLS; i++)
+		read_completion();
+
+	double start = thread_seconds();
+	close_endpoints(opened, count);
+	unmeasured_seconds += thread_seconds() - start;
+}
+
 /* clang-format off */
-#define CASE(function) {#function, function}
+#define CASE(function) {#function, function, FEW}
 /* clang-format on */
 
 static const struct growth_case {
 	const char *name;
 	void (*run)(size_t count);
+	int few;
 } cases[] = {
 	CASE(receives_in_reverse),
 	CASE(receives_with_many_masks),
@@ -214,6 +261,8 @@ static const struct growth_case {
 	CASE(cancels_across_peers),
 	CASE(addresses_replaced),
 	CASE(regions),
+	{"endpoints_polled", endpoints_polled, FEW_ENDPOINTS},
+	{"endpoints_closed", endpoints_closed, FEW_ENDPOINTS},
 };
 
 /* A new receiver each time, so that no case finds what an earlier one has left. */
@@ -241,9 +290,10 @@ static double measure(const struct growth_case *chosen, size_t count)
 	open_receiver();
 
 	double seconds = thread_seconds();
+	unmeasured_seconds = 0;
 	chosen->run(count);
 	finish_all();
-	seconds = thread_seconds() - seconds;
+	seconds = thread_seconds() - seconds - unmeasured_seconds;
 
 	for (unsigned i = 0; i < SENDERS; i++)
 		endpoint_close(&senders[i]);
@@ -252,30 +302,18 @@ static double measure(const struct growth_case *chosen, size_t count)
 	return seconds;
 }
 
-static int compare(const void *a, const void *b)
-{
-	return (*(const double *)a > *(const double *)b) -
-	       (*(const double *)a < *(const double *)b);
-}
-
-static double median(double values[ROUNDS])
-{
-	qsort(values, ROUNDS, sizeof(*values), compare);
-	return values[ROUNDS / 2];
-}
-
 static bool is_linear(const struct growth_case *chosen)
 {
 	double few[ROUNDS], many[ROUNDS];
 
 	for (unsigned round = 0; round < ROUNDS; round++) {
-		few[round] = measure(chosen, FEW);
-		many[round] = measure(chosen, 10 * (size_t)FEW);
+		few[round] = measure(chosen, chosen->few);
+		many[round] = measure(chosen, 10 * (size_t)chosen->few);
 	}
 
-	double growth = median(many) / median(few);
-	printf("%-28s %6d: %8.2f ms; ten times as many: %8.2f ms, %5.1f times\n", chosen->name, FEW,
-	       1e3 * median(few), 1e3 * median(many), growth);
+	double growth = median(many, ROUNDS) / median(few, ROUNDS);
+	printf("%-28s %6d: %8.2f ms; ten times as many: %8.2f ms, %5.1f times\n", chosen->name,
+	       chosen->few, 1e3 * median(few, ROUNDS), 1e3 * median(many, ROUNDS), growth);
 	return growth <= GROWTH_MAX;
 }
 

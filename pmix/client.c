@@ -99,9 +99,9 @@ static int publish(uint32_t index, const void *record, size_t size)
 
 	braid_pmix_name_key(key, index);
 	if (braid_libpmix.put(PMIX_GLOBAL, key, &value) != PMIX_SUCCESS)
-		return -FI_EIO;
+		return -EIO;
 	if (owning_process)
-		return braid_libpmix.commit() == PMIX_SUCCESS ? 0 : -FI_EIO;
+		return braid_libpmix.commit() == PMIX_SUCCESS ? 0 : -EIO;
 	/* A commit now would release the runtime's own data half-written, and abort its peers. */
 	atomic_store(&needs_commit, true);
 	return 0;
@@ -112,7 +112,7 @@ static void report_unpublished(int error)
 	if (error)
 		braid_notice(
 			"PMIx did not take the record of this process, so peers cannot find it by rank: %s",
-			fi_strerror(-error));
+			strerror(-error));
 }
 
 static void publish_kept(void)
@@ -198,7 +198,7 @@ uint32_t braid_pmix_next_index(void)
 void braid_pmix_put(uint32_t index, const void *record, size_t size)
 {
 	struct kept_record *kept;
-	int error = -FI_ENOMEM;
+	int error = -ENOMEM;
 
 	pthread_mutex_lock(&mutex);
 	if (is_client()) {

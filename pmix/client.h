@@ -42,7 +42,7 @@ void braid_pmix_commit(void);
  */
 struct braid_pmix_fetch;
 struct braid_pmix_fetch *braid_pmix_start_fetch(uint32_t rank, uint32_t index, bool refresh);
-/* The record's size, -FI_EAGAIN while the attempt runs, or -FI_ENODATA if it found nothing. */
+/* The record's size, -EAGAIN while the attempt runs, or -ENODATA if it found nothing. */
 ssize_t braid_pmix_fetch_result(struct braid_pmix_fetch *fetch, void *record, size_t capacity);
 /* Allowed while the attempt still runs. */
 void braid_pmix_end_fetch(struct braid_pmix_fetch *fetch);

@@ -145,9 +145,9 @@ ssize_t braid_pmix_fetch_result(struct braid_pmix_fetch *fetch, void *record, si
 	bool is_finished = fetch->is_finished;
 	pthread_mutex_unlock(&mutex);
 	if (!is_finished)
-		return -FI_EAGAIN;
+		return -EAGAIN;
 	if (!fetch->record)
-		return -FI_ENODATA;
+		return -ENODATA;
 
 	size_t size = braid_min(fetch->size, capacity);
 	memcpy(record, fetch->record, size);

@@ -31,6 +31,7 @@ of them fails.
 %files
 %{_bindir}/braid-*
 %{_libexecdir}/%{name}
+%{_libdir}/%{name}
 %{_libdir}/libfabric/libbraid-fi.so
 %{_datadir}/%{name}
 %{_mandir}/man1/braid-*.1*

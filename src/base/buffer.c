@@ -5,7 +5,7 @@ unsigned braid_buffer_runs(const struct braid_buffer *buffer, size_t offset, siz
 {
 	unsigned count = 0;
 
-	while (size && offset < buffer->length) {
+	while (size && offset < buffer->length && buffer->count) {
 		struct iovec run = braid_buffer_run(buffer, offset, size);
 
 		runs[count++] = run;
@@ -20,6 +20,8 @@ void braid_buffer_read(const struct braid_buffer *buffer, size_t offset, void *t
 	struct iovec runs[BRAID_IOV_LIMIT];
 	unsigned count = braid_buffer_runs(buffer, offset, size, runs);
 
+	if (unlikely(braid_buffer_is_packed(buffer)) && size)
+		buffer->packer->pack(buffer->object, offset, to, size);
 	for (unsigned i = 0; i < count; i++) {
 		braid_copy(to, runs[i].iov_base, runs[i].iov_len);
 		to = (char *)to + runs[i].iov_len;
@@ -32,6 +34,9 @@ void braid_buffer_write(const struct braid_buffer *buffer, size_t offset, const 
 	struct iovec runs[BRAID_IOV_LIMIT];
 	unsigned count = braid_buffer_runs(buffer, offset, size, runs);
 
+	if (unlikely(braid_buffer_is_packed(buffer)) && size && offset < buffer->length)
+		buffer->packer->unpack(buffer->object, offset, from,
+				       braid_min(size, buffer->length - offset));
 	for (unsigned i = 0; i < count; i++) {
 		braid_copy(runs[i].iov_base, from, runs[i].iov_len);
 		from = (const char *)from + runs[i].iov_len;

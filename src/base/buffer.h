@@ -1,4 +1,4 @@
-/* An application's buffer, in up to BRAID_IOV_LIMIT segments, addressed as one run of bytes. */
+/* An application's data, however it is laid out, addressed as one run of bytes. */
 #ifndef BRAID_BASE_BUFFER_H
 #define BRAID_BASE_BUFFER_H
 
@@ -9,17 +9,54 @@
 
 #define BRAID_IOV_LIMIT 4
 
+enum braid_memory {
+	BRAID_HOST_MEMORY,
+	BRAID_DEVICE_MEMORY, /* the processor cannot touch it, so it needs a packer */
+};
+
+/*
+ * Reaches data that has no plain layout. It is called for each byte once and in order, under the
+ * worker's lock and on any thread. Such data is always copied through frames.
+ */
+struct braid_packer {
+	void (*pack)(void *object, size_t offset, void *to, size_t size);
+	void (*unpack)(void *object, size_t offset, const void *from, size_t size);
+};
+
+/* The layout is up to BRAID_IOV_LIMIT segments, or else packed: a length with no segment. */
 struct braid_buffer {
 	size_t length;
-	unsigned count;
+	uint8_t count;
+	uint8_t memory;		/* enum braid_memory */
 	const void *descriptor; /* a hint, which may be anything: the MR that it lies in */
-	struct iovec segments[BRAID_IOV_LIMIT];
+	union {
+		struct iovec segments[BRAID_IOV_LIMIT];
+		struct {
+			const struct braid_packer *packer;
+			void *object;
+		};
+	};
 };
+
+static inline bool braid_buffer_is_packed(const struct braid_buffer *buffer)
+{
+	return !buffer->count && buffer->length;
+}
+
+static inline bool braid_buffer_is_reachable(const struct braid_buffer *buffer)
+{
+	return buffer->memory == BRAID_HOST_MEMORY || !buffer->count;
+}
+
+BRAID_INLINE bool braid_copy_is_inline(size_t size)
+{
+	return size >= 8 && size <= 16;
+}
 
 /* memcpy, without the call for the sizes where the call is most of the cost. */
 BRAID_INLINE void braid_copy(void *to, const void *from, size_t size)
 {
-	if (size >= 8 && size <= 16) {
+	if (braid_copy_is_inline(size)) {
 		memcpy(to, from, 8);
 		memcpy((char *)to + size - 8, (const char *)from + size - 8, 8);
 	} else if (size) {
@@ -32,6 +69,7 @@ static inline void braid_buffer_init(struct braid_buffer *buffer, const struct i
 {
 	buffer->length = 0;
 	buffer->count = count;
+	buffer->memory = BRAID_HOST_MEMORY;
 	buffer->descriptor = NULL;
 	for (size_t i = 0; i < count; i++) {
 		buffer->segments[i].iov_base = segments[i].iov_base;
@@ -42,7 +80,7 @@ static inline void braid_buffer_init(struct braid_buffer *buffer, const struct i
 	}
 }
 
-/* The contiguous bytes that start at `offset`, at most `limit`. Empty past the end. */
+/* The contiguous bytes at `offset`, at most `limit`. Empty past the end, or if it is packed. */
 static inline struct iovec braid_buffer_run(const struct braid_buffer *buffer, size_t offset,
 					    size_t limit)
 {

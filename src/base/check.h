@@ -9,11 +9,12 @@
 #include <stdbool.h>
 
 #ifdef BRAID_CHECKED
-_Noreturn void braid_assertion_failed(const char *file, int line, const char *condition);
+__attribute__((visibility("default"))) _Noreturn void
+braid_assertion_failed(const char *file, int line, const char *condition);
 #define BRAID_ASSERT(condition) \
 	((condition) ? (void)0 : braid_assertion_failed(__FILE__, __LINE__, #condition))
 /* Each fast path repeats the rules of a slow one. Tests set this to see that the two agree. */
-extern bool braid_skips_fast_paths;
+__attribute__((visibility("default"))) extern bool braid_skips_fast_paths;
 #else
 #define BRAID_ASSERT(condition) ((void)(false && (condition)))
 #define braid_skips_fast_paths false

@@ -3,14 +3,15 @@
 #define BRAID_BASE_COMMON_H
 
 #include <assert.h>
+#include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
-#include "base/abi.h"
 #include "base/check.h"
 
-/* libfabric's headers define this only before 2.0. */
+/* libfabric's headers before 2.0 define this too. */
 #ifndef container_of
 #define container_of(pointer, type, field) ((type *)((char *)(pointer)-offsetof(type, field)))
 #endif
@@ -23,6 +24,8 @@
 /* Inlines every call but those that are BRAID_SLOW, from other files too. */
 #define BRAID_FLAT __attribute__((flatten))
 #define BRAID_INLINE static inline __attribute__((always_inline))
+/* libbraid.so exports it, for the front ends. */
+#define BRAID_EXPORT __attribute__((visibility("default")))
 #define BRAID_UNUSED __attribute__((unused))
 #define BRAID_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 

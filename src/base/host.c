@@ -81,7 +81,7 @@ unsigned braid_host_local_rank(void)
 	return number ? strtoul(number, NULL, 10) : (unsigned)getpid();
 }
 
-void braid_host_admit_siblings(void)
+void braid_host_admit_other_ranks(void)
 {
 	/* An orphan's parent is init. Admitting its descendants would admit every process. */
 	if (launchers_number() && getppid() > 1)

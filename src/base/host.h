@@ -7,10 +7,9 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <time.h>
+
+#include "base/common.h"
 
 #define BRAID_US 1000ULL
 #define BRAID_MS 1000000ULL
@@ -22,7 +21,7 @@ static inline struct timespec braid_timespec(uint64_t ns)
 	return (struct timespec){.tv_sec = ns / BRAID_SECOND, .tv_nsec = ns % BRAID_SECOND};
 }
 
-uint64_t braid_host_now_ns(void);
+BRAID_EXPORT uint64_t braid_host_now_ns(void);
 int braid_host_random(uint64_t *value);
 
 /* Equal in processes that share a kernel and a network namespace. */
@@ -36,11 +35,11 @@ unsigned braid_host_local_rank(void);
 uint64_t braid_host_lockable_bytes(void);
 void braid_host_raise_lock_limit(void);
 /* Where Yama keeps them out, lets the other ranks of this launcher read this process's memory. */
-void braid_host_admit_siblings(void);
+void braid_host_admit_other_ranks(void);
 /* Whether valgrind or a sanitizer watches the program. Neither sees what others write to it. */
 bool braid_host_is_under_checker(void);
 /* Whether the process has a library that may keep an MR open after its pages have been replaced. */
-bool braid_host_has_unsafe_mr_cache(void);
+BRAID_EXPORT bool braid_host_has_unsafe_mr_cache(void);
 
 void braid_host_yield(void);
 /* Whether another thread has had this one's CPU since it last asked. */

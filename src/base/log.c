@@ -1,13 +1,26 @@
 #include "base/log.h"
 
-#include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
-struct fi_provider braid_provider = {
-	.name = "braid",
-	.version = FI_VERSION(BRAID_VERSION_MAJOR, BRAID_VERSION_MINOR),
-};
+static braid_log_fn *_Atomic writer;
+
+void braid_log_to(braid_log_fn *write)
+{
+	writer = write;
+}
+
+void braid_log(enum braid_log_level level, const char *function, int line, const char *format, ...)
+{
+	braid_log_fn *write = writer;
+	int saved_errno = errno;
+	va_list arguments;
+
+	va_start(arguments, format);
+	if (write)
+		write(level, function, line, format, arguments);
+	va_end(arguments);
+	errno = saved_errno;
+}
 
 void braid_notice(const char *format, ...)
 {

@@ -10,7 +10,7 @@ static int grow(struct braid_map *map)
 	if (larger.capacity > map->capacity)
 		larger.slots = calloc(larger.capacity, sizeof(*larger.slots));
 	if (!larger.slots)
-		return -FI_ENOMEM;
+		return -ENOMEM;
 	for (size_t i = 0; i < map->capacity; i++)
 		if (map->slots[i].value)
 			*braid_map_probe(&larger, map->slots[i].key) = map->slots[i];
@@ -22,7 +22,7 @@ static int grow(struct braid_map *map)
 int braid_map_put(struct braid_map *map, uint64_t key, void *value)
 {
 	if (2 * map->count >= map->capacity && grow(map))
-		return -FI_ENOMEM;
+		return -ENOMEM;
 	*braid_map_probe(map, key) = (struct braid_map_slot){key, value};
 	map->count++;
 	return 0;

@@ -3,8 +3,19 @@
 #define BRAID_BASE_POOL_H
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/common.h"
+
+/* Zeroed memory, for free(), whose cache lines no other object shares. */
+static inline void *braid_allocate_lines(size_t size)
+{
+	/* Processors fetch lines in pairs. */
+	const size_t unit = 2 * (size_t)BRAID_CACHE_LINE;
+	void *memory = aligned_alloc(unit, braid_round_up(size, unit));
+
+	return memory ? memset(memory, 0, size) : NULL;
+}
 
 struct braid_pool {
 	void *spare;

@@ -14,7 +14,7 @@ struct braid_secret {
 
 /* SipHash-2-4, by Aumasson and Bernstein. */
 uint64_t braid_siphash(struct braid_secret key, const void *data, size_t size);
-struct braid_secret braid_secret_from(const void *auth_key, size_t size);
+BRAID_EXPORT struct braid_secret braid_secret_from(const void *auth_key, size_t size);
 /* 0 with no key. */
 uint64_t braid_secret_sign(struct braid_secret secret, const void *data, size_t size);
 

@@ -307,14 +307,6 @@ const struct braid_setting *braid_setting_at(size_t index)
 	return index < BRAID_COUNT(table) ? &table[index] : NULL;
 }
 
-void braid_settings_define(void)
-{
-	for (size_t i = 0; i < BRAID_COUNT(table); i++)
-		fi_param_define(&braid_provider, table[i].name, FI_PARAM_STRING,
-				"%s: %s (default: %s)", table[i].purpose, table[i].accepts,
-				table[i].fallback);
-}
-
 static bool parse(const struct braid_setting *setting, const char *value,
 		  struct braid_settings *settings)
 {
@@ -337,14 +329,15 @@ int braid_settings_read(struct braid_settings *settings, char *complaint, size_t
 {
 	memset(settings, 0, sizeof(*settings));
 	for (size_t i = 0; i < BRAID_COUNT(table); i++) {
-		char *value = "";
+		char name[BRAID_NAME_SIZE];
 
-		(void)fi_param_get(&braid_provider, table[i].name, &value);
-		if (!parse(&table[i], value, settings)) {
-			snprintf(complaint, capacity,
-				 "FI_BRAID_%s=%.200s is not valid: it accepts %s", table[i].name,
-				 value, table[i].accepts);
-			return -FI_EINVAL;
+		snprintf(name, sizeof(name), BRAID_SETTING_PREFIX "%s", table[i].name);
+
+		const char *value = getenv(name);
+		if (!parse(&table[i], value ? value : "", settings)) {
+			snprintf(complaint, capacity, "%s=%.200s is not valid: it accepts %s", name,
+				 value ? value : "", table[i].accepts);
+			return -EINVAL;
 		}
 	}
 	return 0;

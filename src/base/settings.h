@@ -55,14 +55,11 @@ struct braid_setting {
 #define BRAID_SETTING_PREFIX "FI_BRAID_"
 
 /* NULL past the last. */
-const struct braid_setting *braid_setting_at(size_t index);
+BRAID_EXPORT const struct braid_setting *braid_setting_at(size_t index);
 /* misspelling.c: prints a line for each variable that looks like a setting and is none. */
 void braid_settings_warn_of_misspellings(void);
 
-/* Makes the settings known to libfabric, which lists them in `fi_info -e`. */
-void braid_settings_define(void);
-
-/* On a bad value, gives -FI_EINVAL and a complaint that names it and what is accepted. */
+/* On a bad value, gives -EINVAL and a complaint that names it and what is accepted. */
 int braid_settings_read(struct braid_settings *settings, char *complaint, size_t capacity);
 
 #endif

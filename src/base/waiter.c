@@ -13,9 +13,18 @@ static void set_armed(struct braid_waiter *waiter, bool is_armed)
 	waiter->is_armed = is_armed;
 }
 
-void braid_waiter_init(struct braid_waiter *waiter, atomic_uint *armed_count)
+void braid_waiter_init(struct braid_waiter *waiter)
 {
-	*waiter = (struct braid_waiter){.file = -1, .armed_count = armed_count};
+	*waiter = (struct braid_waiter){.file = -1};
+}
+
+void braid_waiter_move(struct braid_waiter *waiter, atomic_uint *armed_count)
+{
+	bool is_armed = waiter->is_armed;
+
+	set_armed(waiter, false);
+	waiter->armed_count = armed_count;
+	set_armed(waiter, is_armed);
 }
 
 void braid_waiter_destroy(struct braid_waiter *waiter)

@@ -18,20 +18,23 @@ struct braid_waiter {
 	atomic_uint *armed_count; /* shared by waiters; may be NULL */
 };
 
-void braid_waiter_init(struct braid_waiter *waiter, atomic_uint *armed_count);
-void braid_waiter_destroy(struct braid_waiter *waiter);
+BRAID_EXPORT void braid_waiter_init(struct braid_waiter *waiter);
+/* From now on it is counted there, and no longer where it was. */
+BRAID_EXPORT void braid_waiter_move(struct braid_waiter *waiter, atomic_uint *armed_count);
+BRAID_EXPORT void braid_waiter_destroy(struct braid_waiter *waiter);
 
 /* Enter with the lock, sleep without it, and leave with it. A sleep may end for no reason. */
-unsigned braid_waiter_enter(struct braid_waiter *waiter);
-void braid_waiter_sleep(struct braid_waiter *waiter, unsigned entered, uint64_t limit_ns);
-void braid_waiter_leave(struct braid_waiter *waiter);
+BRAID_EXPORT unsigned braid_waiter_enter(struct braid_waiter *waiter);
+BRAID_EXPORT void braid_waiter_sleep(struct braid_waiter *waiter, unsigned entered,
+				     uint64_t limit_ns);
+BRAID_EXPORT void braid_waiter_leave(struct braid_waiter *waiter);
 
 /* The descriptor, or an error. */
-int braid_waiter_file(struct braid_waiter *waiter);
+BRAID_EXPORT int braid_waiter_file(struct braid_waiter *waiter);
 /* Makes the descriptor unreadable until the next change. */
-int braid_waiter_arm_file(struct braid_waiter *waiter);
+BRAID_EXPORT int braid_waiter_arm_file(struct braid_waiter *waiter);
 
-void braid_waiter_wake_all(struct braid_waiter *waiter);
+BRAID_EXPORT void braid_waiter_wake_all(struct braid_waiter *waiter);
 
 BRAID_INLINE void braid_waiter_note_change(struct braid_waiter *waiter)
 {

@@ -29,7 +29,7 @@ int braid_connector_open(const struct braid_local *local, struct braid_secret se
 	struct braid_connector *connector = malloc(sizeof(*connector));
 
 	if (!connector)
-		return -FI_ENOMEM;
+		return -ENOMEM;
 	*connector = (struct braid_connector){
 		.socket = braid_socket_open_to(from, to, local->settings->traffic_class),
 		.local = local,
@@ -72,7 +72,7 @@ void braid_connector_send(struct braid_connector *connector)
 static void take_refusal(const struct braid_bootstrap_arrival *answer,
 			 struct braid_connector_failure *failure)
 {
-	*failure = (struct braid_connector_failure){.error = FI_ECONNREFUSED};
+	*failure = (struct braid_connector_failure){.error = ECONNREFUSED};
 	if (answer->verdict != BRAID_GENUINE) {
 		braid_bootstrap_explain(answer, failure->reason, sizeof(failure->reason));
 		return;
@@ -93,8 +93,7 @@ static bool has_waited_enough(const struct braid_connector *connector,
 	if (silent_ns < braid_min(SILENCE_MAX_NS, local->settings->timeout_ns) &&
 	    (connector->is_pending || !is_closed))
 		return false;
-	*failure = (struct braid_connector_failure){.error = is_closed ? FI_ECONNREFUSED
-								       : FI_ETIMEDOUT};
+	*failure = (struct braid_connector_failure){.error = is_closed ? ECONNREFUSED : ETIMEDOUT};
 	if (is_closed)
 		braid_append(failure->reason, sizeof(failure->reason), "is not listening");
 	else

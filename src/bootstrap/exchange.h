@@ -34,12 +34,6 @@ struct braid_bootstrap_arrival {
 	struct braid_bootstrap_packet packet;
 };
 
-/* What does not fit is cut, as fi_cm(3) says. */
-static inline struct iovec braid_cm_data(const void *bytes, size_t size)
-{
-	return (struct iovec){(void *)bytes, bytes ? braid_min(size, BRAID_CM_DATA_MAX) : 0};
-}
-
 /* These two set errno if they fail. */
 bool braid_bootstrap_send(int socket, struct braid_secret secret,
 			  const struct braid_bootstrap_message *message,

@@ -4,7 +4,7 @@
 
 #include "base/pool.h"
 #include "link/shm.h"
-#include "memory/cache.h"
+#include "memory/pinning.h"
 #include "path/paths.h"
 
 /* Moves the first `length` bytes. It belongs to the link until `finish` runs. */
@@ -36,8 +36,8 @@ struct braid_transfer {
 /* What all the peers of an endpoint share. */
 struct BRAID_PRIVATE braid_bulk_common {
 	struct braid_pool fragment_pool;
-	struct braid_cache *cache;
-	const struct braid_rails *rails;
+	const struct braid_pinner *pinner;
+	const struct braid_rail_view *rails;
 };
 
 struct BRAID_PRIVATE braid_bulk {
@@ -46,8 +46,8 @@ struct BRAID_PRIVATE braid_bulk {
 	struct braid_bulk_common *common;
 };
 
-void braid_bulk_common_init(struct braid_bulk_common *common, struct braid_cache *cache,
-			    const struct braid_rails *rails);
+void braid_bulk_common_init(struct braid_bulk_common *common, const struct braid_pinner *pinner,
+			    const struct braid_rail_view *rails);
 void braid_bulk_common_destroy(struct braid_bulk_common *common);
 void braid_bulk_init(struct braid_bulk *bulk, struct braid_bulk_common *common,
 		     struct braid_paths *paths);
@@ -64,13 +64,13 @@ static inline bool braid_bulk_has_waiting(const struct braid_bulk *bulk)
 	return !braid_list_is_empty(&bulk->waiting);
 }
 
+/* A bit for each NIC that has a connection to the peer. */
+unsigned braid_bulk_nics(const struct braid_bulk *bulk);
 /*
- * Both add the keys for each rail with a connection to an exposure that has its spans. They give
- * NULL or false if there is no such key. Unpin the buffer once the peer has read it.
+ * Adds the keys for each rail with a connection to an exposure that has the spans of the pinning.
+ * False if there is no such key.
  */
-struct braid_pinning *braid_bulk_expose(struct braid_bulk *bulk, const struct braid_buffer *buffer,
-					struct braid_exposure *exposure);
-bool braid_bulk_expose_mr(struct braid_bulk *bulk, struct braid_cache_entry *entry,
-			  struct braid_exposure *exposure);
+bool braid_bulk_expose(struct braid_bulk *bulk, struct braid_pinning *pinning,
+		       struct braid_exposure *exposure);
 
 #endif

@@ -1,40 +1,39 @@
-/* Registers memory that a peer is to reach, and lists its keys. */
+/* Lists the keys of memory that a peer is to reach. */
 #include "bulk/bulk.h"
 
-/* Adds the keys of each rail on which every span can be registered. Each span has one entry. */
-static bool add_keys(const struct braid_bulk *bulk, struct braid_cache_entry **entries,
-		     struct braid_exposure *exposure)
+static const struct braid_rail *lowest_rail(const struct braid_bulk *bulk, unsigned rails)
+{
+	return &bulk->common->rails->rails[__builtin_ctz(rails)];
+}
+
+unsigned braid_bulk_nics(const struct braid_bulk *bulk)
+{
+	unsigned nics = 0;
+
+	for (unsigned rails = braid_paths_rdma_rails(bulk->paths); rails; rails &= rails - 1)
+		nics |= 1U << lowest_rail(bulk, rails)->nic->index;
+	return nics;
+}
+
+/* A rail counts only if every span can be registered on it. */
+bool braid_bulk_expose(struct braid_bulk *bulk, struct braid_pinning *pinning,
+		       struct braid_exposure *exposure)
 {
 	for (unsigned rails = braid_paths_rdma_rails(bulk->paths); rails; rails &= rails - 1) {
-		const struct braid_rail *rail = &bulk->common->rails->rails[__builtin_ctz(rails)];
+		const struct braid_rail *rail = lowest_rail(bulk, rails);
 		struct braid_rail_keys *keys = &exposure->rails[exposure->rail_count];
 		const struct ibv_mr *registration;
 		unsigned span = 0;
+		size_t offset = 0;
 
 		BRAID_ASSERT(exposure->rail_count < BRAID_LANE_MAX);
 		*keys = (struct braid_rail_keys){.rail = rail->locator.rail};
 		while (span < exposure->span_count &&
-		       (registration = braid_cache_entry_on(entries[span], rail->nic)))
-			keys->keys[span++] = registration->rkey;
+		       (registration = braid_pinning_on(pinning, offset, rail->nic))) {
+			keys->keys[span] = registration->rkey;
+			offset += exposure->spans[span++].length;
+		}
 		exposure->rail_count += span == exposure->span_count;
 	}
 	return exposure->rail_count;
-}
-
-struct braid_pinning *braid_bulk_expose(struct braid_bulk *bulk, const struct braid_buffer *buffer,
-					struct braid_exposure *exposure)
-{
-	struct braid_pinning *pinning =
-		braid_pin(bulk->common->cache, buffer, buffer->length, IBV_ACCESS_REMOTE_READ);
-
-	if (pinning && add_keys(bulk, pinning->entries, exposure))
-		return pinning;
-	braid_unpin(pinning);
-	return NULL;
-}
-
-bool braid_bulk_expose_mr(struct braid_bulk *bulk, struct braid_cache_entry *entry,
-			  struct braid_exposure *exposure)
-{
-	return add_keys(bulk, &entry, exposure);
 }

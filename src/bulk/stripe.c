@@ -16,10 +16,10 @@ struct fragment {
 	size_t offset;
 };
 
-void braid_bulk_common_init(struct braid_bulk_common *common, struct braid_cache *cache,
-			    const struct braid_rails *rails)
+void braid_bulk_common_init(struct braid_bulk_common *common, const struct braid_pinner *pinner,
+			    const struct braid_rail_view *rails)
 {
-	*common = (struct braid_bulk_common){.cache = cache, .rails = rails};
+	*common = (struct braid_bulk_common){.pinner = pinner, .rails = rails};
 	braid_pool_init(&common->fragment_pool, sizeof(struct fragment), 64 * BRAID_KIB);
 }
 
@@ -222,6 +222,10 @@ static bool start_fragment(struct braid_bulk *bulk, struct braid_transfer *trans
 	bool is_possible = can_be_carried(bulk, transfer);
 	size_t size = unstarted(transfer);
 
+	if (transfer->striping.pinning && !braid_pinning_is_ready(transfer->striping.pinning)) {
+		braid_task_make_ready(braid_paths_task(bulk->paths));
+		return false;
+	}
 	if (is_possible && (transfer->length >= BRAID_BULK_SIZE || !can_carry(lane, transfer)))
 		lane = lane_for_fragment(bulk, transfer, &size);
 	if (is_possible && (!lane || !has_room(lane)))
@@ -260,6 +264,19 @@ void braid_bulk_abandon(struct braid_bulk *bulk)
 	}
 }
 
+/* Where registering under the lock delays nobody, each NIC waits until it gets a fragment. */
+static unsigned nics_to_prepare(const struct braid_bulk *bulk,
+				const struct braid_transfer *transfer)
+{
+	const struct braid_lane *primary = braid_paths_primary(bulk->paths);
+
+	if (!bulk->common->pinner->attention->is_shared)
+		return 0;
+	return transfer->length < BRAID_BULK_SIZE && can_carry(primary, transfer)
+		       ? 1U << braid_lane_connection(primary)->rail->nic->index
+		       : braid_bulk_nics(bulk);
+}
+
 void braid_bulk_start(struct braid_bulk *bulk, struct braid_transfer *transfer)
 {
 	struct braid_striping *striping = &transfer->striping;
@@ -267,8 +284,9 @@ void braid_bulk_start(struct braid_bulk *bulk, struct braid_transfer *transfer)
 	*striping = (struct braid_striping){.bulk = bulk};
 	/* Copying a short transfer through a bounce buffer costs less than registering it. */
 	if (transfer->length > BRAID_PACKET_MAX &&
-	    !(striping->pinning = braid_pin(bulk->common->cache, transfer->local, transfer->length,
-					    transfer->is_write ? 0 : IBV_ACCESS_LOCAL_WRITE))) {
+	    !(striping->pinning = braid_pin(bulk->common->pinner, transfer->local, transfer->length,
+					    transfer->is_write ? 0 : IBV_ACCESS_LOCAL_WRITE,
+					    nics_to_prepare(bulk, transfer)))) {
 		transfer->finish(transfer, false);
 		return;
 	}

@@ -68,6 +68,16 @@ void braid_channel_fail(struct braid_channel *channel, const char *format, ...)
 	end(channel, BRAID_CHANNEL_FAILED, reason);
 }
 
+BRAID_SLOW void braid_channel_reject_frame(struct braid_channel *channel)
+{
+	braid_channel_fail(channel, "sent a frame that breaks the protocol");
+}
+
+BRAID_SLOW void braid_channel_give_up_for_memory(struct braid_channel *channel)
+{
+	braid_channel_fail(channel, "was given up: this process is out of memory");
+}
+
 void braid_channel_note_closed(struct braid_channel *channel)
 {
 	channel->is_gone = true;
@@ -86,6 +96,7 @@ static bool finish_shm(struct braid_channel *channel)
 	bool has_lost_frames = braid_shm_unread(peer);
 
 	channel->is_gone |= peer->has_vanished;
+	channel->has_left_node |= peer->has_vanished;
 	channel->shm = NULL;
 	braid_shm_remove_peer(peer,
 			      channel->state == BRAID_CHANNEL_DISCONNECTED ? BRAID_RING_CLOSED

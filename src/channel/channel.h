@@ -30,7 +30,8 @@ struct BRAID_PRIVATE braid_channel {
 	enum braid_channel_state state : 8;
 	bool is_connection : 1, is_client : 1;
 	bool has_unheard_frames : 1; /* the peer's ring could not be taken on */
-	unsigned alias_count : 21;   /* channels that were merged into this one */
+	bool has_left_node : 1;	     /* the peer's shared-memory socket was found gone */
+	unsigned alias_count : 20;   /* channels that were merged into this one */
 	uint8_t visit_count, quiet_visits;
 	bool is_unnamed; /* the application has removed its names */
 	bool is_gone;	 /* the peer has closed or died, and was not just given up */
@@ -83,6 +84,11 @@ static inline bool braid_channel_has_failed(const struct braid_channel *channel)
 	return channel->state == BRAID_CHANNEL_FAILED;
 }
 
+static inline bool braid_channel_has_left_node(const struct braid_channel *channel)
+{
+	return channel->has_left_node;
+}
+
 /* The channel itself, unless it was merged into another. */
 static inline struct braid_channel *braid_channel_survivor(struct braid_channel *channel)
 {
@@ -112,6 +118,9 @@ static inline void braid_channel_set_unnamed(struct braid_channel *channel, bool
 
 /* The `ended` upcall follows, from a poll. The text goes after the peer's name. */
 void braid_channel_fail(struct braid_channel *channel, const char *format, ...) BRAID_PRINTF(2);
+/* The two common reasons for that. */
+void braid_channel_reject_frame(struct braid_channel *channel);
+void braid_channel_give_up_for_memory(struct braid_channel *channel);
 /* Ends a connection now, and tells the peer. Never call it from an upcall. */
 void braid_channel_disconnect(struct braid_channel *channel);
 const char *braid_channel_close_reason(const struct braid_channel *channel);
@@ -156,6 +165,19 @@ BRAID_INLINE void *braid_channel_reserve_whole(struct braid_channel *channel, si
 	return braid_channel_reserve(channel, &(size_t){size}, size);
 }
 
+/* The same, only where that and braid_channel_send_in_ring make no call. Otherwise NULL. */
+BRAID_INLINE void *braid_channel_reserve_in_ring(struct braid_channel *channel, size_t size)
+{
+	if (!channel->shm_tx || unlikely(!braid_shm_has_room(channel->shm_tx, size)))
+		return NULL;
+	return braid_shm_next_frame(channel->shm_tx);
+}
+
+BRAID_INLINE void braid_channel_send_in_ring(struct braid_channel *channel, size_t size)
+{
+	braid_shm_publish(channel->shm_tx, size, 0);
+}
+
 /* Whether shared memory has room for frames of `size` bytes in all, with their prefixes. */
 static inline bool braid_channel_takes_at_once(struct braid_channel *channel, size_t size)
 {
@@ -198,15 +220,19 @@ void braid_channel_recall(struct braid_channel *channel, uint32_t mark);
 /* Whether each packet is a system call. */
 bool braid_channel_uses_syscalls(const struct braid_channel *channel);
 
-/* Says where the peer can read a buffer, if it can. Unpin the result once it has done so. */
-struct braid_pinning *braid_channel_expose(struct braid_channel *channel,
-					   const struct braid_buffer *buffer,
-					   struct braid_exposure *exposure);
+/* NULL if the peer will not read it by RDMA. Unpin it once the peer has done so. */
+struct braid_pinning *braid_channel_pin(struct braid_channel *channel,
+					const struct braid_buffer *buffer);
+/* Says where the peer can read a buffer. False if it cannot. `pinning` is ready, or NULL. */
+bool braid_channel_expose(struct braid_channel *channel, const struct braid_buffer *buffer,
+			  struct braid_pinning *pinning, struct braid_exposure *exposure);
 /* A bit for each of our rails that has an open connection to the peer. */
 unsigned braid_channel_rdma_rails(const struct braid_channel *channel);
-/* Says how the peer can reach an MR on those rails. False if it cannot. */
-bool braid_channel_expose_mr(struct braid_channel *channel, struct braid_cache_entry *entry,
-			     struct braid_exposure *exposure);
+/* The same two steps for an MR, on those rails. The second needs a pinning. */
+struct braid_pinning *braid_channel_pin_mr(struct braid_channel *channel,
+					   struct braid_cache_entry *mr);
+bool braid_channel_expose_mr(struct braid_channel *channel, struct iovec range,
+			     struct braid_pinning *pinning, struct braid_exposure *exposure);
 /* Calls `transfer->finish` once, at once or from a later poll. */
 void braid_channel_transfer(struct braid_channel *channel, struct braid_transfer *transfer);
 

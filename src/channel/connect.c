@@ -22,23 +22,24 @@ static struct braid_shm_peer *shm_peer_of(struct braid_channel *channel)
 	return channel->shm;
 }
 
-/* -FI_EAGAIN to try again; after any other error the network is tried. */
+/* -EAGAIN to try again; after any other error the network is tried. */
 static int connect_by_shm(struct braid_channel *channel)
 {
 	if (!shm_peer_of(channel))
-		return -FI_EAGAIN;
+		return -EAGAIN;
 
 	int error = braid_shm_connect(channel->shm);
 	/* The peer may have sent to us and left. Its greeting then says so, and the channel ends.
 	 */
-	if (error == -FI_ECONNREFUSED || error == -EPIPE) {
+	if (error == -ECONNREFUSED || error == -EPIPE) {
+		channel->has_left_node = true;
 		braid_shm_accept(&channel->hub->shm);
 		if (channel->shm->reader.ring || braid_channel_has_ended(channel))
-			return -FI_EAGAIN;
+			return -EAGAIN;
 	}
 	if (!error) {
 		channel->shm_tx = channel->shm;
-	} else if (error != -FI_EAGAIN && !channel->shm->reader.ring) {
+	} else if (error != -EAGAIN && !channel->shm->reader.ring) {
 		braid_shm_remove_peer(channel->shm, BRAID_RING_ABANDONED, true);
 		channel->shm = NULL;
 	}
@@ -53,7 +54,7 @@ static void fail_unless_rails_may_come(struct braid_channel *channel, int shm_er
 		braid_channel_fail(
 			channel,
 			"cannot be reached by shared memory (%s), and has no rail in common with %s",
-			fi_strerror(-shm_error), hub->local.self.host);
+			strerror(-shm_error), hub->local.self.host);
 	else if (!braid_lookup_can_fetch(channel) && !braid_network_has_lost_rail(&hub->network))
 		braid_channel_fail(channel, "has no link or rail in common with %s",
 				   hub->local.self.host);
@@ -61,18 +62,25 @@ static void fail_unless_rails_may_come(struct braid_channel *channel, int shm_er
 
 static int connect_by_network(struct braid_channel *channel, int shm_error, bool is_first_try)
 {
-	struct braid_remote *remote = braid_channel_remote(channel);
+	const struct braid_record *record = channel->record;
 
+	/* A peer that is known only through a sibling has no locator yet. */
+	if (record->has_bootstrap && !record->is_whole && !record->locator_count) {
+		braid_lookup_ask(channel, is_first_try);
+		return -EAGAIN;
+	}
+
+	struct braid_remote *remote = braid_channel_remote(channel);
 	if (!remote)
-		return -FI_EAGAIN;
+		return -EAGAIN;
 	braid_lookup_fetch(channel, !is_first_try);
 	if (!braid_paths_begin(braid_remote_paths(remote))) {
 		fail_unless_rails_may_come(channel, shm_error);
-		return -FI_EAGAIN;
+		return -EAGAIN;
 	}
-	if (shm_error && shm_error != -FI_ECONNREFUSED && shm_error != -EPIPE)
+	if (shm_error && shm_error != -ECONNREFUSED && shm_error != -EPIPE)
 		braid_notice("%s cannot share memory with a peer (%s): using the network",
-			     channel->hub->local.self.host, fi_strerror(-shm_error));
+			     channel->hub->local.self.host, strerror(-shm_error));
 	braid_reliable_introduce(&remote->reliable);
 	if (channel->is_connection)
 		braid_paths_urge_connection(braid_remote_paths(remote));
@@ -84,7 +92,7 @@ void braid_channel_connect(struct braid_channel *channel)
 {
 	uint64_t now_ns = channel->hub->local.now_ns;
 	bool is_first_try = channel->state == BRAID_CHANNEL_IDLE;
-	int error = -FI_EAGAIN;
+	int error = -EAGAIN;
 
 	if (is_first_try) {
 		braid_channel_enter(channel, BRAID_CHANNEL_CONNECTING);
@@ -95,7 +103,7 @@ void braid_channel_connect(struct braid_channel *channel)
 		bool is_local = is_on_this_node(channel);
 
 		error = is_local ? connect_by_shm(channel) : 0;
-		if (!is_local || (error && error != -FI_EAGAIN))
+		if (!is_local || (error && error != -EAGAIN))
 			error = connect_by_network(channel, error, is_first_try);
 	} else {
 		braid_lookup_ask(channel, is_first_try);
@@ -110,7 +118,7 @@ void braid_channel_connect(struct braid_channel *channel)
 
 static const char *name_failure(const struct braid_record *record)
 {
-	if (record->id)
+	if (record->id || record->sibling)
 		return "could not be connected to";
 	return record->has_bootstrap
 		       ? "did not answer"
@@ -140,16 +148,16 @@ static int take_greeting(void *hub, const struct braid_shm_greeting *greeting, s
 	struct braid_record record;
 	int error = braid_record_decode(&record, greeting->encoded_record, size);
 
-	if (error == -FI_ENOPROTOOPT)
+	if (error == -ENOPROTOOPT)
 		braid_hub_explain_version(hub, (uint8_t)greeting->encoded_record[0]);
 	if (error || record.id != greeting->from)
-		return -FI_EINVAL;
+		return -EINVAL;
 	if ((error = braid_channel_introduced(hub, greeting->key, &record, &channel)))
-		return error == -FI_EINVAL ? -FI_ECONNRESET : error;
+		return error == -EINVAL ? -ECONNRESET : error;
 	if (braid_channel_has_ended(channel))
-		return -FI_ECONNRESET;
+		return -ECONNRESET;
 	*peer = shm_peer_of(channel);
-	return *peer ? 0 : -FI_ENOMEM;
+	return *peer ? 0 : -ENOMEM;
 }
 
 static void take_departure(void *owner, enum braid_shm_departure departure, unsigned version)

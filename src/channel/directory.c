@@ -6,7 +6,8 @@
 
 bool braid_hub_has_in_job(const struct braid_hub *hub, const struct braid_record *record)
 {
-	return record->job && record->job == hub->local.self.job;
+	/* A rank names only the first of the siblings. */
+	return record->job && record->job == hub->local.self.job && !record->sibling;
 }
 
 struct braid_channel *braid_hub_next_channel(const struct braid_hub *hub,
@@ -29,12 +30,18 @@ static struct braid_channel *look_up(const struct braid_map *map, uint64_t key)
 	return channel ? braid_channel_survivor(channel) : NULL;
 }
 
+/* A sibling's record has the port of the first. */
+static bool owns_port(const struct braid_record *record)
+{
+	return record->has_bootstrap && !record->sibling;
+}
+
 /* Ports are reused, so a port leads to its latest owner, unless a query to it is still open. */
 static int list_bootstrap(struct braid_channel *channel)
 {
 	struct braid_map *by_bootstrap = &channel->hub->by_bootstrap;
 
-	if (!channel->record->has_bootstrap)
+	if (!owns_port(channel->record))
 		return 0;
 
 	uint64_t key = braid_port_key(&channel->record->bootstrap);
@@ -81,7 +88,9 @@ int braid_channel_learn(struct braid_channel *channel, const struct braid_record
 {
 	struct braid_record *known = channel->record;
 
-	if (!record->id || (known->id && !record->is_whole) ||
+	if (!record->id ||
+	    (known->id && !record->is_whole &&
+	     (known->is_whole || known->locator_count || !record->locator_count)) ||
 	    (known->is_whole && (int8_t)(record->revision - known->revision) <= 0))
 		return 0;
 
@@ -89,7 +98,7 @@ int braid_channel_learn(struct braid_channel *channel, const struct braid_record
 	bool is_new = !known->id && !channel->is_connection;
 	if (!copy || (is_new && braid_map_put(&channel->hub->by_id, record->id, channel))) {
 		free(copy);
-		return -FI_ENOMEM;
+		return -ENOMEM;
 	}
 	channel->record = copy;
 	channel->retry_at_ns = 0;
@@ -165,9 +174,8 @@ static struct braid_channel *asking_for(const struct braid_hub *hub,
 					const struct braid_record *record)
 {
 	struct braid_channel *channel =
-		record->has_bootstrap
-			? look_up(&hub->by_bootstrap, braid_port_key(&record->bootstrap))
-			: NULL;
+		owns_port(record) ? look_up(&hub->by_bootstrap, braid_port_key(&record->bootstrap))
+				  : NULL;
 
 	return channel && !channel->record->id && !braid_channel_has_ended(channel) ? channel
 										    : NULL;
@@ -180,9 +188,10 @@ static bool names_self(const struct braid_hub *hub, const struct braid_record *r
 	if (record->id)
 		return record->id == self->id;
 	if (record->has_bootstrap)
-		return self->has_bootstrap &&
+		return owns_port(self) &&
 		       braid_port_key(&record->bootstrap) == braid_port_key(&self->bootstrap);
-	return braid_hub_has_in_job(hub, record) && braid_rank_key(record) == braid_rank_key(self);
+	return braid_hub_has_in_job(hub, record) && !self->sibling &&
+	       braid_rank_key(record) == braid_rank_key(self);
 }
 
 struct braid_channel *braid_channel_to(struct braid_hub *hub, const struct braid_record *record)
@@ -214,12 +223,12 @@ int braid_channel_introduced(struct braid_hub *hub, uint64_t key, const struct b
 {
 	if (hub->kind != BRAID_HUB_CONNECTIONS) {
 		if (record->id != key)
-			return -FI_EINVAL;
-		return (*channel = braid_channel_to(hub, record)) ? 0 : -FI_ENOMEM;
+			return -EINVAL;
+		return (*channel = braid_channel_to(hub, record)) ? 0 : -ENOMEM;
 	}
 	*channel = braid_map_get(&hub->by_id, key);
 	if (!*channel || ((*channel)->record->id && (*channel)->record->id != record->id))
-		return -FI_EINVAL;
+		return -EINVAL;
 	return braid_channel_learn(*channel, record);
 }
 
@@ -253,7 +262,7 @@ void braid_channel_take_record(struct braid_channel *channel, const void *bytes,
 	struct braid_record record;
 	int error = braid_record_decode(&record, bytes, size);
 
-	if (error == -FI_ENOPROTOOPT)
+	if (error == -ENOPROTOOPT)
 		braid_channel_fail(channel, BRAID_OTHER_VERSION_TEXT, *(const uint8_t *)bytes,
 				   BRAID_WIRE_VERSION);
 	if (error || !record.id || (known->id && record.id != known->id) ||
@@ -261,8 +270,8 @@ void braid_channel_take_record(struct braid_channel *channel, const void *bytes,
 		return;
 
 	struct braid_channel *survivor = braid_map_get(&channel->hub->by_id, record.id);
+	/* A survivor that is known only through a sibling has no locator yet. */
+	braid_channel_learn(survivor ? survivor : channel, &record);
 	if (survivor && survivor != channel)
 		merge(channel, survivor);
-	else
-		braid_channel_learn(channel, &record);
 }

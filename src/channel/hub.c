@@ -24,14 +24,17 @@ BRAID_SLOW void braid_hub_explain_version(struct braid_hub *hub, unsigned versio
 	hub->has_explained_version = true;
 }
 
-static int choose_identity(struct braid_record *self)
+static int choose_identity(struct braid_record *self, const struct braid_hub_config *config)
 {
-	int error;
+	int error = 0;
 
-	/* Ends: 0 is reserved, and comes up once in 2^64 draws. */
-	do
+	self->sibling = config->sibling;
+	if (config->sibling)
+		self->id = config->first->id + config->sibling;
+	/* Ends: 0 is reserved, and siblings must not count up to it. Few draws in 2^64 fail. */
+	while (!error &&
+	       (!self->id || (!config->sibling && self->id + BRAID_SIBLINGS_MAX < self->id)))
 		error = braid_host_random(&self->id);
-	while (!error && !self->id);
 	self->node = braid_host_node_hash();
 	self->is_whole = true;
 	braid_host_name(self->host, sizeof(self->host));
@@ -54,7 +57,7 @@ static void share_memory(struct braid_hub *hub)
 
 	if (error)
 		braid_notice("%s cannot share memory (%s): peers on this node will use the network",
-			     self->host, fi_strerror(-error));
+			     self->host, strerror(-error));
 	self->shares_memory = !error;
 }
 
@@ -69,7 +72,6 @@ static int open_links(struct braid_hub *hub)
 	int error = braid_shm_open(&hub->shm, local->self.id, hub->masked_id, &shm_upcalls, hub);
 	if (error)
 		return error;
-	braid_rails_tend(local->rails, local->host_now_ns);
 	if (hub->kind == BRAID_HUB_DATAGRAMS)
 		links &= braid_datagram_links(local->rails);
 	braid_network_open(&hub->network, local, links, &braid_hub_network_upcalls, hub);
@@ -83,16 +85,22 @@ static int open_links(struct braid_hub *hub)
 		"%s has no usable link among those that FI_BRAID_LINKS and FI_BRAID_RAILS allow%s%s",
 		local->self.host, rejections[0] ? ": " : "", rejections);
 	braid_shm_close(&hub->shm);
-	return -FI_ENODEV;
+	return -ENODEV;
 }
 
-static void publish(struct braid_hub *hub)
+static void publish(struct braid_hub *hub, const struct braid_hub_config *config)
 {
 	struct braid_local *local = &hub->local;
 	struct braid_record *self = &local->self;
 	struct braid_job job;
 
-	if (hub->kind != BRAID_HUB_CONNECTIONS && braid_pmix_identify(&job)) {
+	if (self->sibling) {
+		self->job = config->first->job;
+		self->rank = config->first->rank;
+		self->index = config->first->index;
+		self->has_bootstrap = config->first->has_bootstrap;
+		self->bootstrap = config->first->bootstrap;
+	} else if (hub->kind != BRAID_HUB_CONNECTIONS && braid_pmix_identify(&job)) {
 		uint32_t index = braid_pmix_next_index();
 
 		/*
@@ -110,12 +118,12 @@ static void publish(struct braid_hub *hub)
 	}
 	braid_local_encode(local);
 	local->published_revision = self->revision;
-	if (self->job)
+	if (self->job && !self->sibling)
 		braid_pmix_put(self->index, local->encoded_self.iov_base,
 			       local->encoded_self.iov_len);
 }
 
-static void init(struct braid_hub *hub, struct braid_site *site,
+static void init(struct braid_hub *hub, struct braid_shared *shared,
 		 const struct braid_hub_config *config, const struct braid_hub_upcalls *upcalls)
 {
 	struct braid_reliable_upcalls reliable_upcalls = braid_remote_upcalls;
@@ -123,13 +131,13 @@ static void init(struct braid_hub *hub, struct braid_site *site,
 	*hub = (struct braid_hub){.upcalls = *upcalls,
 				  .secret = config->secret,
 				  .kind = config->kind,
-				  .cache = &site->cache,
+				  .pinner.cache = &shared->cache,
 				  .polls_until_clock = 1,
 				  .local = {.now_ns = BRAID_SECOND, /* 0 means "never" in timers */
 					    .host_now_ns = braid_host_now_ns(),
-					    .settings = &site->settings,
-					    .rails = &site->rails,
-					    .attention = &site->attention}};
+					    .settings = &shared->settings,
+					    .rails = &hub->rails}};
+	braid_rail_view_init(&hub->rails, &shared->rails, hub->local.host_now_ns);
 	braid_list_init(&hub->agenda.ready);
 	braid_list_init(&hub->agenda.timed);
 	braid_list_init(&hub->ending);
@@ -138,16 +146,16 @@ static void init(struct braid_hub *hub, struct braid_site *site,
 	reliable_upcalls.void_frame = upcalls->void_frame;
 	braid_reliable_common_init(&hub->reliable, &hub->local, &hub->shm.poll_count,
 				   hub->kind == BRAID_HUB_DATAGRAMS, reliable_upcalls);
-	braid_bulk_common_init(&hub->bulk, &site->cache, &site->rails);
+	braid_bulk_common_init(&hub->bulk, &hub->pinner, &hub->rails);
 	braid_port_init(&hub->port, &hub->local, hub->secret, &braid_lookup_port_upcalls, hub);
 }
 
-int braid_hub_open(struct braid_hub *hub, struct braid_site *site,
+int braid_hub_open(struct braid_hub *hub, struct braid_shared *shared,
 		   const struct braid_hub_config *config, const struct braid_hub_upcalls *upcalls)
 {
-	init(hub, site, config, upcalls);
+	init(hub, shared, config, upcalls);
 
-	int error = choose_identity(&hub->local.self);
+	int error = choose_identity(&hub->local.self, config);
 	hub->masked_id = braid_hub_mask(hub, hub->local.self.id);
 	if (!error && config->bootstrap)
 		error = open_port(hub, config->bootstrap);
@@ -156,8 +164,13 @@ int braid_hub_open(struct braid_hub *hub, struct braid_site *site,
 	if (error)
 		braid_port_close(&hub->port);
 	else
-		publish(hub);
+		publish(hub, config);
 	return error;
+}
+
+void braid_hub_attend(struct braid_hub *hub, struct braid_attention *attention)
+{
+	hub->local.attention = hub->pinner.attention = hub->shm.attention = attention;
 }
 
 static void print_stats(const struct braid_record *self, const char *link, const char *rail,
@@ -203,7 +216,7 @@ void braid_hub_close(struct braid_hub *hub)
 {
 	if (hub->local.settings->prints_stats)
 		print_all_stats(hub);
-	if (hub->local.self.job)
+	if (hub->local.self.job && !hub->local.self.sibling)
 		braid_pmix_retire(hub->local.self.index);
 	braid_shm_close(&hub->shm);
 	braid_port_close(&hub->port);

@@ -14,6 +14,8 @@ struct braid_hub_upcalls {
 	void (*destroy)(struct braid_channel *channel);
 	/* The peer's id has become known. */
 	void (*met)(struct braid_channel *channel);
+	/* The channel was made for a sibling, and needs braid_channel_take_record. It repeats. */
+	void (*ask_for_sibling)(struct braid_channel *channel);
 	/* Must not send. The frame is valid only during the call, and may have any alignment. */
 	void (*deliver)(void *channel, const char *frame, size_t size);
 	/* Marks the prefix of a frame whose lent bytes cannot be read. Zeroes go in their place. */
@@ -35,9 +37,8 @@ struct braid_hub_upcalls {
 	bool (*holds)(struct braid_channel *channel);
 };
 
-/* What the hubs of a domain share. */
-struct braid_site {
-	struct braid_attention attention;
+/* What the hubs of a context share. */
+struct braid_shared {
 	struct braid_settings settings;
 	struct braid_rails rails;
 	struct braid_cache cache;
@@ -54,6 +55,9 @@ struct braid_hub_config {
 	enum braid_hub_kind kind;
 	const struct braid_ip_port *bootstrap; /* NULL for none */
 	struct braid_secret secret;
+	/* For a sibling: its number, and the record of the first. */
+	unsigned sibling;
+	const struct braid_record *first;
 };
 
 struct BRAID_PRIVATE braid_hub {
@@ -72,18 +76,21 @@ struct BRAID_PRIVATE braid_hub {
 	uint64_t tick_at_ns, tend_at_ns, epoch_at_ns;
 	unsigned silent_epochs, next_cold, syscall_at_poll;
 	bool has_explained_version;
-	struct braid_cache *cache;
+	struct braid_pinner pinner;
 	struct braid_secret secret;
 	struct braid_bulk_common bulk;
 	struct braid_port port;
 	uint64_t dropped_answers; /* to connection requests */
 	struct braid_departed departed;
 	struct braid_local local;
+	struct braid_rail_view rails;
 };
 
-/* Opens the links, and the bootstrap port if there is one. `site` must outlive the hub. */
-int braid_hub_open(struct braid_hub *hub, struct braid_site *site,
+/* Opens the links, and the bootstrap port if there is one. `shared` must outlive the hub. */
+int braid_hub_open(struct braid_hub *hub, struct braid_shared *shared,
 		   const struct braid_hub_config *config, const struct braid_hub_upcalls *upcalls);
+/* Says who polls it. This must come before the first poll, and may come again. */
+void braid_hub_attend(struct braid_hub *hub, struct braid_attention *attention);
 
 static inline const struct braid_local *braid_hub_local(const struct braid_hub *hub)
 {
@@ -125,6 +132,11 @@ static inline unsigned braid_hub_poll_count(const struct braid_hub *hub)
 	return hub->shm.poll_count;
 }
 
+static inline bool braid_hub_has_frames_ready(const struct braid_hub *hub)
+{
+	return !braid_list_is_empty(&hub->agenda.ready);
+}
+
 /* Lets any arrival end the nap. False if one has come already, and needs a poll. */
 bool braid_hub_arm(struct braid_hub *hub, struct braid_nap *nap);
 /* Makes the next poll read the clock, for callers that poll seldom. */
@@ -144,8 +156,18 @@ void braid_hub_disown(struct braid_hub *hub);
 /* The first channel if `channel` is NULL. NULL after the last. */
 struct braid_channel *braid_hub_next_channel(const struct braid_hub *hub,
 					     const struct braid_channel *channel);
+/* NOLINTBEGIN(bugprone-macro-parentheses): `channel` is declared. */
+#define braid_each_channel(channel, hub) \
+	for (struct braid_channel *channel = braid_hub_next_channel(hub, NULL); channel; \
+	     channel = braid_hub_next_channel(hub, channel))
+/* NOLINTEND(bugprone-macro-parentheses) */
 /* Finds or makes the channel, and connects to nobody. NULL if memory is short. */
 struct braid_channel *braid_channel_to(struct braid_hub *hub, const struct braid_record *record);
+/* Makes a channel that nothing finds until it has an id. NULL if memory is short. */
+struct braid_channel *braid_channel_create(struct braid_hub *hub,
+					   const struct braid_record *record);
+/* Takes in a record that was asked for. The channel may be merged into another. */
+void braid_channel_take_record(struct braid_channel *channel, const void *bytes, size_t size);
 /* NULL if there is none. */
 struct braid_channel *braid_hub_find(const struct braid_hub *hub, uint64_t id);
 bool braid_hub_has_in_job(const struct braid_hub *hub, const struct braid_record *record);

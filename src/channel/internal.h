@@ -86,18 +86,13 @@ void braid_channel_schedule_visit(struct braid_channel *channel);
 void braid_channel_visit(struct braid_channel *channel);
 
 /* directory.c */
-/* Makes a channel that is in no map yet. NULL if memory is short. */
-struct braid_channel *braid_channel_create(struct braid_hub *hub,
-					   const struct braid_record *record);
 /* Replaces a rank or a port by an address, or any of those by a newer whole record. */
 int braid_channel_learn(struct braid_channel *channel, const struct braid_record *record);
-/* Finds or makes the channel of a peer that has sent this record. -FI_EINVAL if it can have none.
+/* Finds or makes the channel of a peer that has sent this record. -EINVAL if it can have none.
  */
 int braid_channel_introduced(struct braid_hub *hub, uint64_t key, const struct braid_record *record,
 			     struct braid_channel **channel);
 /* Nothing finds the channel any more. */
 void braid_channel_unlist(struct braid_channel *channel);
-/* Takes in a record that was asked for, through PMIx or at a bootstrap port. */
-void braid_channel_take_record(struct braid_channel *channel, const void *bytes, size_t size);
 
 #endif

@@ -31,7 +31,7 @@ static void poll_fetch(struct braid_channel *channel)
 	uint8_t bytes[BRAID_RECORD_SIZE_MAX];
 	ssize_t size = braid_pmix_fetch_result(channel->fetch, bytes, sizeof(bytes));
 
-	if (size == -FI_EAGAIN)
+	if (size == -EAGAIN)
 		return;
 	braid_lookup_stop_fetching(channel);
 	if (size > 0)
@@ -80,9 +80,9 @@ static int list_by_token(struct braid_channel *channel, uint64_t token)
 	struct braid_map *by_id = &channel->hub->by_id;
 
 	if (!token || braid_map_get(by_id, token))
-		return -FI_EALREADY;
+		return -EALREADY;
 	if (braid_map_put(by_id, token, channel))
-		return -FI_ENOMEM;
+		return -ENOMEM;
 	channel->token = token;
 	return 0;
 }
@@ -143,6 +143,8 @@ void braid_lookup_ask(struct braid_channel *channel, bool is_first_try)
 {
 	if (channel->is_connection)
 		braid_connector_send(channel->connector);
+	else if (channel->record->sibling)
+		channel->hub->upcalls.ask_for_sibling(channel);
 	else if (channel->record->has_bootstrap)
 		braid_port_query(&channel->hub->port, &channel->record->bootstrap,
 				 &channel->query_nonce);

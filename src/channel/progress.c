@@ -54,7 +54,6 @@ static void start_epoch(struct braid_hub *hub)
 
 	hub->epoch_at_ns = hub->local.now_ns + EPOCH_NS;
 	braid_network_start_epoch(&hub->network);
-	braid_cache_tend(hub->cache);
 	hub->silent_epochs = is_busy ? 0 : hub->silent_epochs + 1;
 	if (hub->silent_epochs == SILENT_EPOCHS)
 		braid_reliable_common_trim(&hub->reliable);

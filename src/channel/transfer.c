@@ -3,6 +3,8 @@
 
 /* Below this, making the memory readable costs more than sending frames. */
 #define EXPOSE_SIZE_MIN (16 * BRAID_KIB)
+/* A reader on the node can keep up with us, so the room in its ring sets no bound. */
+#define COPIED_AT_ONCE (32 * BRAID_KIB)
 
 void *braid_channel_reserve_slowly(struct braid_channel *channel, size_t *size, size_t least)
 {
@@ -19,7 +21,7 @@ size_t braid_channel_lend(struct braid_channel *channel, struct iovec prefix, st
 
 	if (channel->network_tx)
 		return braid_reliable_lend(channel->network_tx, prefix, data);
-	while (taken < data.iov_len) {
+	while (taken < braid_min(data.iov_len, COPIED_AT_ONCE)) {
 		size_t size = prefix.iov_len + data.iov_len - taken;
 		char *frame = braid_channel_reserve(channel, &size, prefix.iov_len);
 
@@ -56,35 +58,48 @@ unsigned braid_channel_rdma_rails(const struct braid_channel *channel)
 	return channel->remote ? braid_paths_rdma_rails(braid_remote_paths(channel->remote)) : 0;
 }
 
-struct braid_pinning *braid_channel_expose(struct braid_channel *channel,
-					   const struct braid_buffer *buffer,
-					   struct braid_exposure *exposure)
+static bool is_worth_exposing(const struct braid_buffer *buffer)
 {
-	exposure->span_count = 0;
-	if (channel->network_tx)
-		braid_paths_note_size(braid_reliable_paths(channel->network_tx), buffer->length);
-	if (buffer->length < EXPOSE_SIZE_MIN ||
-	    (!channel->shm_tx && !braid_channel_rdma_rails(channel)))
-		return NULL;
-	braid_exposure_from_buffer(exposure, buffer);
-	if (channel->shm_tx)
-		return NULL;
-
-	struct braid_pinning *pinning = braid_bulk_expose(&channel->remote->bulk, buffer, exposure);
-	if (!pinning)
-		exposure->span_count = 0;
-	return pinning;
+	return buffer->length >= EXPOSE_SIZE_MIN && !braid_buffer_is_packed(buffer);
 }
 
-bool braid_channel_expose_mr(struct braid_channel *channel, struct braid_cache_entry *entry,
-			     struct braid_exposure *exposure)
+struct braid_pinning *braid_channel_pin(struct braid_channel *channel,
+					const struct braid_buffer *buffer)
+{
+	if (!channel->network_tx || !is_worth_exposing(buffer) ||
+	    !braid_channel_rdma_rails(channel))
+		return NULL;
+	return braid_pin(&channel->hub->pinner, buffer, buffer->length, IBV_ACCESS_REMOTE_READ,
+			 braid_bulk_nics(&channel->remote->bulk));
+}
+
+bool braid_channel_expose(struct braid_channel *channel, const struct braid_buffer *buffer,
+			  struct braid_pinning *pinning, struct braid_exposure *exposure)
+{
+	if (channel->network_tx)
+		braid_paths_note_size(braid_reliable_paths(channel->network_tx), buffer->length);
+	if (channel->shm_tx ? !is_worth_exposing(buffer) : !pinning)
+		return false;
+	braid_exposure_from_buffer(exposure, buffer);
+	return channel->shm_tx || braid_bulk_expose(&channel->remote->bulk, pinning, exposure);
+}
+
+struct braid_pinning *braid_channel_pin_mr(struct braid_channel *channel,
+					   struct braid_cache_entry *mr)
+{
+	if (!mr->region.range.iov_len || !channel->remote)
+		return NULL;
+	return braid_pin_mr(&channel->hub->pinner, mr, braid_bulk_nics(&channel->remote->bulk));
+}
+
+bool braid_channel_expose_mr(struct braid_channel *channel, struct iovec range,
+			     struct braid_pinning *pinning, struct braid_exposure *exposure)
 {
 	struct braid_buffer buffer;
 
-	braid_buffer_init(&buffer, &entry->region.range, 1);
+	braid_buffer_init(&buffer, &range, 1);
 	braid_exposure_from_buffer(exposure, &buffer);
-	return buffer.length && channel->remote &&
-	       braid_bulk_expose_mr(&channel->remote->bulk, entry, exposure);
+	return channel->remote && braid_bulk_expose(&channel->remote->bulk, pinning, exposure);
 }
 
 static void finish_on_node(struct braid_shm_pull *pull, bool has_succeeded)

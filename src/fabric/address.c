@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "wire/packet.h"
 
 #define URL_START "fi_sockaddr"
 #define URL_SIZE_MAX 300
@@ -18,18 +17,18 @@ bool braid_format_is_served(uint32_t format)
 	       format == BRAID_SOCKADDR_IP;
 }
 
-static int from_sockaddr(const void *bytes, size_t size, struct braid_record *record)
+static int from_sockaddr(const void *bytes, size_t size, struct braid_contact *contact)
 {
 	union braid_sockaddr address = {0};
 
 	memcpy(&address, bytes, braid_min(size, sizeof(address)));
-	memset(record, 0, sizeof(*record));
-	record->has_bootstrap = braid_ip_port_from_sockaddr(&address, &record->bootstrap);
-	return record->has_bootstrap ? 0 : -FI_EINVAL;
+	memset(contact, 0, sizeof(*contact));
+	contact->has_bootstrap = braid_ip_port_from_sockaddr(&address, &contact->bootstrap);
+	return contact->has_bootstrap ? 0 : -FI_EINVAL;
 }
 
 static int look_up(int family, const char *node, const char *service, uint64_t flags,
-		   struct braid_record *record)
+		   struct braid_contact *contact)
 {
 	struct addrinfo hints = {.ai_flags = (flags & FI_SOURCE ? AI_PASSIVE : 0) |
 					     (flags & FI_NUMERICHOST ? AI_NUMERICHOST : 0),
@@ -49,7 +48,7 @@ static int look_up(int family, const char *node, const char *service, uint64_t f
 		if (at->ai_family == AF_INET)
 			best = at;
 
-	int error = from_sockaddr(best->ai_addr, best->ai_addrlen, record);
+	int error = from_sockaddr(best->ai_addr, best->ai_addrlen, contact);
 	freeaddrinfo(results);
 	return error;
 }
@@ -60,7 +59,7 @@ static bool is_url(const char *text)
 }
 
 /* fi_sockaddr_in://10.0.0.1:7000, fi_sockaddr_in6://[fd00::1]:7000 or fi_sockaddr://host:7000 */
-static int from_url(const char *url, uint64_t flags, struct braid_record *record)
+static int from_url(const char *url, uint64_t flags, struct braid_contact *contact)
 {
 	char text[URL_SIZE_MAX], *service = NULL;
 	int family = AF_UNSPEC;
@@ -84,18 +83,18 @@ static int from_url(const char *url, uint64_t flags, struct braid_record *record
 		*service++ = '\0';
 	if (*after_node == ']')
 		*after_node = '\0';
-	return look_up(family, *node ? node : NULL, service, flags, record);
+	return look_up(family, *node ? node : NULL, service, flags, contact);
 }
 
 int braid_address_resolve(uint32_t format, const char *node, const char *service, uint64_t flags,
-			  struct braid_record *record)
+			  struct braid_contact *contact)
 {
 	if (is_url(node))
-		return service ? -FI_EINVAL : from_url(node, flags, record);
+		return service ? -FI_EINVAL : from_url(node, flags, contact);
 	return look_up(format == FI_SOCKADDR_IN	   ? AF_INET
 		       : format == FI_SOCKADDR_IN6 ? AF_INET6
 						   : AF_UNSPEC,
-		       node, service, flags, record);
+		       node, service, flags, contact);
 }
 
 /*
@@ -114,7 +113,7 @@ static uint32_t actual_format(uint32_t format, const uint8_t *address, size_t si
 }
 
 int braid_address_read(uint32_t format, const void *address, size_t *size,
-		       struct braid_record *record)
+		       struct braid_contact *contact)
 {
 	size_t capacity = *size;
 	sa_family_t family = AF_UNSPEC;
@@ -122,12 +121,12 @@ int braid_address_read(uint32_t format, const void *address, size_t *size,
 	format = actual_format(format, address, capacity);
 	if (format == BRAID_NATIVE_FORMAT) {
 		*size = BRAID_ADDRESS_SIZE;
-		return *size > capacity ? -FI_EINVAL : braid_record_decode(record, address, *size);
+		return *size > capacity ? -FI_EINVAL : braid_contact_read(contact, address);
 	}
 	if (format == FI_ADDR_STR) {
 		*size = strnlen(address, braid_min(capacity, URL_SIZE_MAX)) + 1;
 		return *size > braid_min(capacity, URL_SIZE_MAX) ? -FI_EINVAL
-								 : from_url(address, 0, record);
+								 : from_url(address, 0, contact);
 	}
 	if (capacity >= sizeof(family))
 		memcpy(&family, address, sizeof(family));
@@ -136,19 +135,19 @@ int braid_address_read(uint32_t format, const void *address, size_t *size,
 	*size = is_v6 ? sizeof(struct sockaddr_in6) : sizeof(struct sockaddr_in);
 	if (*size > capacity || (family == AF_INET6 && !is_v6))
 		return -FI_EINVAL;
-	return from_sockaddr(address, *size, record);
+	return from_sockaddr(address, *size, contact);
 }
 
-size_t braid_address_write(uint32_t format, const struct braid_record *record,
+size_t braid_address_write(uint32_t format, const struct braid_contact *contact,
 			   char address[BRAID_FORMATTED_SIZE_MAX])
 {
-	const struct braid_ip_port *bootstrap = &record->bootstrap;
+	const struct braid_ip_port *bootstrap = &contact->bootstrap;
 	union braid_sockaddr socket_address;
-	struct braid_address native;
 	char ip[INET6_ADDRSTRLEN];
 
 	if (format == BRAID_NATIVE_FORMAT) {
-		braid_record_to_address(record, &native);
+		struct braid_address native = braid_contact_address(contact);
+
 		memcpy(address, &native, sizeof(native));
 		return sizeof(native);
 	}
@@ -163,13 +162,13 @@ size_t braid_address_write(uint32_t format, const struct braid_record *record,
 	return size;
 }
 
-void braid_address_hand_over(uint32_t format, const struct braid_record *record, void *address,
+void braid_address_hand_over(uint32_t format, const struct braid_contact *contact, void *address,
 			     size_t *size)
 {
 	char whole[BRAID_FORMATTED_SIZE_MAX];
 	size_t capacity = *size;
 
-	*size = braid_address_write(format, record, whole);
+	*size = braid_address_write(format, contact, whole);
 	if (capacity)
 		memcpy(address, whole, braid_min(capacity, *size));
 }
@@ -177,12 +176,12 @@ void braid_address_hand_over(uint32_t format, const struct braid_record *record,
 int braid_address_read_ip_port(uint32_t format, const void *address, size_t size,
 			       struct braid_ip_port *bootstrap)
 {
-	struct braid_record record;
+	struct braid_contact contact;
 
-	if (!address || braid_address_read(format, address, &size, &record) ||
-	    !record.has_bootstrap)
+	if (!address || braid_address_read(format, address, &size, &contact) ||
+	    !contact.has_bootstrap)
 		return -FI_EINVAL;
-	*bootstrap = record.bootstrap;
+	*bootstrap = contact.bootstrap;
 	return 0;
 }
 
@@ -192,7 +191,7 @@ int braid_address_hand_over_ip_port(uint32_t format, const struct braid_ip_port 
 	size_t capacity = *size;
 
 	braid_address_hand_over(format == FI_ADDR_STR ? format : FI_SOCKADDR,
-				&(struct braid_record){.bootstrap = *bootstrap}, address, size);
+				&(struct braid_contact){.bootstrap = *bootstrap}, address, size);
 	return *size > capacity ? -FI_ETOOSMALL : 0;
 }
 

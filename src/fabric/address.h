@@ -4,8 +4,8 @@
 #ifndef BRAID_FABRIC_ADDRESS_H
 #define BRAID_FABRIC_ADDRESS_H
 
+#include "core/core.h"
 #include "fabric/compat.h"
-#include "wire/record.h"
 
 #define BRAID_NATIVE_FORMAT FI_FORMAT_UNSPEC
 #define BRAID_FORMATTED_SIZE_MAX 80
@@ -25,12 +25,13 @@ static inline uint32_t braid_format_of(const struct fi_info *info)
  * -FI_EINVAL if so, or -FI_ENOPROTOOPT if it is braid's own but of another version.
  */
 int braid_address_read(uint32_t format, const void *address, size_t *size,
-		       struct braid_record *record);
-/* Returns the length. In a format other than braid's own, the record must have a bootstrap port. */
-size_t braid_address_write(uint32_t format, const struct braid_record *record,
+		       struct braid_contact *contact);
+/* Returns the length. In a format other than braid's own, the contact must have a bootstrap port.
+ */
+size_t braid_address_write(uint32_t format, const struct braid_contact *contact,
 			   char address[BRAID_FORMATTED_SIZE_MAX]);
 /* Copies what fits in `*size` bytes, and sets `*size` to the whole length. */
-void braid_address_hand_over(uint32_t format, const struct braid_record *record, void *address,
+void braid_address_hand_over(uint32_t format, const struct braid_contact *contact, void *address,
 			     size_t *size);
 
 /* These three are for a bare host and port. In braid's own format that is a socket address. */
@@ -46,6 +47,6 @@ int braid_address_set_ip_ports(struct fi_info *info, const struct braid_ip_port 
  * Looks up a host and port, as getaddrinfo(3) does. `flags` may hold FI_SOURCE and FI_NUMERICHOST.
  */
 int braid_address_resolve(uint32_t format, const char *node, const char *service, uint64_t flags,
-			  struct braid_record *record);
+			  struct braid_contact *contact);
 
 #endif

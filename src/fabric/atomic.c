@@ -1,6 +1,43 @@
 /* fi_atomic(3). Every call comes down to one access, with its elements counted in bytes. */
-#include "fabric/objects.h"
-#include "ops/arithmetic.h"
+#include "fabric/endpoint.h"
+
+#define IS_SAME(name) \
+	_Static_assert((int)FI_##name == (int)BRAID_##name, "no translation is needed")
+IS_SAME(MIN);
+IS_SAME(MAX);
+IS_SAME(SUM);
+IS_SAME(PROD);
+IS_SAME(LOR);
+IS_SAME(LAND);
+IS_SAME(BOR);
+IS_SAME(BAND);
+IS_SAME(LXOR);
+IS_SAME(BXOR);
+IS_SAME(ATOMIC_READ);
+IS_SAME(ATOMIC_WRITE);
+IS_SAME(CSWAP);
+IS_SAME(CSWAP_NE);
+IS_SAME(CSWAP_LE);
+IS_SAME(CSWAP_LT);
+IS_SAME(CSWAP_GE);
+IS_SAME(CSWAP_GT);
+IS_SAME(MSWAP);
+IS_SAME(INT8);
+IS_SAME(UINT8);
+IS_SAME(INT16);
+IS_SAME(UINT16);
+IS_SAME(INT32);
+IS_SAME(UINT32);
+IS_SAME(INT64);
+IS_SAME(UINT64);
+IS_SAME(FLOAT);
+IS_SAME(DOUBLE);
+IS_SAME(FLOAT_COMPLEX);
+IS_SAME(DOUBLE_COMPLEX);
+IS_SAME(LONG_DOUBLE);
+IS_SAME(LONG_DOUBLE_COMPLEX);
+IS_SAME(INT128);
+IS_SAME(UINT128);
 
 struct elements {
 	const struct fi_ioc *runs;
@@ -56,34 +93,32 @@ static ssize_t post(struct fid_ep *fid, uint64_t family, const struct fi_msg_ato
 {
 	size_t size = element_size(family, message->datatype, message->op);
 	bool has_operands = braid_atomic_operand_count(message->op);
-	struct braid_access_args args = {.head = {.opcode = family ? BRAID_FETCH : BRAID_ATOMIC,
-						  .op = message->op,
-						  .datatype = message->datatype,
-						  .range_count = message->rma_iov_count},
-					 .data = message->data,
-					 .flags = flags,
-					 .context = message->context};
+	struct braid_access access = {.head = {.opcode = family ? BRAID_FETCH : BRAID_ATOMIC,
+					       .op = message->op,
+					       .datatype = message->datatype,
+					       .range_count = message->rma_iov_count},
+				      .data = message->data};
 	int error;
 
 	if (!size)
 		return -FI_EOPNOTSUPP;
 	if ((error = to_buffer(MANY(message->msg_iov, has_operands ? message->iov_count : 0), size,
-			       &args.payload)) ||
-	    (error = to_buffer(compared, size, &args.compared)) ||
-	    (error = to_buffer(results, size, &args.result)))
+			       &access.payload)) ||
+	    (error = to_buffer(compared, size, &access.compared)) ||
+	    (error = to_buffer(results, size, &access.result)))
 		return error;
 	if (message->rma_iov_count > BRAID_IOV_LIMIT ||
-	    (family && has_operands && args.result.length != args.payload.length) ||
-	    (family == FI_COMPARE_ATOMIC && args.compared.length != args.payload.length))
+	    (family && has_operands && access.result.length != access.payload.length) ||
+	    (family == FI_COMPARE_ATOMIC && access.compared.length != access.payload.length))
 		return -FI_EINVAL;
 	for (size_t i = 0; i < message->rma_iov_count; i++) {
 		const struct fi_rma_ioc *range = &message->rma_iov[i];
 
-		args.head.ranges[i] = (struct fi_rma_iov){
+		access.head.ranges[i] = (struct braid_range){
 			range->addr, braid_min(range->count, BRAID_ATOMIC_SIZE_MAX) * size,
 			range->key};
 	}
-	return braid_post_access(fid, message->addr, &args);
+	return braid_post_access(fid, message->addr, &access, flags, message->context);
 }
 
 /* For the calls that name one remote range, as long as the local buffer. */
@@ -98,7 +133,7 @@ static ssize_t post(struct fid_ep *fid, uint64_t family, const struct fi_msg_ato
 				     .op = op, \
 				     .context = (its_context)}, \
 	     compared, results, flags)
-#define TX_FLAGS (container_of(fid, struct braid_endpoint, fid)->tx.op_flags)
+#define TX_FLAGS (braid_ep_of(fid)->tx.op_flags)
 
 static ssize_t update(struct fid_ep *fid, const void *buffer, size_t count,
 		      void *descriptor BRAID_UNUSED, fi_addr_t target, uint64_t address,

@@ -9,6 +9,9 @@
 #include "fabric/av.h"
 #include "fabric/unsupported.h"
 
+/* The other bits must hold any index. */
+#define CONTEXT_BITS_MAX 32
+
 static struct braid_av *av_of(struct fid_av *fid)
 {
 	return container_of(fid, struct braid_av, fid);
@@ -19,10 +22,9 @@ static bool has_entry(const struct braid_av *av, fi_addr_t index)
 	return index < av->count && av->addresses[index].bytes[0];
 }
 
-bool braid_av_read(const struct braid_av *av, fi_addr_t index, struct braid_record *record)
+bool braid_av_read(const struct braid_av *av, fi_addr_t index, struct braid_contact *contact)
 {
-	return has_entry(av, index) &&
-	       !braid_record_decode(record, &av->addresses[index], BRAID_ADDRESS_SIZE);
+	return has_entry(av, index) && !braid_contact_read(contact, &av->addresses[index]);
 }
 
 static int make_room(struct braid_av *av)
@@ -66,21 +68,24 @@ static fi_addr_t merge_gaps(const struct braid_av *av, fi_addr_t a, fi_addr_t b)
 
 static void erase(struct braid_av *av, fi_addr_t index)
 {
-	struct braid_record record = {0};
-	bool has_bootstrap = braid_av_read(av, index, &record) && record.has_bootstrap;
+	struct braid_contact contact = {0};
 
+	braid_av_read(av, index, &contact);
+	braid_domain_lock(av->domain, &av->mutex);
 	*gap_at(av, index) = (struct gap){0, FI_ADDR_NOTAVAIL, FI_ADDR_NOTAVAIL};
 	av->lowest_gap = merge_gaps(av, av->lowest_gap, index);
-	if (av->domain->is_inherited)
+	braid_domain_unlock(av->domain, &av->mutex);
+	if (braid_domain_is_inherited(av->domain))
 		return;
-	braid_list_each (struct braid_endpoint, endpoint, &av->endpoints, av_link) {
-		braid_engine_forget_name(&endpoint->engine, index, record.id);
-		if (has_bootstrap)
-			braid_hub_forget_bootstrap(&endpoint->engine.hub, &record.bootstrap);
+	braid_list_each (struct braid_owner, owner, &av->owners, av_link) {
+		struct braid_worker *worker = braid_seat_enter_for_control(owner->seat);
+
+		braid_peer_forget(owner->endpoint, index, &contact);
+		braid_leave_control(worker);
 	}
 }
 
-int braid_av_store(struct braid_av *av, const struct braid_address *address, fi_addr_t *index)
+static int take_place(struct braid_av *av, fi_addr_t *index)
 {
 	if (av->lowest_gap != FI_ADDR_NOTAVAIL) {
 		const struct gap *gap = gap_at(av, *index = av->lowest_gap);
@@ -91,29 +96,43 @@ int braid_av_store(struct braid_av *av, const struct braid_address *address, fi_
 	} else {
 		*index = av->count++;
 	}
-	av->addresses[*index] = *address;
+	return 0;
+}
 
-	int error = braid_av_announce(av, *index);
-	if (error)
+int braid_av_store(struct braid_av *av, const struct braid_address *address, fi_addr_t *index)
+{
+	braid_domain_lock(av->domain, &av->mutex);
+
+	int error = take_place(av, index);
+	if (!error)
+		av->addresses[*index] = *address;
+	braid_domain_unlock(av->domain, &av->mutex);
+	if (!error && (error = braid_av_announce(av, *index)))
 		erase(av, *index);
 	return error;
 }
 
-static int remove_entries(struct fid_av *fid, fi_addr_t *indices, size_t count, uint64_t flags)
+/* Without the bits that choose a receive context. */
+static fi_addr_t index_of(const struct braid_av *av, fi_addr_t address)
+{
+	return address & (UINT64_MAX >> av->context_bits);
+}
+
+static int remove_entries(struct fid_av *fid, fi_addr_t *addresses, size_t count, uint64_t flags)
 {
 	struct braid_av *av = av_of(fid);
 	int error = 0;
 
 	if (flags)
 		return -FI_EBADFLAGS;
-	braid_lock_for_control(&av->domain->lock);
+	braid_domain_lock(av->domain, &av->domain->mutex);
 	for (size_t i = 0; i < count; i++) {
-		if (has_entry(av, indices[i]))
-			erase(av, indices[i]);
+		if (has_entry(av, index_of(av, addresses[i])))
+			erase(av, index_of(av, addresses[i]));
 		else
 			error = -FI_EINVAL;
 	}
-	braid_unlock_control(&av->domain->lock);
+	braid_domain_unlock(av->domain, &av->domain->mutex);
 	return error;
 }
 
@@ -121,33 +140,33 @@ static int look_up(struct fid_av *fid, fi_addr_t index, void *address, size_t *s
 {
 	struct braid_av *av = av_of(fid);
 	uint32_t format = av->domain->address_format;
-	struct braid_record record;
+	struct braid_contact contact;
 
-	braid_lock_for_control(&av->domain->lock);
+	braid_domain_lock(av->domain, &av->mutex);
 
-	bool is_found = braid_av_read(av, index, &record);
-	braid_unlock_control(&av->domain->lock);
+	bool is_found = braid_av_read(av, index_of(av, index), &contact);
+	braid_domain_unlock(av->domain, &av->mutex);
 	if (!is_found)
 		return -FI_EINVAL;
 	/* One that was inserted by rank has no host and port. */
-	if (format != BRAID_NATIVE_FORMAT && !record.has_bootstrap)
+	if (format != BRAID_NATIVE_FORMAT && !contact.has_bootstrap)
 		return -FI_EADDRNOTAVAIL;
-	braid_address_hand_over(format, &record, address, size);
+	braid_address_hand_over(format, &contact, address, size);
 	return 0;
 }
 
 static const char *format_address(struct fid_av *fid, const void *address, char *text, size_t *size)
 {
 	char whole[BRAID_FORMATTED_SIZE_MAX] = "braid://";
-	struct braid_record record;
+	struct braid_contact contact;
 
 	if (braid_address_read(av_of(fid)->domain->address_format, address, &(size_t){SIZE_MAX},
-			       &record))
+			       &contact))
 		braid_append(whole, sizeof(whole), "invalid");
-	else if (record.has_bootstrap)
-		braid_address_write(FI_ADDR_STR, &record, whole);
-	else if (record.job)
-		braid_append(whole, sizeof(whole), "rank%u:%u", record.rank, record.index);
+	else if (contact.has_bootstrap)
+		braid_address_write(FI_ADDR_STR, &contact, whole);
+	else if (contact.job)
+		braid_append(whole, sizeof(whole), "rank%u:%u", contact.rank, contact.index);
 	else /* The id admits frames, so it stays out of logs. */
 		braid_append(whole, sizeof(whole), "%08x",
 			     (uint32_t)braid_hash(BRAID_HASH_START, address, BRAID_ADDRESS_SIZE));
@@ -155,17 +174,39 @@ static const char *format_address(struct fid_av *fid, const void *address, char 
 	return text;
 }
 
-int braid_av_resolve(struct braid_endpoint *endpoint, fi_addr_t index, struct braid_peer **peer)
+static int name(struct braid_owner *owner, fi_addr_t index, struct braid_peer **peer)
 {
-	struct braid_record record;
+	struct braid_av *av = owner->av;
+	struct braid_address address;
 
-	if (!braid_av_read(endpoint->av, index, &record) ||
-	    (!record.id && !record.has_bootstrap &&
-	     record.job != braid_hub_self(&endpoint->engine.hub)->job))
+	pthread_mutex_lock(&av->mutex);
+
+	size_t count = has_entry(av, index) ? av->count : 0;
+	if (count)
+		address = av->addresses[index];
+	pthread_mutex_unlock(&av->mutex);
+	return count ? braid_peer_name(owner->endpoint, index, &address, sizeof(address), count,
+				       peer)
+		     : -FI_EINVAL;
+}
+
+/* As a source, an address means all the transmit contexts of its endpoint. */
+int braid_av_resolve(struct braid_owner *owner, fi_addr_t address, bool is_source,
+		     struct braid_peer **peer)
+{
+	fi_addr_t index = index_of(owner->av, address);
+	uint64_t context =
+		index == address || is_source ? 0 : address >> (64 - owner->av->context_bits);
+
+	if (context >= BRAID_SIBLINGS_MAX)
 		return -FI_EINVAL;
-	braid_hub_expect_peers(&endpoint->engine.hub, endpoint->av->count);
-	*peer = braid_engine_name(&endpoint->engine, index, &record);
-	return *peer ? 0 : -FI_ENOMEM;
+	if (context && (*peer = braid_map_get(&owner->bound.named_siblings,
+					      braid_sibling_key(index, context))))
+		return 0;
+
+	int error = (*peer = braid_peer_named(&owner->bound, index)) ? 0 : name(owner, index, peer);
+	return error || !context ? error
+				 : braid_peer_sibling(owner->endpoint, index, context, peer);
 }
 
 static int bind_eq(struct fid *fid, struct fid *object, uint64_t flags)
@@ -174,22 +215,23 @@ static int bind_eq(struct fid *fid, struct fid *object, uint64_t flags)
 
 	if (flags)
 		return -FI_EINVAL;
-	braid_lock_for_control(&av->domain->lock);
+	braid_domain_lock(av->domain, &av->domain->mutex);
 
 	int error = braid_eq_hold(&av->eq, object);
-	braid_unlock_control(&av->domain->lock);
+	braid_domain_unlock(av->domain, &av->domain->mutex);
 	return error;
 }
 
 static int close_av(struct fid *fid)
 {
 	struct braid_av *av = container_of(fid, struct braid_av, fid.fid);
-	int error = braid_domain_release(av->domain, &av->users);
+	int error = braid_domain_release(av->domain, &av->users, NULL);
 
 	if (!error) {
 		braid_eq_release(av->eq);
 		free(av->index.slots);
 		free(av->addresses);
+		pthread_mutex_destroy(&av->mutex);
 		free(av);
 	}
 	return error;
@@ -208,11 +250,11 @@ int braid_av_open(struct fid_domain *domain, struct fi_av_attr *attributes, stru
 				       .straddr = format_address,
 				       BRAID_UNSUPPORTED(fi_ops_av, av_set)};
 
-	if (!attributes || attributes->type > FI_AV_TABLE)
+	if (!attributes || attributes->type > FI_AV_TABLE || attributes->rx_ctx_bits < 0 ||
+	    attributes->rx_ctx_bits > CONTEXT_BITS_MAX)
 		return -FI_EINVAL;
 	/* MPICH takes success with a name to mean that the table is shared and already full. */
-	if (attributes->name || attributes->rx_ctx_bits ||
-	    attributes->flags & ~(FI_SYMMETRIC | FI_EVENT))
+	if (attributes->name || attributes->flags & ~(FI_SYMMETRIC | FI_EVENT))
 		return -FI_ENOSYS;
 
 	struct braid_av *av = calloc(1, sizeof(*av));
@@ -223,9 +265,11 @@ int braid_av_open(struct fid_domain *domain, struct fi_av_attr *attributes, stru
 	av->fid = (struct fid_av){{FI_CLASS_AV, context, &generic_ops}, &ops};
 	av->domain = container_of(domain, struct braid_domain, fid);
 	av->lowest_gap = FI_ADDR_NOTAVAIL;
-	braid_list_init(&av->endpoints);
+	av->context_bits = attributes->rx_ctx_bits;
+	braid_list_init(&av->owners);
+	pthread_mutex_init(&av->mutex, NULL);
 	av->reports_insertions = attributes->flags & FI_EVENT;
-	braid_domain_hold(av->domain);
+	braid_domain_hold(av->domain, NULL);
 	*opened = &av->fid;
 	return 0;
 }

@@ -8,8 +8,6 @@
 #include "base/log.h"
 #include "fabric/address.h"
 #include "fabric/av.h"
-#include "pmix/client.h"
-#include "wire/packet.h"
 
 /* One call of the insert family. */
 struct insertion {
@@ -32,7 +30,7 @@ static int start(struct insertion *insertion, struct fid_av *fid, fi_addr_t *res
 	if (av->reports_insertions && !av->eq)
 		return -FI_ENOEQ;
 	/* A runtime that inserts has finished publishing, so its data may now be committed. */
-	braid_pmix_commit();
+	braid_publish();
 	*insertion = (struct insertion){.av = av,
 					.results = results,
 					.errors = flags & FI_SYNC_ERR ? context : NULL,
@@ -49,18 +47,18 @@ static void post_event(struct insertion *insertion, uint64_t data, int error)
 		insertion->event_error = -FI_ENOMEM;
 }
 
-/* The lock is not held between addresses, since looking up a host may take long. */
+/* The mutex is not held between addresses, since looking up a host may take long. */
 static void insert_address(struct insertion *insertion, const void *native, int error)
 {
-	struct braid_lock *lock = &insertion->av->domain->lock;
+	struct braid_domain *domain = insertion->av->domain;
 	struct braid_address address;
 	fi_addr_t index;
 
 	if (!error) {
 		memcpy(&address, native, sizeof(address));
-		braid_lock_for_control(lock);
+		braid_domain_lock(domain, &domain->mutex);
 		error = braid_av_store(insertion->av, &address, &index);
-		braid_unlock_control(lock);
+		braid_domain_unlock(domain, &domain->mutex);
 	}
 	if (error)
 		post_event(insertion, insertion->count, -error);
@@ -72,14 +70,15 @@ static void insert_address(struct insertion *insertion, const void *native, int 
 	insertion->inserted += !error;
 }
 
-static void insert_record(struct insertion *insertion, const struct braid_record *record, int error)
+static void insert_contact(struct insertion *insertion, const struct braid_contact *contact,
+			   int error)
 {
 	struct braid_address address;
 
-	if (!error && record->has_bootstrap && braid_ip_is_wildcard(&record->bootstrap.ip))
+	if (!error && contact->has_bootstrap && braid_ip_is_wildcard(&contact->bootstrap.ip))
 		error = -FI_EADDRNOTAVAIL;
 	if (!error)
-		braid_record_to_address(record, &address);
+		address = braid_contact_address(contact);
 	insert_address(insertion, &address, error);
 }
 
@@ -120,20 +119,20 @@ int braid_av_insert(struct fid_av *fid, const void *addresses, size_t count, fi_
 		format == FI_ADDR_STR && count && strncmp(addresses, "fi_socka", 8) != 0;
 	const uint8_t *next = addresses;
 	bool has_complained = false;
-	struct braid_record record;
+	struct braid_contact contact;
 
 	for (size_t i = 0; i < count; i++) {
 		const uint8_t *address =
 			has_pointers ? ((const uint8_t *const *)addresses)[i] : next;
 		size_t size = SIZE_MAX;
 
-		error = address ? braid_address_read(format, address, &size, &record) : -FI_EINVAL;
+		error = address ? braid_address_read(format, address, &size, &contact) : -FI_EINVAL;
 		next += has_pointers ? 0 : size;
 		if (error && !has_complained)
 			complain(format, address, error);
 		has_complained |= error != 0;
-		if (error || record.has_bootstrap)
-			insert_record(&insertion, &record, error ? -FI_EINVAL : 0);
+		if (error || contact.has_bootstrap)
+			insert_contact(&insertion, &contact, error ? -FI_EINVAL : 0);
 		else
 			insert_address(&insertion, address, 0);
 	}
@@ -151,25 +150,26 @@ static bool parse_number(const char *text, uint64_t *number)
 static void insert_ranks(struct insertion *insertion, uint64_t first_rank, size_t rank_count,
 			 uint64_t first_index, size_t index_count)
 {
-	struct braid_job job = {0};
+	uint32_t job, job_size;
 
-	if (!braid_pmix_join(&job))
+	if (!braid_join_job(&job, &job_size))
 		braid_notice(
 			"cannot insert rank%" PRIu64
 			": peers have ranks only under a PMIx launcher, such as mpirun or srun --mpi=pmix",
 			first_rank);
-	else if (first_rank + rank_count > job.size)
+	else if (first_rank + rank_count > job_size)
 		braid_notice("cannot insert rank%" PRIu64 ": this job has %u ranks",
-			     braid_max(first_rank, job.size), job.size);
+			     braid_max(first_rank, job_size), job_size);
 
-	braid_pmix_commit();
+	braid_publish();
 
-	struct braid_record record = {.job = job.hash};
+	struct braid_contact contact = {.job = job};
 	for (uint64_t rank = first_rank; rank < first_rank + rank_count; rank++)
 		for (size_t i = 0; i < index_count; i++) {
-			record.rank = rank;
-			record.index = first_index + i;
-			insert_record(insertion, &record, rank < job.size ? 0 : -FI_EADDRNOTAVAIL);
+			contact.rank = rank;
+			contact.index = first_index + i;
+			insert_contact(insertion, &contact,
+				       rank < job_size ? 0 : -FI_EADDRNOTAVAIL);
 		}
 }
 
@@ -199,15 +199,15 @@ static void insert_hosts(struct insertion *insertion, const char *first_node, si
 			 const char *service, size_t port_count)
 {
 	uint32_t format = insertion->av->domain->address_format;
-	struct braid_record record;
+	struct braid_contact contact;
 	bool has_complained = false;
 	char node[NI_MAXHOST];
 
 	for (size_t n = 0; n < node_count; n++) {
 		bool is_found = step_node(first_node, n, node) &&
-				!braid_address_resolve(format, node, service, 0, &record) &&
-				record.bootstrap.port &&
-				record.bootstrap.port + port_count <= UINT16_MAX + 1;
+				!braid_address_resolve(format, node, service, 0, &contact) &&
+				contact.bootstrap.port &&
+				contact.bootstrap.port + port_count <= UINT16_MAX + 1;
 
 		if (!is_found && !has_complained)
 			braid_notice(
@@ -215,9 +215,9 @@ static void insert_hosts(struct insertion *insertion, const char *first_node, si
 				first_node, service ? service : "");
 		has_complained |= !is_found;
 		for (size_t i = 0; i < port_count; i++) {
-			insert_record(insertion, &record, is_found ? 0 : -FI_EINVAL);
+			insert_contact(insertion, &contact, is_found ? 0 : -FI_EINVAL);
 			if (is_found)
-				record.bootstrap.port++;
+				contact.bootstrap.port++;
 		}
 	}
 }

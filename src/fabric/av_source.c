@@ -5,9 +5,16 @@
  */
 #include "fabric/av.h"
 
-static uint64_t key_of(const struct braid_record *record)
+#include "base/table.h"
+
+static uint64_t rank_key_of(const struct braid_contact *contact)
 {
-	return record->id ? record->id : braid_rank_key(record);
+	return (uint64_t)contact->rank << 16 | contact->index;
+}
+
+static uint64_t key_of(const struct braid_contact *contact)
+{
+	return contact->id ? contact->id : rank_key_of(contact);
 }
 
 static uint32_t *slot_at(const struct braid_av_index *index, uint64_t key, size_t step)
@@ -15,23 +22,23 @@ static uint32_t *slot_at(const struct braid_av_index *index, uint64_t key, size_
 	return &index->slots[(braid_mix(0, key) + step) % index->capacity];
 }
 
-static bool is_bootstrap(const struct braid_record *record)
+static bool is_bootstrap(const struct braid_contact *contact)
 {
-	return !record->id && record->has_bootstrap;
+	return !contact->id && contact->has_bootstrap;
 }
 
 static void add(struct braid_av *av, fi_addr_t entry)
 {
-	struct braid_record record;
+	struct braid_contact contact;
 	size_t step = 0;
 
-	if (!braid_av_read(av, entry, &record) || is_bootstrap(&record))
+	if (!braid_av_read(av, entry, &contact) || is_bootstrap(&contact))
 		return;
 	/* An address that comes back to its old entry finds its old slot. */
-	for (uint32_t slot; (slot = *slot_at(&av->index, key_of(&record), step)); step++)
+	for (uint32_t slot; (slot = *slot_at(&av->index, key_of(&contact), step)); step++)
 		if (slot == entry + 1)
 			return;
-	*slot_at(&av->index, key_of(&record), step) = entry + 1;
+	*slot_at(&av->index, key_of(&contact), step) = entry + 1;
 	av->index.used++;
 }
 
@@ -49,68 +56,86 @@ static int build(struct braid_av *av)
 	return 0;
 }
 
-static int name(struct braid_endpoint *endpoint, fi_addr_t entry)
+/* Call it with the worker's lock. */
+static int name_if_due(struct braid_owner *owner, fi_addr_t entry)
 {
+	struct braid_contact contact;
 	struct braid_peer *peer;
 
-	return braid_av_resolve(endpoint, entry, &peer) == -FI_ENOMEM ? -FI_ENOMEM : 0;
+	if (!braid_av_read(owner->av, entry, &contact) ||
+	    !(is_bootstrap(&contact) || braid_peer_is_known(owner->endpoint, &contact)))
+		return 0;
+	return braid_av_resolve(owner, entry, true, &peer) == -FI_ENOMEM ? -FI_ENOMEM : 0;
 }
 
-static int name_if_due(struct braid_endpoint *endpoint, fi_addr_t entry)
+static int name_range(struct braid_owner *owner, fi_addr_t entry, fi_addr_t end)
 {
-	struct braid_record record;
+	struct braid_worker *worker = braid_seat_enter_for_control(owner->seat);
+	int error = 0;
 
-	return braid_av_read(endpoint->av, entry, &record) &&
-			       (is_bootstrap(&record) ||
-				braid_hub_knows(&endpoint->engine.hub, &record))
-		       ? name(endpoint, entry)
-		       : 0;
+	for (; entry < end && !error; entry++)
+		error = name_if_due(owner, entry);
+	braid_leave_control(worker);
+	return error;
 }
 
 int braid_av_announce(struct braid_av *av, fi_addr_t entry)
 {
 	int error = 0;
 
-	if (!av->index.slots || av->domain->is_inherited)
+	if (!av->index.slots || braid_domain_is_inherited(av->domain))
 		return 0;
+	pthread_mutex_lock(&av->mutex);
 	if (3 * av->index.used < 2 * av->index.capacity)
 		add(av, entry);
 	else
 		error = build(av);
-	braid_list_each (struct braid_endpoint, endpoint, &av->endpoints, av_link)
-		if (!error && endpoint->caps & FI_SOURCE)
-			error = name_if_due(endpoint, entry);
+	pthread_mutex_unlock(&av->mutex);
+	braid_list_each (struct braid_owner, owner, &av->owners, av_link)
+		if (!error && owner->bound.find_name)
+			error = name_range(owner, entry, entry + 1);
 	return error;
 }
 
-int braid_av_start_naming(struct braid_endpoint *endpoint)
+int braid_av_build_index(struct braid_av *av)
 {
-	int error = endpoint->av->index.slots ? 0 : build(endpoint->av);
+	pthread_mutex_lock(&av->mutex);
 
-	for (fi_addr_t entry = 0; entry < endpoint->av->count && !error; entry++)
-		error = name_if_due(endpoint, entry);
+	int error = av->index.slots ? 0 : build(av);
+	pthread_mutex_unlock(&av->mutex);
 	return error;
+}
+
+int braid_av_name_those_due(struct braid_owner *owner)
+{
+	return name_range(owner, 0, owner->av->count);
 }
 
 static fi_addr_t lowest_with(const struct braid_av *av, uint64_t key)
 {
 	fi_addr_t lowest = FI_ADDR_NOTAVAIL;
-	struct braid_record record;
+	struct braid_contact contact;
 	uint32_t slot;
 
 	for (size_t step = 0; (slot = *slot_at(&av->index, key, step)); step++)
-		if (braid_av_read(av, slot - 1, &record) && !is_bootstrap(&record) &&
-		    key_of(&record) == key)
+		if (braid_av_read(av, slot - 1, &contact) && !is_bootstrap(&contact) &&
+		    key_of(&contact) == key)
 			lowest = braid_min(lowest, slot - 1);
 	return lowest;
 }
 
-int braid_av_find_names(struct braid_engine *engine, const struct braid_record *record)
+uint64_t braid_av_find_name(const struct braid_bindings *bound, const struct braid_contact *peer,
+			    struct braid_address *address)
 {
-	struct braid_endpoint *endpoint = container_of(engine, struct braid_endpoint, engine);
-	fi_addr_t entry = record->id ? lowest_with(endpoint->av, record->id) : FI_ADDR_NOTAVAIL;
+	struct braid_av *av = braid_owner_of(bound)->av;
 
-	if (braid_hub_has_in_job(&engine->hub, record))
-		entry = braid_min(entry, lowest_with(endpoint->av, braid_rank_key(record)));
-	return entry == FI_ADDR_NOTAVAIL ? 0 : name(endpoint, entry);
+	pthread_mutex_lock(&av->mutex);
+
+	fi_addr_t entry = peer->id ? lowest_with(av, peer->id) : FI_ADDR_NOTAVAIL;
+	if (peer->job)
+		entry = braid_min(entry, lowest_with(av, rank_key_of(peer)));
+	if (entry != FI_ADDR_NOTAVAIL)
+		*address = av->addresses[entry];
+	pthread_mutex_unlock(&av->mutex);
+	return entry;
 }

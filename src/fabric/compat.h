@@ -7,6 +7,8 @@
 
 #include <rdma/fi_domain.h>
 
+#include "fabric/abi.h"
+
 /* Removed in 1.21. */
 #ifndef FI_PROV_SPECIFIC
 #define FI_PROV_SPECIFIC (1U << 31)

@@ -1,68 +1,93 @@
 /* Completion queues. Reading one is how an application drives progress. */
 #include <stdio.h>
 
-#include "fabric/progress.h"
+#include "fabric/completion.h"
 #include "fabric/unsupported.h"
 #include "fabric/wait.h"
+
+#define POOL_KEEP_BYTES (512 * BRAID_KIB)
+/* The flags of a call that its entry shows. */
+#define SHOWN_FLAGS (BRAID_MESSAGE_CAPS | BRAID_ACCESS_CAPS | BRAID_COUNTED | FI_MULTI_RECV)
 
 static struct braid_cq *cq_of(struct fid_cq *fid)
 {
 	return container_of(fid, struct braid_cq, fid);
 }
 
-/* Every smaller format is a prefix of the tagged one. Fixed sizes make no call. */
-BRAID_INLINE void copy_smaller_entry(char *to, const struct fi_cq_tagged_entry *from, size_t size)
+/* Every smaller format is a prefix of the tagged one. */
+BRAID_INLINE void write_entry(struct fi_cq_tagged_entry *entry, size_t size,
+			      struct braid_completion *completion)
 {
-	if (size == sizeof(struct fi_cq_data_entry))
-		memcpy(to, from, sizeof(struct fi_cq_data_entry));
-	else if (size == sizeof(struct fi_cq_msg_entry))
-		memcpy(to, from, sizeof(struct fi_cq_msg_entry));
-	else
-		memcpy(to, from, sizeof(struct fi_cq_entry));
+	const struct braid_status *status = braid_completion_status(completion);
+
+	entry->op_context = status->context;
+	if (unlikely(size < sizeof(*entry)) && size == sizeof(struct fi_cq_entry))
+		return;
+	entry->flags = (completion->flags & SHOWN_FLAGS) |
+		       (status->flags & BRAID_WITH_DATA ? FI_REMOTE_CQ_DATA : 0);
+	entry->len = status->length;
+	if (unlikely(size < sizeof(*entry)) && size == sizeof(struct fi_cq_msg_entry))
+		return;
+	entry->buf = completion->buffer;
+	entry->data = status->data;
+	if (likely(size == sizeof(*entry)))
+		entry->tag = status->tag;
+}
+
+/* Returns the next one. */
+BRAID_INLINE struct braid_completion *drop_first(struct braid_cq *cq)
+{
+	struct braid_completion *completion = cq->first, *next = completion->next;
+
+	cq->first = next;
+	if (!next)
+		cq->end = &cq->first;
+	if (completion->flags & BRAID_IS_NOTE) {
+		cq->note_count--;
+		braid_pool_put(&cq->notes, completion);
+	} else {
+		braid_pool_put(&cq->operations, completion);
+	}
+	return next;
 }
 
 BRAID_INLINE ssize_t copy_entries(struct braid_cq *cq, char *entries, size_t limit,
 				  fi_addr_t *sources)
 {
-	struct braid_completions *queue = &cq->completions;
-	size_t entry_size = cq->entry_size, count = 0;
+	struct braid_completion *completion = cq->first;
+	size_t count = 0;
 
-	if (!queue->count)
+	if (!completion)
 		return -FI_EAGAIN;
-
-	const struct braid_completion *completion = braid_completions_first(queue);
-	if (unlikely(completion->error))
+	if (unlikely(braid_completion_status(completion)->error))
 		return -FI_EAVAIL;
-	limit = braid_min(limit, braid_completions_in_a_row(queue));
-	for (; count < limit && likely(!completion->error); count++, completion++) {
-		if (likely(entry_size == sizeof(completion->entry)))
-			braid_copy_entry((struct fi_cq_tagged_entry *)entries, &completion->entry);
-		else
-			copy_smaller_entry(entries, &completion->entry, entry_size);
-		entries += entry_size;
+	while (count < limit) {
+		write_entry((struct fi_cq_tagged_entry *)entries, cq->entry_size, completion);
 		if (sources)
-			sources[count] = completion->source;
+			sources[count] = braid_completion_status(completion)->source;
+		count++;
+		completion = drop_first(cq);
+		if (!completion || braid_completion_status(completion)->error)
+			break;
+		entries += cq->entry_size;
 	}
-	braid_completions_pop(queue, count);
 	return (ssize_t)count;
 }
 
 BRAID_INLINE ssize_t poll_and_read(struct braid_cq *cq, void *entries, size_t limit,
 				   fi_addr_t *sources)
 {
-	struct braid_domain *domain = cq->domain;
+	struct braid_worker *worker = braid_seat_enter(&cq->seat);
 	bool is_idle = false;
 
-	braid_lock(&domain->lock);
 	/* Entries go out first, but a queue that is never empty must not stop all polling. */
-	if (!cq->completions.count || domain->site.attention.has_deferred_frames ||
-	    unlikely(!(++cq->reads_without_poll % 16)))
-		is_idle = braid_domain_poll_for_caller(domain);
+	if (!cq->first || braid_owes_poll(worker) || unlikely(!(++cq->reads_without_poll % 16)))
+		is_idle = braid_progress(worker);
 
 	ssize_t result = copy_entries(cq, entries, limit, sources);
-	braid_unlock(&domain->lock);
+	braid_leave(worker);
 	if (unlikely(is_idle))
-		braid_domain_rest(domain);
+		braid_rest(worker);
 	return result;
 }
 
@@ -113,8 +138,8 @@ static ssize_t await_entries_from(struct fid_cq *fid, void *entries, size_t limi
 
 	if (cq->wait_object == FI_WAIT_NONE)
 		return -FI_ENOSYS;
-	braid_domain_wait(cq->domain, &cq->completions.waiter, try_reading, &reading,
-			  braid_deadline_ns(timeout_ms));
+	braid_wait(braid_seat_worker(&cq->seat), &cq->waiter, try_reading, &reading,
+		   braid_deadline_ns(timeout_ms));
 	return reading.result;
 }
 
@@ -131,10 +156,11 @@ static int signal_readers(struct fid_cq *fid)
 
 	if (cq->wait_object == FI_WAIT_NONE)
 		return -FI_ENOSYS;
-	braid_lock_for_control(&cq->domain->lock);
+
+	struct braid_worker *worker = braid_seat_enter_for_control(&cq->seat);
 	cq->signal_count++;
-	braid_waiter_note_change(&cq->completions.waiter);
-	braid_unlock_control(&cq->domain->lock);
+	braid_waiter_note_change(&cq->waiter);
+	braid_leave_control(worker);
 	return 0;
 }
 
@@ -172,29 +198,43 @@ static void hand_over_source(const struct braid_cq *cq, struct fi_cq_err_entry *
 		       &(fi_addr_t){FI_ADDR_NOTAVAIL}, sizeof(fi_addr_t));
 }
 
+/* The core's errors are errno values, and so are libfabric's but for these. */
+static int translate(int error)
+{
+	return error == EMSGSIZE ? FI_ETRUNC : error == ENOKEY ? FI_ENOKEY : error;
+}
+
+static void drop_first_with_text(struct braid_cq *cq)
+{
+	const struct braid_status *status = braid_completion_status(cq->first);
+
+	if (status->error)
+		free((char *)status->text);
+	drop_first(cq);
+}
+
 static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *error,
 			  uint64_t flags BRAID_UNUSED)
 {
 	struct braid_cq *cq = cq_of(fid);
-	ssize_t result = -FI_EAGAIN;
+	struct braid_worker *worker = braid_seat_enter(&cq->seat);
+	const struct braid_status *status = cq->first ? braid_completion_status(cq->first) : NULL;
+	bool has_error = status && status->error;
+	struct fi_cq_tagged_entry entry;
 
-	braid_lock(&cq->domain->lock);
-
-	struct braid_completion *completion = braid_completions_first(&cq->completions);
-	if (completion && completion->error) {
-		_Static_assert(offsetof(struct fi_cq_err_entry, olen) == sizeof(completion->entry),
+	if (has_error) {
+		_Static_assert(offsetof(struct fi_cq_err_entry, olen) == sizeof(entry),
 			       "an error entry starts with a tagged one");
-		memcpy(error, &completion->entry, sizeof(completion->entry));
-		error->olen = completion->overflow;
-		error->err = error->prov_errno = completion->error;
-		hand_over_text(cq, completion->text, error);
+		write_entry(&entry, sizeof(entry), cq->first);
+		memcpy(error, &entry, sizeof(entry));
+		error->olen = cq->first->overflow;
+		error->err = error->prov_errno = translate(status->error);
+		hand_over_text(cq, status->text, error);
 		hand_over_source(cq, error);
-		free(completion->text);
-		braid_completions_pop(&cq->completions, 1);
-		result = 1;
+		drop_first_with_text(cq);
 	}
-	braid_unlock(&cq->domain->lock);
-	return result;
+	braid_leave(worker);
+	return has_error ? 1 : -FI_EAGAIN;
 }
 
 static const char *explain(struct fid_cq *fid BRAID_UNUSED, int code, const void *error_data,
@@ -214,20 +254,22 @@ static int control(struct fid *fid, int command, void *argument)
 {
 	struct braid_cq *cq = container_of(fid, struct braid_cq, fid.fid);
 
-	return braid_domain_wait_control(cq->domain, &cq->completions.waiter, cq->wait_object,
-					 command, argument);
+	return braid_seat_wait_control(&cq->seat, &cq->waiter, cq->wait_object, command, argument);
 }
 
 static int close_cq(struct fid *fid)
 {
 	struct braid_cq *cq = container_of(fid, struct braid_cq, fid.fid);
-	int error = braid_domain_release(cq->domain, &cq->users);
+	int error = braid_domain_release_waiter(cq->domain, &cq->users, &cq->seat, &cq->waiter);
 
-	if (!error) {
-		braid_completions_destroy(&cq->completions);
-		free(cq);
-	}
-	return error;
+	if (error)
+		return error;
+	while (cq->first)
+		drop_first_with_text(cq);
+	braid_pool_destroy(&cq->operations);
+	braid_pool_destroy(&cq->notes);
+	free(cq);
+	return 0;
 }
 
 int braid_cq_open(struct fid_domain *domain, struct fi_cq_attr *attributes, struct fid_cq **opened,
@@ -255,17 +297,21 @@ int braid_cq_open(struct fid_domain *domain, struct fi_cq_attr *attributes, stru
 	if (!braid_wait_object_is_served(attributes->wait_obj) || attributes->flags & ~FI_AFFINITY)
 		return -FI_ENOSYS;
 
-	struct braid_cq *cq = calloc(1, sizeof(*cq));
-	if (!cq)
+	struct braid_cq *cq = braid_allocate_lines(sizeof(*cq));
+	if (!cq || braid_domain_hold(container_of(domain, struct braid_domain, fid), &cq->seat)) {
+		free(cq);
 		return -FI_ENOMEM;
+	}
 	if (attributes->format == FI_CQ_FORMAT_UNSPEC)
 		attributes->format = FI_CQ_FORMAT_CONTEXT;
 	cq->fid = (struct fid_cq){{FI_CLASS_CQ, context, &generic_ops}, &ops};
 	cq->domain = container_of(domain, struct braid_domain, fid);
 	cq->entry_size = entry_sizes[attributes->format];
 	cq->wait_object = attributes->wait_obj;
-	braid_waiter_init(&cq->completions.waiter, &cq->domain->armed_count);
-	braid_domain_hold(cq->domain);
+	cq->end = &cq->first;
+	braid_pool_init(&cq->operations, sizeof(struct braid_operation), 2 * POOL_KEEP_BYTES);
+	braid_pool_init(&cq->notes, sizeof(struct braid_note), POOL_KEEP_BYTES);
+	braid_waiter_init(&cq->waiter);
 	*opened = &cq->fid;
 	return 0;
 }

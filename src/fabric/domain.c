@@ -1,54 +1,63 @@
-/* The domain: the settings and rails that its endpoints share, and their lock. */
-#include "base/host.h"
-#include "base/log.h"
+/* The domain, which is a context of the core. */
 #include "fabric/address.h"
 #include "fabric/endpoint.h"
-#include "fabric/fork.h"
 #include "fabric/nic.h"
-#include "fabric/progress.h"
 #include "fabric/unsupported.h"
 
-/* A runtime reports only that it found no provider, so the reason must be printed here. */
-int braid_read_settings(struct braid_settings *settings)
+/* Another thread may have held it at the fork. */
+void braid_domain_lock(const struct braid_domain *domain, pthread_mutex_t *mutex)
 {
-	static pthread_once_t first_reading = PTHREAD_ONCE_INIT;
-	static _Atomic uint64_t last_complaint;
-	char complaint[BRAID_TEXT_SIZE];
-	int error = braid_settings_read(settings, complaint, sizeof(complaint));
-	uint64_t digest = error ? braid_hash(BRAID_HASH_START, complaint, strlen(complaint)) : 0;
+	if (!braid_domain_is_inherited(domain))
+		pthread_mutex_lock(mutex);
+}
 
-	pthread_once(&first_reading, braid_settings_warn_of_misspellings);
-	if (atomic_exchange(&last_complaint, digest) != digest && error)
-		braid_notice("%s", complaint);
+void braid_domain_unlock(const struct braid_domain *domain, pthread_mutex_t *mutex)
+{
+	if (!braid_domain_is_inherited(domain))
+		pthread_mutex_unlock(mutex);
+}
+
+int braid_domain_open_seat(struct braid_domain *domain, struct braid_seat *seat)
+{
+	if (domain->only_worker)
+		braid_worker_hold(domain->only_worker);
+	seat->held = domain->only_worker ? domain->only_worker
+					 : braid_worker_open(domain->context, true);
+	seat->worker = seat->held;
+	seat->context = domain->context;
+	return seat->held ? 0 : -FI_ENOMEM;
+}
+
+void braid_domain_unite(struct braid_domain *domain, const struct braid_seat *seat)
+{
+	if (domain->only_worker)
+		return;
+	domain->only_worker = seat->held;
+	braid_worker_hold(domain->only_worker);
+	braid_worker_merge_all(domain->only_worker);
+}
+
+int braid_domain_hold(struct braid_domain *domain, struct braid_seat *seat)
+{
+	braid_domain_lock(domain, &domain->mutex);
+
+	int error = seat ? braid_domain_open_seat(domain, seat) : 0;
+	domain->users += !error;
+	braid_domain_unlock(domain, &domain->mutex);
 	return error;
 }
 
-void braid_domain_hold(struct braid_domain *domain)
+int braid_domain_release(struct braid_domain *domain, const unsigned *users,
+			 struct braid_seat *seat)
 {
-	braid_lock_for_control(&domain->lock);
-	domain->users++;
-	braid_unlock_control(&domain->lock);
-}
-
-int braid_domain_release(struct braid_domain *domain, const unsigned *users)
-{
-	braid_lock_for_control(&domain->lock);
+	braid_domain_lock(domain, &domain->mutex);
 
 	bool is_busy = users && *users;
+	if (!is_busy && seat)
+		braid_worker_release(seat->held);
 	domain->users -= !is_busy;
-	braid_unlock_control(&domain->lock);
+	braid_domain_unlock(domain, &domain->mutex);
 	return is_busy ? -FI_EBUSY : 0;
-}
-
-static void destroy(struct braid_domain *domain)
-{
-	braid_fork_unlist(&domain->link);
-	braid_cache_close(&domain->site.cache);
-	braid_rails_close(&domain->site.rails);
-	braid_eq_release(domain->eq);
-	braid_map_destroy(&domain->mrs);
-	braid_lock_destroy(&domain->lock);
-	free(domain);
 }
 
 static int close_domain(struct fid *fid)
@@ -58,10 +67,12 @@ static int close_domain(struct fid *fid)
 	if (domain->users)
 		return -FI_EBUSY;
 	atomic_fetch_sub(&domain->fabric->users, 1);
-	if (domain->is_inherited)
-		return 0;
-	braid_host_stop_ticker(domain->site.attention.progress_thread);
-	destroy(domain);
+	if (domain->only_worker)
+		braid_worker_release(domain->only_worker);
+	braid_context_close(domain->context);
+	braid_eq_release(domain->eq);
+	pthread_mutex_destroy(&domain->mutex);
+	free(domain);
 	return 0;
 }
 
@@ -71,38 +82,22 @@ static int bind_eq(struct fid *fid, struct fid *object, uint64_t flags)
 
 	if (flags & ~FI_REG_MR)
 		return -FI_EBADFLAGS;
-	braid_lock_for_control(&domain->lock);
+	braid_domain_lock(domain, &domain->mutex);
 
 	int error = braid_eq_hold(&domain->eq, object);
 	if (!error)
 		domain->reports_registrations = flags;
-	braid_unlock_control(&domain->lock);
+	braid_domain_unlock(domain, &domain->mutex);
 	return error;
 }
 
-static void describe(void *argument, char *text, size_t capacity)
+static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **opened,
+			 void *context)
 {
-	struct braid_domain *domain = argument;
-
-	braid_lock_for_control(&domain->lock);
-
-	/* The progress thread naps only while it does the application's polling. */
-	const char *activity = domain->armed_count ? "sleeps until a completion"
-			       : domain->nap_ns	   ? "is not calling braid"
-						   : "is polling";
-	braid_list_each (struct braid_endpoint, endpoint, &domain->endpoints, link) {
-		const struct braid_record *self = braid_hub_self(&endpoint->engine.hub);
-
-		if (self->job)
-			braid_append(text, capacity, "endpoint %u of rank %u", self->index,
-				     self->rank);
-		else
-			braid_append(text, capacity, "an endpoint");
-		braid_append(text, capacity, " on %s, whose application %s\n", self->host,
-			     activity);
-		braid_engine_describe(&endpoint->engine, text, capacity);
-	}
-	braid_unlock_control(&domain->lock);
+	if (!info)
+		return -FI_EINVAL;
+	return (braid_type_of(info) == FI_EP_MSG ? braid_connected_open : braid_unconnected_open)(
+		domain, info, opened, context);
 }
 
 static int mr_mode_of(const struct fi_info *info)
@@ -118,8 +113,8 @@ static struct fi_ops_domain domain_ops = {
 	.size = offsetof(struct fi_ops_domain, endpoint2),
 	.av_open = braid_av_open,
 	.cq_open = braid_cq_open,
-	.endpoint = braid_endpoint_open,
-	BRAID_UNSUPPORTED(fi_ops_domain, scalable_ep),
+	.endpoint = open_endpoint,
+	.scalable_ep = braid_scalable_open,
 	.cntr_open = braid_cntr_open,
 	.poll_open = braid_poll_open,
 	.stx_ctx = braid_shared_tx_open,
@@ -128,19 +123,35 @@ static struct fi_ops_domain domain_ops = {
 	BRAID_UNSUPPORTED(fi_ops_domain, query_collective),
 };
 
+static int open_context(struct braid_domain *domain, const struct fi_info *info)
+{
+	struct braid_settings settings;
+	char device[BRAID_NAME_SIZE];
+	int error = braid_read_settings(&settings);
+
+	if (error)
+		return error;
+	domain->traffic_class = settings.traffic_class =
+		braid_traffic_class_of(info, settings.traffic_class);
+
+	bool has_device = braid_read_domain_name(info, &settings, device);
+	error = braid_context_open(&settings, has_device ? device : NULL, &domain->context);
+	if (error || !info->domain_attr || info->domain_attr->threading != FI_THREAD_DOMAIN)
+		return error;
+	domain->only_worker = braid_worker_open(domain->context, false);
+	if (!domain->only_worker)
+		braid_context_close(domain->context);
+	return domain->only_worker ? 0 : -FI_ENOMEM;
+}
+
 int braid_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **opened,
 		      void *context)
 {
 	if (!info || !braid_info_is_served(info))
 		return -FI_EINVAL;
 
-	struct braid_domain *domain = braid_fork_allocate(sizeof(*domain));
-	int error = domain ? braid_read_settings(&domain->site.settings) : -FI_ENOMEM;
-	if (!error) {
-		braid_list_init(&domain->endpoints);
-		braid_list_init(&domain->engineless);
-		error = braid_fork_list_domain(domain);
-	}
+	struct braid_domain *domain = calloc(1, sizeof(*domain));
+	int error = domain ? open_context(domain, info) : -FI_ENOMEM;
 	if (error) {
 		free(domain);
 		return error;
@@ -155,29 +166,8 @@ int braid_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fi
 	if (info->domain_attr)
 		domain->secret = braid_secret_from(info->domain_attr->auth_key,
 						   info->domain_attr->auth_key_size);
-	braid_lock_init(&domain->lock,
-			!info->domain_attr || info->domain_attr->threading != FI_THREAD_DOMAIN);
-
-	/* What RDMA puts in a buffer would pass for uninitialised. */
-	if (braid_host_is_under_checker())
-		domain->site.settings.links &= ~BRAID_LINK_RC;
-	domain->site.settings.traffic_class =
-		braid_traffic_class_of(info, domain->site.settings.traffic_class);
-
-	char device[BRAID_NAME_SIZE];
-	bool has_device = braid_read_domain_name(info, &domain->site.settings, device);
-	braid_rails_open(&domain->site.rails, &domain->site.settings, has_device ? device : NULL);
-	if (!has_device)
-		braid_rails_warn_of_unmatched(&domain->site.rails);
-	braid_cache_open(&domain->site.cache, domain->site.settings.cache_bytes,
-			 &domain->site.rails);
-	domain->site.attention.progress_thread =
-		braid_host_start_ticker(braid_progress_thread_tick, describe, domain);
-	if (!domain->site.attention.progress_thread) {
-		braid_notice("cannot start a thread; check `ulimit -u` and `ulimit -n`");
-		destroy(domain);
-		return -FI_ENOMEM;
-	}
+	pthread_mutex_init(&domain->mutex, NULL);
+	braid_list_init(&domain->trunks);
 	atomic_fetch_add(&domain->fabric->users, 1);
 	*opened = &domain->fid;
 	return 0;

@@ -251,7 +251,7 @@ int braid_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attributes, stru
 	eq->is_writable = attributes->flags & FI_WRITE;
 	pthread_mutex_init(&eq->mutex, NULL);
 	braid_list_init(&eq->events);
-	braid_waiter_init(&eq->waiter, NULL);
+	braid_waiter_init(&eq->waiter);
 	atomic_fetch_add(&eq->fabric->users, 1);
 	*opened = &eq->fid;
 	return 0;

@@ -7,7 +7,6 @@
 #include "fabric/nic.h"
 #include "fabric/objects.h"
 #include "fabric/places.h"
-#include "wire/packet.h"
 
 /* Queues grow on demand, so any reasonable request for a size is met. */
 #define QUEUE_SIZE_MAX ((size_t)1 << 30)
@@ -29,10 +28,11 @@
  * only if asked for.
  */
 #define ASKED_ONLY_CAPS (FI_SOURCE | FI_RMA_EVENT)
-#define TX_CAPS (BRAID_MESSAGE_CAPS | BRAID_ACCESS_CAPS | BRAID_TX_DIRECTIONS | FI_FENCE)
+#define TX_CAPS \
+	(BRAID_MESSAGE_CAPS | BRAID_ACCESS_CAPS | BRAID_TX_DIRECTIONS | FI_FENCE | FI_NAMED_RX_CTX)
 #define RX_CAPS \
-	(PRIMARY_CAPS | DIRECTED_CAPS | FI_RECV | BRAID_REMOTE_RIGHTS | FI_MULTI_RECV | \
-	 ASKED_ONLY_CAPS)
+	(PRIMARY_CAPS | FI_NAMED_RX_CTX | DIRECTED_CAPS | FI_RECV | BRAID_REMOTE_RIGHTS | \
+	 FI_MULTI_RECV | ASKED_ONLY_CAPS)
 #define CAPS (TX_CAPS | RX_CAPS | REACH_CAPS)
 /* Ordered RMA would forbid striping. */
 #define ORDERS \
@@ -69,8 +69,8 @@ static const struct fi_domain_attr domain_offer = {.threading = FI_THREAD_SAFE,
 						   .ep_cnt = OBJECT_COUNT_MAX,
 						   .tx_ctx_cnt = OBJECT_COUNT_MAX,
 						   .rx_ctx_cnt = OBJECT_COUNT_MAX,
-						   .max_ep_tx_ctx = 1,
-						   .max_ep_rx_ctx = 1,
+						   .max_ep_tx_ctx = BRAID_SIBLINGS_MAX,
+						   .max_ep_rx_ctx = BRAID_SIBLINGS_MAX,
 						   .max_ep_stx_ctx = OBJECT_COUNT_MAX,
 						   .max_ep_srx_ctx = OBJECT_COUNT_MAX,
 						   .cntr_cnt = OBJECT_COUNT_MAX,
@@ -91,7 +91,7 @@ static bool is_met(bool condition, const char *text)
 
 static bool is_our_name(const char *name)
 {
-	return !name || !strcasecmp(name, braid_provider.name);
+	return !name || !strcasecmp(name, BRAID_PROVIDER_NAME);
 }
 
 /* One class serves a whole domain, so labels that would rank its traffic cannot be met. */
@@ -128,9 +128,9 @@ static bool serves_rx(const struct fi_rx_attr *rx)
 	       MET(rx->size <= QUEUE_SIZE_MAX) && MET(rx->iov_limit <= BRAID_IOV_LIMIT);
 }
 
-static bool is_one_context(size_t count)
+static bool serves_contexts(size_t count, size_t most)
 {
-	return count <= 1 || count == FI_SHARED_CONTEXT;
+	return count <= most || count == FI_SHARED_CONTEXT;
 }
 
 static bool serves_endpoint(const struct fi_ep_attr *ep)
@@ -142,7 +142,8 @@ static bool serves_endpoint(const struct fi_ep_attr *ep)
 	       MET(ep->max_order_raw_size <= BRAID_ATOMIC_SIZE_MAX) &&
 	       MET(ep->max_order_war_size <= BRAID_ATOMIC_SIZE_MAX) &&
 	       MET(ep->max_order_waw_size <= BRAID_ATOMIC_SIZE_MAX) &&
-	       MET(is_one_context(ep->tx_ctx_cnt)) && MET(is_one_context(ep->rx_ctx_cnt)) &&
+	       MET(serves_contexts(ep->tx_ctx_cnt, BRAID_SIBLINGS_MAX)) &&
+	       MET(serves_contexts(ep->rx_ctx_cnt, BRAID_SIBLINGS_MAX)) &&
 	       MET(ep->auth_key_size <= BRAID_AUTH_KEY_MAX) &&
 	       MET(ep->auth_key || !ep->auth_key_size);
 }
@@ -152,8 +153,10 @@ static bool serves_domain(const struct fi_domain_attr *domain)
 	return MET(domain->threading <= FI_THREAD_ENDPOINT) &&
 	       MET(domain->av_type <= FI_AV_TABLE) &&
 	       MET(domain->cq_data_size <= sizeof(uint64_t)) &&
-	       MET(domain->mr_key_size <= sizeof(uint64_t)) && MET(domain->max_ep_tx_ctx <= 1) &&
-	       MET(domain->max_ep_rx_ctx <= 1) && MET(domain->max_ep_stx_ctx <= OBJECT_COUNT_MAX) &&
+	       MET(domain->mr_key_size <= sizeof(uint64_t)) &&
+	       MET(domain->max_ep_tx_ctx <= BRAID_SIBLINGS_MAX) &&
+	       MET(domain->max_ep_rx_ctx <= BRAID_SIBLINGS_MAX) &&
+	       MET(domain->max_ep_stx_ctx <= OBJECT_COUNT_MAX) &&
 	       MET(domain->max_ep_srx_ctx <= OBJECT_COUNT_MAX) &&
 	       MET(domain->cntr_cnt <= OBJECT_COUNT_MAX) && MET(domain->mr_iov_limit <= 1) &&
 	       MET(!(domain->caps & ~REACH_CAPS)) && MET(is_our_class(domain->tclass)) &&
@@ -200,8 +203,10 @@ static uint64_t caps_lacking(const struct fi_info *hints, enum fi_ep_type type)
 
 	if (type == FI_EP_DGRAM)
 		return BRAID_ACCESS_CAPS | BRAID_ACCESS_DIRECTIONS | FI_RMA_EVENT | FI_FENCE |
-		       DIRECTED_CAPS;
-	return type == FI_EP_MSG || is_shared ? DIRECTED_CAPS : 0;
+		       DIRECTED_CAPS | FI_NAMED_RX_CTX;
+	if (type == FI_EP_MSG)
+		return DIRECTED_CAPS | FI_NAMED_RX_CTX;
+	return is_shared ? DIRECTED_CAPS : 0;
 }
 
 uint64_t braid_caps_for(const struct fi_info *hints, enum fi_ep_type type)
@@ -225,11 +230,23 @@ static bool serves_datagrams(const struct fi_info *hints)
 	       (!hints->rx_attr || MET(!hints->rx_attr->msg_order));
 }
 
+/* Only an FI_EP_RDM can be scalable. */
+static bool asks_for_one_context(const struct fi_info *hints)
+{
+	const struct fi_domain_attr *domain = hints->domain_attr;
+	const struct fi_ep_attr *ep = hints->ep_attr;
+
+	return (!ep ||
+		(serves_contexts(ep->tx_ctx_cnt, 1) && serves_contexts(ep->rx_ctx_cnt, 1))) &&
+	       (!domain || (domain->max_ep_tx_ctx <= 1 && domain->max_ep_rx_ctx <= 1));
+}
+
 static bool serves_type(const struct fi_info *hints, enum fi_ep_type type)
 {
 	if (hints->ep_attr && hints->ep_attr->type && hints->ep_attr->type != type)
 		return false;
 	return MET(!(hints->caps & caps_lacking(hints, type))) &&
+	       (type == FI_EP_RDM || MET(asks_for_one_context(hints))) &&
 	       (type != FI_EP_MSG || MET(!braid_domain_is_for_datagrams(hints))) &&
 	       (type != FI_EP_DGRAM || serves_datagrams(hints));
 }
@@ -330,14 +347,16 @@ static struct fi_info *make_answer(uint32_t version, const struct fi_info *hints
 	memcpy(info->ep_attr, &endpoint_offer, BRAID_EP_ATTR_SIZE);
 	memcpy(info->domain_attr, &domain_offer, BRAID_DOMAIN_ATTR_SIZE);
 	info->ep_attr->type = type;
+	if (type != FI_EP_RDM)
+		info->domain_attr->max_ep_tx_ctx = info->domain_attr->max_ep_rx_ctx = 1;
 	info->caps = caps;
 	info->tx_attr->caps = caps & TX_CAPS;
 	info->rx_attr->caps = caps & RX_CAPS;
 	info->domain_attr->mr_mode = mr_mode_for(version, hints, caps);
 	if (hints)
 		follow_hints(info, hints);
-	info->domain_attr->name = strdup(is_our_name(name) ? braid_provider.name : name);
-	info->fabric_attr->name = strdup(braid_provider.name);
+	info->domain_attr->name = strdup(is_our_name(name) ? BRAID_PROVIDER_NAME : name);
+	info->fabric_attr->name = strdup(BRAID_PROVIDER_NAME);
 	if (info->domain_attr->name && info->fabric_attr->name &&
 	    (!hints || copy_auth_keys(info, hints)))
 		return info;
@@ -345,13 +364,13 @@ static struct fi_info *make_answer(uint32_t version, const struct fi_info *hints
 	return NULL;
 }
 
-static int fit_to_datagrams(struct fi_info *answer, const struct fi_info *hints, size_t frame_max)
+static int fit_to_datagrams(struct fi_info *answer, const struct fi_info *hints, size_t size_max)
 {
 	struct fi_ep_attr *ep = answer->ep_attr;
 
-	if (!MET(frame_max))
+	if (!MET(size_max))
 		return -FI_ENODATA;
-	ep->max_msg_size = answer->tx_attr->inject_size = braid_datagram_size_max(frame_max);
+	ep->max_msg_size = answer->tx_attr->inject_size = size_max;
 	ep->max_order_raw_size = ep->max_order_war_size = ep->max_order_waw_size = 0;
 	answer->tx_attr->msg_order = answer->rx_attr->msg_order = 0;
 	answer->tx_attr->rma_iov_limit = 0;
@@ -378,7 +397,7 @@ int braid_getinfo(uint32_t version, const char *node, const char *service, uint6
 	 * before it.
 	 */
 	static const enum fi_ep_type types[] = {FI_EP_RDM, FI_EP_MSG, FI_EP_DGRAM};
-	size_t type_count = flags & ASKED_BY_A_LAYER ? 1 : BRAID_COUNT(types), frame_max;
+	size_t type_count = flags & ASKED_BY_A_LAYER ? 1 : BRAID_COUNT(types), size_max;
 	struct fi_info *answers = NULL, **last = &answers;
 	struct braid_settings settings;
 
@@ -394,9 +413,9 @@ int braid_getinfo(uint32_t version, const char *node, const char *service, uint6
 		error = answer ? braid_fill_places(answer, node, service, flags, hints)
 			       : -FI_ENOMEM;
 		if (!error)
-			error = braid_fill_nic(answer, settings, &frame_max);
+			error = braid_fill_nic(answer, settings, &size_max);
 		if (!error && types[i] == FI_EP_DGRAM)
-			error = fit_to_datagrams(answer, hints, frame_max);
+			error = fit_to_datagrams(answer, hints, size_max);
 		if (error) {
 			fi_freeinfo(answer);
 			error = error == -FI_ENODATA ? 0 : error;

@@ -1,6 +1,5 @@
 /* fi_msg(3) and fi_tagged(3). Every call comes down to one send or one receive, inlined. */
-#include "fabric/progress.h"
-#include "ops/receive.h"
+#include "fabric/endpoint.h"
 
 #define SEND_FLAGS (BRAID_TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_FENCE | FI_MORE)
 /* fi_msg(3) allows FI_TRANSMIT_COMPLETE on a receive, where it means nothing to braid. */
@@ -10,91 +9,252 @@
 #define REDUNDANT_FLAGS (FI_MSG | FI_TAGGED | FI_SEND | FI_RECV)
 #define INJECT_FLAGS (FI_INJECT | BRAID_UNREPORTED)
 
+/* What the application asked for. With FI_COMPLETION in `flags`, success is reported too. */
+struct call {
+	const struct iovec *segments;
+	size_t count;
+	const void *descriptor;
+	uint64_t tag, ignore, data, flags;
+	void *context;
+};
+
 #define MANY(segments, count, descriptors) \
 	segments, count, braid_first_descriptor(descriptors, count)
 #define ONE(buffer, length, descriptor) &(struct iovec){(void *)(buffer), length}, 1, descriptor
 
 /* A copy for the slow case, so that the original never needs an address and stays in registers. */
-#define SPILLED(operation) \
-	(&(struct braid_operation){ \
-		(operation).count == 1 ? &(struct iovec){(operation).segments->iov_base, \
-							 (operation).segments->iov_len} \
-				       : (operation).segments, \
-		(operation).count, (operation).descriptor, (operation).tag, (operation).ignore, \
-		(operation).data, (operation).flags, (operation).context})
+#define SPILLED(call) \
+	(&(struct call){(call).count == 1 ? &(struct iovec){(call).segments->iov_base, \
+							    (call).segments->iov_len} \
+					  : (call).segments, \
+			(call).count, (call).descriptor, (call).tag, (call).ignore, (call).data, \
+			(call).flags, (call).context})
 
-BRAID_INLINE struct braid_endpoint *endpoint_of(struct fid_ep *fid)
+BRAID_INLINE struct braid_operation *create(struct braid_ep *ep, struct braid_pool *pool,
+					    const struct call *call, uint64_t direction)
 {
-	return container_of(fid, struct braid_endpoint, fid);
+	struct braid_operation *operation =
+		braid_operation_create(ep, pool, call->flags | direction, call->context);
+
+	if (likely(operation)) {
+		braid_buffer_init(&operation->request.buffer, call->segments, call->count);
+		operation->request.buffer.descriptor = call->descriptor;
+	}
+	return operation;
 }
 
-BRAID_INLINE ssize_t post_send(struct fid_ep *fid, fi_addr_t address,
-			       struct braid_operation operation)
+static __attribute__((noinline)) int send_slowly(struct braid_ep *ep, struct braid_peer *peer,
+						 const struct call *call)
 {
-	struct braid_endpoint *endpoint = endpoint_of(fid);
-	struct braid_peer *peer;
+	struct braid_pool *pool = &ep->tx.cq->operations;
+	struct braid_operation *operation = create(ep, pool, call, FI_SEND);
+	int error = -FI_EMSGSIZE;
 
-	if (unlikely(!(endpoint->tx.directions & FI_SEND)))
-		return -FI_EOPBADSTATE;
-	if (operation.count > BRAID_IOV_LIMIT)
-		return -FI_EINVAL;
-	if (!(operation.flags & BRAID_UNREPORTED))
-		operation.flags |= endpoint->tx.forced_flags;
-	braid_lock(&endpoint->domain->lock);
-	endpoint->domain->idle_polls = 0;
-
-	ssize_t error = braid_find_peer(endpoint, address, &peer);
-	if (likely(!error) && !braid_send_quickly(peer, &operation))
-		error = braid_send_slowly(peer, SPILLED(operation));
-	braid_unlock(&endpoint->domain->lock);
+	if (!operation)
+		return -FI_ENOMEM;
+	operation->request.hook = braid_finish_send;
+	operation->request.flags = braid_flags_for(call->flags);
+	if (operation->request.buffer.length <= ep->size_max)
+		error = braid_send(peer, call->tag,
+				   call->flags & FI_REMOTE_CQ_DATA ? call->data : 0,
+				   &operation->request);
+	if (error)
+		braid_pool_put(pool, operation);
 	return error;
 }
 
-static ssize_t receive_slowly(struct braid_endpoint *endpoint, struct braid_peer *source,
-			      const struct braid_operation *operation)
+/* A message that fits one frame, and can leave now, needs no operation. False for any other. */
+BRAID_INLINE bool send_quickly(struct braid_ep *ep, struct braid_peer *peer,
+			       const struct call *call)
 {
-	ssize_t result = braid_receive_slowly(&endpoint->receiver, source, operation);
+	bool is_reported = call->flags & FI_COMPLETION;
 
+	if (unlikely(call->count != 1 || call->segments->iov_len > ep->inject_max ||
+		     call->flags & (BRAID_NEEDS_REPLY | FI_FENCE)))
+		return false;
+
+	struct braid_note *note = is_reported ? braid_pool_get(&ep->tx.cq->notes) : NULL;
+	if (unlikely(is_reported && !note))
+		return false;
+	if (unlikely(!braid_send_now(
+		    peer, call->tag, call->flags & FI_REMOTE_CQ_DATA ? call->data : 0,
+		    call->segments->iov_base, call->segments->iov_len,
+		    braid_flags_for(call->flags) &
+			    (BRAID_TAGGED | BRAID_WITH_DATA | BRAID_POLL_FOLLOWS)))) {
+		if (is_reported)
+			braid_pool_put(&ep->tx.cq->notes, note);
+		return false;
+	}
+	if (is_reported) {
+		note->status =
+			(struct braid_status){.context = call->context, .source = BRAID_NO_NAME};
+		braid_cq_add_note(ep->tx.cq, note, FI_SEND | (call->flags & BRAID_MESSAGE_CAPS));
+	}
+	braid_count(ep->cntrs[braid_counted_kind(FI_SEND)], 0);
+	return true;
+}
+
+BRAID_INLINE ssize_t post_send(struct fid_ep *fid, fi_addr_t address, struct call call)
+{
+	struct braid_ep *ep = braid_ep_of(fid);
+	struct braid_worker *worker;
+	struct braid_peer *peer;
+
+	if (unlikely(!(ep->tx.directions & FI_SEND)))
+		return -FI_EOPBADSTATE;
+	if (call.count > BRAID_IOV_LIMIT)
+		return -FI_EINVAL;
+	if (!(call.flags & BRAID_UNREPORTED))
+		call.flags |= ep->tx.forced_flags;
+	if (unlikely(!braid_seat_enter_to_post(&ep->seat, &worker)))
+		return -FI_EOPBADSTATE;
+	braid_note_busy(worker);
+
+	ssize_t error = braid_find_peer(ep, address, false, &peer);
+	if (likely(!error) && !send_quickly(ep, peer, &call))
+		error = send_slowly(ep, peer, SPILLED(call));
+	braid_leave(worker);
+	return error;
+}
+
+BRAID_INLINE struct braid_operation *create_receive(struct braid_ep *ep, const struct call *call)
+{
+	struct braid_operation *operation = create(ep, ep->receive_pool, call, FI_RECV);
+
+	if (likely(operation)) {
+		operation->request.hook = braid_finish_receive;
+		operation->request.flags = call->flags & FI_TAGGED ? BRAID_TAGGED : 0;
+	}
+	return operation;
+}
+
+/* A claimed message is known by the context. A discarded one is received into no buffer. */
+static int receive_any(struct braid_ep *ep, struct braid_peer *source, const struct call *call)
+{
+	struct braid_operation *operation = create_receive(ep, call);
+	int error;
+
+	if (!operation)
+		return -FI_ENOMEM;
+	if (call->flags & FI_DISCARD)
+		braid_buffer_init(&operation->request.buffer, NULL, 0);
+	if (call->flags & FI_MULTI_RECV)
+		braid_multi_prepare(operation);
+	if (operation->request.buffer.length == SIZE_MAX && call->count > 1)
+		error = -FI_EMSGSIZE;
+	else if ((call->flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM)
+		error = braid_receive_claimed(ep->matcher, call->context, &operation->request);
+	else
+		error = braid_receive(ep->matcher, source, call->tag, call->ignore,
+				      &operation->request);
+	if (error)
+		braid_pool_put(ep->receive_pool, operation);
+	return error;
+}
+
+static int peek(struct braid_ep *ep, struct braid_peer *source, const struct call *call)
+{
+	bool claims = (call->flags & (FI_CLAIM | FI_DISCARD)) == FI_CLAIM;
+	const struct braid_ep *reporter = braid_receiver_for(ep, &(struct braid_status){0});
+
+	if (!reporter || (claims && !call->context))
+		return reporter ? -FI_EINVAL : -FI_ENOCQ;
+
+	struct braid_pool *pool = &reporter->rx.cq->notes;
+	struct braid_note *note = braid_pool_get(pool);
+	if (!note)
+		return -FI_ENOMEM;
+	note->status.context = call->context;
+
+	int error = braid_probe(ep->matcher, source, call->tag, call->ignore,
+				claims ? call->context : NULL, &note->status);
+	if (error || (!note->status.error && call->flags & FI_DISCARD)) {
+		braid_pool_put(pool, note);
+		return error ? error : receive_any(ep, source, call);
+	}
+	reporter = braid_receiver_for(ep, &note->status);
+	if (note->status.error == EHOSTUNREACH)
+		braid_count(reporter->cntrs[braid_counted_kind(FI_RECV)], EHOSTUNREACH);
+	braid_status_keep_text(&note->status);
+	braid_cq_add_note(reporter->rx.cq, note, FI_RECV | FI_TAGGED);
+	return 0;
+}
+
+/* A claimed message already has its source, and Open MPI passes 0 for it. */
+BRAID_INLINE bool is_directed(const struct braid_ep *ep, fi_addr_t address, uint64_t flags)
+{
+	return address != FI_ADDR_UNSPEC &&
+	       ep->caps & (FI_DIRECTED_RECV | (flags & FI_TAGGED ? FI_TAGGED_DIRECTED_RECV : 0)) &&
+	       (flags & (FI_PEEK | FI_CLAIM)) != FI_CLAIM;
+}
+
+static int probe(struct braid_ep *ep, struct braid_worker *worker, struct braid_peer *source,
+		 const struct call *call)
+{
+	if (!(call->flags & FI_PEEK))
+		return call->flags & FI_CLAIM ? receive_any(ep, source, call) : -FI_EBADFLAGS;
+
+	int error = peek(ep, source, call);
 	/*
 	 * A caller may loop on peeks alone. The poll comes last, because MPICH mixes up two
 	 * messages if its first probe finds one here while another is still in its own shared
 	 * memory.
 	 */
-	if (operation->flags & FI_PEEK)
-		braid_domain_poll(endpoint->domain);
-	return result;
-}
-
-BRAID_INLINE ssize_t post_receive(struct fid_ep *fid, fi_addr_t address,
-				  struct braid_operation operation)
-{
-	struct braid_endpoint *endpoint = endpoint_of(fid);
-	struct braid_peer *source = endpoint->only_peer;
-	ssize_t error = 0;
-
-	if (unlikely(!endpoint->rx.directions))
-		return -FI_EOPBADSTATE;
-	if (operation.count > (operation.flags & FI_MULTI_RECV ? 1 : BRAID_IOV_LIMIT))
-		return -FI_EINVAL;
-	operation.flags |= endpoint->rx.forced_flags;
-	braid_lock(&endpoint->domain->lock);
-	/* A claimed message already has its source, and Open MPI passes 0 for it. */
-	if (address != FI_ADDR_UNSPEC &&
-	    endpoint->caps & (FI_DIRECTED_RECV |
-			      (operation.flags & FI_TAGGED ? FI_TAGGED_DIRECTED_RECV : 0)) &&
-	    (operation.flags & (FI_PEEK | FI_CLAIM)) != FI_CLAIM)
-		error = braid_find_peer(endpoint, address, &source);
-	if (likely(!error) && !braid_receive_quickly(&endpoint->receiver, source, &operation))
-		error = receive_slowly(endpoint, source, SPILLED(operation));
-	braid_unlock(&endpoint->domain->lock);
+	braid_poll(worker);
 	return error;
 }
 
-#define SEND(address, ...) post_send(fid, address, (struct braid_operation){__VA_ARGS__})
-#define RECEIVE(address, ...) post_receive(fid, address, (struct braid_operation){__VA_ARGS__})
-#define TX_FLAGS (endpoint_of(fid)->tx.op_flags)
-#define RX_FLAGS (endpoint_of(fid)->rx.op_flags)
-#define TAGGED_RX_FLAGS ((RX_FLAGS & ~FI_MULTI_RECV) | FI_TAGGED)
+/* Entered with the lock if `is_locked`. Otherwise braid_enter_quickly has failed. */
+static __attribute__((noinline)) ssize_t finish_posting(struct braid_ep *ep, bool is_locked,
+							fi_addr_t address, const struct call *call)
+{
+	struct braid_worker *worker =
+		is_locked ? braid_seat_worker(&ep->seat) : braid_seat_try_slowly(&ep->seat);
+	struct braid_peer *source = ep->only_peer;
+	int error = 0;
+
+	if (!worker)
+		return -FI_EOPBADSTATE;
+	if (is_directed(ep, address, call->flags))
+		error = braid_find_peer(ep, address, true, &source);
+	if (!error)
+		error = call->flags & PROBE_FLAGS ? probe(ep, worker, source, call)
+						  : receive_any(ep, source, call);
+	braid_leave(worker);
+	return error;
+}
+
+/* The usual receive makes one call, and so saves few registers. */
+BRAID_INLINE ssize_t post_receive(struct fid_ep *fid, fi_addr_t address, struct call call)
+{
+	struct braid_ep *ep = braid_ep_of(fid);
+	struct braid_worker *worker = braid_seat_worker(&ep->seat);
+	struct braid_peer *source;
+
+	if (unlikely(!ep->rx.directions))
+		return -FI_EOPBADSTATE;
+	if (call.count > (call.flags & FI_MULTI_RECV ? 1 : BRAID_IOV_LIMIT))
+		return -FI_EINVAL;
+	if (!braid_enter_quickly(worker))
+		return finish_posting(ep, false, address, SPILLED(call));
+	if (!is_directed(ep, address, call.flags))
+		source = ep->only_peer;
+	else if (unlikely(!(source = braid_peer_named(&ep->owner->bound, address))))
+		return finish_posting(ep, true, address, SPILLED(call));
+	if (unlikely(call.flags & (PROBE_FLAGS | FI_MULTI_RECV) || call.count > 1 ||
+		     !ep->receive_pool->spare))
+		return finish_posting(ep, true, address, SPILLED(call));
+	braid_receive(ep->matcher, source, call.tag, call.ignore,
+		      &create_receive(ep, &call)->request);
+	braid_leave(worker);
+	return 0;
+}
+
+#define SEND(address, ...) post_send(fid, address, (struct call){__VA_ARGS__})
+#define RECEIVE(address, ...) post_receive(fid, address, (struct call){__VA_ARGS__})
+#define TX_FLAGS (braid_ep_of(fid)->tx.op_flags)
+#define RX_FLAGS (braid_ep_of(fid)->rx.op_flags)
+#define TAGGED_RX_FLAGS ((RX_FLAGS & FI_COMPLETION) | FI_TAGGED)
 
 static ssize_t tagged_receive(struct fid_ep *fid, void *buffer, size_t length, void *descriptor,
 			      fi_addr_t source, uint64_t tag, uint64_t ignore, void *context)

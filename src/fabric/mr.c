@@ -1,8 +1,5 @@
-/*
- * Memory regions. NICs register each when they first need it, and peers can reach one that has
- * remote rights.
- */
-#include "fabric/progress.h"
+/* Memory regions. Every endpoint of the domain serves each one. */
+#include "fabric/objects.h"
 #include "fabric/unsupported.h"
 
 /*
@@ -14,103 +11,63 @@
 struct braid_fabric_mr {
 	struct fid_mr fid;
 	struct braid_domain *domain;
-	struct braid_mr mr;
+	struct braid_mr *mr;
 	struct braid_cntr *cntr;
 };
-
-static void revoke_keys(struct braid_fabric_mr *object)
-{
-	object->mr.allows_rdma = false;
-	braid_list_each (struct braid_endpoint, endpoint, &object->domain->endpoints, link)
-		braid_engine_revoke(&endpoint->engine, object->mr.key);
-}
 
 static int close_mr(struct fid *fid)
 {
 	struct braid_fabric_mr *object = container_of(fid, struct braid_fabric_mr, fid.fid);
 	struct braid_domain *domain = object->domain;
 
-	braid_lock_for_control(&domain->lock);
-	if (object->mr.rights && !domain->is_inherited) {
-		braid_map_remove(&domain->mrs, object->mr.key);
-		revoke_keys(object);
-		braid_domain_drain_mr(domain, &object->mr);
-	}
-	if (!domain->is_inherited)
-		braid_cache_remove_mr(object->mr.entry);
+	if (object->mr)
+		braid_mr_close(domain->context, object->mr);
+	braid_domain_lock(domain, &domain->mutex);
 	if (object->cntr)
 		object->cntr->users--;
 	domain->users--;
-	braid_unlock_control(&domain->lock);
+	braid_domain_unlock(domain, &domain->mutex);
 	free(object);
 	return 0;
 }
 
+/* Any endpoint may serve a write, and must hold the counter's lock to count it. */
 static int bind_cntr(struct braid_fabric_mr *object, struct braid_cntr *cntr, uint64_t flags)
 {
 	if (flags != FI_REMOTE_WRITE)
 		return -FI_EBADFLAGS;
-	if (object->cntr || cntr->domain != object->domain || object->domain->is_inherited)
+	if (object->cntr || cntr->domain != object->domain ||
+	    braid_domain_is_inherited(cntr->domain))
 		return -FI_EINVAL;
 	object->cntr = cntr;
 	cntr->users++;
-	object->mr.write_counter = &cntr->counter;
-	/* RDMA would go uncounted, and must fail even before a peer has heard of this. */
-	revoke_keys(object);
-	braid_region_release(&object->mr.entry->region);
+	braid_domain_unite(cntr->domain, &cntr->seat);
+	braid_mr_count_writes(cntr->seat.held, object->mr, cntr);
 	return 0;
 }
 
-/* Every endpoint of the domain serves a region, so binding one to it changes nothing. */
+static bool is_endpoint(const struct fid *object)
+{
+	return object->fclass == FI_CLASS_EP || object->fclass == FI_CLASS_SEP ||
+	       object->fclass == FI_CLASS_TX_CTX || object->fclass == FI_CLASS_RX_CTX;
+}
+
 static int bind_object(struct fid *fid, struct fid *bound, uint64_t flags)
 {
 	struct braid_fabric_mr *object = container_of(fid, struct braid_fabric_mr, fid.fid);
 
 	if (!bound || bound->fclass != FI_CLASS_CNTR)
-		return bound && bound->fclass == FI_CLASS_EP ? 0 : -FI_EINVAL;
-	braid_lock_for_control(&object->domain->lock);
+		return bound && is_endpoint(bound) ? 0 : -FI_EINVAL;
+	braid_domain_lock(object->domain, &object->domain->mutex);
 
 	int error = bind_cntr(object, container_of(bound, struct braid_cntr, fid.fid), flags);
-	braid_unlock_control(&object->domain->lock);
+	braid_domain_unlock(object->domain, &object->domain->mutex);
 	return error;
 }
 
 static int control(struct fid *fid BRAID_UNUSED, int command, void *argument BRAID_UNUSED)
 {
 	return command == FI_ENABLE ? 0 : -FI_ENOSYS;
-}
-
-/* Peers read what we send, so that needs remote access too. */
-static int verbs_access_for(uint64_t access)
-{
-	return (access & (FI_REMOTE_READ | FI_SEND | FI_WRITE) ? IBV_ACCESS_REMOTE_READ : 0) |
-	       (access & (FI_REMOTE_WRITE | FI_RECV | FI_READ) ? IBV_ACCESS_LOCAL_WRITE : 0) |
-	       (access & FI_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0);
-}
-
-/* If the pages may change, a NIC would keep the old ones. Transfers then go through the cache. */
-static int open_mr(struct braid_fabric_mr *object, const struct fi_mr_attr *attributes)
-{
-	struct iovec range = attributes->iov_count ? attributes->mr_iov[0] : (struct iovec){0};
-	struct braid_domain *domain = object->domain;
-	struct braid_mr *mr = &object->mr;
-
-	mr->key = domain->mr_mode & FI_MR_PROV_KEY ? ++domain->key_count * KEY_STEP
-						   : attributes->requested_key;
-	mr->base = domain->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)range.iov_base : 0;
-	mr->rights = attributes->access & BRAID_REMOTE_RIGHTS;
-	mr->allows_rdma = domain->mrs_keep_their_pages;
-	if (mr->rights && braid_map_get(&domain->mrs, mr->key))
-		return -FI_ENOKEY;
-	mr->entry = braid_cache_add_mr(&domain->site.cache, range,
-				       verbs_access_for(attributes->access), mr->allows_rdma);
-	if (!mr->entry)
-		return -FI_ENOMEM;
-	if (mr->rights && braid_map_put(&domain->mrs, mr->key, mr)) {
-		braid_cache_remove_mr(mr->entry);
-		return -FI_ENOMEM;
-	}
-	return 0;
 }
 
 /* Every endpoint of the domain serves a region, so a key of its own could not be enforced. */
@@ -130,6 +87,24 @@ static bool is_on_a_device(const struct braid_domain *domain, const struct fi_mr
 	       attributes->iface != FI_HMEM_SYSTEM;
 }
 
+static struct braid_mr_config describe(struct braid_domain *domain,
+				       const struct fi_mr_attr *attributes)
+{
+	struct iovec range = attributes->iov_count ? attributes->mr_iov[0] : (struct iovec){0};
+
+	return (struct braid_mr_config){
+		.range = range,
+		.memory = is_on_a_device(domain, attributes) ? BRAID_DEVICE_MEMORY
+							     : BRAID_HOST_MEMORY,
+		.key = domain->mr_mode & FI_MR_PROV_KEY ? ++domain->key_count * KEY_STEP
+							: attributes->requested_key,
+		.base = domain->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)range.iov_base : 0,
+		.rights = braid_rights_of(attributes->access),
+		.is_sent_from = attributes->access & (FI_SEND | FI_WRITE),
+		.is_received_into = attributes->access & (FI_RECV | FI_READ),
+		.keeps_its_pages = domain->mrs_keep_their_pages};
+}
+
 static int register_attributes(struct fid *fid, const struct fi_mr_attr *attributes, uint64_t flags,
 			       struct fid_mr **opened)
 {
@@ -141,33 +116,36 @@ static int register_attributes(struct fid *fid, const struct fi_mr_attr *attribu
 	if (!attributes || attributes->iov_count > 1 ||
 	    (attributes->iov_count && !attributes->mr_iov))
 		return -FI_EINVAL;
-	if (domain->is_inherited)
+	if (braid_domain_is_inherited(domain))
 		return -FI_EOPBADSTATE;
-	if (has_own_auth_key(domain, attributes) || is_on_a_device(domain, attributes))
+	if (has_own_auth_key(domain, attributes))
 		return -FI_ENOSYS;
 
 	struct braid_fabric_mr *object = calloc(1, sizeof(*object));
 	if (!object)
 		return -FI_ENOMEM;
 	object->domain = domain;
-	braid_lock_for_control(&domain->lock);
+	braid_domain_lock(domain, &domain->mutex);
 
-	int error = open_mr(object, attributes);
+	struct braid_mr_config config = describe(domain, attributes);
 	struct braid_eq *eq = domain->reports_registrations ? domain->eq : NULL;
-	domain->users += !error;
-	braid_unlock_control(&domain->lock);
-	if (error) {
-		free(object);
-		return error;
+	domain->users++;
+	braid_domain_unlock(domain, &domain->mutex);
+
+	int error = braid_mr_open(domain->context, &config, &object->mr);
+	if (!error) {
+		object->fid = (struct fid_mr){{FI_CLASS_MR, attributes->context, &generic_ops},
+					      braid_mr_descriptor(object->mr),
+					      config.key};
+		*opened = &object->fid;
 	}
-	object->fid = (struct fid_mr){
-		{FI_CLASS_MR, attributes->context, &generic_ops}, object->mr.entry, object->mr.key};
-	*opened = &object->fid;
-	if (eq && (error = braid_eq_post(
-			   eq, FI_MR_COMPLETE,
-			   (struct fi_eq_entry){&object->fid.fid, attributes->context, 0}, 0)))
+	if (!error && eq)
+		error = braid_eq_post(
+			eq, FI_MR_COMPLETE,
+			(struct fi_eq_entry){&object->fid.fid, attributes->context, 0}, 0);
+	if (error)
 		close_mr(&object->fid.fid);
-	return error;
+	return error == -ENOKEY ? -FI_ENOKEY : error == -EOPNOTSUPP ? -FI_ENOSYS : error;
 }
 
 static int register_vector(struct fid *domain, const struct iovec *segments, size_t count,

@@ -1,29 +1,23 @@
 #include "fabric/nic.h"
 
-#include <limits.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#include "base/host.h"
 #include "base/log.h"
-#include "channel/hub.h"
+#include "fabric/objects.h"
 #include "fabric/unsupported.h"
 
 /* As the verbs provider names its domains for UD. */
 #define DATAGRAM_SUFFIX "-dgram"
-/* Runtimes call fi_getinfo many times in a row, and each look opens every device. */
-#define MEMORY_NS BRAID_SECOND
 
-/* What a look at the devices found. It has no pointers, so that it can be copied. */
+/* A survey in libfabric's words. It has no pointers, so that it can be copied. */
 struct facts {
-	bool is_found;
 	char name[BRAID_NAME_SIZE], firmware[64], address[INET6_ADDRSTRLEN];
 	char vendor[12], device[12], version[12], network[12];
 	struct fi_bus_attr bus;
-	size_t mtu, speed, datagram_frame_max;
+	size_t mtu, speed;
 };
 
 struct nic {
@@ -46,7 +40,7 @@ bool braid_read_domain_name(const struct fi_info *info, struct braid_settings *s
 {
 	const char *name = info->domain_attr ? info->domain_attr->name : NULL;
 
-	if (!name || !strcasecmp(name, braid_provider.name))
+	if (!name || !strcasecmp(name, BRAID_PROVIDER_NAME))
 		return false;
 
 	size_t length = strlen(name);
@@ -59,76 +53,21 @@ bool braid_read_domain_name(const struct fi_info *info, struct braid_settings *s
 	return true;
 }
 
-static void find_bus(const struct ibv_device *device, struct fi_bus_attr *bus)
+static void note_facts(const struct braid_survey *survey, struct facts *facts)
 {
-	char link[IBV_SYSFS_PATH_MAX + sizeof("/device")], path[PATH_MAX], *at;
-	unsigned long numbers[4];
+	const unsigned *pci = survey->pci;
 
-	snprintf(link, sizeof(link), "%s/device", device->ibdev_path);
-	if (!realpath(link, path))
-		return;
-	/* The last part of the path is as in 0000:3b:00.1. */
-	at = strrchr(path, '/');
-	for (unsigned i = 0; i < BRAID_COUNT(numbers); i++) {
-		numbers[i] = strtoul(at + 1, &at, 16);
-		if (*at != "::."[i])
-			return;
-	}
-	*bus = (struct fi_bus_attr){FI_BUS_PCI, {{numbers[0], numbers[1], numbers[2], numbers[3]}}};
-}
-
-static void note_facts(const struct braid_rail *rail, struct facts *facts)
-{
-	const struct ibv_device_attr *limits = &rail->nic->limits;
-
-	*facts = (struct facts){
-		.is_found = true, .mtu = rail->locator.mtu, .speed = rail->bits_per_second};
-	braid_append(facts->name, sizeof(facts->name), "%s", rail->nic->name);
-	braid_append(facts->firmware, sizeof(facts->firmware), "%.63s", limits->fw_ver);
-	braid_append(facts->vendor, sizeof(facts->vendor), "0x%04x", limits->vendor_id);
-	braid_append(facts->device, sizeof(facts->device), "0x%04x", limits->vendor_part_id);
-	braid_append(facts->version, sizeof(facts->version), "%u", limits->hw_ver);
+	*facts = (struct facts){.mtu = survey->mtu, .speed = survey->bits_per_second};
+	braid_append(facts->name, sizeof(facts->name), "%s", survey->name);
+	braid_append(facts->firmware, sizeof(facts->firmware), "%s", survey->firmware);
+	braid_append(facts->vendor, sizeof(facts->vendor), "0x%04x", survey->vendor);
+	braid_append(facts->device, sizeof(facts->device), "0x%04x", survey->part);
+	braid_append(facts->version, sizeof(facts->version), "%u", survey->version);
 	braid_append(facts->network, sizeof(facts->network), "%s",
-		     rail->locator.kind == BRAID_RAIL_INFINIBAND ? "InfiniBand" : "Ethernet");
-	braid_ip_format(&rail->locator.ip, facts->address);
-	find_bus(rail->nic->context->device, &facts->bus);
-}
-
-static bool look(const struct braid_settings *settings, const char *device, struct facts *facts)
-{
-	struct braid_rails *rails = malloc(sizeof(*rails));
-
-	if (!rails)
-		return false;
-	braid_rails_survey(rails, settings, device, NULL);
-	facts->is_found = false;
-	if (rails->count && rails->rails[0].nic && rails->rails[0].is_up)
-		note_facts(&rails->rails[0], facts);
-	facts->datagram_frame_max = braid_datagram_frame_max(rails);
-	braid_rails_close(rails);
-	free(rails);
-	return true;
-}
-
-static bool recall(const struct braid_settings *settings, const char *device, struct facts *facts)
-{
-	static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-	static uint64_t last_question, looked_at_ns;
-	static struct facts last;
-	uint64_t question = braid_hash(braid_host_node_hash() + braid_host_local_rank(), settings,
-				       sizeof(*settings));
-	bool is_known = true;
-
-	question = braid_hash(question, device, device ? strlen(device) : 0);
-	pthread_mutex_lock(&mutex);
-	if (question != last_question || braid_host_now_ns() - looked_at_ns > MEMORY_NS) {
-		is_known = look(settings, device, &last);
-		last_question = is_known ? question : 0;
-		looked_at_ns = braid_host_now_ns();
-	}
-	*facts = last;
-	pthread_mutex_unlock(&mutex);
-	return is_known;
+		     survey->is_infiniband ? "InfiniBand" : "Ethernet");
+	braid_ip_format(&survey->ip, facts->address);
+	if (survey->is_on_pci)
+		facts->bus = (struct fi_bus_attr){FI_BUS_PCI, {{pci[0], pci[1], pci[2], pci[3]}}};
 }
 
 static struct fid_nic *make_nic(const struct facts *facts);
@@ -190,17 +129,20 @@ static struct fid_nic *make_nic(const struct facts *facts)
 }
 
 int braid_fill_nic(struct fi_info *answer, struct braid_settings settings,
-		   size_t *datagram_frame_max)
+		   size_t *datagram_size_max)
 {
 	char name[BRAID_NAME_SIZE];
 	const char *device = braid_read_domain_name(answer, &settings, name) ? name : NULL;
+	struct braid_survey survey;
 	struct facts facts;
 
-	if (!recall(&settings, device, &facts))
+	if (braid_survey(&settings, device, &survey))
 		return -FI_ENOMEM;
-	*datagram_frame_max = facts.datagram_frame_max;
-	if (facts.is_found)
+	*datagram_size_max = survey.datagram_size_max;
+	if (survey.has_nic) {
+		note_facts(&survey, &facts);
 		return (answer->nic = make_nic(&facts)) ? 0 : -FI_ENOMEM;
+	}
 	if (device)
 		braid_info("the hints name domain %s, which is neither braid nor a usable NIC\n",
 			   device);

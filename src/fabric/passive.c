@@ -1,8 +1,4 @@
-/* Passive endpoints. One belongs to no domain, and so has a thread of its own while it listens. */
-#include <inttypes.h>
-#include <unistd.h>
-
-#include "base/log.h"
+/* Passive endpoints. One belongs to no domain, and is a server of the core. */
 #include "fabric/address.h"
 #include "fabric/endpoint.h"
 #include "fabric/unsupported.h"
@@ -12,18 +8,14 @@ struct passive {
 	struct braid_fabric *fabric;
 	struct fi_info *info;
 	struct braid_eq *eq;
-	struct braid_settings settings;
-	pid_t process; /* a child of fork must leave the thread and the socket alone */
-	struct braid_ticker *thread;
-	pthread_mutex_t mutex; /* guards the listener */
 	struct braid_ip_port address;
-	struct braid_listener listener;
+	bool has_port;
+	struct braid_server *server;
 };
 
 struct connreq {
 	struct fid fid;
 	struct passive *passive;
-	struct braid_connreq inner;
 };
 
 static struct passive *passive_of(struct fid *fid)
@@ -31,32 +23,17 @@ static struct passive *passive_of(struct fid *fid)
 	return container_of(fid, struct passive, fid.fid);
 }
 
-static struct braid_connreq *create_connreq(struct braid_listener *listener)
+static bool offer(void *owner, void *handle, const struct braid_ip_port *client, struct iovec data)
 {
-	struct connreq *connreq = calloc(1, sizeof(*connreq));
-
-	if (!connreq)
-		return NULL;
-	connreq->fid.fclass = FI_CLASS_CONNREQ;
-	connreq->passive = container_of(listener, struct passive, listener);
-	return &connreq->inner;
-}
-
-static void destroy_connreq(struct braid_connreq *inner)
-{
-	free(container_of(inner, struct connreq, inner));
-}
-
-static bool offer_connreq(struct braid_listener *listener, struct braid_connreq *inner,
-			  const struct braid_client *client, struct iovec data)
-{
-	struct passive *passive = container_of(listener, struct passive, listener);
+	struct passive *passive = owner;
 	struct fi_info *info = fi_dupinfo(passive->info);
+	struct connreq *connreq = handle;
 
 	if (!info)
 		return false;
-	info->handle = &container_of(inner, struct connreq, inner)->fid;
-	if (!braid_address_set_ip_ports(info, &passive->address, &client->address) &&
+	*connreq = (struct connreq){.fid.fclass = FI_CLASS_CONNREQ, .passive = passive};
+	info->handle = &connreq->fid;
+	if (!braid_address_set_ip_ports(info, &passive->address, client) &&
 	    !braid_eq_post_cm_event(passive->eq, FI_CONNREQ, &passive->fid.fid, info,
 				    &(struct braid_cm_event){.data = data}))
 		return true;
@@ -65,7 +42,7 @@ static bool offer_connreq(struct braid_listener *listener, struct braid_connreq 
 }
 
 int braid_passive_hand_over(struct fid *handle, struct braid_ip_port *own,
-			    struct braid_client *client)
+			    struct braid_client **client, struct braid_ip_port *other)
 {
 	struct connreq *connreq = container_of(handle, struct connreq, fid);
 
@@ -75,15 +52,8 @@ int braid_passive_hand_over(struct fid *handle, struct braid_ip_port *own,
 	}
 	if (handle->fclass != FI_CLASS_CONNREQ)
 		return -FI_EINVAL;
-	pthread_mutex_lock(&connreq->passive->mutex);
-
-	const struct braid_client *taken =
-		braid_listener_take(&connreq->passive->listener, &connreq->inner);
 	*own = connreq->passive->address;
-	if (taken)
-		*client = *taken;
-	pthread_mutex_unlock(&connreq->passive->mutex);
-	return taken ? 1 : -FI_EINVAL;
+	return braid_server_take(connreq->passive->server, connreq, client, other);
 }
 
 static int reject(struct fid_pep *fid, fid_t handle, const void *bytes, size_t size)
@@ -93,62 +63,41 @@ static int reject(struct fid_pep *fid, fid_t handle, const void *bytes, size_t s
 	if (!handle || handle->fclass != FI_CLASS_CONNREQ ||
 	    container_of(handle, struct connreq, fid)->passive != passive)
 		return -FI_EINVAL;
-	pthread_mutex_lock(&passive->mutex);
-	braid_listener_refuse(&passive->listener, &container_of(handle, struct connreq, fid)->inner,
-			      braid_cm_data(bytes, size));
-	pthread_mutex_unlock(&passive->mutex);
+	braid_server_refuse(passive->server, handle, braid_cm_data(bytes, size));
 	return 0;
 }
 
-static bool has_socket(const struct passive *passive)
+static int take_port(struct passive *passive)
 {
-	return braid_listener_socket(&passive->listener) >= 0;
-}
+	int error = passive->has_port ? 0 : braid_server_bind(passive->server, &passive->address);
 
-static int open_socket(struct passive *passive)
-{
-	return has_socket(passive) ? 0
-				   : braid_listener_open(&passive->listener, &passive->address,
-							 passive->settings.traffic_class);
-}
-
-static void serve(void *argument, struct braid_nap *nap)
-{
-	struct passive *passive = argument;
-
-	pthread_mutex_lock(&passive->mutex);
-	braid_listener_poll(&passive->listener);
-	pthread_mutex_unlock(&passive->mutex);
-	nap->duration_ns = BRAID_SECOND;
-	braid_nap_watch(nap, braid_listener_socket(&passive->listener));
+	passive->has_port = !error;
+	return error;
 }
 
 static int start_listening(struct fid_pep *fid)
 {
 	struct passive *passive = passive_of(&fid->fid);
-	int error = passive->eq ? open_socket(passive) : -FI_ENOEQ;
+	int error = passive->eq ? take_port(passive) : -FI_ENOEQ;
 
-	if (!error && !passive->thread &&
-	    !(passive->thread = braid_host_start_ticker(serve, NULL, passive)))
-		return -FI_ENOMEM;
-	return error;
+	return error ? error : braid_server_listen(passive->server);
 }
 
 static int set_name(struct fid *fid, void *name, size_t size)
 {
 	struct passive *passive = passive_of(fid);
-	int error = has_socket(passive) ? -FI_EOPBADSTATE
-					: braid_address_read_ip_port(passive->info->addr_format,
-								     name, size, &passive->address);
+	int error = passive->has_port ? -FI_EOPBADSTATE
+				      : braid_address_read_ip_port(passive->info->addr_format, name,
+								   size, &passive->address);
 
-	return error ? error : open_socket(passive);
+	return error ? error : take_port(passive);
 }
 
 /* A name must have its port. */
 static int get_name(struct fid *fid, void *name, size_t *size)
 {
 	struct passive *passive = passive_of(fid);
-	int error = open_socket(passive);
+	int error = take_port(passive);
 
 	return error ? error
 		     : braid_address_hand_over_ip_port(passive->info->addr_format,
@@ -170,9 +119,7 @@ static int control(struct fid *fid, int command, void *argument)
 		return -FI_ENOSYS;
 	if (!argument || *(int *)argument < 1)
 		return -FI_EINVAL;
-	pthread_mutex_lock(&passive->mutex);
-	braid_listener_set_backlog(&passive->listener, *(int *)argument);
-	pthread_mutex_unlock(&passive->mutex);
+	braid_server_set_backlog(passive->server, *(int *)argument);
 	return 0;
 }
 
@@ -185,18 +132,8 @@ static int close_passive(struct fid *fid)
 {
 	struct passive *passive = passive_of(fid);
 
-	if (passive->process == getpid()) {
-		if (passive->thread)
-			braid_host_stop_ticker(passive->thread);
-		if (passive->eq)
-			braid_eq_forget(passive->eq, fid);
-		braid_listener_close(&passive->listener);
-		if (braid_listener_dropped(&passive->listener) && passive->settings.prints_stats)
-			braid_notice("stats link=" BRAID_BOOTSTRAP_STATS_NAME
-				     " messages=0 dropped=%" PRIu64,
-				     braid_listener_dropped(&passive->listener));
-		pthread_mutex_destroy(&passive->mutex);
-	}
+	if (braid_server_close(passive->server) && passive->eq)
+		braid_eq_forget(passive->eq, fid);
 	braid_eq_release(passive->eq);
 	atomic_fetch_sub(&passive->fabric->users, 1);
 	fi_freeinfo(passive->info);
@@ -204,26 +141,31 @@ static int close_passive(struct fid *fid)
 	return 0;
 }
 
-static int describe(struct passive *passive, const struct fi_info *info)
+static int open_server(struct passive *passive, const struct fi_info *info)
 {
-	static const struct braid_listener_upcalls upcalls = {create_connreq, destroy_connreq,
-							      offer_connreq};
-	struct braid_secret secret = {0};
-	int error = braid_read_settings(&passive->settings);
+	struct braid_settings settings;
+	struct braid_server_config config = {.settings = &settings,
+					     .handle_size = sizeof(struct connreq),
+					     .offer = offer,
+					     .owner = passive};
+	int error = braid_read_settings(&settings);
 
-	passive->settings.traffic_class =
-		braid_traffic_class_of(info, passive->settings.traffic_class);
+	settings.traffic_class = braid_traffic_class_of(info, settings.traffic_class);
 	if (info->domain_attr)
-		secret = braid_secret_from(info->domain_attr->auth_key,
-					   info->domain_attr->auth_key_size);
+		config.secret = braid_secret_from(info->domain_attr->auth_key,
+						  info->domain_attr->auth_key_size);
+	config.secret = braid_secret_of(info, config.secret);
 	passive->address.ip = braid_ip_wildcard(info->addr_format != FI_SOCKADDR_IN6);
-	braid_listener_init(&passive->listener, braid_secret_of(info, secret), &upcalls);
 	if (!error && info->src_addr)
 		error = braid_address_read_ip_port(info->addr_format, info->src_addr,
 						   info->src_addrlen, &passive->address);
-	if (!error && !(passive->info = fi_dupinfo(info)))
-		error = -FI_ENOMEM;
-	return error;
+	if (error)
+		return error;
+	passive->info = fi_dupinfo(info);
+	passive->server = passive->info ? braid_server_open(&config) : NULL;
+	if (!passive->server)
+		fi_freeinfo(passive->info);
+	return passive->server ? 0 : -FI_ENOMEM;
 }
 
 int braid_passive_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_pep **opened,
@@ -255,7 +197,7 @@ int braid_passive_open(struct fid_fabric *fabric, struct fi_info *info, struct f
 		return -FI_EINVAL;
 
 	struct passive *passive = calloc(1, sizeof(*passive));
-	int error = passive ? describe(passive, info) : -FI_ENOMEM;
+	int error = passive ? open_server(passive, info) : -FI_ENOMEM;
 	if (error) {
 		free(passive);
 		return error;
@@ -263,8 +205,6 @@ int braid_passive_open(struct fid_fabric *fabric, struct fi_info *info, struct f
 	passive->fid = (struct fid_pep){
 		{FI_CLASS_PEP, context, &generic_ops}, &endpoint_ops, &connection_ops};
 	passive->fabric = container_of(fabric, struct braid_fabric, fid);
-	passive->process = getpid();
-	pthread_mutex_init(&passive->mutex, NULL);
 	atomic_fetch_add(&passive->fabric->users, 1);
 	*opened = &passive->fid;
 	return 0;

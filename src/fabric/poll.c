@@ -1,10 +1,12 @@
-/* Poll sets: one poll of the domain, and a list of the queues and counters that have news. */
-#include "fabric/progress.h"
+/* Poll sets: one poll of the worker that its members share, and a list of the queues and counters
+ * that have news. */
+#include "fabric/objects.h"
 #include "fabric/unsupported.h"
 
 struct poll_set {
 	struct fid_poll fid;
 	struct braid_domain *domain;
+	struct braid_seat seat;
 	struct braid_list members;
 };
 
@@ -17,7 +19,7 @@ struct member {
 static bool has_news(struct fid *object)
 {
 	if (object->fclass == FI_CLASS_CQ)
-		return container_of(object, struct braid_cq, fid.fid)->completions.count;
+		return container_of(object, struct braid_cq, fid.fid)->first;
 	return braid_cntr_take_news(container_of(object, struct braid_cntr, fid.fid));
 }
 
@@ -25,16 +27,15 @@ static int poll_members(struct fid_poll *fid, void **contexts, int limit)
 {
 	struct poll_set *set = container_of(fid, struct poll_set, fid);
 	int count = 0;
+	struct braid_worker *worker = braid_seat_enter(&set->seat);
+	bool is_idle = braid_progress(worker);
 
-	braid_lock(&set->domain->lock);
-
-	bool is_idle = braid_domain_poll_for_caller(set->domain);
 	braid_list_each (struct member, member, &set->members, link)
 		if (count < limit && has_news(member->object))
 			contexts[count++] = member->object->context;
-	braid_unlock(&set->domain->lock);
+	braid_leave(worker);
 	if (is_idle)
-		braid_domain_rest(set->domain);
+		braid_rest(worker);
 	return count;
 }
 
@@ -61,10 +62,17 @@ static int add(struct fid_poll *fid, struct fid *object, uint64_t flags)
 	if (!member)
 		return -FI_ENOMEM;
 	*member = (struct member){.object = object, .users = users};
-	braid_lock_for_control(&set->domain->lock);
-	braid_list_append(&set->members, &member->link);
+	braid_domain_lock(set->domain, &set->domain->mutex);
 	++*users;
-	braid_unlock_control(&set->domain->lock);
+	braid_seat_join(&set->seat,
+			object->fclass == FI_CLASS_CQ
+				? &container_of(object, struct braid_cq, fid.fid)->seat
+				: &container_of(object, struct braid_cntr, fid.fid)->seat);
+
+	struct braid_worker *worker = braid_seat_enter_for_control(&set->seat);
+	braid_list_append(&set->members, &member->link);
+	braid_leave_control(worker);
+	braid_domain_unlock(set->domain, &set->domain->mutex);
 	return 0;
 }
 
@@ -80,14 +88,17 @@ static int dismiss_members(struct poll_set *set, const struct fid *object)
 {
 	int error = -FI_EINVAL;
 
-	braid_lock_for_control(&set->domain->lock);
+	braid_domain_lock(set->domain, &set->domain->mutex);
+
+	struct braid_worker *worker = braid_seat_enter_for_control(&set->seat);
 	braid_list_each_safe (struct member, member, &set->members, link) {
 		if (!object || member->object == object) {
 			dismiss(member);
 			error = 0;
 		}
 	}
-	braid_unlock_control(&set->domain->lock);
+	braid_leave_control(worker);
+	braid_domain_unlock(set->domain, &set->domain->mutex);
 	return error;
 }
 
@@ -102,7 +113,7 @@ static int close_set(struct fid *fid)
 	struct poll_set *set = container_of(fid, struct poll_set, fid.fid);
 
 	dismiss_members(set, NULL);
-	braid_domain_release(set->domain, NULL);
+	braid_domain_release(set->domain, NULL, &set->seat);
 	free(set);
 	return 0;
 }
@@ -118,12 +129,13 @@ int braid_poll_open(struct fid_domain *domain, struct fi_poll_attr *attributes,
 		return -FI_EINVAL;
 
 	struct poll_set *set = calloc(1, sizeof(*set));
-	if (!set)
+	if (!set || braid_domain_hold(container_of(domain, struct braid_domain, fid), &set->seat)) {
+		free(set);
 		return -FI_ENOMEM;
+	}
 	set->fid = (struct fid_poll){{FI_CLASS_POLL, NULL, &generic_ops}, &ops};
 	set->domain = container_of(domain, struct braid_domain, fid);
 	braid_list_init(&set->members);
-	braid_domain_hold(set->domain);
 	*opened = &set->fid;
 	return 0;
 }

@@ -1,71 +1,76 @@
 /* fi_rma(3). Every call comes down to one access. */
-#include "fabric/objects.h"
+#include "fabric/endpoint.h"
 
 #define ACCESS_FLAGS (BRAID_TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_FENCE | FI_MORE)
 /* Callers often add the kind or direction of the call, which says nothing new. */
 #define REDUNDANT_FLAGS (BRAID_ACCESS_CAPS | FI_READ | FI_WRITE)
 
-/* The local buffer sets the length. False if the remote ranges hold less. */
-static bool fit_ranges(struct braid_access_head *head, size_t length)
+static int start(struct braid_ep *ep, fi_addr_t target, struct braid_access *access, uint64_t flags,
+		 void *context)
 {
-	for (unsigned i = 0; i < head->range_count; i++) {
-		head->ranges[i].len = braid_min(head->ranges[i].len, length);
-		length -= head->ranges[i].len;
-	}
-	return !length;
+	struct braid_pool *pool = &ep->tx.cq->operations;
+	struct braid_peer *peer;
+	int error = braid_find_peer(ep, target, false, &peer);
+
+	if (error)
+		return error;
+
+	struct braid_operation *operation = braid_operation_create(ep, pool, flags, context);
+	if (!operation)
+		return -FI_ENOMEM;
+	operation->request.hook = braid_finish_send;
+	access->flags = braid_flags_for(flags);
+	if ((error = braid_access(peer, access, &operation->request)))
+		braid_pool_put(pool, operation);
+	return error;
 }
 
-ssize_t braid_post_access(struct fid_ep *fid, fi_addr_t target, struct braid_access_args *args)
+ssize_t braid_post_access(struct fid_ep *fid, fi_addr_t target, struct braid_access *access,
+			  uint64_t flags, void *context)
 {
-	struct braid_endpoint *endpoint = container_of(fid, struct braid_endpoint, fid);
-	bool has_result = args->head.opcode == BRAID_READ || args->head.opcode == BRAID_FETCH;
-	uint64_t kind = args->head.opcode >= BRAID_ATOMIC ? FI_ATOMIC : FI_RMA;
-	struct braid_peer *peer;
+	struct braid_ep *ep = braid_ep_of(fid);
+	struct braid_worker *worker;
 
-	if (!endpoint->is_enabled)
+	if (!ep->is_enabled)
 		return -FI_EOPBADSTATE;
-	if (!(endpoint->tx.directions & (FI_READ | FI_WRITE)))
-		return endpoint->connection && endpoint->caps & (FI_READ | FI_WRITE)
-			       ? -FI_EOPBADSTATE
-			       : -FI_EOPNOTSUPP;
-	if (args->flags & ~(ACCESS_FLAGS | REDUNDANT_FLAGS | BRAID_UNREPORTED))
+	if (!(ep->tx.directions & (FI_READ | FI_WRITE)))
+		return ep->type->is_connected && ep->caps & (FI_READ | FI_WRITE) ? -FI_EOPBADSTATE
+										 : -FI_EOPNOTSUPP;
+	if (flags & ~(ACCESS_FLAGS | REDUNDANT_FLAGS | BRAID_UNREPORTED))
 		return -FI_EBADFLAGS;
-	if (braid_max(args->result.length, args->payload.length) > BRAID_LENGTH_MAX)
-		return -FI_EMSGSIZE;
-	if (!fit_ranges(&args->head, has_result ? args->result.length : args->payload.length))
-		return -FI_EINVAL;
-	if (args->flags & FI_INJECT && args->payload.length > BRAID_INJECT_MAX)
-		return -FI_EMSGSIZE;
-	args->flags = (args->flags & ~REDUNDANT_FLAGS) | kind | (has_result ? FI_READ : FI_WRITE);
-	if (!(args->flags & BRAID_UNREPORTED))
-		args->flags |= endpoint->tx.forced_flags;
-	braid_lock(&endpoint->domain->lock);
-	endpoint->domain->idle_polls = 0;
+	flags = (flags & ~REDUNDANT_FLAGS) |
+		(access->head.opcode >= BRAID_ATOMIC ? FI_ATOMIC : FI_RMA) |
+		(braid_has_result(access->head.opcode) ? FI_READ : FI_WRITE) |
+		(flags & BRAID_UNREPORTED ? 0 : ep->tx.forced_flags);
+	if (!braid_seat_enter_to_post(&ep->seat, &worker))
+		return -FI_EOPBADSTATE;
+	braid_note_busy(worker);
 
-	ssize_t error = braid_find_peer(endpoint, target, &peer);
-	if (!error)
-		error = braid_access(peer, args);
-	braid_unlock(&endpoint->domain->lock);
+	int error = start(ep, target, access, flags, context);
+	braid_leave(worker);
 	return error;
 }
 
 static ssize_t post(struct fid_ep *fid, enum braid_opcode opcode, const struct fi_msg_rma *message,
 		    uint64_t flags)
 {
-	struct braid_access_args args = {
+	struct braid_access access = {
 		.head = {.opcode = opcode, .range_count = message->rma_iov_count},
-		.data = message->data,
-		.flags = opcode == BRAID_READ ? flags & ~FI_REMOTE_CQ_DATA : flags,
-		.context = message->context};
-	struct braid_buffer *local = opcode == BRAID_READ ? &args.result : &args.payload;
+		.data = message->data};
+	struct braid_buffer *local = opcode == BRAID_READ ? &access.result : &access.payload;
 
 	if (message->iov_count > BRAID_IOV_LIMIT || message->rma_iov_count > BRAID_IOV_LIMIT)
 		return -FI_EINVAL;
 	braid_buffer_init(local, message->msg_iov, message->iov_count);
 	local->descriptor = braid_first_descriptor(message->desc, message->iov_count);
-	for (size_t i = 0; i < message->rma_iov_count; i++)
-		args.head.ranges[i] = message->rma_iov[i];
-	return braid_post_access(fid, message->addr, &args);
+	for (size_t i = 0; i < message->rma_iov_count; i++) {
+		const struct fi_rma_iov *range = &message->rma_iov[i];
+
+		access.head.ranges[i] = (struct braid_range){range->addr, range->len, range->key};
+	}
+	return braid_post_access(fid, message->addr, &access,
+				 opcode == BRAID_READ ? flags & ~FI_REMOTE_CQ_DATA : flags,
+				 message->context);
 }
 
 /* For the calls that name one remote range, as long as the local buffer. */
@@ -81,7 +86,7 @@ static ssize_t post(struct fid_ep *fid, enum braid_opcode opcode, const struct f
 				  .data = (cq_data)}, \
 	     flags)
 #define ONE (&(struct iovec){(void *)buffer, length})
-#define TX_FLAGS (container_of(fid, struct braid_endpoint, fid)->tx.op_flags)
+#define TX_FLAGS (braid_ep_of(fid)->tx.op_flags)
 #define INJECT_FLAGS (FI_INJECT | BRAID_UNREPORTED)
 
 static ssize_t read_plain(struct fid_ep *fid, void *buffer, size_t length, void *descriptor,

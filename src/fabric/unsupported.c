@@ -19,3 +19,6 @@ struct fi_ops_collective braid_no_collective_ops = {
 	BRAID_UNSUPPORTED(fi_ops_collective, msg),
 	BRAID_UNSUPPORTED(fi_ops_collective, barrier2),
 };
+
+struct fi_ops_cm braid_no_cm_ops =
+	BRAID_NAMING_OPS(BRAID_STUB(fi_ops_cm, getname), BRAID_STUB(fi_ops_cm, setname));

@@ -6,50 +6,50 @@
 #define INLINE_WANTED 256
 #define INLINE_LEAST 32
 
-int braid_inbox_repost(struct braid_inbox *inbox)
+int braid_receive_queue_repost(struct braid_receive_queue *receives)
 {
 	struct ibv_recv_wr wrs[BRAID_REPOST_BATCH], *refused = wrs;
 	struct ibv_sge entries[BRAID_REPOST_BATCH];
-	unsigned count = braid_min(inbox->spent_count, BRAID_REPOST_BATCH);
+	unsigned count = braid_min(receives->spent_count, BRAID_REPOST_BATCH);
 
 	for (unsigned i = 0; i < count; i++) {
-		uint32_t index = inbox->spent[inbox->spent_count - 1 - i];
+		uint32_t index = receives->spent[receives->spent_count - 1 - i];
 
-		entries[i] =
-			(struct ibv_sge){.addr = (uintptr_t)braid_slab_buffer(&inbox->slab, index),
-					 .length = inbox->slab.stride,
-					 .lkey = inbox->slab.key};
+		entries[i] = (struct ibv_sge){
+			.addr = (uintptr_t)braid_slab_buffer(&receives->slab, index),
+			.length = receives->slab.stride,
+			.lkey = receives->slab.key};
 		wrs[i] = (struct ibv_recv_wr){.wr_id = BRAID_WORK_IS_RECEIVE | index,
 					      .next = i + 1 < count ? &wrs[i + 1] : NULL,
 					      .sg_list = &entries[i],
 					      .num_sge = 1};
 	}
 
-	int error = inbox->srq ? ibv_post_srq_recv(inbox->srq, wrs, &refused)
-			       : ibv_post_recv(inbox->qp, wrs, &refused);
-	inbox->spent_count -= error ? refused - wrs : count;
-	return error ? -FI_EIO : 0;
+	int error = receives->srq ? ibv_post_srq_recv(receives->srq, wrs, &refused)
+				  : ibv_post_recv(receives->qp, wrs, &refused);
+	receives->spent_count -= error ? refused - wrs : count;
+	return error ? -EIO : 0;
 }
 
-int braid_inbox_fill(struct braid_inbox *inbox)
+int braid_receive_queue_fill(struct braid_receive_queue *receives)
 {
-	uint32_t count = inbox->slab.count;
+	uint32_t count = receives->slab.count;
 	int error = 0;
 
-	if (!inbox->spent && !(inbox->spent = calloc(count, sizeof(*inbox->spent))))
-		return -FI_ENOMEM;
-	inbox->batch = braid_max(1, braid_min(BRAID_REPOST_BATCH, count / 8));
-	for (inbox->spent_count = 0; inbox->spent_count < count; inbox->spent_count++)
-		inbox->spent[inbox->spent_count] = inbox->spent_count;
-	while (inbox->spent_count && !error)
-		error = braid_inbox_repost(inbox);
+	if (!receives->spent && !(receives->spent = calloc(count, sizeof(*receives->spent))))
+		return -ENOMEM;
+	receives->batch = braid_max(1, braid_min(BRAID_REPOST_BATCH, count / 8));
+	for (receives->spent_count = 0; receives->spent_count < count; receives->spent_count++)
+		receives->spent[receives->spent_count] = receives->spent_count;
+	while (receives->spent_count && !error)
+		error = braid_receive_queue_repost(receives);
 	return error;
 }
 
-void braid_inbox_close(struct braid_inbox *inbox)
+void braid_receive_queue_close(struct braid_receive_queue *receives)
 {
-	braid_slab_close(&inbox->slab);
-	free(inbox->spent);
+	braid_slab_close(&receives->slab);
+	free(receives->spent);
 }
 
 struct ibv_cq *braid_verbs_cq_create(const struct braid_nic *nic, uint32_t size)

@@ -13,7 +13,7 @@
 #define BRAID_WORK_IS_RECEIVE (1ULL << 63)
 
 /* Receive buffers, posted to one queue pair or to a shared receive queue. */
-struct braid_inbox {
+struct braid_receive_queue {
 	struct braid_slab slab;
 	struct ibv_qp *qp;
 	struct ibv_srq *srq;
@@ -23,31 +23,32 @@ struct braid_inbox {
 };
 
 /* Posts every buffer, once `qp` or `srq` is set. */
-int braid_inbox_fill(struct braid_inbox *inbox);
-int braid_inbox_repost(struct braid_inbox *inbox);
-void braid_inbox_close(struct braid_inbox *inbox);
+int braid_receive_queue_fill(struct braid_receive_queue *receives);
+int braid_receive_queue_repost(struct braid_receive_queue *receives);
+void braid_receive_queue_close(struct braid_receive_queue *receives);
 
 /* Call it in each poll. */
-static inline void braid_inbox_catch_up(struct braid_inbox *inbox)
+static inline void braid_receive_queue_catch_up(struct braid_receive_queue *receives)
 {
-	if (unlikely(inbox->spent_count >= inbox->batch))
-		braid_inbox_repost(inbox);
+	if (unlikely(receives->spent_count >= receives->batch))
+		braid_receive_queue_repost(receives);
 }
 
 /* Hands a receive completion's packet, less its first `skip` bytes, to the carrier's owner. */
-static inline void braid_inbox_deliver(struct braid_inbox *inbox, struct braid_carrier *carrier,
-				       const struct ibv_wc *completion, uint32_t skip)
+static inline void braid_receive_queue_deliver(struct braid_receive_queue *receives,
+					       struct braid_carrier *carrier,
+					       const struct ibv_wc *completion, uint32_t skip)
 {
 	uint32_t index = (uint32_t)completion->wr_id;
 
 	if (likely(completion->status == IBV_WC_SUCCESS && completion->byte_len >= skip))
 		carrier->receive(carrier->owner, carrier,
-				 braid_slab_buffer(&inbox->slab, index) + skip,
+				 braid_slab_buffer(&receives->slab, index) + skip,
 				 completion->byte_len - skip);
 	else
 		carrier->stats.dropped++;
-	inbox->spent[inbox->spent_count++] = index;
-	braid_inbox_catch_up(inbox);
+	receives->spent[receives->spent_count++] = index;
+	braid_receive_queue_catch_up(receives);
 }
 
 /* A completion queue that can wake a sleeper. NULL if the device has none to give. */

@@ -43,7 +43,7 @@ struct braid_rc_connection *braid_rc_create(struct braid_rc *rc, const struct br
 	struct ibv_qp_init_attr init = {.qp_context = &connection->events,
 					.send_cq = rc->cq,
 					.recv_cq = rc->cq,
-					.srq = rc->inbox.srq,
+					.srq = rc->receives.srq,
 					.cap = {.max_send_wr = rc->send_depth, .max_send_sge = 1},
 					.qp_type = IBV_QPT_RC};
 	connection->qp = braid_create_qp(rc->nic, &init);
@@ -125,7 +125,7 @@ int braid_rc_connect(struct braid_rc_connection *connection, const struct braid_
 	if (error)
 		braid_warn("cannot connect an RC queue pair on %s: %s\n", rail->name,
 			   strerror(error));
-	return error ? -FI_EIO : 0;
+	return error ? -EIO : 0;
 }
 
 void braid_rc_retire(struct braid_rc_connection *connection)
@@ -196,11 +196,11 @@ static void close_carrier(struct braid_carrier *carrier)
 
 	while ((connection = braid_list_pop(&rc->connections, struct braid_rc_connection, link)))
 		destroy(connection);
-	if (rc->inbox.srq)
-		ibv_destroy_srq(rc->inbox.srq);
+	if (rc->receives.srq)
+		ibv_destroy_srq(rc->receives.srq);
 	braid_verbs_cq_destroy(rc->cq);
 	braid_slab_close(&rc->flush);
-	braid_inbox_close(&rc->inbox);
+	braid_receive_queue_close(&rc->receives);
 	braid_slab_close(&rc->bounce);
 	braid_map_destroy(&rc->by_serial);
 	free(rc->spare_bounces);
@@ -214,34 +214,35 @@ static int open_queues(struct braid_rc *rc, uint32_t connection_max)
 	uint32_t depth = braid_slab_share(rc->nic, BRAID_PACKET_MAX, RECEIVE_DEPTH);
 
 	if (!limits->max_srq || !limits->max_qp_rd_atom || !limits->max_qp_init_rd_atom)
-		return -FI_EOPNOTSUPP;
+		return -EOPNOTSUPP;
 	if (braid_slab_open_readable(&rc->flush, rc->nic, BRAID_CACHE_LINE) ||
-	    braid_slab_open(&rc->inbox.slab, rc->nic, BRAID_PACKET_MAX,
+	    braid_slab_open(&rc->receives.slab, rc->nic, BRAID_PACKET_MAX,
 			    braid_min(braid_min(depth, limits->max_srq_wr), half_cq)) ||
-	    braid_slab_open(&rc->bounce, rc->nic, BRAID_PACKET_MAX, rc->inbox.slab.count / 2 + 1))
-		return -FI_ENOMEM;
+	    braid_slab_open(&rc->bounce, rc->nic, BRAID_PACKET_MAX,
+			    rc->receives.slab.count / 2 + 1))
+		return -ENOMEM;
 
 	/* A failing queue pair completes all its requests, signalled or not. */
 	for (rc->send_depth = BRAID_RC_SEND_DEPTH;
 	     rc->send_depth > braid_min(limits->max_qp_wr, half_cq);)
 		rc->send_depth /= 2;
-	rc->connection_max = braid_min(connection_max,
-				       (limits->max_cqe - rc->inbox.slab.count) / rc->send_depth);
-	rc->cq = braid_verbs_cq_create(rc->nic,
-				       rc->inbox.slab.count + rc->connection_max * rc->send_depth);
+	rc->connection_max = braid_min(connection_max, (limits->max_cqe - rc->receives.slab.count) /
+							       rc->send_depth);
+	rc->cq = braid_verbs_cq_create(rc->nic, rc->receives.slab.count +
+							rc->connection_max * rc->send_depth);
 	if (!rc->cq)
-		return -FI_ENOSPC;
+		return -ENOSPC;
 
-	struct ibv_srq_init_attr init = {.attr = {.max_wr = rc->inbox.slab.count, .max_sge = 1}};
-	rc->inbox.srq = ibv_create_srq(rc->nic->protection, &init);
-	if (!rc->inbox.srq)
-		return -FI_ENOSPC;
+	struct ibv_srq_init_attr init = {.attr = {.max_wr = rc->receives.slab.count, .max_sge = 1}};
+	rc->receives.srq = ibv_create_srq(rc->nic->protection, &init);
+	if (!rc->receives.srq)
+		return -ENOSPC;
 	rc->spare_bounces = calloc(rc->bounce.count, sizeof(*rc->spare_bounces));
 	if (!rc->spare_bounces)
-		return -FI_ENOMEM;
+		return -ENOMEM;
 	for (; rc->spare_count < rc->bounce.count; rc->spare_count++)
 		rc->spare_bounces[rc->spare_count] = rc->spare_count;
-	return braid_inbox_fill(&rc->inbox);
+	return braid_receive_queue_fill(&rc->receives);
 }
 
 int braid_rc_open(const struct braid_rail *rail, uint32_t connection_max, struct braid_rc **opened)
@@ -254,7 +255,7 @@ int braid_rc_open(const struct braid_rail *rail, uint32_t connection_max, struct
 	struct braid_rc *rc = calloc(1, sizeof(*rc));
 
 	if (!rc)
-		return -FI_ENOMEM;
+		return -ENOMEM;
 	rc->carrier = (struct braid_carrier){.ops = &ops, .rail = rail, .name = rail->nic->name};
 	rc->nic = rail->nic;
 	braid_list_init(&rc->connections);
@@ -264,7 +265,7 @@ int braid_rc_open(const struct braid_rail *rail, uint32_t connection_max, struct
 		close_carrier(&rc->carrier);
 		return error;
 	}
-	rc->carrier.capacity = rc->inbox.slab.count - rc->inbox.batch;
+	rc->carrier.capacity = rc->receives.slab.count - rc->receives.batch;
 	*opened = rc;
 	return 0;
 }

@@ -39,7 +39,7 @@ struct braid_rc {
 	void (*broken)(void *connection_owner);
 
 	struct ibv_cq *cq;
-	struct braid_inbox inbox;
+	struct braid_receive_queue receives;
 	struct braid_slab bounce, flush;
 	uint32_t *spare_bounces;
 	uint32_t spare_count;

@@ -225,10 +225,10 @@ unsigned braid_rc_poll(struct braid_carrier *carrier)
 
 	for (int i = 0; i < count; i++) {
 		if (completions[i].wr_id & BRAID_WORK_IS_RECEIVE)
-			braid_inbox_deliver(&rc->inbox, carrier, &completions[i], 0);
+			braid_receive_queue_deliver(&rc->receives, carrier, &completions[i], 0);
 		else
 			complete_wr(rc, &completions[i]);
 	}
-	braid_inbox_catch_up(&rc->inbox);
+	braid_receive_queue_catch_up(&rc->receives);
 	return count > 0 ? count : 0;
 }

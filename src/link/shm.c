@@ -82,6 +82,7 @@ int braid_shm_open(struct braid_shm *shm, uint64_t id, uint64_t masked_id,
 				  .listener = -1};
 	braid_list_init(&shm->hot);
 	braid_list_init(&shm->newcomers);
+	braid_list_init(&shm->pulls);
 	braid_list_init(&shm->peers);
 	braid_list_init(&shm->retired);
 	braid_list_init(&shm->spare_chunks);
@@ -90,13 +91,13 @@ int braid_shm_open(struct braid_shm *shm, uint64_t id, uint64_t masked_id,
 	for (unsigned i = 0; i < BRAID_SHM_CHUNK_COUNT; i++)
 		braid_list_append(&shm->spare_chunks, &shm->chunks[i].link);
 	shm->segment = map(-1, sizeof(*shm->segment));
-	return shm->segment ? 0 : -FI_ENOMEM;
+	return shm->segment ? 0 : -ENOMEM;
 }
 
 int braid_shm_share(struct braid_shm *shm, const struct iovec *encoded_record)
 {
 	struct braid_shm_segment *shared = create_shared(shm, sizeof(*shared), &shm->segment_file);
-	int listener = shared ? braid_shm_listen(shm->masked_id) : -FI_ENOMEM;
+	int listener = shared ? braid_shm_listen(shm->masked_id) : -ENOMEM;
 
 	if (shared) {
 		unmap(shm->segment, sizeof(*shared));
@@ -152,7 +153,7 @@ static int connect_to_self(struct braid_shm_peer *peer)
 	struct braid_ring *ring = map(-1, braid_ring_mapping_size(RING_SIZE_MAX));
 
 	if (!ring)
-		return -FI_EAGAIN;
+		return -EAGAIN;
 	peer->segment = peer->shm->segment;
 	start_writing(peer, ring, RING_SIZE_MAX);
 	braid_shm_start_reading(peer, ring, RING_SIZE_MAX);
@@ -173,7 +174,7 @@ static int send_ring(struct braid_shm_peer *peer, int connection)
 	struct braid_ring *ring = create_shared(shm, mapping_size, &files[1]);
 
 	if (!ring)
-		return -FI_ENOMEM;
+		return -ENOMEM;
 	memcpy(greeting.encoded_record, shm->encoded_record->iov_base,
 	       shm->encoded_record->iov_len);
 
@@ -199,9 +200,9 @@ int braid_shm_connect(struct braid_shm_peer *peer)
 		close(connection);
 	braid_shm_keep_spares(peer->shm);
 	/* A peer that greeted us was on this node, so it has gone; braid_shm_tend will say so. */
-	if (peer->reader.ring && (error == -FI_ECONNREFUSED || error == -EPIPE)) {
+	if (peer->reader.ring && (error == -ECONNREFUSED || error == -EPIPE)) {
 		peer->has_vanished = true;
-		return -FI_EAGAIN;
+		return -EAGAIN;
 	}
 	return error;
 }
@@ -252,22 +253,22 @@ int braid_shm_attach(struct braid_shm *shm, const struct braid_shm_greeting *gre
 	    !holds(files[0], sizeof(struct braid_shm_segment)) ||
 	    !holds(files[1], braid_ring_mapping_size(size)) || greeting->key == shm->id ||
 	    !greeting->from)
-		return -FI_EINVAL;
+		return -EINVAL;
 
 	struct braid_shm_segment *segment = hold_segment(shm, greeting->from, files[0]);
 	struct braid_ring *ring = map(files[1], braid_ring_mapping_size(size));
 	struct braid_shm_peer *peer = NULL;
-	int error = -FI_ENOMEM;
+	int error = -ENOMEM;
 
 	if (segment && ring)
 		error = shm->upcalls.greeted(shm->owner, greeting, encoded_record_size, &peer);
-	if (error == -FI_ECONNRESET)
+	if (error == -ECONNRESET)
 		atomic_store(&ring->reader_end, BRAID_RING_ABANDONED);
 	if (error || peer->reader.ring) {
 		if (segment)
 			release_segment(shm, greeting->from);
 		unmap(ring, braid_ring_mapping_size(size));
-		return error ? error : -FI_EALREADY;
+		return error ? error : -EALREADY;
 	}
 	peer->segment = segment;
 	peer->process = process;
@@ -281,10 +282,12 @@ static void stop_reading(struct braid_shm_peer *peer, enum braid_ring_end end)
 {
 	if (!peer->reader.ring)
 		return;
-	if (!peer->is_self) {
+	if (peer->is_self) {
+		braid_shm_abandon_pulls(peer);
+	} else {
 		/* Pairs with the acquire in end_of: a greeting that we sent comes before this. */
 		atomic_store(&peer->reader.ring->reader_end, end);
-		if (braid_shm_abandon_help(peer))
+		if (braid_shm_abandon_pulls(peer))
 			unmap(peer->reader.ring, braid_ring_mapping_size(peer->reader.size));
 		release_segment(peer->shm, peer->id);
 	}

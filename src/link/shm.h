@@ -7,6 +7,7 @@
 
 #include <sys/types.h>
 
+#include "base/attention.h"
 #include "base/map.h"
 #include "link/exposure.h"
 #include "link/link.h"
@@ -47,6 +48,10 @@ struct braid_shm_pull {
 	/* After a failure the target is undefined. */
 	void (*finish)(struct braid_shm_pull *pull, bool has_succeeded);
 	bool has_failed;
+	struct braid_shm_peer *peer;
+	struct braid_list link; /* while it has more to read */
+	size_t offset;		/* of the next step, unless the peer helps */
+	size_t slice_size;
 };
 
 struct braid_shm_peer {
@@ -80,7 +85,7 @@ enum braid_shm_departure {
 
 struct braid_shm_upcalls {
 	/*
-	 * Finds or adds the peer that sent a greeting. After -FI_ENOMEM the greeting is offered
+	 * Finds or adds the peer that sent a greeting. After -ENOMEM the greeting is offered
 	 * again.
 	 */
 	int (*greeted)(void *owner, const struct braid_shm_greeting *greeting,
@@ -113,6 +118,8 @@ struct braid_shm {
 	uint64_t short_since_ns; /* a newcomer has waited for memory or descriptors; or 0 */
 	const struct iovec *encoded_record; /* the owner's, for each peer that we connect to */
 
+	struct braid_attention *attention;
+	struct braid_list pulls;
 	struct braid_list peers;
 	struct braid_list retired; /* peers that we have given up, and that may still read chunks */
 	unsigned tend_count;
@@ -136,7 +143,7 @@ void braid_shm_disown(struct braid_shm *shm);
 
 struct braid_shm_peer *braid_shm_add_peer(struct braid_shm *shm, uint64_t id, uint64_t masked_id,
 					  uint64_t own_key, void *owner);
-/* Makes the ring to a peer. -FI_EAGAIN: ask again later. Other errors: not by shared memory. */
+/* Makes the ring to a peer. -EAGAIN: ask again later. Other errors: not by shared memory. */
 int braid_shm_connect(struct braid_shm_peer *peer);
 /* `has_departed` if the peer is known to read no more. */
 void braid_shm_remove_peer(struct braid_shm_peer *peer, enum braid_ring_end end, bool has_departed);
@@ -159,7 +166,7 @@ unsigned braid_shm_poll(struct braid_shm *shm);
  */
 bool braid_shm_arm(struct braid_shm *shm);
 
-/* Calls `pull->finish` once, at once or from a later tend. */
+/* Calls `pull->finish` once, at once or from a later poll. No call copies more than a step. */
 void braid_shm_pull(struct braid_shm_peer *peer, struct braid_shm_pull *pull);
 
 /* Between the files of this link. */
@@ -174,11 +181,12 @@ void braid_shm_start_reading(struct braid_shm_peer *peer, struct braid_ring *rin
 bool braid_shm_has_frame(const struct braid_shm_reader *reader);
 void braid_shm_choose_hot_rings(struct braid_shm *shm);
 void *braid_shm_reserve_slowly(struct braid_shm_peer *peer, size_t *size, size_t least);
-void braid_shm_help(struct braid_shm *shm);
+/* Makes a step of the copies, ours and those of our peers. Returns the number made. */
+unsigned braid_shm_copy_more(struct braid_shm *shm);
 void braid_shm_tend_ptrace(struct braid_shm_peer *peer);
 void braid_shm_check_help(struct braid_shm_peer *peer);
 /* False if the peer may yet write, so that the guard byte in its ring must stay mapped. */
-bool braid_shm_abandon_help(struct braid_shm_peer *peer);
+bool braid_shm_abandon_pulls(struct braid_shm_peer *peer);
 void braid_shm_ring_bell(struct braid_shm_peer *peer, uint64_t bell);
 uint16_t braid_shm_commit_chunk(struct braid_shm_peer *peer);
 
@@ -188,25 +196,35 @@ static inline struct braid_ring_cell *braid_shm_cell(struct braid_ring *ring, ui
 	return (struct braid_ring_cell *)(ring->cells + (position & (ring_size - 1)));
 }
 
+BRAID_INLINE bool braid_shm_has_room(const struct braid_shm_peer *peer, size_t size)
+{
+	const struct braid_shm_writer *writer = &peer->writer;
+
+	/* Every ring takes a frame of one line, which the compiler can often see. */
+	return (size <= BRAID_CACHE_LINE || size <= writer->frame_max) &&
+	       writer->position + braid_ring_span(size) <= writer->limit;
+}
+
+BRAID_INLINE void *braid_shm_next_frame(const struct braid_shm_peer *peer)
+{
+	return braid_shm_cell(peer->writer.ring, peer->writer.size, peer->writer.position)->frame;
+}
+
 /* Space for a frame of `*size` bytes, which it may cut to `least`. A commit must follow. */
 BRAID_INLINE void *braid_shm_reserve(struct braid_shm_peer *peer, size_t *size, size_t least)
 {
-	struct braid_shm_writer *writer = &peer->writer;
-
-	if (likely(*size <= writer->frame_max &&
-		   writer->position + braid_ring_span(*size) <= writer->limit))
-		return braid_shm_cell(writer->ring, writer->size, writer->position)->frame;
-	return braid_shm_reserve_slowly(peer, size, least);
+	return likely(braid_shm_has_room(peer, *size))
+		       ? braid_shm_next_frame(peer)
+		       : braid_shm_reserve_slowly(peer, size, least);
 }
 
-/* Publishes the reserved frame, which may have turned out smaller. */
-BRAID_INLINE void braid_shm_commit(struct braid_shm_peer *peer, size_t size)
+/* `chunk` is 0 for a frame that is in the ring itself. */
+BRAID_INLINE void braid_shm_publish(struct braid_shm_peer *peer, size_t size, uint16_t chunk)
 {
 	struct braid_shm_writer *writer = &peer->writer;
 	struct braid_ring *ring = writer->ring;
 	uint64_t start = writer->position;
 	struct braid_ring_cell *cell = braid_shm_cell(ring, writer->size, start);
-	uint16_t chunk = unlikely(writer->reserved_chunk) ? braid_shm_commit_chunk(peer) : 0;
 	size_t span = braid_ring_span(chunk ? 0 : size);
 
 	writer->position = start + span;
@@ -238,6 +256,13 @@ BRAID_INLINE void braid_shm_commit(struct braid_shm_peer *peer, size_t size)
 	uint64_t bell = atomic_load_explicit(&ring->bell, memory_order_relaxed);
 	if (unlikely(bell))
 		braid_shm_ring_bell(peer, bell);
+}
+
+/* Publishes the reserved frame, which may have turned out smaller. */
+BRAID_INLINE void braid_shm_commit(struct braid_shm_peer *peer, size_t size)
+{
+	braid_shm_publish(peer, size,
+			  unlikely(peer->writer.reserved_chunk) ? braid_shm_commit_chunk(peer) : 0);
 }
 
 #endif

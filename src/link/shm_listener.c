@@ -44,7 +44,7 @@ static void take_control(struct peeked *peeked, const struct cmsghdr *header)
 	}
 }
 
-/* -FI_EAGAIN if there is no greeting yet. The size is 0 if there never will be. */
+/* -EAGAIN if there is no greeting yet. The size is 0 if there never will be. */
 static int peek(int connection, struct peeked *peeked)
 {
 	union {
@@ -84,30 +84,30 @@ static int act_on(struct braid_shm *shm, const struct peeked *peeked)
 	int ring_file = peeked->file_count == 2 ? peeked->files[1] : -1;
 
 	if (!peeked->is_of_our_user)
-		return -FI_EACCES;
+		return -EACCES;
 	if (peeked->size >= sizeof(greeting->version) && greeting->version != BRAID_SHM_VERSION) {
 		braid_notice(
 			"a peer on this node has shared-memory version %u and this process has version %u; they cannot talk",
 			greeting->version, BRAID_SHM_VERSION);
 		braid_shm_refuse(ring_file);
-		return -FI_EINVAL;
+		return -EINVAL;
 	}
 	if (peeked->size < BRAID_SHM_GREETING_FIXED_SIZE || greeting->to != shm->masked_id ||
 	    (ring_file < 0 && !peeked->lacks_files))
-		return -FI_EINVAL;
+		return -EINVAL;
 
 	size_t encoded_record_size = peeked->size - BRAID_SHM_GREETING_FIXED_SIZE;
-	int error = ring_file < 0 ? -FI_ENOMEM
+	int error = ring_file < 0 ? -ENOMEM
 				  : braid_shm_attach(shm, greeting, encoded_record_size,
 						     peeked->files, peeked->process);
-	if (error != -FI_ENOMEM || !has_waited_enough(shm))
+	if (error != -ENOMEM || !has_waited_enough(shm))
 		return error;
 
 	struct braid_shm_peer *peer;
 	braid_shm_refuse(ring_file);
 	if (!shm->upcalls.greeted(shm->owner, greeting, encoded_record_size, &peer))
 		shm->upcalls.departed(peer->owner, BRAID_SHM_UNHEARD, 0);
-	return -FI_ECANCELED;
+	return -ECANCELED;
 }
 
 static void dismiss(struct newcomer *newcomer)
@@ -117,7 +117,7 @@ static void dismiss(struct newcomer *newcomer)
 	free(newcomer);
 }
 
-/* Dismisses the newcomer, unless it has yet to greet or we are short of something: -FI_ENOMEM. */
+/* Dismisses the newcomer, unless it has yet to greet or we are short of something: -ENOMEM. */
 static int hear(struct braid_shm *shm, struct newcomer *newcomer, unsigned *answered)
 {
 	struct peeked peeked;
@@ -130,7 +130,7 @@ static int hear(struct braid_shm *shm, struct newcomer *newcomer, unsigned *answ
 	if (!error && peeked.size)
 		error = act_on(shm, &peeked);
 	close_files(&peeked);
-	if (error == -FI_EAGAIN || error == -FI_ENOMEM)
+	if (error == -EAGAIN || error == -ENOMEM)
 		return error;
 	shm->stats.dropped += error != 0;
 	++*answered;
@@ -165,7 +165,7 @@ static bool hear_all(struct braid_shm *shm, unsigned *answered)
 	struct pollfd listener = {.fd = shm->listener, .events = POLLIN};
 
 	braid_list_each_safe (struct newcomer, newcomer, &shm->newcomers, link)
-		if (hear(shm, newcomer, answered) == -FI_ENOMEM)
+		if (hear(shm, newcomer, answered) == -ENOMEM)
 			return false;
 	/* Polling first is several times cheaper than an accept that finds nobody. */
 	for (int i = 0; i < SOMAXCONN && poll(&listener, 1, 0) > 0; i++) {
@@ -177,7 +177,7 @@ static bool hear_all(struct braid_shm *shm, unsigned *answered)
 			braid_shm_disown(shm);
 			return true;
 		}
-		if (!newcomer || hear(shm, newcomer, answered) == -FI_ENOMEM)
+		if (!newcomer || hear(shm, newcomer, answered) == -ENOMEM)
 			return false;
 	}
 	return true;

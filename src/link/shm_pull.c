@@ -8,8 +8,9 @@
 #include "base/log.h"
 #include "link/shm.h"
 
-/* Well below the 2 GiB that one call can move. */
-#define READ_SIZE_MAX (256 * BRAID_MIB)
+/* The most that one poll copies: little, if another thread's small message may be waiting. */
+#define STEP_SIZE (2 * BRAID_MIB)
+#define SHORT_STEP_SIZE (128 * BRAID_KIB)
 #define SHARED_SIZE_MIN (64 * BRAID_KIB)
 #define SLICE_SIZE_MAX (512 * BRAID_KIB)
 /* Long enough for several slices. A helper that takes longer has lost its processor. */
@@ -55,7 +56,7 @@ static bool read_range(struct braid_shm_peer *peer, const struct braid_buffer *f
 void braid_shm_tend_ptrace(struct braid_shm_peer *peer)
 {
 	if (peer->writer.ring && atomic_load(&peer->writer.ring->ptrace) == BRAID_PTRACE_ASKED) {
-		braid_host_admit_siblings();
+		braid_host_admit_other_ranks();
 		atomic_store(&peer->writer.ring->ptrace, BRAID_PTRACE_ANSWERED);
 	}
 	if (peer->barred_process &&
@@ -65,27 +66,40 @@ void braid_shm_tend_ptrace(struct braid_shm_peer *peer)
 	}
 }
 
+static size_t step_size_of(const struct braid_shm *shm)
+{
+	return shm->attention->is_shared ? SHORT_STEP_SIZE : STEP_SIZE;
+}
+
+/* Our own doorbell brings the next poll back to the copies, at no cost to other polls. */
+static void go_on_later(struct braid_shm *shm)
+{
+	shm->attention->has_held_long = true;
+	atomic_fetch_or_explicit(&shm->segment->doorbell, BRAID_SHM_HELP_BELL,
+				 memory_order_relaxed);
+}
+
 static void read_own(const struct braid_buffer *from, const struct braid_buffer *target,
-		     size_t length)
+		     size_t offset, size_t size)
 {
 	struct iovec runs[BRAID_IOV_LIMIT];
-	unsigned count = braid_buffer_runs(from, 0, length, runs);
+	unsigned count = braid_buffer_runs(from, offset, size, runs);
 
-	for (size_t i = 0, offset = 0; i < count; offset += runs[i++].iov_len)
+	for (size_t i = 0; i < count; offset += runs[i++].iov_len)
 		braid_buffer_write(target, offset, runs[i].iov_base, runs[i].iov_len);
 }
 
-static bool read_alone(struct braid_shm_peer *peer, const struct braid_shm_pull *pull,
-		       size_t offset, size_t end)
+static void read_part(struct braid_shm_pull *pull, size_t offset, size_t size)
 {
+	struct braid_shm_peer *peer = pull->peer;
 	struct braid_buffer from;
 
 	braid_exposure_to_buffer(pull->exposure, &from);
-	for (; offset < end; offset += READ_SIZE_MAX)
-		if (!peer->process || !read_range(peer, &from, pull->target, offset,
-						  braid_min(READ_SIZE_MAX, end - offset)))
-			return false;
-	return true;
+	if (peer->is_self)
+		read_own(&from, pull->target, offset, size);
+	else if (!pull->has_failed)
+		pull->has_failed =
+			!peer->process || !read_range(peer, &from, pull->target, offset, size);
 }
 
 /* Takes the first or the last slice that is left. False if there is none. */
@@ -128,17 +142,20 @@ static bool write_slice(struct braid_shm_peer *peer, const struct braid_shared_c
 	       (ssize_t)(1 + size);
 }
 
-static void help(struct braid_shm_peer *peer)
+/* Returns whether it has copied. */
+static bool help(struct braid_shm_peer *peer)
 {
 	struct braid_shared_copy *copy = &peer->writer.ring->copy;
 	uint64_t claims = atomic_load_explicit(&copy->claims, memory_order_relaxed);
 	const struct braid_buffer nothing = {0};
-	size_t offset, size;
+	size_t offset, size, done = 0;
 
 	/* Only the proof shows that the process id still means this peer. */
 	if ((uint32_t)claims >= claims / BACK_STEP || !read_range(peer, &nothing, &nothing, 0, 0))
-		return;
-	while (!peer->cannot_help && claim(copy, true, &offset, &size)) {
+		return false;
+	for (; !peer->cannot_help && done < step_size_of(peer->shm) &&
+	       claim(copy, true, &offset, &size);
+	     done += size) {
 		peer->cannot_help = !write_slice(peer, copy, offset, size);
 		if (peer->cannot_help)
 			atomic_store(&copy->help_has_failed, true);
@@ -147,23 +164,14 @@ static void help(struct braid_shm_peer *peer)
 		/* Pairs with the acquire in has_been_helped. */
 		atomic_fetch_add_explicit(&copy->helped, 1, memory_order_release);
 	}
-}
-
-void braid_shm_help(struct braid_shm *shm)
-{
-	braid_list_each (struct braid_shm_peer, peer, &shm->peers, link)
-		if (peer->writer.ring && peer->process && !peer->cannot_help)
-			help(peer);
-}
-
-static size_t slice_size_of(const struct braid_shm_pull *pull)
-{
-	return braid_min(braid_round_up(pull->length / 2 + 1, BRAID_CACHE_LINE), SLICE_SIZE_MAX);
+	if (done >= step_size_of(peer->shm))
+		go_on_later(peer->shm);
+	return done;
 }
 
 static uint64_t slice_count_of(const struct braid_shm_pull *pull)
 {
-	return braid_round_up(pull->length, slice_size_of(pull)) / slice_size_of(pull);
+	return braid_round_up(pull->length, pull->slice_size) / pull->slice_size;
 }
 
 static void offer_copy(struct braid_shm_peer *peer, const struct braid_shm_pull *pull)
@@ -176,7 +184,7 @@ static void offer_copy(struct braid_shm_peer *peer, const struct braid_shm_pull 
 	memcpy(copy->from, pull->exposure->spans, pull->exposure->span_count * sizeof(*copy->from));
 	memcpy(copy->to, target.spans, sizeof(copy->to));
 	copy->length = pull->length;
-	copy->slice_size = slice_size_of(pull);
+	copy->slice_size = pull->slice_size;
 	copy->guard_address = (uintptr_t)&copy->guard;
 	atomic_store_explicit(&copy->helped, 0, memory_order_relaxed);
 	atomic_store_explicit(&copy->help_has_failed, false, memory_order_relaxed);
@@ -200,38 +208,45 @@ static bool has_been_helped(const struct braid_shm_peer *peer)
 	       slice_count_of(peer->awaiting_help);
 }
 
-static void finish(struct braid_shm_peer *peer, struct braid_shm_pull *pull, size_t read_size)
+static void finish(struct braid_shm_pull *pull, size_t read_size)
 {
-	peer->stats->read_bytes += pull->has_failed ? 0 : read_size;
+	pull->peer->stats->read_bytes += pull->has_failed ? 0 : read_size;
 	pull->finish(pull, !pull->has_failed);
+}
+
+static void queue(struct braid_shm_pull *pull)
+{
+	braid_list_append(&pull->peer->shm->pulls, &pull->link);
+	go_on_later(pull->peer->shm);
 }
 
 void braid_shm_check_help(struct braid_shm_peer *peer)
 {
 	struct braid_shm_pull *pull = peer->awaiting_help;
 
-	if (!has_been_helped(peer))
+	if (braid_list_is_linked(&pull->link) || !has_been_helped(peer))
 		return;
-
-	size_t read_size = braid_min(first_helped_slice(peer) * slice_size_of(pull), pull->length);
+	pull->offset = braid_min(first_helped_slice(peer) * pull->slice_size, pull->length);
 	peer->awaiting_help = NULL;
-	if (atomic_load(&peer->reader.ring->copy.help_has_failed)) {
-		pull->has_failed |= !read_alone(peer, pull, read_size, pull->length);
-		read_size = pull->length;
-	}
-	finish(peer, pull, read_size);
+	if (atomic_load(&peer->reader.ring->copy.help_has_failed))
+		queue(pull);
+	else
+		finish(pull, pull->offset);
 }
 
 /*
  * A helper that is stopped has not begun its system call, which will now fault on the guard byte.
  * One that is inside the call ends within a slice's time.
  */
-bool braid_shm_abandon_help(struct braid_shm_peer *peer)
+static bool abandon_help(struct braid_shm_peer *peer)
 {
 	struct braid_shm_pull *pull = peer->awaiting_help;
+	size_t offset, size;
 
-	if (!pull)
-		return true;
+	braid_list_remove(&pull->link);
+	for (uint64_t left = slice_count_of(pull);
+	     left && claim(&peer->reader.ring->copy, false, &offset, &size);)
+		left--;
 	mprotect(peer->reader.ring, sizeof(*peer->reader.ring), PROT_READ);
 	for (int naps = 0; naps < 100 && !peer->has_vanished && !has_been_helped(peer); naps++)
 		braid_host_nap(BRAID_MS);
@@ -242,15 +257,33 @@ bool braid_shm_abandon_help(struct braid_shm_peer *peer)
 	return is_over;
 }
 
-static void pull_with_help(struct braid_shm_peer *peer, struct braid_shm_pull *pull)
+bool braid_shm_abandon_pulls(struct braid_shm_peer *peer)
 {
+	bool is_over = !peer->awaiting_help || abandon_help(peer);
+
+	braid_list_each_safe (struct braid_shm_pull, pull, &peer->shm->pulls, link) {
+		if (pull->peer == peer) {
+			braid_list_remove(&pull->link);
+			pull->finish(pull, false);
+		}
+	}
+	return is_over;
+}
+
+static void step_with_help(struct braid_shm_pull *pull)
+{
+	struct braid_shm_peer *peer = pull->peer;
 	size_t offset, size;
 
-	offer_copy(peer, pull);
-	while (claim(&peer->reader.ring->copy, false, &offset, &size))
-		pull->has_failed =
-			pull->has_failed || !read_alone(peer, pull, offset, offset + size);
-	peer->awaiting_help = pull;
+	for (size_t done = 0; claim(&peer->reader.ring->copy, false, &offset, &size);) {
+		read_part(pull, offset, size);
+		done += size;
+		if (done >= step_size_of(peer->shm) &&
+		    (offset + size) / pull->slice_size < first_helped_slice(peer)) {
+			queue(pull);
+			return;
+		}
+	}
 	for (uint64_t start_ns = 0, now_ns = 0;
 	     !has_been_helped(peer) && now_ns - start_ns < HELP_PATIENCE_NS;) {
 		now_ns = braid_host_now_ns();
@@ -259,20 +292,56 @@ static void pull_with_help(struct braid_shm_peer *peer, struct braid_shm_pull *p
 	braid_shm_check_help(peer);
 }
 
+static void step(struct braid_shm_pull *pull)
+{
+	size_t size = braid_min(pull->length - pull->offset, step_size_of(pull->peer->shm));
+
+	if (pull->peer->awaiting_help == pull) {
+		step_with_help(pull);
+		return;
+	}
+	read_part(pull, pull->offset, size);
+	pull->offset += size;
+	if (pull->offset < pull->length && !pull->has_failed)
+		queue(pull);
+	else
+		finish(pull, pull->length);
+}
+
+/* The pulls take turns, so that a short one is not held up by a long one. */
+unsigned braid_shm_copy_more(struct braid_shm *shm)
+{
+	struct braid_shm_pull *pull = braid_list_pop(&shm->pulls, struct braid_shm_pull, link);
+	unsigned steps = pull != NULL;
+
+	if (pull)
+		step(pull);
+	if (!braid_list_is_empty(&shm->pulls))
+		go_on_later(shm);
+	braid_list_each (struct braid_shm_peer, peer, &shm->peers, link)
+		if (peer->writer.ring && peer->process && !peer->cannot_help)
+			steps += help(peer);
+	return steps;
+}
+
 void braid_shm_pull(struct braid_shm_peer *peer, struct braid_shm_pull *pull)
 {
-	struct braid_buffer from;
+	struct braid_shm *shm = peer->shm;
 
 	pull->has_failed = false;
-	if (peer->is_self) {
-		braid_exposure_to_buffer(pull->exposure, &from);
-		read_own(&from, pull->target, pull->length);
-	} else if (pull->length >= SHARED_SIZE_MIN && peer->process && !peer->awaiting_help &&
-		   !pull->is_peer_busy && !peer->shm->takes_no_help) {
-		pull_with_help(peer, pull);
-		return;
-	} else {
-		pull->has_failed = !read_alone(peer, pull, 0, pull->length);
+	pull->peer = peer;
+	pull->offset = 0;
+	braid_list_init(&pull->link);
+	if (!peer->is_self && pull->length >= SHARED_SIZE_MIN && peer->process &&
+	    !peer->awaiting_help && !pull->is_peer_busy && !shm->takes_no_help) {
+		pull->slice_size = braid_min(braid_round_up(pull->length / 2 + 1, BRAID_CACHE_LINE),
+					     braid_min(step_size_of(shm), SLICE_SIZE_MAX));
+		offer_copy(peer, pull);
+		peer->awaiting_help = pull;
 	}
-	finish(peer, pull, pull->length);
+	/* One poll may match many messages, and must not make a step of each. */
+	if (shm->attention->is_shared && !braid_list_is_empty(&shm->pulls))
+		queue(pull);
+	else
+		step(pull);
 }

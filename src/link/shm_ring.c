@@ -182,7 +182,7 @@ void braid_shm_start_reading(struct braid_shm_peer *peer, struct braid_ring *rin
 	set_hot(peer, true);
 }
 
-void braid_shm_ring_bell(struct braid_shm_peer *peer, uint64_t bell)
+__attribute__((noinline)) void braid_shm_ring_bell(struct braid_shm_peer *peer, uint64_t bell)
 {
 	atomic_bool *sleeps = &peer->writer.ring->reader_sleeps;
 
@@ -216,16 +216,15 @@ bool braid_shm_arm(struct braid_shm *shm)
 			return false;
 		}
 	}
-	return true;
+	return braid_list_is_empty(&shm->pulls);
 }
 
-static __attribute__((noinline)) void answer_doorbell(struct braid_shm *shm)
+static __attribute__((noinline)) unsigned answer_doorbell(struct braid_shm *shm)
 {
 	/* Pairs with the release in braid_shm_ring_bell. */
 	uint64_t bits = atomic_exchange_explicit(&shm->segment->doorbell, 0, memory_order_acquire);
+	unsigned steps = bits & BRAID_SHM_HELP_BELL ? braid_shm_copy_more(shm) : 0;
 
-	if (bits & BRAID_SHM_HELP_BELL)
-		braid_shm_help(shm);
 	for (bits &= ~BRAID_SHM_HELP_BELL; bits; bits &= bits - 1) {
 		struct braid_list *cold = &shm->cold[__builtin_ctzll(bits)];
 
@@ -233,6 +232,7 @@ static __attribute__((noinline)) void answer_doorbell(struct braid_shm *shm)
 			if (braid_shm_has_frame(&peer->reader))
 				set_hot(peer, true);
 	}
+	return steps;
 }
 
 unsigned braid_shm_poll(struct braid_shm *shm)
@@ -241,7 +241,7 @@ unsigned braid_shm_poll(struct braid_shm *shm)
 
 	shm->poll_count++;
 	if (unlikely(atomic_load_explicit(&shm->segment->doorbell, memory_order_relaxed)))
-		answer_doorbell(shm);
+		count = answer_doorbell(shm);
 	braid_list_each (struct braid_shm_peer, peer, &shm->hot, reader.link)
 		if (braid_shm_has_frame(&peer->reader))
 			count += read_ring(peer);

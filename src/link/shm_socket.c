@@ -88,7 +88,7 @@ int braid_shm_dial(struct braid_shm *shm, uint64_t masked_id)
 		return connection;
 	if (connect(connection, (struct sockaddr *)&name, size))
 		return close_with(connection, -errno);
-	return is_our_user(connection) ? connection : close_with(connection, -FI_EACCES);
+	return is_our_user(connection) ? connection : close_with(connection, -EACCES);
 }
 
 bool braid_shm_is_there(struct braid_shm *shm, uint64_t masked_id)
@@ -121,5 +121,5 @@ int braid_shm_greet(int connection, const struct braid_shm_greeting *greeting,
 	if (sendmsg(connection, &message, MSG_NOSIGNAL) >= 0)
 		return 0;
 	/* Too many descriptors are on their way to peers that have yet to take them. */
-	return errno == ETOOMANYREFS ? -FI_EAGAIN : -errno;
+	return errno == ETOOMANYREFS ? -EAGAIN : -errno;
 }

@@ -9,7 +9,7 @@
 
 /* Returns the listening descriptor, or an error. */
 int braid_shm_listen(uint64_t masked_id);
-/* Returns a connection; -FI_ECONNREFUSED if nobody listens, or -FI_EACCES if another user does. */
+/* Returns a connection; -ECONNREFUSED if nobody listens, or -EACCES if another user does. */
 int braid_shm_dial(struct braid_shm *shm, uint64_t masked_id);
 /* False only if it is certain that nobody listens. It takes no place in the listener's backlog. */
 bool braid_shm_is_there(struct braid_shm *shm, uint64_t masked_id);

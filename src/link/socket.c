@@ -63,7 +63,7 @@ int braid_socket_listen(struct braid_ip_port *ip_port, uint8_t traffic_class)
 	if (file < 0) {
 		braid_host_name(host, sizeof(host));
 		braid_notice("%s cannot listen on %s, UDP port %u: %s", host,
-			     braid_ip_format(&ip_port->ip, ip), ip_port->port, fi_strerror(-file));
+			     braid_ip_format(&ip_port->ip, ip), ip_port->port, strerror(-file));
 	} else if (braid_ip_is_wildcard(&ip_port->ip)) {
 		ip_port->ip = braid_interface_main_ip(braid_ip_is_v4(&ip_port->ip));
 	}
@@ -79,7 +79,7 @@ int braid_socket_open_to(struct braid_ip_port *from, const struct braid_ip_port 
 	if ((braid_ip_is_wildcard(&from->ip) ||
 	     braid_ip_is_v4(&from->ip) != braid_ip_is_v4(&to->ip)) &&
 	    !braid_socket_find_source(&to->ip, &from->ip))
-		return -FI_ENETUNREACH;
+		return -ENETUNREACH;
 
 	int file = braid_socket_open(&from->ip, &from->port, traffic_class);
 	if (file >= 0 && connect(file, &address.any, size)) {

@@ -8,6 +8,7 @@
 #include "base/host.h"
 #include "base/log.h"
 #include "base/map.h"
+#include "link/handles.h"
 #include "link/queues.h"
 
 #define SEND_DEPTH 256
@@ -30,9 +31,9 @@
 /* LIDs and queue pair numbers repeat between planes; the key keeps a datagram to its own rail. */
 #define QKEY_OF(locator) (QKEY + (locator)->rail)
 
-/* An address handle. All processes behind one remote port share it. */
-struct handle {
-	struct ibv_ah *ah; /* NULL if the last try failed */
+/* A remote port. */
+struct destination {
+	struct braid_handle *handle; /* NULL if the last try failed */
 	uint64_t retry_at_ns;
 	struct braid_ip gid;
 	uint16_t lid;
@@ -51,11 +52,12 @@ struct ud {
 	uint32_t inline_max;
 	uint32_t signal_mask;
 	struct braid_slab bounce; /* a power of two of buffers */
-	struct braid_inbox inbox;
+	struct braid_receive_queue receives;
 	uint16_t pkey_index;
 	uint8_t gid_index;
-	/* Handles from before the GID last moved are kept, since a send may still use them. */
-	struct braid_map handles, old_handles;
+	/* Those from before the GID last moved are kept, since a send may still use their handles.
+	 */
+	struct braid_map destinations, old_destinations;
 };
 
 static struct ud *ud_of(struct braid_carrier *carrier)
@@ -63,68 +65,66 @@ static struct ud *ud_of(struct braid_carrier *carrier)
 	return container_of(carrier, struct ud, carrier);
 }
 
-static struct handle *find_or_add(struct ud *ud, const struct braid_locator *remote)
+static struct destination *find_or_add(struct ud *ud, const struct braid_locator *remote)
 {
 	uint64_t key = braid_hash(BRAID_HASH_START + remote->lid, &remote->ip, sizeof(remote->ip));
-	struct handle *handle;
+	struct destination *to;
 
-	for (; (handle = braid_map_get(&ud->handles, key)); key++)
-		if (handle->lid == remote->lid &&
-		    !memcmp(&handle->gid, &remote->ip, sizeof(remote->ip)))
-			return handle;
-	handle = malloc(sizeof(*handle));
-	if (!handle || braid_map_put(&ud->handles, key, handle)) {
-		free(handle);
+	for (; (to = braid_map_get(&ud->destinations, key)); key++)
+		if (to->lid == remote->lid && !memcmp(&to->gid, &remote->ip, sizeof(remote->ip)))
+			return to;
+	to = malloc(sizeof(*to));
+	if (!to || braid_map_put(&ud->destinations, key, to)) {
+		free(to);
 		return NULL;
 	}
-	*handle = (struct handle){.gid = remote->ip, .lid = remote->lid};
-	return handle;
+	*to = (struct destination){.gid = remote->ip, .lid = remote->lid};
+	return to;
 }
 
-static struct ibv_ah *handle_for(struct ud *ud, const struct braid_locator *remote)
+static struct braid_handle *handle_for(struct ud *ud, const struct braid_locator *remote)
 {
 	const struct braid_rail *rail = ud->carrier.rail;
-	struct handle *handle = find_or_add(ud, remote);
+	struct destination *to = find_or_add(ud, remote);
 	char local_gid[INET6_ADDRSTRLEN], remote_gid[INET6_ADDRSTRLEN];
 
-	if (!handle || handle->ah)
-		return handle ? handle->ah : NULL;
+	if (!to || to->handle)
+		return to ? to->handle : NULL;
 
 	uint64_t start_ns = braid_host_now_ns();
-	struct ibv_ah_attr path = braid_rail_path_to(rail, remote);
-	if (start_ns < handle->retry_at_ns ||
-	    (handle->ah = ibv_create_ah(rail->nic->protection, &path)))
-		return handle->ah;
-	if (!handle->retry_at_ns)
+	if (start_ns < to->retry_at_ns || (to->handle = braid_handle_hold(rail, remote)))
+		return to->handle;
+	if (!to->retry_at_ns)
 		braid_warn("%s has no address handle from GID %s to GID %s: %s\n", rail->name,
 			   braid_ip_format(&rail->locator.ip, local_gid),
 			   braid_ip_format(&remote->ip, remote_gid), strerror(errno));
-	handle->retry_at_ns = start_ns + RETRY_TIME_FACTOR * (braid_host_now_ns() - start_ns);
+	to->retry_at_ns = start_ns + RETRY_TIME_FACTOR * (braid_host_now_ns() - start_ns);
 	return NULL;
 }
 
-static void destroy_handles(struct braid_map *handles)
+static void forget_destinations(struct braid_map *destinations)
 {
-	for (size_t i = 0; i < handles->capacity; i++) {
-		struct handle *handle = handles->slots[i].value;
+	for (size_t i = 0; i < destinations->capacity; i++) {
+		struct destination *to = destinations->slots[i].value;
 
-		if (handle && handle->ah)
-			ibv_destroy_ah(handle->ah);
-		free(handle);
+		if (to)
+			braid_handle_release(to->handle);
+		free(to);
 	}
-	braid_map_destroy(handles);
+	braid_map_destroy(destinations);
 }
 
 static int aim(struct braid_carrier *carrier, const struct braid_locator *remote,
 	       struct braid_route *route)
 {
-	struct ibv_ah *handle = handle_for(ud_of(carrier), remote);
+	struct braid_handle *handle = handle_for(ud_of(carrier), remote);
 
 	if (!handle)
-		return -FI_EHOSTUNREACH;
-	*route = (struct braid_route){.carrier = carrier,
-				      .mtu = braid_min(carrier->locator.mtu, remote->mtu),
-				      .ud = {handle, remote->port, QKEY_OF(remote)}};
+		return -EHOSTUNREACH;
+	*route = (struct braid_route){
+		.carrier = carrier,
+		.mtu = braid_min(carrier->locator.mtu, remote->mtu),
+		.ud = {braid_handle_ah(handle), remote->port, QKEY_OF(remote)}};
 	return 0;
 }
 
@@ -206,12 +206,12 @@ static unsigned poll_queue(struct braid_carrier *carrier)
 		if (unlikely(completion->status == IBV_WC_WR_FLUSH_ERR))
 			carrier->is_broken = true;
 		else
-			braid_inbox_deliver(&ud->inbox, carrier, completion, GRH_SIZE);
+			braid_receive_queue_deliver(&ud->receives, carrier, completion, GRH_SIZE);
 	}
 	if (count <= 0 && !(++ud->poll_count % POLLS_PER_REAPING))
 		reap_sends(ud);
 	if (likely(!carrier->is_broken))
-		braid_inbox_catch_up(&ud->inbox);
+		braid_receive_queue_catch_up(&ud->receives);
 	return count > 0 ? count : 0;
 }
 
@@ -231,10 +231,10 @@ static void close_queue(struct braid_carrier *carrier)
 		ibv_destroy_qp(ud->qp);
 	braid_verbs_cq_destroy(ud->cq);
 	braid_verbs_cq_destroy(ud->send_cq);
-	destroy_handles(&ud->handles);
-	destroy_handles(&ud->old_handles);
+	forget_destinations(&ud->destinations);
+	forget_destinations(&ud->old_destinations);
 	braid_slab_close(&ud->bounce);
-	braid_inbox_close(&ud->inbox);
+	braid_receive_queue_close(&ud->receives);
 	free(ud);
 }
 
@@ -250,12 +250,12 @@ static int open_buffers(struct ud *ud, const struct braid_nic *nic)
 	for (; send_depth; send_depth /= 4) {
 		if (braid_slab_open(&ud->bounce, nic, mtu, send_depth))
 			break;
-		if (!braid_slab_open(&ud->inbox.slab, nic, GRH_SIZE + mtu,
+		if (!braid_slab_open(&ud->receives.slab, nic, GRH_SIZE + mtu,
 				     braid_min(receive_depth, limit)))
 			return 0;
 		braid_slab_close(&ud->bounce);
 	}
-	return -FI_ENOMEM;
+	return -ENOMEM;
 }
 
 static int start_queue(struct ud *ud, const struct braid_rail *rail)
@@ -268,35 +268,35 @@ static int start_queue(struct ud *ud, const struct braid_rail *rail)
 	ud->pkey_index = rail->pkey_index;
 	if (ibv_modify_qp(ud->qp, &attributes,
 			  IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY))
-		return -FI_EIO;
+		return -EIO;
 	attributes.qp_state = IBV_QPS_RTR;
 	if (ibv_modify_qp(ud->qp, &attributes, IBV_QP_STATE))
-		return -FI_EIO;
+		return -EIO;
 	attributes.qp_state = IBV_QPS_RTS;
 	if (ibv_modify_qp(ud->qp, &attributes, IBV_QP_STATE | IBV_QP_SQ_PSN))
-		return -FI_EIO;
-	return braid_inbox_fill(&ud->inbox);
+		return -EIO;
+	return braid_receive_queue_fill(&ud->receives);
 }
 
 static int open_queue(struct ud *ud, const struct braid_rail *rail)
 {
-	ud->cq = braid_verbs_cq_create(rail->nic, ud->inbox.slab.count);
+	ud->cq = braid_verbs_cq_create(rail->nic, ud->receives.slab.count);
 	if (ud->cq)
 		ud->send_cq =
 			ibv_create_cq(rail->nic->context, (int)ud->bounce.count, NULL, NULL, 0);
 	if (!ud->send_cq)
-		return errno == ENOMEM ? -FI_ENOMEM : -FI_ENOSPC;
+		return errno == ENOMEM ? -ENOMEM : -ENOSPC;
 
 	struct ibv_qp_init_attr init = {.send_cq = ud->send_cq,
 					.recv_cq = ud->cq,
 					.cap = {.max_send_wr = ud->bounce.count,
-						.max_recv_wr = ud->inbox.slab.count,
+						.max_recv_wr = ud->receives.slab.count,
 						.max_send_sge = 1,
 						.max_recv_sge = 1},
 					.qp_type = IBV_QPT_UD};
-	ud->inbox.qp = ud->qp = braid_create_qp(rail->nic, &init);
+	ud->receives.qp = ud->qp = braid_create_qp(rail->nic, &init);
 	if (!ud->qp)
-		return errno == ENOMEM ? -FI_ENOMEM : -FI_ENOSPC;
+		return errno == ENOMEM ? -ENOMEM : -ENOSPC;
 	ud->inline_max = init.cap.max_inline_data;
 	return start_queue(ud, rail);
 }
@@ -315,7 +315,7 @@ static void repair(struct braid_carrier *carrier)
 	       ibv_poll_cq(ud->send_cq, BRAID_POLL_BATCH, stale) > 0)
 		;
 	ud->completed = ud->posted;
-	ud->inbox.spent_count = 0;
+	ud->receives.spent_count = 0;
 	carrier->is_broken = start_queue(ud, carrier->rail) != 0;
 }
 
@@ -326,9 +326,9 @@ static void follow_rail(struct braid_carrier *carrier)
 
 	/* Linux reuses no GID slot that a handle refers to. */
 	if (ud->gid_index != carrier->rail->gid_index) {
-		destroy_handles(&ud->old_handles);
-		ud->old_handles = ud->handles;
-		ud->handles = (struct braid_map){0};
+		forget_destinations(&ud->old_destinations);
+		ud->old_destinations = ud->destinations;
+		ud->destinations = (struct braid_map){0};
 		ud->gid_index = carrier->rail->gid_index;
 	}
 	carrier->locator = carrier->rail->locator;
@@ -358,7 +358,7 @@ int braid_ud_open(const struct braid_rail *rail, struct braid_carrier **carrier)
 	struct ud *ud = calloc(1, sizeof(*ud));
 
 	if (!ud)
-		return -FI_ENOMEM;
+		return -ENOMEM;
 	ud->carrier = (struct braid_carrier){
 		.ops = &ops, .rail = rail, .name = rail->name, .locator = rail->locator};
 
@@ -372,7 +372,7 @@ int braid_ud_open(const struct braid_rail *rail, struct braid_carrier **carrier)
 	ud->gid_index = rail->gid_index;
 	ud->signal_mask = braid_min(BRAID_SIGNAL_INTERVAL, (ud->bounce.count + 1) / 2) - 1;
 	ud->carrier.locator.port = ud->qp->qp_num;
-	ud->carrier.capacity = ud->inbox.slab.count - ud->inbox.batch;
+	ud->carrier.capacity = ud->receives.slab.count - ud->receives.batch;
 	*carrier = &ud->carrier;
 	return 0;
 }

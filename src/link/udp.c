@@ -330,7 +330,7 @@ int braid_udp_open(const struct braid_rail *rail, struct braid_carrier **carrier
 	struct udp *udp = malloc(sizeof(*udp) + RECEIVE_BATCH * RECEIVE_BUFFER_SIZE);
 
 	if (!udp)
-		return -FI_ENOMEM;
+		return -ENOMEM;
 	*udp = (struct udp){
 		.carrier = {
 			.ops = &ops, .rail = rail, .name = rail->name, .locator = rail->locator}};

@@ -1,6 +1,6 @@
 #include "match/match.h"
 
-void braid_queues_init(struct braid_queues *queues, const struct braid_peer *source)
+void braid_queues_init(struct braid_queues *queues)
 {
 	for (unsigned is_tagged = 0; is_tagged < 2; is_tagged++) {
 		braid_list_init(&queues->posted[is_tagged]);
@@ -9,13 +9,14 @@ void braid_queues_init(struct braid_queues *queues, const struct braid_peer *sou
 	braid_list_init(&queues->indexed);
 	braid_list_init(&queues->claimed);
 	braid_list_init(&queues->fresh_link);
-	queues->source = source;
+	queues->home = queues;
 }
 
 void braid_match_init(struct braid_match *match)
 {
 	*match = (struct braid_match){0};
-	braid_queues_init(&match->anyone, NULL);
+	braid_queues_init(&match->anyone);
+	match->anyone.home = NULL;
 	braid_list_init(&match->masks);
 	braid_list_init(&match->fresh);
 	for (unsigned i = 1; i < BRAID_VIEWS_MAX; i++)

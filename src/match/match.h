@@ -25,7 +25,8 @@ struct BRAID_PRIVATE braid_queues {
 	struct braid_list claimed;
 	/* Linked while it may have receives that are not in `by_context`. */
 	struct braid_list fresh_link;
-	const struct braid_peer *source; /* NULL for anyone; it is only compared */
+	/* Where this source's entries go: here, or with another source's. NULL for anyone. */
+	struct braid_queues *home;
 };
 
 /* A receive, as far as matching goes. */
@@ -72,7 +73,19 @@ struct BRAID_PRIVATE braid_match {
 void braid_match_init(struct braid_match *match);
 /* It must be empty. */
 void braid_match_destroy(struct braid_match *match);
-void braid_queues_init(struct braid_queues *queues, const struct braid_peer *source);
+void braid_queues_init(struct braid_queues *queues);
+
+/* From now on the source matches as that of `home` does. It must have no entry. */
+static inline void braid_queues_set_home(struct braid_queues *queues, struct braid_queues *home)
+{
+	queues->home = home;
+}
+
+/* Every other call takes the result of this. */
+BRAID_INLINE struct braid_queues *braid_queues_home(const struct braid_queues *queues)
+{
+	return queues->home;
+}
 
 static inline struct braid_queues *braid_match_anyone(struct braid_match *match)
 {
@@ -81,7 +94,6 @@ static inline struct braid_queues *braid_match_anyone(struct braid_match *match)
 
 /* receives.c */
 
-/* Call it once for a posting's memory, which may then be used again and again. */
 static inline void braid_posting_init(struct braid_posting *posting)
 {
 	posting->place.indexes = 0;
@@ -156,9 +168,7 @@ size_t braid_queues_count_postings(const struct braid_queues *queues, bool is_ta
 
 /* messages.c */
 
-/* `queues` are those of its source. */
-void braid_match_keep(struct braid_match *match, struct braid_queues *queues,
-		      struct braid_message *message);
+void braid_match_keep(struct braid_match *match, struct braid_message *message);
 /* Also takes one that is claimed. */
 void braid_match_forget(struct braid_match *match, struct braid_message *message);
 struct braid_message *braid_match_search_deeply(struct braid_match *match,
@@ -169,8 +179,8 @@ struct braid_message *braid_match_search_deeply(struct braid_match *match,
 BRAID_INLINE struct braid_message *braid_queues_message_at(const struct braid_queues *queues,
 							   const struct braid_list *link)
 {
-	return queues->source ? braid_list_entry(link, struct braid_message, place.source_link)
-			      : braid_list_entry(link, struct braid_message, place.link);
+	return queues->home ? braid_list_entry(link, struct braid_message, place.source_link)
+			    : braid_list_entry(link, struct braid_message, place.link);
 }
 
 /* Walks at most `limit` tagged messages, and counts those that it passes. */
@@ -212,14 +222,14 @@ BRAID_INLINE struct braid_message *braid_match_find_message(struct braid_match *
 						: message;
 }
 
-/* Sets a message aside for this context. -FI_EINVAL if that is NULL, or has one already. */
-int braid_match_claim(struct braid_match *match, struct braid_queues *queues,
-		      struct braid_message *message, const void *context);
+/* Sets a message aside for this context. -EINVAL if that is NULL, or has one already. */
+int braid_match_claim(struct braid_match *match, struct braid_message *message,
+		      const void *context);
 /* NULL if there is none. */
 struct braid_message *braid_match_claimed(const struct braid_match *match, const void *context);
-/* Any message of a source, even a claimed one, but not `spared`. NULL if there is none. */
-struct braid_message *braid_queues_any_message(const struct braid_queues *queues,
-					       const struct braid_message *spared);
+/* Visits each message of a source, even a claimed one. `visit` may forget it. */
+void braid_queues_each_message(struct braid_queues *queues,
+			       void (*visit)(struct braid_message *message));
 size_t braid_queues_count_messages(const struct braid_queues *queues, bool is_tagged);
 
 #endif

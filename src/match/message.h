@@ -3,17 +3,15 @@
 #define BRAID_MATCH_MESSAGE_H
 
 #include "base/list.h"
+#include "base/request.h"
 
-/* More than a process can map, and than an endpoint can send in a century. */
-#define BRAID_LENGTH_BITS 48
+/* More than an endpoint can send in a century. */
 #define BRAID_TICKET_BITS 54
 #define BRAID_ARRIVED_BITS 18
-/* The one flag that matching reads. */
-#define BRAID_MESSAGE_IS_TAGGED 1
 
 /* What is known of a message once its first frame is here. */
 struct braid_message_info {
-	struct braid_peer *source;
+	struct braid_queues *source;
 	uint64_t tag, data;
 	/* Packed, because a flood leaves millions of these. */
 	uint64_t flags : 7, kind : 1;

@@ -17,7 +17,7 @@ struct own_node {
 
 static bool is_tagged(const struct braid_message *message)
 {
-	return message->info.flags & BRAID_MESSAGE_IS_TAGGED;
+	return message->info.flags & BRAID_TAGGED;
 }
 
 static struct braid_message *message_of(const struct braid_view *view,
@@ -27,7 +27,7 @@ static struct braid_message *message_of(const struct braid_view *view,
 				   : container_of(node, struct braid_message, place.node);
 }
 
-static uint64_t hash_in(const struct braid_view *view, const struct braid_peer *source,
+static uint64_t hash_in(const struct braid_view *view, const struct braid_queues *source,
 			uint64_t tag)
 {
 	return braid_mix(view->is_by_source ? (uintptr_t)source : 0, tag & ~view->ignore);
@@ -38,7 +38,7 @@ static uint64_t hash_of_node(const struct braid_table *table, const struct braid
 	const struct braid_view *view = container_of(table, struct braid_view, table);
 	const struct braid_message *message = message_of(view, node);
 
-	return hash_in(view, message->info.source, message->info.tag);
+	return hash_in(view, message->info.source->home, message->info.tag);
 }
 
 static void clear(struct braid_view *view)
@@ -92,10 +92,10 @@ static bool has_views(const struct braid_match *match)
 	return match->views[0].table.count;
 }
 
-void braid_match_keep(struct braid_match *match, struct braid_queues *queues,
-		      struct braid_message *message)
+void braid_match_keep(struct braid_match *match, struct braid_message *message)
 {
-	BRAID_ASSERT(queues->source == message->info.source);
+	struct braid_queues *queues = message->info.source->home;
+
 	braid_list_append(&queues->unexpected[is_tagged(message)], &message->place.source_link);
 	braid_list_append(&match->anyone.unexpected[is_tagged(message)], &message->place.link);
 	if (likely(!has_views(match)) || !is_tagged(message))
@@ -187,7 +187,7 @@ static struct braid_view *build_view(struct braid_match *match, bool is_by_sourc
 
 /* Counts the messages that it passes. */
 static struct braid_message *search_view(const struct braid_view *view,
-					 const struct braid_peer *source,
+					 const struct braid_queues *source,
 					 const struct braid_posting *posting, size_t *steps)
 {
 	const struct braid_list *bucket =
@@ -198,7 +198,7 @@ static struct braid_message *search_view(const struct braid_view *view,
 		struct braid_message *message = message_of(view, node);
 
 		if (braid_posting_matches(posting, message->info.tag) &&
-		    (!source || message->info.source == source))
+		    (!source || message->info.source->home == source))
 			return message;
 	}
 	return NULL;
@@ -208,7 +208,7 @@ struct braid_message *braid_match_search_deeply(struct braid_match *match,
 						const struct braid_queues *queues,
 						const struct braid_posting *posting)
 {
-	const struct braid_peer *source = queues->source;
+	const struct braid_queues *source = queues->home;
 	struct braid_view *view = find_view(match, source, posting->ignore);
 	bool has_own_view = view && is_exact(view, source, posting->ignore);
 	size_t steps = 0;
@@ -226,16 +226,15 @@ struct braid_message *braid_match_search_deeply(struct braid_match *match,
 	return message;
 }
 
-int braid_match_claim(struct braid_match *match, struct braid_queues *queues,
-		      struct braid_message *message, const void *context)
+int braid_match_claim(struct braid_match *match, struct braid_message *message, const void *context)
 {
 	if (!context || braid_match_claimed(match, context))
-		return -FI_EINVAL;
+		return -EINVAL;
 	if (braid_map_put(&match->claims, (uintptr_t)context, message))
-		return -FI_ENOMEM;
+		return -ENOMEM;
 	unlist(match, message);
 	message->place.claimant = context;
-	braid_list_append(&queues->claimed, &message->place.source_link);
+	braid_list_append(&message->info.source->home->claimed, &message->place.source_link);
 	return 0;
 }
 
@@ -244,17 +243,15 @@ struct braid_message *braid_match_claimed(const struct braid_match *match, const
 	return braid_map_get(&match->claims, (uintptr_t)context);
 }
 
-struct braid_message *braid_queues_any_message(const struct braid_queues *queues,
-					       const struct braid_message *spared)
+void braid_queues_each_message(struct braid_queues *queues,
+			       void (*visit)(struct braid_message *message))
 {
-	const struct braid_list *lists[] = {&queues->unexpected[0], &queues->unexpected[1],
-					    &queues->claimed};
+	struct braid_list *lists[] = {&queues->unexpected[0], &queues->unexpected[1],
+				      &queues->claimed};
 
 	for (unsigned i = 0; i < BRAID_COUNT(lists); i++)
-		braid_list_each (struct braid_message, message, lists[i], place.source_link)
-			if (message != spared)
-				return message;
-	return NULL;
+		braid_list_each_safe (struct braid_message, message, lists[i], place.source_link)
+			visit(message);
 }
 
 size_t braid_queues_count_messages(const struct braid_queues *queues, bool is_tagged)

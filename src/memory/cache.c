@@ -4,10 +4,10 @@
 
 #include "memory/watch.h"
 
-void braid_cache_open(struct braid_cache *cache, uint64_t byte_limit,
-		      const struct braid_rails *rails)
+void braid_cache_open(struct braid_cache *cache, uint64_t byte_limit, struct braid_rails *rails)
 {
-	*cache = (struct braid_cache){0};
+	*cache = (struct braid_cache){.nics = rails->nics};
+	pthread_mutex_init(&cache->mutex, NULL);
 	if (rails->nic_count && braid_cache_survives_fork())
 		cache->byte_limit = braid_min(byte_limit, rails->nics[0].lockable_bytes / 2);
 }
@@ -24,7 +24,7 @@ static struct braid_cache_entry *new_entry(struct braid_cache *cache, struct iov
 	return entry;
 }
 
-static void release(struct braid_cache_entry *entry)
+void braid_cache_release(struct braid_cache_entry *entry)
 {
 	if (--entry->users)
 		return;
@@ -54,7 +54,7 @@ static bool evict_idle(struct braid_cache *cache)
 {
 	for (size_t at = 0; at < cache->count; at++) {
 		if (cache->entries[at]->users == 1) {
-			release(unlist(cache, at));
+			braid_cache_release(unlist(cache, at));
 			return true;
 		}
 	}
@@ -68,11 +68,11 @@ static void evict_range(struct braid_cache *cache, struct braid_change range)
 
 		if ((uintptr_t)held.iov_base < range.end &&
 		    range.start < (uintptr_t)held.iov_base + held.iov_len)
-			release(unlist(cache, at));
+			braid_cache_release(unlist(cache, at));
 	}
 }
 
-void braid_cache_tend(struct braid_cache *cache)
+static void evict_changed(struct braid_cache *cache)
 {
 	struct braid_change change;
 
@@ -80,10 +80,19 @@ void braid_cache_tend(struct braid_cache *cache)
 		evict_range(cache, change);
 }
 
+void braid_cache_tend(struct braid_cache *cache)
+{
+	if (!cache->byte_limit || pthread_mutex_trylock(&cache->mutex))
+		return;
+	evict_changed(cache);
+	pthread_mutex_unlock(&cache->mutex);
+}
+
 void braid_cache_close(struct braid_cache *cache)
 {
 	evict_range(cache, (struct braid_change){0, UINTPTR_MAX});
 	braid_map_destroy(&cache->mrs);
+	pthread_mutex_destroy(&cache->mutex);
 }
 
 struct braid_cache_entry *braid_cache_add_mr(struct braid_cache *cache, struct iovec range,
@@ -91,23 +100,36 @@ struct braid_cache_entry *braid_cache_add_mr(struct braid_cache *cache, struct i
 {
 	struct braid_cache_entry *mr = new_entry(cache, range, access);
 
-	if (!mr || braid_map_put(&cache->mrs, (uintptr_t)mr, mr)) {
-		free(mr);
+	if (!mr)
 		return NULL;
-	}
 	mr->is_stable = is_stable;
-	return mr;
+	pthread_mutex_lock(&cache->mutex);
+
+	int error = braid_map_put(&cache->mrs, (uintptr_t)mr, mr);
+	pthread_mutex_unlock(&cache->mutex);
+	if (error)
+		free(mr);
+	return error ? NULL : mr;
 }
 
 void braid_cache_remove_mr(struct braid_cache_entry *mr)
 {
+	pthread_mutex_lock(&mr->cache->mutex);
 	braid_map_remove(&mr->cache->mrs, (uintptr_t)mr);
 	braid_region_release(&mr->region);
 	mr->is_closed = true;
-	release(mr);
+	pthread_mutex_unlock(&mr->cache->mutex);
+	braid_cache_release(mr);
 }
 
-struct ibv_mr *braid_cache_entry_on(struct braid_cache_entry *entry, struct braid_nic *nic)
+void braid_cache_renew_mr(struct braid_cache_entry *mr)
+{
+	pthread_mutex_lock(&mr->cache->mutex);
+	braid_region_release(&mr->region);
+	pthread_mutex_unlock(&mr->cache->mutex);
+}
+
+static struct ibv_mr *register_entry(struct braid_cache_entry *entry, struct braid_nic *nic)
 {
 	struct ibv_mr *registration = entry->region.registrations[nic->index];
 	bool has_evicted = false;
@@ -120,6 +142,18 @@ struct ibv_mr *braid_cache_entry_on(struct braid_cache_entry *entry, struct brai
 		registration = has_evicted ? braid_region_on(&entry->region, nic) : NULL;
 	}
 	nic->registration_count += registration != NULL;
+	return registration;
+}
+
+struct ibv_mr *braid_cache_entry_on(struct braid_cache_entry *entry, struct braid_nic *nic)
+{
+	struct ibv_mr *registration = entry->region.registrations[nic->index];
+
+	if (registration)
+		return registration;
+	pthread_mutex_lock(&entry->cache->mutex);
+	registration = register_entry(entry, nic);
+	pthread_mutex_unlock(&entry->cache->mutex);
 	return registration;
 }
 
@@ -149,12 +183,12 @@ static struct braid_cache_entry *find(struct braid_cache *cache, struct iovec ra
 	size_t at;
 	bool is_current = search(cache, range, access, &at) && braid_watch_is_current(range);
 
-	braid_cache_tend(cache);
+	evict_changed(cache);
 	if (!search(cache, range, access, &at))
 		return NULL;
 	if (is_current)
 		return list_as_newest(cache, unlist(cache, at));
-	release(unlist(cache, at));
+	braid_cache_release(unlist(cache, at));
 	return NULL;
 }
 
@@ -168,7 +202,7 @@ static struct braid_cache_entry *add(struct braid_cache *cache, struct iovec ran
 	for (size_t at = cache->count; at--;)
 		if (serves(&wanted, cache->entries[at]->region.range,
 			   cache->entries[at]->region.access))
-			release(unlist(cache, at));
+			braid_cache_release(unlist(cache, at));
 	while (cache->count == BRAID_CACHE_ENTRY_MAX ||
 	       cache->bytes + range.iov_len > cache->byte_limit)
 		if (!evict_idle(cache))
@@ -200,36 +234,12 @@ static struct braid_cache_entry *acquire(struct braid_cache *cache, struct iovec
 	return entry;
 }
 
-struct braid_pinning *braid_pin(struct braid_cache *cache, const struct braid_buffer *buffer,
-				size_t length, int access)
+struct braid_cache_entry *braid_cache_acquire(struct braid_cache *cache, struct iovec range,
+					      int access, const void *descriptor)
 {
-	struct iovec runs[BRAID_IOV_LIMIT];
-	unsigned count = braid_buffer_runs(buffer, 0, length, runs);
-	struct braid_pinning *pinning = calloc(1, sizeof(*pinning));
+	pthread_mutex_lock(&cache->mutex);
 
-	for (unsigned i = 0; pinning && i < count; pinning->count = ++i) {
-		pinning->lengths[i] = runs[i].iov_len;
-		pinning->entries[i] = acquire(cache, runs[i], access, buffer->descriptor);
-		if (!pinning->entries[i]) {
-			braid_unpin(pinning);
-			return NULL;
-		}
-	}
-	return pinning;
-}
-
-struct ibv_mr *braid_pinning_on(struct braid_pinning *pinning, size_t offset, struct braid_nic *nic)
-{
-	unsigned run = 0;
-
-	for (; offset >= pinning->lengths[run]; run++)
-		offset -= pinning->lengths[run];
-	return braid_cache_entry_on(pinning->entries[run], nic);
-}
-
-void braid_unpin(struct braid_pinning *pinning)
-{
-	for (unsigned i = 0; pinning && i < pinning->count; i++)
-		release(pinning->entries[i]); /* NOLINT(*Malloc): each place has counted a user. */
-	free(pinning);
+	struct braid_cache_entry *entry = acquire(cache, range, access, descriptor);
+	pthread_mutex_unlock(&cache->mutex);
+	return entry;
 }

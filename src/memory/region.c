@@ -12,23 +12,26 @@
 
 struct ibv_mr *braid_region_on(struct braid_region *region, const struct braid_nic *nic)
 {
-	struct ibv_mr **registration = &region->registrations[nic->index];
+	struct ibv_mr *registration = region->registrations[nic->index];
 
 	/* The parentheses bypass a macro that picks another call when `access` is not constant. */
-	if (!*registration &&
-	    !(*registration = (ibv_reg_mr)(nic->protection, region->range.iov_base,
-					   region->range.iov_len, region->access)))
+	if (!registration && !(registration = (ibv_reg_mr)(nic->protection, region->range.iov_base,
+							   region->range.iov_len, region->access)))
 		braid_info("%s cannot register %zu bytes: %s\n", nic->name, region->range.iov_len,
 			   strerror(errno));
-	return *registration;
+	region->registrations[nic->index] = registration;
+	return registration;
 }
 
 void braid_region_release(struct braid_region *region)
 {
 	for (unsigned i = 0; i < BRAID_NIC_MAX; i++) {
-		if (region->registrations[i])
-			ibv_dereg_mr(region->registrations[i]);
+		struct ibv_mr *registration = region->registrations[i];
+
+		if (!registration)
+			continue;
 		region->registrations[i] = NULL;
+		ibv_dereg_mr(registration);
 	}
 }
 
@@ -55,8 +58,7 @@ static bool try_slab(struct braid_slab *slab, const struct braid_nic *nic, int a
 int braid_slab_open_readable(struct braid_slab *slab, const struct braid_nic *nic, uint32_t size)
 {
 	*slab = (struct braid_slab){.stride = size, .count = 1};
-	return try_slab(slab, nic, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ) ? 0
-										    : -FI_ENOMEM;
+	return try_slab(slab, nic, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ) ? 0 : -ENOMEM;
 }
 
 uint32_t braid_slab_share(const struct braid_nic *nic, uint32_t buffer_size, uint32_t wanted)
@@ -72,7 +74,7 @@ int braid_slab_open(struct braid_slab *slab, const struct braid_nic *nic, uint32
 				    .count = count};
 	while (!try_slab(slab, nic, IBV_ACCESS_LOCAL_WRITE)) {
 		if (slab->count <= BRAID_SLAB_COUNT_MIN)
-			return -FI_ENOMEM;
+			return -ENOMEM;
 		slab->count = braid_max(slab->count / 2, BRAID_SLAB_COUNT_MIN);
 	}
 	return 0;

@@ -10,7 +10,7 @@
 struct braid_region {
 	struct iovec range;
 	int access;
-	struct ibv_mr *registrations[BRAID_NIC_MAX];
+	struct ibv_mr *_Atomic registrations[BRAID_NIC_MAX];
 };
 
 /* NULL if the NIC refuses; callers then copy instead. */

@@ -10,7 +10,7 @@ struct braid_local {
 	uint64_t now_ns;
 	uint64_t host_now_ns; /* when the clock was last read */
 	const struct braid_settings *settings;
-	struct braid_rails *rails;
+	struct braid_rail_view *rails;
 	struct braid_attention *attention;
 	bool is_leaving; /* it is saying its FINs */
 

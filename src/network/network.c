@@ -55,7 +55,7 @@ void braid_network_note_locator(struct braid_network *network, const struct brai
 
 static void explain_memlock(struct braid_network *network, const struct braid_rail *rail)
 {
-	const struct braid_rails *rails = network->local->rails;
+	const struct braid_rail_view *rails = network->local->rails;
 	uint64_t needed = 0;
 
 	for (unsigned i = 0; i < rails->count; i++)
@@ -66,16 +66,16 @@ static void explain_memlock(struct braid_network *network, const struct braid_ra
 			"%s cannot use %s: each endpoint needs at least %" PRIu64
 			" bytes of locked memory, and this process is allowed %" PRIu64
 			" in all. Run `ulimit -l unlimited`, or have LimitMEMLOCK=infinity set for the service that starts jobs",
-			network->local->self.host, rail->name, needed, rails->lockable_bytes);
+			network->local->self.host, rail->name, needed,
+			rails->shared->lockable_bytes);
 	network->has_explained_memlock = true;
 }
 
 static void reject(struct braid_network *network, const struct braid_rail *rail, int error)
 {
-	bool lacks_memlock = rail->nic && error == -FI_ENOMEM &&
-			     network->local->rails->lockable_bytes != UINT64_MAX;
-	const char *reason =
-		lacks_memlock ? "too little memory can be locked" : fi_strerror(-error);
+	bool lacks_memlock = rail->nic && error == -ENOMEM &&
+			     network->local->rails->shared->lockable_bytes != UINT64_MAX;
+	const char *reason = lacks_memlock ? "too little memory can be locked" : strerror(-error);
 
 	if (lacks_memlock)
 		explain_memlock(network, rail);
@@ -105,12 +105,13 @@ void braid_network_open_rail(struct braid_network *network, const struct braid_r
 void braid_network_open(struct braid_network *network, struct braid_local *local, unsigned links,
 			const struct braid_network_upcalls *upcalls, void *owner)
 {
-	const struct braid_rails *rails = local->rails;
+	const struct braid_rail_view *rails = local->rails;
 
 	*network = (struct braid_network){
 		.epoch = 1, .local = local, .links = links, .upcalls = upcalls, .owner = owner};
 	braid_list_init(&network->hot);
-	braid_append(network->rejections, sizeof(network->rejections), "%s", rails->rejections);
+	braid_append(network->rejections, sizeof(network->rejections), "%s",
+		     rails->shared->rejections);
 	for (unsigned i = 0; i < rails->count; i++) {
 		const struct braid_rail *rail = &rails->rails[i];
 
@@ -144,7 +145,7 @@ struct braid_rc *braid_network_open_rc(struct braid_network *network, const stru
 
 	int error = braid_rc_open(rail, network->local->settings->rc_max, rc);
 	if (error) {
-		braid_warn("%s stays on UD: %s\n", rail->name, fi_strerror(-error));
+		braid_warn("%s stays on UD: %s\n", rail->name, strerror(-error));
 		network->nic_lacks_rc[nic] = true;
 		return NULL;
 	}

@@ -106,9 +106,9 @@ static void follow(struct braid_network *network, const struct braid_rail *rail)
 
 void braid_network_follow_rails(struct braid_network *network)
 {
-	struct braid_rails *rails = network->local->rails;
+	struct braid_rail_view *rails = network->local->rails;
 
-	braid_rails_tend(rails, network->local->host_now_ns);
+	braid_rail_view_refresh(rails, network->local->host_now_ns);
 	for (unsigned i = 0; i < rails->count; i++) {
 		const struct braid_rail *rail = &rails->rails[i];
 		struct braid_carrier *carrier = network->by_rail[i];

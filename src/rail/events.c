@@ -18,7 +18,8 @@ void braid_nic_read_events(struct braid_nic *nic)
 			if (!events)
 				break;
 			events->has_failed = true;
-			events->has_drained |= event.event_type == IBV_EVENT_QP_LAST_WQE_REACHED;
+			if (event.event_type == IBV_EVENT_QP_LAST_WQE_REACHED)
+				events->has_drained = true;
 			break;
 		case IBV_EVENT_DEVICE_FATAL:
 		case IBV_EVENT_PORT_ERR:

@@ -219,6 +219,7 @@ void braid_nic_close(struct braid_nic *nic)
 		ibv_dealloc_pd(nic->protection);
 	if (nic->context)
 		ibv_close_device(nic->context);
+	braid_map_destroy(&nic->handles);
 	memset(nic, 0, sizeof(*nic));
 }
 
@@ -254,6 +255,7 @@ static void consider_device(struct braid_discovery *discovery, struct ibv_device
 	bool is_used = false;
 
 	nic->index = rails->nic_count;
+	pthread_mutex_init(&nic->handles_mutex, NULL);
 	nic->name = ibv_get_device_name(device);
 
 	const char *problem = open_nic(nic, device);

@@ -115,6 +115,7 @@ void braid_rails_survey(struct braid_rails *rails, const struct braid_settings *
 	char text[INET6_ADDRSTRLEN];
 
 	memset(rails, 0, sizeof(*rails));
+	pthread_mutex_init(&rails->mutex, NULL);
 	rails->settings = settings;
 	if (!(settings->links & (BRAID_LINK_UD | BRAID_LINK_UDP)))
 		return;
@@ -197,32 +198,56 @@ static void examine(struct braid_discovery *discovery, struct braid_rail *rail)
 	}
 }
 
-void braid_rails_tend(struct braid_rails *rails, uint64_t now_ns)
+static void tend(struct braid_rails *rails, uint64_t now_ns)
 {
 	struct braid_discovery discovery = {.rails = rails, .settings = rails->settings};
-	bool is_due = now_ns >= rails->review_at_ns;
+	bool is_due = now_ns >= rails->review_at_ns, has_news[BRAID_NIC_MAX];
 
 	if (is_due)
 		rails->review_at_ns = now_ns + REVIEW_INTERVAL_NS;
-	for (unsigned i = 0; i < rails->nic_count; i++)
+	for (unsigned i = 0; i < rails->nic_count; i++) {
 		braid_nic_read_events(&rails->nics[i]);
+		has_news[i] = atomic_exchange(&rails->nics[i].has_port_news, false);
+	}
 	for (unsigned i = 0; i < rails->count; i++) {
 		struct braid_rail *rail = &rails->rails[i];
 
-		if (!(rail->nic && rail->nic->has_port_news) && (rail->is_up || !is_due))
+		if (!(rail->nic && has_news[rail->nic->index]) && (rail->is_up || !is_due))
 			continue;
 		if (!discovery.interfaces)
 			list_interfaces(&discovery);
 		examine(&discovery, rail);
 	}
-	for (unsigned i = 0; i < rails->nic_count; i++)
-		rails->nics[i].has_port_news = false;
 	if (discovery.interfaces)
 		freeifaddrs(discovery.interfaces);
 }
 
+/* Entered with the mutex, which it releases. */
+static void update(struct braid_rail_view *view, uint64_t now_ns)
+{
+	tend(view->shared, now_ns);
+	memcpy(view->rails, view->shared->rails, view->count * sizeof(*view->rails));
+	pthread_mutex_unlock(&view->shared->mutex);
+}
+
+void braid_rail_view_init(struct braid_rail_view *view, struct braid_rails *rails, uint64_t now_ns)
+{
+	view->count = rails->count;
+	view->nic_count = rails->nic_count;
+	view->shared = rails;
+	pthread_mutex_lock(&rails->mutex);
+	update(view, now_ns);
+}
+
+void braid_rail_view_refresh(struct braid_rail_view *view, uint64_t now_ns)
+{
+	if (!pthread_mutex_trylock(&view->shared->mutex))
+		update(view, now_ns);
+}
+
 void braid_rails_close(struct braid_rails *rails)
 {
+	pthread_mutex_destroy(&rails->mutex);
 	for (unsigned i = 0; i < rails->nic_count; i++)
 		braid_nic_close(&rails->nics[i]);
 }

@@ -7,7 +7,10 @@
 
 #include <infiniband/verbs.h>
 #include <net/if.h>
+#include <pthread.h>
+#include <stdatomic.h>
 
+#include "base/map.h"
 #include "base/settings.h"
 
 #define BRAID_RAIL_MAX 16
@@ -40,9 +43,11 @@ struct braid_nic {
 	struct ibv_device_attr limits;
 	unsigned index;
 	const char *name;
-	bool has_port_news;
-	uint64_t lockable_bytes;     /* its share of the process's */
-	uint64_t registration_count; /* of the application's memory */
+	atomic_bool has_port_news;
+	uint64_t lockable_bytes;	     /* its share of the process's */
+	_Atomic uint64_t registration_count; /* of the application's memory */
+	pthread_mutex_t handles_mutex;
+	struct braid_map handles; /* see link/handles.h */
 };
 
 struct braid_rail {
@@ -68,6 +73,7 @@ struct braid_rail {
 };
 
 struct braid_rails {
+	pthread_mutex_t mutex; /* guards `rails` and `review_at_ns` */
 	unsigned count, nic_count;
 	struct braid_rail rails[BRAID_RAIL_MAX]; /* best first */
 	struct braid_nic nics[BRAID_NIC_MAX];
@@ -77,6 +83,13 @@ struct braid_rails {
 	uint32_t unmatched_patterns; /* a bit for each item of FI_BRAID_RAILS */
 	uint64_t review_at_ns;
 	uint64_t lockable_bytes; /* by this process; UINT64_MAX for no limit */
+};
+
+/* One endpoint's copy of the rails, so that it reads them with no lock. */
+struct braid_rail_view {
+	unsigned count, nic_count;
+	struct braid_rail rails[BRAID_RAIL_MAX];
+	struct braid_rails *shared;
 };
 
 /* Finding no rail is not an error. `device`, if not NULL, is the only NIC to use. */
@@ -90,9 +103,14 @@ typedef void braid_omission_fn(const struct braid_rail *rail, bool is_rdma, cons
 void braid_rails_survey(struct braid_rails *rails, const struct braid_settings *settings,
 			const char *device, braid_omission_fn *note_omission);
 void braid_rails_warn_of_unmatched(const struct braid_rails *rails);
-/* Finds rails that have gone down, come up or changed. A system call for each NIC. */
-void braid_rails_tend(struct braid_rails *rails, uint64_t now_ns);
 void braid_rails_close(struct braid_rails *rails);
+
+void braid_rail_view_init(struct braid_rail_view *view, struct braid_rails *rails, uint64_t now_ns);
+/*
+ * Finds rails that have gone down, come up or changed, by a system call for each NIC. It does
+ * nothing while another thread is at that.
+ */
+void braid_rail_view_refresh(struct braid_rail_view *view, uint64_t now_ns);
 
 /* The first address of this host that others may reach, or else its loopback address. */
 struct braid_ip braid_interface_main_ip(bool is_v4);
@@ -106,11 +124,11 @@ struct ibv_ah_attr braid_rail_path_to(const struct braid_rail *rail,
 
 /* What a queue pair's context points at, if it wants to hear of its asynchronous events. */
 struct braid_qp_events {
-	bool has_failed;
-	bool has_drained;
+	atomic_bool has_failed;
+	atomic_bool has_drained;
 };
 
-/* Hands pending events to their queue pairs. One system call when there is none. */
+/* Hands pending events to their queue pairs, of any worker. One system call if there is none. */
 void braid_nic_read_events(struct braid_nic *nic);
 
 #endif

@@ -5,7 +5,7 @@
 #include "reliable/internal.h"
 
 /* Datagrams use one kind of link, so that their size does not depend on where they go. */
-unsigned braid_datagram_links(const struct braid_rails *rails)
+unsigned braid_datagram_links(const struct braid_rail_view *rails)
 {
 	for (unsigned i = 0; i < rails->count; i++)
 		if (rails->rails[i].nic && rails->rails[i].is_up)
@@ -13,7 +13,7 @@ unsigned braid_datagram_links(const struct braid_rails *rails)
 	return BRAID_LINK_UDP;
 }
 
-size_t braid_datagram_frame_max(const struct braid_rails *rails)
+size_t braid_datagram_frame_max(const struct braid_rail_view *rails)
 {
 	size_t mtu = 0;
 

@@ -111,9 +111,9 @@ static inline void braid_reliable_expect_peers(struct braid_reliable_common *com
 }
 
 /* datagram.c. Both depend on the rails alone, and so are the same for every peer. */
-unsigned braid_datagram_links(const struct braid_rails *rails);
+unsigned braid_datagram_links(const struct braid_rail_view *rails);
 /* The longest frame that can be sent as a datagram. 0 if there would be no link. */
-size_t braid_datagram_frame_max(const struct braid_rails *rails);
+size_t braid_datagram_frame_max(const struct braid_rail_view *rails);
 
 /* reliable.c */
 

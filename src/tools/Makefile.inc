@@ -6,7 +6,7 @@ noinst_LIBRARIES = src/tools/libshared.a
 src_tools_libshared_a_CPPFLAGS = $(AM_CPPFLAGS) -DPROVIDER_DIRECTORY='"$(providerdir)"'
 src_tools_libshared_a_SOURCES = \
 	src/tools/command.c src/tools/command.h src/tools/json.c src/tools/json.h \
-	src/base/ip.c src/base/log.c src/base/misspelling.c src/base/settings.c \
+	src/base/ip.c src/base/log.c src/base/map.c src/base/misspelling.c src/base/settings.c \
 	src/rail/events.c src/rail/interface.c src/rail/locality.c src/rail/port.c src/rail/rail.c \
 	$(host_sources)
 
@@ -32,7 +32,7 @@ distclean-local:
 
 src_tools_braid_info_SOURCES = src/tools/info/host.c src/tools/info/info.h src/tools/info/main.c \
 	src/tools/info/rails.c src/tools/info/waits.c
-src_tools_braid_info_LDADD = src/tools/libshared.a $(src_libbraid_fi_la_LIBADD)
+src_tools_braid_info_LDADD = src/tools/libshared.a $(FABRIC_LIBS) $(core_libraries)
 
 src_tools_braid_check_SOURCES = src/tools/check/check.h src/tools/check/faults.c \
 	src/tools/check/job.c src/tools/check/main.c src/tools/check/port.c \

@@ -1,15 +1,15 @@
 /*
  * The packets on the network, little-endian; docs/wire.md explains them. Any change here,
- * in a record or in ops/frames.h needs a new BRAID_WIRE_VERSION, and goes in contrib/braid.lua too.
+ * in a record or in wire/frames.h needs a new BRAID_WIRE_VERSION, and goes in contrib/braid.lua
+ * too.
  */
 #ifndef BRAID_WIRE_PACKET_H
 #define BRAID_WIRE_PACKET_H
 
+#include "base/address.h"
 #include "link/exposure.h"
 #include "link/rc.h"
 
-/* Never 2 or 10: an address must not start like a socket address. */
-#define BRAID_WIRE_VERSION 4
 #define BRAID_OTHER_VERSION_TEXT "speaks wire version %u, and this process version %u"
 /* No frame is sent further than this ahead of the cumulative ack. */
 #define BRAID_WINDOW_MAX 1024
@@ -84,7 +84,6 @@ struct braid_control {
 	struct braid_rc_offer offer;
 };
 
-#define BRAID_CM_DATA_MAX 256
 /* Questions are padded to these sizes, in every version. */
 #define BRAID_QUERY_SIZE 512
 #define BRAID_CONNREQ_SIZE 792

@@ -82,6 +82,7 @@ static void code_record(struct cursor *cursor, struct braid_record *record)
 	if (!record->is_whole)
 		return;
 	field(cursor, &record->revision, 1);
+	field(cursor, &record->sibling, 1);
 	field(cursor, &host_length, 1);
 	cursor->has_overrun |= host_length >= BRAID_HOST_SIZE;
 	if (!cursor->has_overrun)
@@ -140,17 +141,17 @@ int braid_record_decode(struct braid_record *record, const void *bytes, size_t s
 	struct cursor cursor = {.at = (uint8_t *)bytes, .end = (uint8_t *)bytes + size};
 
 	if (!size || !*cursor.at)
-		return -FI_EINVAL;
+		return -EINVAL;
 	if (*cursor.at != BRAID_WIRE_VERSION)
-		return -FI_ENOPROTOOPT;
+		return -ENOPROTOOPT;
 	memset(record, 0, sizeof(*record));
 	code_record(&cursor, record);
-	if (cursor.has_overrun ||
+	if (cursor.has_overrun || (record->sibling && record->id <= record->sibling) ||
 	    (!record->id && (!record->job == !record->has_bootstrap || record->is_whole)))
-		return -FI_EINVAL;
+		return -EINVAL;
 	for (unsigned i = 0; i < record->locator_count; i++)
 		if (record->locators[i].mtu < BRAID_MTU_MIN)
-			return -FI_EINVAL;
+			return -EINVAL;
 	for (char *letter = record->host; *letter; letter++)
 		if (!isgraph((unsigned char)*letter))
 			*letter = '?';
@@ -184,6 +185,8 @@ void braid_record_describe(const struct braid_record *record, char *text, size_t
 		braid_append(text, capacity, "the peer");
 	if (record->index && record->job)
 		braid_append(text, capacity, " (endpoint %u)", record->index);
+	if (record->sibling)
+		braid_append(text, capacity, " (context %u)", record->sibling);
 	if (record->host[0])
 		braid_append(text, capacity, " on %s", record->host);
 	else if (record->has_bootstrap)

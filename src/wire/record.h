@@ -5,15 +5,11 @@
 #ifndef BRAID_WIRE_RECORD_H
 #define BRAID_WIRE_RECORD_H
 
+#include "base/address.h"
 #include "rail/rail.h"
 
-#define BRAID_ADDRESS_SIZE 64
 #define BRAID_HOST_SIZE 48
-#define BRAID_RECORD_SIZE_MAX (29 + 18 + 24 * BRAID_RAIL_MAX + BRAID_HOST_SIZE)
-
-struct braid_address {
-	uint8_t bytes[BRAID_ADDRESS_SIZE];
-};
+#define BRAID_RECORD_SIZE_MAX (30 + 18 + 24 * BRAID_RAIL_MAX + BRAID_HOST_SIZE)
 
 struct braid_record {
 	uint64_t id; /* random; 0 while the endpoint is known only by rank or port */
@@ -26,6 +22,9 @@ struct braid_record {
 	bool has_bootstrap;
 	uint8_t revision; /* of a whole record: goes up when a locator is added or changed */
 	uint8_t locator_count;
+	/* Among the endpoints that share an address, which is that of the first. Ids count up too.
+	 */
+	uint8_t sibling;
 	struct braid_ip_port bootstrap;
 	char host[BRAID_HOST_SIZE];
 	struct braid_locator locators[BRAID_RAIL_MAX];
@@ -33,7 +32,7 @@ struct braid_record {
 
 size_t braid_record_encode(const struct braid_record *record, uint8_t bytes[BRAID_RECORD_SIZE_MAX]);
 void braid_record_to_address(const struct braid_record *record, struct braid_address *address);
-/* -FI_EINVAL if malformed, or -FI_ENOPROTOOPT if the first byte is another version. */
+/* -EINVAL if malformed, or -ENOPROTOOPT if the first byte is another version. */
 int braid_record_decode(struct braid_record *record, const void *bytes, size_t size);
 
 static inline uint64_t braid_rank_key(const struct braid_record *record)

@@ -3,7 +3,7 @@ fuzz_sources = tests/fuzz/frames.c tests/fuzz/fuzz.h tests/fuzz/greetings.c test
 	tests/fuzz/ports.c tests/fuzz/rig.c tests/fuzz/rig.h
 EXTRA_DIST += $(fuzz_sources)
 MOSTLYCLEANFILES += tests/fuzz/fuzz
-tests/fuzz/fuzz: $(fuzz_sources) $(portable_sources) $(host_sources)
+tests/fuzz/fuzz: $(fuzz_sources) $(portable_sources) $(host_sources) src/fabric/address.c
 	$(AM_V_CCLD)$(MKDIR_P) tests/fuzz && clang $(DEFS) $(AM_CPPFLAGS) -std=gnu11 -g -O1 \
 		-DBRAID_CHECKED \
 		-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
@@ -11,4 +11,4 @@ tests/fuzz/fuzz: $(fuzz_sources) $(portable_sources) $(host_sources)
 		-Wl,--wrap=braid_udp_open,--wrap=getaddrinfo \
 		-Wl,--wrap=braid_socket_open,--wrap=braid_socket_open_to,--wrap=braid_socket_listen \
 		-Wl,--wrap=braid_socket_send,--wrap=braid_socket_receive \
-		-o $@ $$(printf '%s\n' $^ | grep '\.c$$') $(src_libbraid_fi_la_LIBADD)
+		-o $@ $$(printf '%s\n' $^ | grep '\.c$$') $(core_libraries)

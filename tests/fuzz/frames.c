@@ -7,7 +7,6 @@
  */
 #include <stdlib.h>
 
-#include "ops/receive.h"
 #include "tests/fuzz/rig.h"
 
 #define UNTOUCHED 0x5a
@@ -32,42 +31,54 @@ static struct iovec new_block(size_t size)
 	return (struct iovec){blocks[block_count++], size};
 }
 
-static void start_access(uint8_t choice, struct iovec block)
+static int start_access(uint8_t choice, struct braid_request *request)
 {
-	struct braid_access_args args = {.head = {.opcode = choice & 1 ? BRAID_READ : BRAID_WRITE,
-						  .range_count = 1,
-						  .ranges = {{.len = block.iov_len}}},
-					 .flags = FI_RMA | (choice & 1 ? FI_READ : FI_WRITE)};
+	struct braid_access access = {.head = {.opcode = choice & 1 ? BRAID_READ : BRAID_WRITE,
+					       .range_count = 1,
+					       .ranges = {{.length = request->buffer.length}}}};
 
-	braid_buffer_init(choice & 1 ? &args.result : &args.payload, &block, 1);
-	braid_access(peer, &args);
+	*(choice & 1 ? &access.result : &access.payload) = request->buffer;
+	return braid_partner_access(braid_peer_partner(peer), &access, request);
+}
+
+static int start_receive(uint8_t choice, struct braid_request *request)
+{
+	static const unsigned flags[] = {BRAID_TAGGED, 0, BRAID_DIVISIBLE, BRAID_TAGGED};
+	struct braid_inbox *source = choice & 0x10 ? braid_peer_inbox(peer) : NULL;
+	uint64_t ignore = choice & 0x80 ? UINT64_MAX : 0;
+	uint8_t variant = choice >> 2 & 3;
+
+	request->flags = flags[variant];
+	if (variant < 3)
+		return braid_matcher_post(&matcher, source, 0, ignore, request);
+	braid_matcher_probe(&matcher, source, 0, ignore, request, &request->status);
+	return braid_matcher_take_claimed(&matcher, request, request);
+}
+
+static int start_send(uint8_t choice, struct braid_request *request)
+{
+	struct braid_peer *target = peer;
+
+	if (choice & 0x40 && !(target = braid_map_get(&bindings.named_siblings, 1)))
+		target = braid_engine_name_sibling(&engine, 0, 1);
+	request->flags = BRAID_TAGGED | (choice & 0xc ? BRAID_AWAIT_ARRIVAL : 0);
+	return braid_outbox_send(braid_peer_outbox(target), 0, 0, request);
 }
 
 static void start_operation(uint8_t choice)
 {
 	static const size_t sizes[] = {1, 100, 3000, 40000};
-	static const uint64_t receive_flags[] = {FI_TAGGED, FI_MSG, FI_MSG | FI_MULTI_RECV,
-						 FI_TAGGED | FI_PEEK | FI_DISCARD};
-	struct iovec block = new_block(sizes[choice & 3]);
-	struct braid_operation operation = {&block, 1, .ignore = choice & 0x80 ? UINT64_MAX : 0,
-					    .flags = FI_COMPLETION};
-	uint8_t variant = choice >> 2 & 3;
+	struct braid_request *request = rig_request(0, new_block(sizes[choice & 3]));
 
-	if (choice & 0x20) {
-		operation.flags |= receive_flags[variant];
-		braid_receive_slowly(&(struct braid_receiver){&matcher, &bindings, 1},
-				     choice & 0x10 ? peer : NULL, &operation);
-	} else if (choice & 0x10) {
-		start_access(variant, block);
-	} else {
-		operation.flags |= FI_TAGGED | (variant ? FI_DELIVERY_COMPLETE : 0);
-		braid_send_slowly(peer, &operation);
-	}
+	if (choice & 0x20   ? start_receive(choice, request)
+	    : choice & 0x10 ? start_access(choice >> 2, request)
+			    : start_send(choice, request))
+		free(request);
 }
 
 static void take_packet(enum step step, const uint8_t *bytes, size_t size)
 {
-	const struct braid_remote *remote = peer->channel.remote;
+	const struct braid_remote *remote = braid_peer_channel(peer)->remote;
 	size_t offset = step == STEP_FRAME ? sizeof(struct braid_header) : 0;
 	struct braid_header header = {.window = 64};
 	char *packet = malloc(offset + size);
@@ -77,7 +88,7 @@ static void take_packet(enum step step, const uint8_t *bytes, size_t size)
 		if (step == STEP_OWN_PACKET)
 			memcpy(&header, packet, sizeof(header));
 		header.version = BRAID_WIRE_VERSION;
-		header.to = engine.hub.masked_id;
+		header.to = hub->masked_id;
 		header.from = PEER_ID;
 		header.sequence += remote->reliable.in.expected;
 		header.ack +=
@@ -109,28 +120,26 @@ static void take_steps(const uint8_t *bytes, size_t size)
 
 void fuzz_frames(const uint8_t *bytes, size_t size)
 {
-	struct braid_mr mrs[] = {{.key = 0, .rights = FI_REMOTE_READ | FI_REMOTE_WRITE},
-				 {.key = 1, .base = 4096, .rights = FI_REMOTE_READ}};
-	struct braid_map by_key = {0};
+	struct braid_mr open[] = {{.key = 0, .rights = BRAID_MAY_READ | BRAID_MAY_WRITE},
+				  {.key = 1, .base = 4096, .rights = BRAID_MAY_READ}};
 
-	for (size_t i = 0; i < BRAID_COUNT(mrs); i++) {
-		mrs[i].entry = braid_cache_add_mr(&site.cache, new_block(MR_SIZE), 0, false);
-		braid_map_put(&by_key, mrs[i].key, &mrs[i]);
+	rig_open(BRAID_LINK_UDP, &(struct braid_hub_config){0});
+	for (size_t i = 0; i < BRAID_COUNT(open); i++) {
+		open[i].entry = braid_cache_add_mr(&shared.cache, new_block(MR_SIZE), 0, false);
+		braid_mr_table_add(&mrs, &open[i]);
 	}
-	rig_open(BRAID_LINK_UDP, &(struct braid_hub_config){0}, &by_key);
 	peer = braid_engine_name(&engine, 0, &peer_record);
-	braid_channel_connect(&peer->channel);
+	braid_channel_connect(braid_peer_channel(peer));
 	take_steps(bytes, size);
 	rig_close();
 	for (size_t at = 0; at < MR_SIZE; at++)
 		if (((uint8_t *)blocks[1])[at] != UNTOUCHED)
 			abort();
-	for (size_t i = 0; i < BRAID_COUNT(mrs); i++) {
-		if (mrs[i].users)
+	for (size_t i = 0; i < BRAID_COUNT(open); i++) {
+		if (open[i].holder_count)
 			abort();
-		braid_cache_remove_mr(mrs[i].entry);
+		braid_cache_remove_mr(open[i].entry);
 	}
-	braid_map_destroy(&by_key);
 	while (block_count)
 		free(blocks[--block_count]);
 }

@@ -42,17 +42,17 @@ void fuzz_greeting(const uint8_t *bytes, size_t size)
 			  true),
 		make_file(flaws & HAS_SHORT_RING ? 4096 : ring_size, !(flaws & IS_UNSEALED))};
 
-	rig_open(BRAID_LINK_SHM, &(struct braid_hub_config){0}, &(struct braid_map){0});
+	rig_open(BRAID_LINK_SHM, &(struct braid_hub_config){0});
 	memcpy(&greeting, bytes + 3, length);
 	if (!(flaws & HAS_OWN_HEAD)) {
 		greeting.version = BRAID_SHM_VERSION;
-		greeting.to = engine.hub.masked_id;
+		greeting.to = hub->masked_id;
 	}
 	/* After the words that its reader writes, so that a short input reaches the frames. */
 	REQUIRE(pwrite(files[1], bytes + 3 + length, size - 3 - length,
 		       sizeof(struct braid_ring)) >= 0);
 
-	int connection = braid_shm_dial(NULL, engine.hub.masked_id);
+	int connection = braid_shm_dial(NULL, hub->masked_id);
 	REQUIRE(!braid_shm_greet(connection, &greeting, length - BRAID_SHM_GREETING_FIXED_SIZE,
 				 files));
 	for (int i = 0; i < 3; i++) {

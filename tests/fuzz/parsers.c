@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "fabric/address.h"
 #include "tests/fuzz/fuzz.h"
+#include "wire/record.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 int real_getaddrinfo(const char *node, const char *service, const struct addrinfo *hints,
@@ -44,19 +45,19 @@ static void fuzz_address(const uint8_t *bytes, size_t size)
 	static const uint32_t formats[] = {BRAID_NATIVE_FORMAT, FI_SOCKADDR, FI_SOCKADDR_IN,
 					   FI_SOCKADDR_IN6, FI_ADDR_STR};
 	char written[BRAID_FORMATTED_SIZE_MAX];
-	struct braid_record record, again;
+	struct braid_contact contact, again;
 
 	for (size_t i = 0; i < BRAID_COUNT(formats); i++) {
 		size_t taken = size;
 
-		if (braid_address_read(formats[i], bytes, &taken, &record))
+		if (braid_address_read(formats[i], bytes, &taken, &contact))
 			continue;
 		REQUIRE(taken <= size);
-		if (!record.has_bootstrap)
+		if (!contact.has_bootstrap)
 			continue;
-		taken = braid_address_write(FI_ADDR_STR, &record, written);
+		taken = braid_address_write(FI_ADDR_STR, &contact, written);
 		REQUIRE(!braid_address_read(FI_ADDR_STR, written, &taken, &again));
-		REQUIRE(again.bootstrap.port == record.bootstrap.port);
+		REQUIRE(again.bootstrap.port == contact.bootstrap.port);
 	}
 }
 
@@ -68,15 +69,11 @@ static void fuzz_settings(const uint8_t *bytes, size_t size)
 		"FI_BRAID_SERVICE_LEVEL", "FI_BRAID_TRAFFIC_CLASS", "FI_BRAID_CACHE_SIZE",
 		"FI_BRAID_STATS",	  "FI_BRAID_PMIX"};
 	static char entry[4096];
-	static bool is_defined;
 	struct braid_settings settings;
 	char complaint[200] = "";
 
 	if (!size)
 		return;
-	if (!is_defined)
-		braid_settings_define();
-	is_defined = true;
 
 	/* setenv would keep a copy of every value for ever. */
 	const char *name = names[*bytes % BRAID_COUNT(names)];

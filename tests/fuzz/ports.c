@@ -9,7 +9,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
-#include "ops/connection.h"
+#include "engine/connection.h"
 #include "tests/fuzz/rig.h"
 
 enum choice {
@@ -124,16 +124,17 @@ static struct braid_channel *start_asking(void)
 
 	if (choice & IS_FOR_CONNECTION) {
 		bindings.tell = hear_event;
-		peer = braid_connection_open(&engine, &bindings, 0);
-		REQUIRE(!braid_channel_request_connection(
-			&peer->channel, &(struct braid_ip_port){0}, &bootstrap, (struct iovec){0}));
+		peer = braid_engine_add_connection(&engine, &bindings, 0);
+		REQUIRE(!braid_channel_request_connection(braid_peer_channel(peer),
+							  &(struct braid_ip_port){0}, &bootstrap,
+							  (struct iovec){0}));
 	} else {
 		peer = braid_engine_name(
 			&engine, 0,
 			&(struct braid_record){.has_bootstrap = true, .bootstrap = bootstrap});
-		braid_channel_connect(&peer->channel);
+		braid_channel_connect(braid_peer_channel(peer));
 	}
-	return &peer->channel;
+	return braid_peer_channel(peer);
 }
 
 void fuzz_ports(const uint8_t *bytes, size_t size)
@@ -152,8 +153,7 @@ void fuzz_ports(const uint8_t *bytes, size_t size)
 			 .kind = choice & IS_FOR_CONNECTION ? BRAID_HUB_CONNECTIONS
 							    : BRAID_HUB_PEERS,
 			 .bootstrap = choice & (IS_ANSWER | IS_FOR_CONNECTION) ? NULL : &bootstrap,
-			 .secret = secret},
-		 &(struct braid_map){0});
+			 .secret = secret});
 	braid_listener_init(&listener, secret, &upcalls);
 	braid_listener_set_backlog(&listener, 2);
 	REQUIRE(!braid_listener_open(&listener, &(struct braid_ip_port){0}, 0));

@@ -3,9 +3,11 @@
 #include <stdlib.h>
 
 uint64_t now_ns;
-struct braid_site site;
+struct braid_shared shared;
 struct braid_engine engine;
+struct braid_hub *hub;
 struct braid_matcher matcher;
+struct braid_mr_table mrs;
 struct braid_bindings bindings;
 struct braid_carrier carrier;
 const struct braid_record peer_record = {
@@ -13,7 +15,7 @@ const struct braid_record peer_record = {
 	.locator_count = 1,
 	.locators = {{.ip = {{[10] = 0xff, 0xff, 192, 0, 2, 1}}, .mtu = 1472}}};
 
-static struct braid_completions completions;
+static struct braid_attention attention;
 
 WRAP(uint64_t, braid_host_now_ns, void)
 {
@@ -79,38 +81,57 @@ WRAP(int, braid_udp_open, const struct braid_rail *rail, struct braid_carrier **
 	return 0;
 }
 
-void rig_open(unsigned links, const struct braid_hub_config *config, const struct braid_map *mrs)
+static void free_request(struct braid_request *request)
+{
+	free(request);
+}
+
+struct braid_request *rig_request(unsigned flags, struct iovec block)
+{
+	struct braid_request *request = calloc(1, sizeof(*request));
+
+	request->hook = free_request;
+	request->flags = flags;
+	braid_buffer_init(&request->buffer, &block, 1);
+	return request;
+}
+
+/* Each message takes all that is left of the buffer, if it is long enough for that. */
+static struct braid_request *divide(struct braid_request *whole, size_t length, bool *is_spent)
+{
+	*is_spent = length >= whole->buffer.length;
+	return rig_request(0, whole->buffer.segments[0]);
+}
+
+void rig_open(unsigned links, const struct braid_hub_config *config)
 {
 	now_ns = BRAID_SECOND;
-	braid_matcher_open(&matcher);
-	bindings = (struct braid_bindings){.sent = &completions,
-					   .received = &completions,
-					   .inject_max = BRAID_INJECT_MAX,
-					   .size_max = BRAID_LENGTH_MAX,
-					   .matcher = &matcher,
-					   .mrs = mrs,
-					   .rights = FI_REMOTE_READ | FI_REMOTE_WRITE};
-	site.settings = (struct braid_settings){.links = links, .timeout_ns = BRAID_SECOND};
-	site.rails.settings = &site.settings;
-	site.rails.count = 1;
-	site.rails.rails[0] =
+	braid_matcher_init(&matcher, divide);
+	braid_mr_table_init(&mrs);
+	bindings = (struct braid_bindings){.matcher = &matcher,
+					   .rights = BRAID_MAY_READ | BRAID_MAY_WRITE};
+	shared.settings = (struct braid_settings){.links = links, .timeout_ns = BRAID_SECOND};
+	shared.rails.settings = &shared.settings;
+	shared.rails.count = 1;
+	shared.rails.rails[0] =
 		(struct braid_rail){.locator = peer_record.locators[0], .is_up = true};
-	completions = (struct braid_completions){0};
-	braid_waiter_init(&completions.waiter, NULL);
-	if (braid_engine_open(&engine, &site, config, &bindings))
+	engine = (struct braid_engine){0};
+	if (braid_engine_open(&engine, &shared, &mrs, config, &bindings))
 		abort();
+	hub = braid_engine_hub(&engine);
+	braid_hub_attend(hub, &attention);
 }
 
 void rig_poll(void)
 {
-	braid_hub_expire_clock(&engine.hub);
-	braid_engine_poll(&engine);
+	braid_hub_expire_clock(hub);
+	braid_sender_poll(braid_engine_sender(&engine));
 }
 
 void rig_close(void)
 {
 	braid_engine_start_closing(&engine);
 	braid_engine_close(&engine);
-	braid_matcher_close(&matcher);
-	braid_completions_destroy(&completions);
+	braid_matcher_destroy(&matcher);
+	braid_mr_table_destroy(&mrs);
 }

@@ -3,7 +3,8 @@
 #define BRAID_FUZZ_RIG_H
 
 #include "channel/internal.h"
-#include "ops/closing.h"
+#include "engine/closing.h"
+#include "engine/internal.h"
 #include "tests/fuzz/fuzz.h"
 
 #define OWN_ID 0x0101010101010101
@@ -13,14 +14,18 @@
 	type wrap_##name(__VA_ARGS__)
 
 extern uint64_t now_ns;
-extern struct braid_site site;
+extern struct braid_shared shared;
 extern struct braid_engine engine;
+extern struct braid_hub *hub;
 extern struct braid_matcher matcher;
+extern struct braid_mr_table mrs;
 extern struct braid_bindings bindings;
 extern struct braid_carrier carrier;
 extern const struct braid_record peer_record;
 
-void rig_open(unsigned links, const struct braid_hub_config *config, const struct braid_map *mrs);
+void rig_open(unsigned links, const struct braid_hub_config *config);
+/* It is freed when it finishes. */
+struct braid_request *rig_request(unsigned flags, struct iovec block);
 void rig_poll(void);
 void rig_close(void);
 

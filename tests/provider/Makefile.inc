@@ -5,6 +5,7 @@ provider_test_support = \
 	tests/provider/support/node.c tests/provider/support/node.h \
 	tests/provider/support/operation.c tests/provider/support/operation.h \
 	tests/provider/support/area.c tests/provider/support/area.h \
+	tests/provider/support/threads.c tests/provider/support/threads.h \
 	tests/provider/support/program.c tests/provider/support/program.h
 
 check_PROGRAMS += tests/provider/api
@@ -47,12 +48,14 @@ provider_traffic_sources = $(provider_test_support) \
 	tests/provider/traffic/protection.c \
 	tests/provider/traffic/registrations.c \
 	tests/provider/traffic/rma.c \
+	tests/provider/traffic/scalable.c \
 	tests/provider/traffic/sharing.c \
 	tests/provider/traffic/shortage.c \
 	tests/provider/traffic/sizes.c \
 	tests/provider/traffic/sources.c \
 	tests/provider/traffic/threads.c \
-	tests/provider/traffic/waits.c
+	tests/provider/traffic/waits.c \
+	tests/provider/traffic/workers.c
 
 check_PROGRAMS += tests/provider/over-shm tests/provider/over-udp
 TESTS += tests/provider/over-shm tests/provider/over-udp
@@ -72,16 +75,18 @@ tests_provider_over_rc_LDADD = $(FABRIC_LIBS)
 # -rpath, libtool would make no shared library.
 race_flags = $(AM_CFLAGS) -fsanitize=thread -DBRAID_CHECKED -DBRAID_IS_INSTRUMENTED
 check_LTLIBRARIES += tests/provider/races/libbraid-fi.la
-tests_provider_races_libbraid_fi_la_SOURCES = $(portable_sources) $(host_sources)
+tests_provider_races_libbraid_fi_la_SOURCES = $(provider_sources) $(portable_sources) $(host_sources)
 tests_provider_races_libbraid_fi_la_CFLAGS = $(race_flags)
 tests_provider_races_libbraid_fi_la_LDFLAGS = -module -avoid-version -shared -Wl,-z,nodelete \
 	-rpath $(providerdir)
-tests_provider_races_libbraid_fi_la_LIBADD = $(src_libbraid_fi_la_LIBADD)
+tests_provider_races_libbraid_fi_la_LIBADD = $(FABRIC_LIBS) $(core_libraries)
 
 race_sources = $(provider_test_support) \
 	tests/provider/races/main.c \
+	tests/provider/traffic/scalable.c \
 	tests/provider/traffic/threads.c \
-	tests/provider/traffic/waits.c
+	tests/provider/traffic/waits.c \
+	tests/provider/traffic/workers.c
 
 check_PROGRAMS += tests/provider/races-shm.tsan tests/provider/races-udp.tsan
 TESTS += tests/provider/races-shm.tsan tests/provider/races-udp.tsan

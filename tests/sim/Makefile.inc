@@ -120,9 +120,9 @@ sim_sources = \
 
 check_LIBRARIES = tests/sim/libprovider.a tests/sim/libprovider-sanitized.a
 sim_provider_flags = $(AM_CFLAGS) -DBRAID_CHECKED -DSIM_IN_PROVIDER -include tests/sim/model/heap.h
-tests_sim_libprovider_a_SOURCES = $(portable_sources)
+tests_sim_libprovider_a_SOURCES = $(provider_sources) $(portable_sources)
 tests_sim_libprovider_a_CFLAGS = $(sim_provider_flags)
-tests_sim_libprovider_sanitized_a_SOURCES = $(portable_sources)
+tests_sim_libprovider_sanitized_a_SOURCES = $(provider_sources) $(portable_sources)
 tests_sim_libprovider_sanitized_a_CFLAGS = $(sim_provider_flags) $(SANITIZE_CFLAGS)
 
 # Each has a SIM_WRAP in tests/sim/model.

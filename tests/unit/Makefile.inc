@@ -4,7 +4,6 @@ TESTS += tests/unit/watch
 tests_unit_watch_SOURCES = tests/unit/watch.c tests/support/tap.c tests/support/tap.h \
 	src/base/host.c src/base/inquiry.c src/base/log.c src/base/thread.c src/memory/watch.c
 tests_unit_watch_CFLAGS = $(AM_CFLAGS)
-tests_unit_watch_LDADD = $(FABRIC_LIBS)
 
 check_PROGRAMS += tests/unit/secret
 TESTS += tests/unit/secret
@@ -18,3 +17,12 @@ tests_unit_match_SOURCES = tests/unit/match.c tests/support/tap.c tests/support/
 	src/base/check.c src/base/map.c src/base/table.c \
 	src/match/match.c src/match/messages.c src/match/receives.c
 tests_unit_match_CFLAGS = $(AM_CFLAGS) -DBRAID_CHECKED $(SANITIZE_CFLAGS)
+
+# The core through its own header, with what no libfabric call reaches. It links nothing else.
+check_PROGRAMS += tests/unit/core
+TESTS += tests/unit/core
+tests_unit_core_SOURCES = tests/unit/core.c tests/support/tap.c tests/support/tap.h \
+	mpi-tests/support/buffer.c mpi-tests/support/buffer.h
+tests_unit_core_CFLAGS = $(AM_CFLAGS)
+tests_unit_core_LDFLAGS = -Wl,--no-as-needed,src/.libs/libbraid.so -Wl,-rpath,'$$ORIGIN/../../src/.libs'
+EXTRA_tests_unit_core_DEPENDENCIES = src/libbraid.la

@@ -32,20 +32,16 @@ static unsigned below(unsigned limit)
 	return rand_r(&seed) % limit;
 }
 
-static struct braid_peer *peer_of(unsigned source)
-{
-	return (struct braid_peer *)&sources[source];
-}
-
 static struct braid_queues *queues_of(unsigned source)
 {
-	return source == ANYONE ? braid_match_anyone(&match) : &sources[source];
+	return source == ANYONE ? braid_match_anyone(&match) : braid_queues_home(&sources[source]);
 }
 
 static bool fits(const struct receive *receive, const struct braid_message_info *info)
 {
 	return receive->is_tagged == info->flags &&
-	       (receive->source == ANYONE || peer_of(receive->source) == info->source) &&
+	       (receive->source == ANYONE ||
+		queues_of(receive->source) == braid_queues_home(info->source)) &&
 	       (!receive->is_tagged || braid_posting_matches(&receive->posting, info->tag));
 }
 
@@ -60,8 +56,7 @@ static void take_message(size_t at)
 	struct braid_message *message = messages[at];
 
 	if (!below(4)) {
-		CHECK(!braid_match_claim(&match, (struct braid_queues *)message->info.source,
-					 message, &seed));
+		CHECK(!braid_match_claim(&match, message, &seed));
 		CHECK(braid_match_claimed(&match, &seed) == message);
 	}
 	braid_match_forget(&match, message);
@@ -100,14 +95,14 @@ static void post(struct receive *receive)
 static void arrive(void)
 {
 	unsigned source = below(SOURCES);
-	struct braid_message_info info = {peer_of(source), below(TAGS), .flags = below(20) != 0};
+	struct braid_message_info info = {&sources[source], below(TAGS), .flags = below(20) != 0};
 	struct receive *first = NULL;
 
 	for (struct receive *receive = receives; receive < receives + MOST; receive++)
 		if (receive->is_posted && fits(receive, &info) &&
 		    (!first || receive->order < first->order))
 			first = receive;
-	CHECK(braid_match_find(&match, &sources[source], info.flags, info.tag) ==
+	CHECK(braid_match_find(&match, queues_of(source), info.flags, info.tag) ==
 	      (first ? &first->posting : NULL));
 	if (first) {
 		remove_receive(first);
@@ -117,7 +112,7 @@ static void arrive(void)
 		CHECK(message);
 		message->info = info;
 		messages[message_count++] = message;
-		braid_match_keep(&match, &sources[source], message);
+		braid_match_keep(&match, message);
 	}
 }
 
@@ -149,7 +144,8 @@ static void searches_agree_with_a_plain_one(void)
 {
 	braid_match_init(&match);
 	for (unsigned source = 0; source < SOURCES; source++)
-		braid_queues_init(&sources[source], peer_of(source));
+		braid_queues_init(&sources[source]);
+	braid_queues_set_home(&sources[1], &sources[0]);
 	for (unsigned step = 0, arrival_share = 0; step < STEPS; step++) {
 		struct receive *receive = &receives[below(MOST)];
 

@@ -10,6 +10,7 @@
 
 #include "base/host.h"
 #include "base/log.h"
+#include "fabric/abi.h"
 #include "pmix/client.h"
 #include "rail/rail.h"
 #include "tools/command.h"

@@ -42,7 +42,6 @@ void find_rails(struct host *self, bool is_alone)
 	static struct braid_settings settings;
 	char complaint[512];
 
-	braid_settings_define();
 	if (braid_settings_read(&settings, complaint, sizeof(complaint)))
 		command_refuse("%s", complaint);
 	braid_rails_open(&rails, &settings, NULL);

@@ -3,6 +3,7 @@
 #define BRAID_TOOLS_INFO_H
 
 #include "base/log.h"
+#include "fabric/abi.h"
 #include "rail/rail.h"
 #include "tools/command.h"
 #include "tools/json.h"

@@ -56,7 +56,6 @@ static void print_report(void)
 	static struct braid_settings settings;
 	char complaint[512], host[BRAID_NAME_SIZE];
 
-	braid_settings_define();
 	if (braid_settings_read(&settings, complaint, sizeof(complaint))) {
 		braid_settings_warn_of_misspellings();
 		errx(EXIT_FAILURE, "%s", complaint);

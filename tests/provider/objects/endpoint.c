@@ -124,12 +124,12 @@ static void what_is_not_offered_fails_cleanly(void)
 	struct fi_cq_tagged_entry entry;
 	struct fid_cntr *counter;
 	struct fid_cq *cq;
-	struct fid_ep *scalable;
+	struct fid_ep *context;
 	struct fid_pep *passive;
 	size_t count = 0;
 
 	CHECK_EQ(fi_cntr_open(node->domain, &counter_attributes, &counter, NULL), -FI_ENOSYS);
-	CHECK_EQ(fi_scalable_ep(node->domain, node->info, &scalable, NULL), -FI_ENOSYS);
+	CHECK_EQ(fi_rx_context(node->ep, 0, NULL, &context, NULL), -FI_ENOSYS);
 	CHECK_EQ(fi_passive_ep(node->fabric, node->info, &passive, NULL), -FI_ENOSYS);
 	CHECK_EQ(fi_connect(node->ep, &node->name, NULL, 0), -FI_ENOSYS);
 	CHECK(fi_cq_open(node->domain, &waiting, &cq, NULL) < 0);

@@ -4,7 +4,7 @@
 #include "tests/provider/support/node.h"
 
 #define MPI_MR_MODE (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY)
-#define NOT_OFFERED (FI_SOURCE | FI_RMA_EVENT | FI_HMEM)
+#define NOT_OFFERED (FI_SOURCE | FI_RMA_EVENT | FI_NAMED_RX_CTX | FI_HMEM)
 
 /* Changes one field of the usual hints. */
 #define CHECK_REFUSED(field, value) \
@@ -62,9 +62,9 @@ static void no_hints(void)
 	CHECK_EQ(info->tx_attr->iov_limit, 4);
 	CHECK_EQ(info->rx_attr->iov_limit, 4);
 	CHECK(info->domain_attr->cq_data_size >= 4);
-	/* Open MPI refuses longer messages, and opens a scalable endpoint given more contexts. */
+	/* Open MPI refuses longer messages. */
 	CHECK(info->ep_attr->max_msg_size >= (size_t)1 << 40);
-	CHECK_EQ(info->domain_attr->max_ep_tx_ctx, 1);
+	CHECK_EQ(info->domain_attr->max_ep_tx_ctx, 256);
 	/* MPICH follows these pointers unchecked. */
 	CHECK(!info->nic || (info->nic->bus_attr && info->nic->link_attr));
 }
@@ -239,8 +239,8 @@ static void demands_beyond_the_limits_are_refused(void)
 	CHECK_REFUSED(tx_attr->iov_limit, limits->tx_attr->iov_limit + 1);
 	CHECK_REFUSED(rx_attr->iov_limit, limits->rx_attr->iov_limit + 1);
 	CHECK_REFUSED(domain_attr->cq_data_size, limits->domain_attr->cq_data_size + 1);
-	CHECK_REFUSED(ep_attr->tx_ctx_cnt, 2);
-	CHECK_REFUSED(ep_attr->rx_ctx_cnt, 2);
+	CHECK_REFUSED(ep_attr->tx_ctx_cnt, limits->domain_attr->max_ep_tx_ctx + 1);
+	CHECK_REFUSED(ep_attr->rx_ctx_cnt, limits->domain_attr->max_ep_rx_ctx + 1);
 	CHECK_REFUSED(ep_attr->protocol, FI_PROTO_IWARP);
 	CHECK_REFUSED(addr_format, FI_ADDR_PSMX2);
 }

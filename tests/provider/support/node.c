@@ -48,7 +48,8 @@ struct node *node_prepare(void)
 {
 	struct fi_info *hints = usual_hints();
 	struct fi_eq_attr eq_attributes = {.wait_obj = FI_WAIT_UNSPEC};
-	struct fi_av_attr av_attributes = {.type = hints->domain_attr->av_type};
+	struct fi_av_attr av_attributes = {.type = hints->domain_attr->av_type,
+					   .rx_ctx_bits = node_options.context_bits};
 	struct fi_cq_attr cq_attributes = {.format = node_options.cq_format ?: FI_CQ_FORMAT_TAGGED,
 					   .size = node_options.cq_size,
 					   .wait_obj = node_options.wait_object};

@@ -27,6 +27,7 @@ struct node_options {
 	uint64_t bind_flags;
 	enum fi_threading threading;
 	enum fi_av_type av_type;
+	int context_bits;
 	enum fi_cq_format cq_format;
 	size_t cq_size;
 	enum fi_wait_obj wait_object;

@@ -9,9 +9,9 @@ extern const struct tap_test call_tests[], size_tests[], matching_tests[], peek_
 	thread_tests[], rma_tests[], protection_tests[], atomic_tests[], contention_tests[],
 	counter_tests[], multi_receive_tests[], source_tests[], bootstrap_port_tests[],
 	wait_tests[], registration_tests[], depth_tests[], fork_tests[], connection_tests[],
-	sharing_tests[], datagram_tests[], huge_tests[], guest_tests[], shm_guest_tests[],
-	udp_guest_tests[], shortage_tests[], greeting_tests[], shm_crowd_tests[], udp_crowd_tests[],
-	udp_liveness_tests[];
+	sharing_tests[], scalable_tests[], worker_tests[], datagram_tests[], huge_tests[],
+	guest_tests[], shm_guest_tests[], udp_guest_tests[], shortage_tests[], greeting_tests[],
+	shm_crowd_tests[], udp_crowd_tests[], udp_liveness_tests[];
 
 int main(int argc, char **argv)
 {
@@ -44,6 +44,8 @@ int main(int argc, char **argv)
 		fork_tests,
 		connection_tests,
 		sharing_tests,
+		scalable_tests,
+		worker_tests,
 		guest_tests,
 		is_shm ? shm_guest_tests : none,
 		is_shm ? shortage_tests : none,

@@ -104,18 +104,8 @@ static void unconnected_endpoints_share_both_contexts(void)
 	close_all();
 }
 
-static void scalable_endpoints_are_refused(void)
-{
-	struct fid_ep *other;
-
-	node_create();
-	CHECK_EQ(fi_scalable_ep(receiver->domain, receiver->info, &other, NULL), -FI_ENOSYS);
-	CHECK_EQ(fi_rx_context(receiver->ep, 0, NULL, &other, NULL), -FI_ENOSYS);
-}
-
 const struct tap_test sharing_tests[] = {
 	TAP_TEST(one_receive_queue_serves_all_connections),
 	TAP_TEST(unconnected_endpoints_share_both_contexts),
-	TAP_TEST(scalable_endpoints_are_refused),
 	{0},
 };

@@ -1,40 +1,16 @@
 /* Several threads in the provider at once. */
-#include <pthread.h>
 #include <rdma/fi_atomic.h>
 #include <unistd.h>
 
 #include "tests/provider/support/area.h"
-
-#define THREADS 4
-
-static unsigned rounds(void)
-{
-	return is_emulated() ? 60 : 1500;
-}
-
-static struct message numbered(unsigned thread, unsigned round, fi_addr_t to)
-{
-	size_t size = round % 10 ? SMALL_SIZE + round : size_classes[round % SIZE_CLASSES];
-
-	return (struct message){size, round * THREADS + thread, thread, .to = to};
-}
-
-static void run_threads(void *(*run)(void *), uintptr_t count)
-{
-	pthread_t threads[THREADS];
-
-	for (uintptr_t i = 0; i < count; i++)
-		CHECK_EQ(pthread_create(&threads[i], NULL, run, (void *)i), 0);
-	for (uintptr_t i = 0; i < count; i++)
-		CHECK_EQ(pthread_join(threads[i], NULL), 0);
-}
+#include "tests/provider/support/threads.h"
 
 /* Each thread polls both queues, and so completes the others' operations too. */
 static void *use_both_nodes(void *argument)
 {
 	unsigned thread = (uintptr_t)argument;
 
-	for (unsigned round = 0; round < rounds(); round++) {
+	for (unsigned round = 0; round < thread_rounds(); round++) {
 		struct node *from = &nodes[(thread + round) % 2], *to = &nodes[!from->address];
 
 		/* The address vector grows under the other threads' sends. */
@@ -57,7 +33,7 @@ static void *use_own_node(void *argument)
 	unsigned thread = (uintptr_t)argument;
 	struct node *node = &nodes[thread];
 
-	for (unsigned round = 0; round < rounds(); round++) {
+	for (unsigned round = 0; round < thread_rounds(); round++) {
 		struct operation *send = send_start(node, numbered(thread, round, !thread));
 		struct operation *receive = receive_start(node, numbered(!thread, round, thread));
 
@@ -84,7 +60,7 @@ static void *access_shared_target(void *argument)
 	unsigned thread = (uintptr_t)argument;
 	const uint64_t one = 1;
 
-	for (unsigned round = 0; round < rounds() / 10; round++) {
+	for (unsigned round = 0; round < thread_rounds() / 10; round++) {
 		struct message message = numbered(thread, round * 5, receiver->address);
 		struct operation *sum = receive_prepare(message, 0);
 		struct area own = area_open(receiver, message.size, ALL_RIGHTS);
@@ -108,7 +84,7 @@ static void threads_register_and_access(void)
 	tally = area_over(receiver, &total, sizeof(total), ALL_RIGHTS);
 	run_threads(access_shared_target, THREADS);
 	area_close(&tally);
-	CHECK_EQ(total, THREADS * (rounds() / 10));
+	CHECK_EQ(total, THREADS * (thread_rounds() / 10));
 	close_all();
 }
 

@@ -20,7 +20,10 @@ void sim_counters_open(void)
 
 	for (unsigned i = 0; i < me->counter_count; i++) {
 		SIM_MUST(fi_cntr_open(me->domain, &attributes, &me->counters[i], NULL));
-		SIM_MUST(fi_ep_bind(me->ep, &me->counters[i]->fid, tallies[i].flag));
+
+		bool is_tx = tallies[i].flag & (FI_SEND | FI_WRITE | FI_READ);
+		SIM_MUST(fi_ep_bind(is_tx ? me->ep : me->rx_ep, &me->counters[i]->fid,
+				    tallies[i].flag));
 	}
 }
 

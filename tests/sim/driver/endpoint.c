@@ -80,14 +80,15 @@ static void open_domain(struct sim_rank *me)
 
 void sim_set_multi_receive_min(size_t size)
 {
-	SIM_MUST(fi_setopt(&sim_me()->ep->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &size,
+	SIM_MUST(fi_setopt(&sim_me()->rx_ep->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &size,
 			   sizeof(size)));
 }
 
 void sim_open_queues(void)
 {
 	struct sim_rank *me = sim_me();
-	struct fi_av_attr av_attributes = {.type = sim_one_in(2) ? FI_AV_TABLE : FI_AV_MAP};
+	struct fi_av_attr av_attributes = {.type = sim_one_in(2) ? FI_AV_TABLE : FI_AV_MAP,
+					   .rx_ctx_bits = SIM_CONTEXT_BITS};
 	struct fi_cq_attr cq_attributes = {.format = FI_CQ_FORMAT_TAGGED,
 					   .size = SIM_PICK(0, 4),
 					   .wait_obj = me->waiting == SIM_POLLS ? FI_WAIT_NONE
@@ -102,14 +103,31 @@ void sim_open_queues(void)
 				    &me->eq, NULL));
 }
 
+static void open_contexts(struct sim_rank *me, struct fi_info *info)
+{
+	int last = (int)me->context_count - 1;
+
+	info->ep_attr->tx_ctx_cnt = info->ep_attr->rx_ctx_cnt = me->context_count;
+	SIM_MUST(fi_scalable_ep(me->domain, info, &me->scalable, NULL));
+	SIM_MUST(fi_tx_context(me->scalable, last, NULL, &me->ep, NULL));
+	SIM_MUST(fi_rx_context(me->scalable, last, NULL, &me->rx_ep, NULL));
+}
+
 void sim_open_endpoint(struct fi_info *info)
 {
 	struct sim_rank *me = sim_me();
 
-	SIM_MUST(fi_endpoint(me->domain, info, &me->ep, NULL));
+	if (me->context_count) {
+		open_contexts(me, info);
+	} else {
+		SIM_MUST(fi_endpoint(me->domain, info, &me->ep, NULL));
+		me->rx_ep = me->ep;
+	}
 	SIM_MUST(fi_ep_bind(me->ep, me->eq ? &me->eq->fid : &me->av->fid, 0));
-	SIM_MUST(fi_ep_bind(me->ep, &me->cq->fid, FI_TRANSMIT | FI_RECV));
+	SIM_MUST(fi_ep_bind(me->ep, &me->cq->fid, FI_TRANSMIT));
+	SIM_MUST(fi_ep_bind(me->rx_ep, &me->cq->fid, FI_RECV));
 	sim_counters_open();
+	SIM_MUST(fi_enable(me->rx_ep));
 	SIM_MUST(fi_enable(me->ep));
 	sim_set_multi_receive_min(1);
 }
@@ -150,11 +168,15 @@ uint64_t sim_close(void)
 		sim_drain_completions();
 	sim_effect_check_announced(position);
 	SIM_TRACE("closes its endpoint", 0);
+	if (me->scalable)
+		SIM_MUST(fi_close(&me->rx_ep->fid));
 	if (me->ep)
 		SIM_MUST(fi_close(&me->ep->fid));
+	if (me->scalable)
+		SIM_MUST(fi_close(&me->scalable->fid));
 	if (me->listener)
 		SIM_MUST(fi_close(&me->listener->fid));
-	me->ep = NULL;
+	me->ep = me->scalable = NULL;
 	me->listener = NULL;
 	sim_abandon_pending();
 	for (size_t i = 0; i < me->regions.count; i++)

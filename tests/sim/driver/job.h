@@ -14,6 +14,7 @@
 
 #define SIM_MOST_RANKS 64
 #define SIM_NAME_SIZE 64
+#define SIM_CONTEXT_BITS 2
 
 enum sim_naming {
 	SIM_BY_NAME,	   /* fi_av_insert, when a peer is first needed */
@@ -64,13 +65,17 @@ struct sim_rank {
 	uint32_t address_format;
 	int mr_mode;
 	unsigned counter_count; /* the first tallies */
+	/* If set, its endpoint is scalable, and all its traffic goes by the last of the contexts.
+	 */
+	unsigned context_count;
 
 	struct fi_info *info;
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
 	struct fid_av *av;
 	struct fid_cq *cq;
-	struct fid_ep *ep;
+	struct fid_ep *ep, *rx_ep; /* the same, unless they are contexts */
+	struct fid_ep *scalable;
 	struct fid_eq *eq;
 	struct fid_pep *listener;
 	char name[SIM_NAME_SIZE];

@@ -42,7 +42,8 @@ struct sim_description sim_describe(const struct sim_operation *operation)
 static ssize_t call_with_descriptor(struct sim_operation *operation, fi_addr_t peer)
 {
 	const struct sim_request *request = &operation->request;
-	struct fid_ep *ep = operation->owner->ep;
+	struct fid_ep *ep =
+		operation->kind == SIM_IS_SEND ? operation->owner->ep : operation->owner->rx_ep;
 	uint64_t flags =
 		request->flags | FI_COMPLETION | (request->has_data ? FI_REMOTE_CQ_DATA : 0);
 	struct fi_msg plain = {.msg_iov = operation->buffer.segments,
@@ -108,7 +109,7 @@ static ssize_t call_receive(struct sim_operation *receive, fi_addr_t peer)
 {
 	const struct sim_request *request = &receive->request;
 	const struct iovec *iov = receive->buffer.segments;
-	struct fid_ep *ep = receive->owner->ep;
+	struct fid_ep *ep = receive->owner->rx_ep;
 	uint64_t tag = request->tag, ignore = request->ignore;
 
 	if (request->flags)
@@ -128,6 +129,9 @@ void sim_submit(struct sim_operation *operation, ssize_t (*call)(struct sim_oper
 	fi_addr_t peer = sim_address_of(request->peer);
 	ssize_t result;
 
+	if (peer != FI_ADDR_UNSPEC && sim_ranks[request->peer].context_count)
+		peer = fi_rx_addr(peer, (int)sim_ranks[request->peer].context_count - 1,
+				  SIM_CONTEXT_BITS);
 	SIM_TRACE("starts operation %ld: %ld bytes, rank %ld, flags %#lx", operation->number,
 		  request->size, request->peer, request->flags);
 	if (sim_tracing)
@@ -206,7 +210,7 @@ void sim_claim(struct sim_operation *peek, uint64_t flags)
 
 void sim_cancel_receive(struct sim_operation *receive)
 {
-	ssize_t result = fi_cancel(&receive->owner->ep->fid, receive);
+	ssize_t result = fi_cancel(&receive->owner->rx_ep->fid, receive);
 
 	SIM_TRACE("cancels receive %ld", receive->number);
 	SIM_REQUIRE(!result || result == -FI_ENOENT, "fi_cancel: %s", fi_strerror((int)-result));

@@ -58,7 +58,7 @@ void braid_host_raise_lock_limit(void)
 	sim_self()->has_raised_lock_limit = true;
 }
 
-void braid_host_admit_siblings(void)
+void braid_host_admit_other_ranks(void)
 {
 	sim_self()->host->has_yama = false;
 }

@@ -142,6 +142,7 @@ void sim_choose_habits(struct sim_rank *rank)
 			(sim_one_in(8) ? 0 : FI_MR_ALLOCATED);
 	rank->waiting = SIM_PICK(SIM_POLLS, SIM_POLLS, SIM_BLOCKS, SIM_WATCHES_DESCRIPTOR);
 	rank->reports_sources = sim_one_in(2);
+	rank->context_count = sim_one_in(6) ? 1 + sim_below(3) : 0;
 	rank->counter_count = sim_one_in(8) ? SIM_TALLY_COUNT : SIM_PICK(0, SIM_TALLY_REMOTE_WRITE);
 }
 

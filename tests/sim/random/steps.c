@@ -1,9 +1,9 @@
 /* Tells which step of braid's protocol a packet is. Only this file knows the wire format. */
 #include <string.h>
 
-#include "ops/frames.h"
 #include "tests/sim/random/rails.h"
 #include "tests/sim/verbs/control.h"
+#include "wire/frames.h"
 #include "wire/packet.h"
 
 /* The first counter is no step, so a gap in a table reads as one that it does not list. */

@@ -100,7 +100,7 @@ static struct fid_ep *take_connection(bool opens_another)
 {
 	struct fid_ep *connection = sim_me()->ep;
 
-	sim_me()->ep = NULL;
+	sim_me()->ep = sim_me()->rx_ep = NULL;
 	if (opens_another)
 		CHECK(!(sim_my_rank() ? sim_accept() : sim_connect()));
 	return connection;

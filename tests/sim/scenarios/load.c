@@ -132,7 +132,7 @@ static void send_alone_and_in_a_burst(void)
 			(struct sim_request){.peer = !sim_my_rank(), .size = 8});
 		CHECK(sim_my_rank() || i >= 8 || counters[SIM_UDP_DATAGRAMS] == before + 1);
 	}
-	CHECK(sim_my_rank() || counters[SIM_GSO_SENDS]);
+	CHECK(sim_my_rank() || braid_skips_fast_paths || counters[SIM_GSO_SENDS]);
 	sim_await_all();
 }
 

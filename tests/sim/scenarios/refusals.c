@@ -88,6 +88,7 @@ static void refuse_somewhere(void)
 		sim_ranks[rank].tolerates_orphan_errors = true;
 		sim_ranks[rank].reports_sources = rank;
 		sim_ranks[rank].waiting = rank ? SIM_BLOCKS : SIM_POLLS;
+		sim_ranks[rank].context_count = 2 * rank;
 		stage_host(rank)->has_steady_memory = true;
 	}
 	sim_refusal = (struct sim_refusal){.calls = 1, .place = number % PLACES};

@@ -1,0 +1,194 @@
+#include "access/arithmetic.h"
+
+#include <pthread.h>
+#include <string.h>
+
+#define ELEMENT_SIZE_MAX sizeof(long double _Complex)
+
+#define OP(op) (1U << (op))
+#define NUMBER_OPS \
+	(OP(BRAID_SUM) | OP(BRAID_PROD) | OP(BRAID_LOR) | OP(BRAID_LAND) | OP(BRAID_LXOR) | \
+	 OP(BRAID_ATOMIC_READ) | OP(BRAID_ATOMIC_WRITE) | OP(BRAID_CSWAP) | OP(BRAID_CSWAP_NE))
+#define ORDER_OPS \
+	(OP(BRAID_MIN) | OP(BRAID_MAX) | OP(BRAID_CSWAP_LE) | OP(BRAID_CSWAP_LT) | \
+	 OP(BRAID_CSWAP_GE) | OP(BRAID_CSWAP_GT))
+#define BIT_OPS (OP(BRAID_BOR) | OP(BRAID_BAND) | OP(BRAID_BXOR) | OP(BRAID_MSWAP))
+
+/* Each case leaves the new value in `value`, or returns false to keep the old one. */
+#define BECOMES(expression) \
+	value = (expression); \
+	break
+#define TAKES_OPERAND_IF(condition) \
+	if (!(condition)) \
+		return false; \
+	BECOMES(operand)
+
+#define NUMBER_CASES \
+	case BRAID_LOR: \
+		BECOMES(value != 0 || operand != 0); \
+	case BRAID_LAND: \
+		BECOMES(value != 0 && operand != 0); \
+	case BRAID_LXOR: \
+		BECOMES((value != 0) != (operand != 0)); \
+	case BRAID_ATOMIC_WRITE: \
+		BECOMES(operand); \
+	case BRAID_CSWAP: \
+		TAKES_OPERAND_IF(compared == value); \
+	case BRAID_CSWAP_NE: \
+		TAKES_OPERAND_IF(compared != value);
+
+#define ORDER_CASES \
+	case BRAID_MIN: \
+		TAKES_OPERAND_IF(operand < value); \
+	case BRAID_MAX: \
+		TAKES_OPERAND_IF(operand > value); \
+	case BRAID_CSWAP_LE: \
+		TAKES_OPERAND_IF(compared <= value); \
+	case BRAID_CSWAP_LT: \
+		TAKES_OPERAND_IF(compared < value); \
+	case BRAID_CSWAP_GE: \
+		TAKES_OPERAND_IF(compared >= value); \
+	case BRAID_CSWAP_GT: \
+		TAKES_OPERAND_IF(compared > value);
+
+#define FLOATING_CASES \
+	case BRAID_SUM: \
+		BECOMES(value + operand); \
+	case BRAID_PROD: \
+		BECOMES(value *operand);
+
+/* The built-ins wrap, where signed arithmetic would be undefined. */
+#define INTEGER_CASES \
+	case BRAID_SUM: \
+		__builtin_add_overflow(value, operand, &value); \
+		break; \
+	case BRAID_PROD: \
+		__builtin_mul_overflow(value, operand, &value); \
+		break; \
+	case BRAID_BOR: \
+		BECOMES(value | operand); \
+	case BRAID_BAND: \
+		BECOMES(value &operand); \
+	case BRAID_BXOR: \
+		BECOMES(value ^ operand); \
+	case BRAID_MSWAP: \
+		BECOMES((operand & compared) | (value & ~compared));
+
+/* Changes `element`, and returns whether it did. No pointer need be aligned. */
+typedef bool combine_fn(unsigned op, void *element, const void *operand, const void *compared);
+
+#define DEFINE_COMBINE(name, type, cases) \
+	static bool name(unsigned op, void *element, const void *first, const void *second) \
+	{ \
+		type value, operand, compared; \
+\
+		memcpy(&value, element, sizeof(value)); \
+		memcpy(&operand, first, sizeof(value)); \
+		memcpy(&compared, second, sizeof(value)); \
+		switch (op) { \
+			cases NUMBER_CASES default : return false; \
+		} \
+		memcpy(element, &value, sizeof(value)); \
+		return true; \
+	}
+
+DEFINE_COMBINE(combine_int8, int8_t, INTEGER_CASES ORDER_CASES)
+DEFINE_COMBINE(combine_uint8, uint8_t, INTEGER_CASES ORDER_CASES)
+DEFINE_COMBINE(combine_int16, int16_t, INTEGER_CASES ORDER_CASES)
+DEFINE_COMBINE(combine_uint16, uint16_t, INTEGER_CASES ORDER_CASES)
+DEFINE_COMBINE(combine_int32, int32_t, INTEGER_CASES ORDER_CASES)
+DEFINE_COMBINE(combine_uint32, uint32_t, INTEGER_CASES ORDER_CASES)
+DEFINE_COMBINE(combine_int64, int64_t, INTEGER_CASES ORDER_CASES)
+DEFINE_COMBINE(combine_uint64, uint64_t, INTEGER_CASES ORDER_CASES)
+DEFINE_COMBINE(combine_int128, __int128, INTEGER_CASES ORDER_CASES)
+DEFINE_COMBINE(combine_uint128, unsigned __int128, INTEGER_CASES ORDER_CASES)
+DEFINE_COMBINE(combine_float, float, FLOATING_CASES ORDER_CASES)
+DEFINE_COMBINE(combine_double, double, FLOATING_CASES ORDER_CASES)
+DEFINE_COMBINE(combine_long_double, long double, FLOATING_CASES ORDER_CASES)
+DEFINE_COMBINE(combine_float_complex, float _Complex, FLOATING_CASES)
+DEFINE_COMBINE(combine_double_complex, double _Complex, FLOATING_CASES)
+DEFINE_COMBINE(combine_long_double_complex, long double _Complex, FLOATING_CASES)
+
+static const struct datatype {
+	combine_fn *combine;
+	size_t size;
+	unsigned ops;
+} datatypes[] = {
+	[BRAID_INT8] = {combine_int8, 1, NUMBER_OPS | ORDER_OPS | BIT_OPS},
+	[BRAID_UINT8] = {combine_uint8, 1, NUMBER_OPS | ORDER_OPS | BIT_OPS},
+	[BRAID_INT16] = {combine_int16, 2, NUMBER_OPS | ORDER_OPS | BIT_OPS},
+	[BRAID_UINT16] = {combine_uint16, 2, NUMBER_OPS | ORDER_OPS | BIT_OPS},
+	[BRAID_INT32] = {combine_int32, 4, NUMBER_OPS | ORDER_OPS | BIT_OPS},
+	[BRAID_UINT32] = {combine_uint32, 4, NUMBER_OPS | ORDER_OPS | BIT_OPS},
+	[BRAID_INT64] = {combine_int64, 8, NUMBER_OPS | ORDER_OPS | BIT_OPS},
+	[BRAID_UINT64] = {combine_uint64, 8, NUMBER_OPS | ORDER_OPS | BIT_OPS},
+	[BRAID_INT128] = {combine_int128, 16, NUMBER_OPS | ORDER_OPS | BIT_OPS},
+	[BRAID_UINT128] = {combine_uint128, 16, NUMBER_OPS | ORDER_OPS | BIT_OPS},
+	[BRAID_FLOAT] = {combine_float, sizeof(float), NUMBER_OPS | ORDER_OPS},
+	[BRAID_DOUBLE] = {combine_double, sizeof(double), NUMBER_OPS | ORDER_OPS},
+	[BRAID_LONG_DOUBLE] = {combine_long_double, sizeof(long double), NUMBER_OPS | ORDER_OPS},
+	[BRAID_FLOAT_COMPLEX] = {combine_float_complex, sizeof(float _Complex), NUMBER_OPS},
+	[BRAID_DOUBLE_COMPLEX] = {combine_double_complex, sizeof(double _Complex), NUMBER_OPS},
+	[BRAID_LONG_DOUBLE_COMPLEX] = {combine_long_double_complex, ELEMENT_SIZE_MAX, NUMBER_OPS},
+};
+
+size_t braid_atomic_element_size(unsigned op, unsigned datatype)
+{
+	if (op > BRAID_MSWAP || datatype >= BRAID_COUNT(datatypes))
+		return 0;
+	return datatypes[datatype].ops & OP(op) ? datatypes[datatype].size : 0;
+}
+
+/* Ends: the exchange fails only when another processor's has succeeded. */
+#define EXCHANGE_LOOP(word) \
+	do { \
+		word seen = __atomic_load_n((word *)element, __ATOMIC_ACQUIRE), next; \
+\
+		do \
+			next = seen; \
+		while (type->combine(op, &next, operand, compared) && \
+		       !__atomic_compare_exchange_n((word *)element, &seen, next, false, \
+						    __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)); \
+		memcpy(operand, &seen, sizeof(seen)); \
+	} while (0)
+
+/* For an element that no instruction can exchange, which several workers may change at once. */
+static pthread_mutex_t wide_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static void apply_one(const struct datatype *type, unsigned op, char *element, char *operand,
+		      const char *compared)
+{
+	char old[ELEMENT_SIZE_MAX];
+
+	switch ((uintptr_t)element & (type->size - 1) ? 0 : type->size) {
+	case 1:
+		EXCHANGE_LOOP(uint8_t);
+		break;
+	case 2:
+		EXCHANGE_LOOP(uint16_t);
+		break;
+	case 4:
+		EXCHANGE_LOOP(uint32_t);
+		break;
+	case 8:
+		EXCHANGE_LOOP(uint64_t);
+		break;
+	default:
+		pthread_mutex_lock(&wide_mutex);
+		memcpy(old, element, type->size);
+		type->combine(op, element, operand, compared);
+		pthread_mutex_unlock(&wide_mutex);
+		memcpy(operand, old, type->size);
+	}
+}
+
+void braid_atomic_apply(unsigned op, unsigned datatype, char *target, char *operands,
+			const char *compared, size_t size)
+{
+	const struct datatype *type = &datatypes[datatype];
+
+	if (!braid_atomic_compares(op))
+		compared = operands;
+	for (size_t at = 0; at < size; at += type->size)
+		apply_one(type, op, target + at, operands + at, compared + at);
+}

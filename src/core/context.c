@@ -1,0 +1,64 @@
+/* The life of a context. */
+#include "base/log.h"
+#include "core/internal.h"
+
+static void destroy(struct braid_context *context)
+{
+	braid_fork_unlist(&context->link);
+	braid_cache_close(&context->shared.cache);
+	braid_rails_close(&context->shared.rails);
+	braid_mr_table_destroy(&context->mrs);
+	pthread_mutex_destroy(&context->mutex);
+	free(context);
+}
+
+int braid_context_open(const struct braid_settings *settings, const char *device,
+		       struct braid_context **opened)
+{
+	struct braid_context *context = braid_fork_allocate(sizeof(*context));
+
+	if (!context)
+		return -ENOMEM;
+	pthread_mutex_init(&context->mutex, NULL);
+	braid_list_init(&context->active);
+	braid_list_init(&context->workers);
+	braid_list_init(&context->endpoints);
+	if (braid_fork_list_context(context)) {
+		free(context);
+		return -ENOMEM;
+	}
+
+	struct braid_shared *shared = &context->shared;
+	shared->settings = *settings;
+	/* What RDMA puts in a buffer would pass for uninitialised. */
+	if (braid_host_is_under_checker())
+		shared->settings.links &= ~BRAID_LINK_RC;
+	braid_rails_open(&shared->rails, &shared->settings, device);
+	if (!device)
+		braid_rails_warn_of_unmatched(&shared->rails);
+	braid_cache_open(&shared->cache, shared->settings.cache_bytes, &shared->rails);
+	braid_mr_table_init(&context->mrs);
+	context->progress_thread = braid_host_start_ticker(braid_progress_thread_tick,
+							   braid_context_describe, context);
+	if (!context->progress_thread) {
+		braid_notice("cannot start a thread; check `ulimit -u` and `ulimit -n`");
+		destroy(context);
+		return -ENOMEM;
+	}
+	*opened = context;
+	return 0;
+}
+
+void braid_context_close(struct braid_context *context)
+{
+	BRAID_ASSERT(context->is_inherited || braid_list_is_empty(&context->workers));
+	if (context->is_inherited)
+		return;
+	braid_host_stop_ticker(context->progress_thread);
+	destroy(context);
+}
+
+bool braid_context_is_inherited(const struct braid_context *context)
+{
+	return context->is_inherited;
+}

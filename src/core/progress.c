@@ -1,0 +1,153 @@
+/* The progress thread, which polls the workers that the application does not. */
+#include "base/log.h"
+#include "core/internal.h"
+
+#define NAP_MIN_NS (100 * BRAID_US)
+#define NAP_MAX_NS (10 * BRAID_MS)
+/* After the progress thread has had work, arrivals wake it for so long, since more may follow. */
+#define ALERT_NS (20 * BRAID_MS)
+/* For so long after a hub has asked for it, the progress thread takes shorter naps. */
+#define PROMPT_NS BRAID_SECOND
+#define PROMPT_NAP_NS BRAID_MS
+
+uint64_t braid_next_nap(uint64_t nap_ns, bool was_busy)
+{
+	return was_busy ? NAP_MIN_NS : braid_min(braid_max(2 * nap_ns, NAP_MIN_NS), NAP_MAX_NS);
+}
+
+static bool arm_links(struct braid_worker *worker, struct braid_nap *nap)
+{
+	bool is_quiet = true;
+
+	braid_each_endpoint (endpoint, worker)
+		is_quiet &= braid_hub_arm(braid_endpoint_hub(endpoint), nap);
+	return is_quiet;
+}
+
+static bool review_promptness(struct braid_worker *worker, uint64_t now_ns)
+{
+	struct braid_attention *attention = &worker->attention;
+
+	if (atomic_exchange_explicit(&attention->was_asked, false, memory_order_relaxed)) {
+		worker->prompt_until_ns = now_ns + PROMPT_NS;
+		worker->trusted_until_ns =
+			braid_min(worker->trusted_until_ns, now_ns + PROMPT_NAP_NS);
+	}
+
+	bool is_prompt = now_ns < worker->prompt_until_ns;
+	atomic_store_explicit(&attention->is_prompt, is_prompt, memory_order_relaxed);
+	return is_prompt;
+}
+
+/*
+ * Arrivals wake the progress thread only if someone may be waiting for it: a sleeper here, or a
+ * peer that accesses an MR, connects, wants receipts or is closing. A mere message to a process
+ * that is computing is not worth interrupting it for.
+ */
+static bool is_needed(struct braid_worker *worker)
+{
+	braid_each_endpoint (endpoint, worker)
+		if (braid_engine_is_connecting(&endpoint->engine))
+			return true;
+	return worker->armed_count || !braid_mr_table_is_empty(&worker->context->mrs);
+}
+
+/* Call it with the worker's lock. Returns the time until it needs the next look. */
+static uint64_t stand_in(struct braid_worker *worker, bool is_prompt, uint64_t now_ns,
+			 struct braid_nap *nap)
+{
+	bool was_busy = braid_worker_take_turn(worker);
+
+	if (was_busy)
+		worker->alert_until_ns = now_ns + ALERT_NS;
+	worker->nap_ns = braid_next_nap(worker->nap_ns, was_busy);
+	if ((is_prompt || (!was_busy && now_ns < worker->alert_until_ns) || is_needed(worker)) &&
+	    !arm_links(worker, nap))
+		worker->nap_ns = 0;
+	/* The chores that leaving does may start more work. */
+	if (!braid_list_is_empty(&worker->attention.chores))
+		worker->nap_ns = 0;
+	worker->poll_count_at_look =
+		atomic_load_explicit(&worker->poll_count, memory_order_relaxed);
+	/* The application may come back at any time, defer a receipt, and leave again. */
+	return is_prompt ? braid_min(worker->nap_ns, PROMPT_NAP_NS) : worker->nap_ns;
+}
+
+/* Returns the time until it needs the next look. */
+static uint64_t look_at(struct braid_worker *worker, uint64_t now_ns, struct braid_nap *nap)
+{
+	bool is_prompt = review_promptness(worker, now_ns), is_awaited = worker->armed_count;
+	uint64_t trust_ns = is_prompt ? PROMPT_NAP_NS : NAP_MAX_NS;
+
+	/* Another worker may need looks so often that this one would seem never to be polled. */
+	if (worker->context->active_count > 1 && !is_awaited && now_ns < worker->trusted_until_ns)
+		return worker->trusted_until_ns - now_ns;
+
+	unsigned count = atomic_load_explicit(&worker->poll_count, memory_order_relaxed);
+	bool was_polled =
+		count - worker->poll_count_at_look >= braid_worker_polls_per_sweep(worker);
+
+	if (was_polled) {
+		worker->poll_count_at_look = count;
+		worker->trusted_until_ns = now_ns + trust_ns;
+		worker->nap_ns = 0;
+	}
+	if ((was_polled && !is_awaited) || !braid_lock_try_for_control(&worker->lock))
+		return is_awaited ? NAP_MIN_NS : trust_ns;
+
+	uint64_t nap_ns = stand_in(worker, is_prompt, now_ns, nap);
+	braid_leave_control(worker);
+	return nap_ns;
+}
+
+void braid_progress_thread_tick(void *argument, struct braid_nap *nap)
+{
+	struct braid_context *context = argument;
+	uint64_t now_ns = braid_host_now_ns();
+
+	braid_cache_tend(&context->shared.cache);
+	if (pthread_mutex_trylock(&context->mutex)) {
+		nap->duration_ns = NAP_MIN_NS;
+		return;
+	}
+	nap->duration_ns = NAP_MAX_NS;
+	braid_list_each (struct braid_worker, worker, &context->active, active_link)
+		nap->duration_ns = braid_min(nap->duration_ns, look_at(worker, now_ns, nap));
+	pthread_mutex_unlock(&context->mutex);
+}
+
+static void describe(struct braid_worker *worker, char *text, size_t capacity)
+{
+	/* The progress thread naps only while it does the application's polling. */
+	const char *activity = worker->armed_count ? "sleeps until a completion"
+			       : worker->nap_ns	   ? "is not calling braid"
+						   : "is polling";
+
+	braid_each_endpoint (endpoint, worker) {
+		const struct braid_record *self = braid_hub_self(braid_endpoint_hub(endpoint));
+
+		if (self->sibling)
+			braid_append(text, capacity, "context %u of ", self->sibling);
+		if (self->job)
+			braid_append(text, capacity, "endpoint %u of rank %u", self->index,
+				     self->rank);
+		else
+			braid_append(text, capacity, "an endpoint");
+		braid_append(text, capacity, " on %s, whose application %s\n", self->host,
+			     activity);
+		braid_engine_describe(&endpoint->engine, text, capacity);
+	}
+}
+
+void braid_context_describe(void *argument, char *text, size_t capacity)
+{
+	struct braid_context *context = argument;
+
+	pthread_mutex_lock(&context->mutex);
+	braid_list_each (struct braid_worker, worker, &context->active, active_link) {
+		braid_lock_for_control(&worker->lock);
+		describe(worker, text, capacity);
+		braid_unlock(&worker->lock);
+	}
+	pthread_mutex_unlock(&context->mutex);
+}

@@ -1,0 +1,116 @@
+#include "memory/pinning.h"
+
+#include <stdlib.h>
+
+enum state {
+	PENDING,
+	READY,
+	ABANDONED /* while it was pending, so its chore must undo it */
+};
+
+struct braid_pinning {
+	struct braid_chore chore;
+	const struct braid_pinner *pinner;
+	struct braid_cache *cache; /* an abandoned one may outlive its pinner */
+	_Atomic enum state state;
+	int access;
+	unsigned nics, count;
+	const void *descriptor;
+	struct iovec runs[BRAID_IOV_LIMIT];
+	struct braid_cache_entry *entries[BRAID_IOV_LIMIT]; /* NULL where memory was short */
+};
+
+static void undo(struct braid_chore *chore)
+{
+	struct braid_pinning *pinning = container_of(chore, struct braid_pinning, chore);
+
+	for (unsigned i = 0; i < pinning->count; i++)
+		if (pinning->entries[i])
+			braid_cache_release(pinning->entries[i]);
+	free(pinning);
+}
+
+static void pin(struct braid_chore *chore)
+{
+	struct braid_pinning *pinning = container_of(chore, struct braid_pinning, chore);
+
+	for (unsigned i = 0; i < pinning->count && pinning->state == PENDING; i++) {
+		struct braid_cache_entry **entry = &pinning->entries[i];
+
+		if (!*entry)
+			*entry = braid_cache_acquire(pinning->cache, pinning->runs[i],
+						     pinning->access, pinning->descriptor);
+		for (unsigned nics = pinning->nics; nics && *entry; nics &= nics - 1)
+			braid_cache_entry_on(*entry, &pinning->cache->nics[__builtin_ctz(nics)]);
+	}
+	if (atomic_exchange(&pinning->state, READY) == ABANDONED)
+		undo(chore);
+}
+
+static struct braid_pinning *create(const struct braid_pinner *pinner, unsigned nics)
+{
+	struct braid_pinning *pinning = malloc(sizeof(*pinning));
+
+	if (pinning)
+		*pinning = (struct braid_pinning){
+			.chore.run = pin, .pinner = pinner, .cache = pinner->cache, .nics = nics};
+	return pinning;
+}
+
+struct braid_pinning *braid_pin(const struct braid_pinner *pinner,
+				const struct braid_buffer *buffer, size_t length, int access,
+				unsigned nics)
+{
+	struct braid_pinning *pinning = create(pinner, nics);
+
+	if (!pinning)
+		return NULL;
+	pinning->count = braid_buffer_runs(buffer, 0, length, pinning->runs);
+	pinning->access = access;
+	pinning->descriptor = buffer->descriptor;
+	braid_do_chore(pinner->attention, &pinning->chore);
+	return pinning;
+}
+
+struct braid_pinning *braid_pin_mr(const struct braid_pinner *pinner, struct braid_cache_entry *mr,
+				   unsigned nics)
+{
+	struct braid_pinning *pinning = create(pinner, nics);
+
+	if (!pinning)
+		return NULL;
+	mr->users++;
+	pinning->count = 1;
+	pinning->runs[0] = mr->region.range;
+	pinning->entries[0] = mr;
+	braid_do_chore(pinner->attention, &pinning->chore);
+	return pinning;
+}
+
+bool braid_pinning_is_ready(const struct braid_pinning *pinning)
+{
+	return pinning->state == READY;
+}
+
+struct ibv_mr *braid_pinning_on(struct braid_pinning *pinning, size_t offset, struct braid_nic *nic)
+{
+	unsigned run = 0;
+
+	BRAID_ASSERT(pinning->state == READY);
+	for (; offset >= pinning->runs[run].iov_len; run++)
+		offset -= pinning->runs[run].iov_len;
+
+	struct braid_cache_entry *entry = pinning->entries[run];
+	if (!entry)
+		return NULL;
+	return pinning->nics >> nic->index & 1 ? entry->region.registrations[nic->index]
+					       : braid_cache_entry_on(entry, nic);
+}
+
+void braid_unpin(struct braid_pinning *pinning)
+{
+	if (!pinning || atomic_exchange(&pinning->state, ABANDONED) == PENDING)
+		return;
+	pinning->chore.run = undo;
+	braid_do_chore(pinning->pinner->attention, &pinning->chore);
+}

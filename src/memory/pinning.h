@@ -1,0 +1,39 @@
+/*
+ * A pinning holds the registrations of a buffer for one transfer. Making and undoing them are
+ * chores, so that they delay no other thread of the worker.
+ */
+#ifndef BRAID_MEMORY_PINNING_H
+#define BRAID_MEMORY_PINNING_H
+
+#include "base/attention.h"
+#include "memory/cache.h"
+
+struct braid_pinning;
+
+/* What the pinnings of one endpoint share. It must outlive them. */
+struct braid_pinner {
+	struct braid_cache *cache;
+	struct braid_attention *attention;
+};
+
+/*
+ * Pins the first `length` bytes, and registers them with each NIC that has a bit in `nics`. NULL if
+ * memory is short.
+ */
+struct braid_pinning *braid_pin(const struct braid_pinner *pinner,
+				const struct braid_buffer *buffer, size_t length, int access,
+				unsigned nics);
+/* The same for all of an MR. */
+struct braid_pinning *braid_pin_mr(const struct braid_pinner *pinner, struct braid_cache_entry *mr,
+				   unsigned nics);
+bool braid_pinning_is_ready(const struct braid_pinning *pinning);
+/*
+ * The registration that covers the byte at `offset` and the rest of its run, or NULL. A NIC that
+ * was not named at the start registers it now.
+ */
+struct ibv_mr *braid_pinning_on(struct braid_pinning *pinning, size_t offset,
+				struct braid_nic *nic);
+/* Accepts NULL, and one that is not ready. */
+void braid_unpin(struct braid_pinning *pinning);
+
+#endif

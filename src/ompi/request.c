@@ -1,0 +1,164 @@
+/* The life of a request, from Open MPI's side and from the core's. */
+#include "ompi/front.h"
+
+#include <ompi/mca/pml/base/pml_base_bsend.h>
+
+#define REQUESTS_PER_ALLOCATION 64
+
+static struct pml_request *request_of(ompi_request_t *request)
+{
+	return container_of(request, struct pml_request, mpi);
+}
+
+static void release(struct pml_request *request)
+{
+	if (--request->holders)
+		return;
+	OBJ_RELEASE(request->mpi.req_mpi_object.comm);
+	OMPI_DATATYPE_RELEASE(request->datatype);
+	OMPI_REQUEST_FINI(&request->mpi);
+	opal_free_list_return(&pml.requests, &request->mpi.super);
+}
+
+static int free_request(ompi_request_t **request)
+{
+	release(request_of(*request));
+	*request = MPI_REQUEST_NULL;
+	return OMPI_SUCCESS;
+}
+
+/* MPI lets the cancel of a send fail, and it always does. */
+static int cancel(ompi_request_t *request, int is_complete BRAID_UNUSED)
+{
+	braid_enter(pml.worker);
+	braid_cancel(pml.bound.matcher, request);
+	pml_leave();
+	return OMPI_SUCCESS;
+}
+
+static void list_as_finished(struct braid_request *core)
+{
+	struct pml_request *request = container_of(core, struct pml_request, core);
+
+	request->next_finished = NULL;
+	*pml.finished_end = request;
+	pml.finished_end = &request->next_finished;
+}
+
+static void construct(struct pml_request *request)
+{
+	request->mpi.req_type = OMPI_REQUEST_PML;
+	request->mpi.req_start = pml_start;
+	request->mpi.req_free = free_request;
+	request->mpi.req_cancel = cancel;
+	request->core.hook = list_as_finished;
+	request->core.status.context = &request->mpi;
+	OBJ_CONSTRUCT(&request->packing.convertor, opal_convertor_t);
+}
+
+typedef struct pml_request pml_request_t;
+static OBJ_CLASS_INSTANCE(pml_request_t, ompi_request_t, construct, NULL);
+
+int pml_requests_open(void)
+{
+	OBJ_CONSTRUCT(&pml.requests, opal_free_list_t);
+	return opal_free_list_init(&pml.requests, sizeof(struct pml_request), BRAID_CACHE_LINE,
+				   OBJ_CLASS(pml_request_t), 0, 0, 0, -1, REQUESTS_PER_ALLOCATION,
+				   NULL, 0, NULL, NULL, NULL);
+}
+
+struct pml_request *pml_request_create(const void *base, size_t count, ompi_datatype_t *datatype,
+				       int peer, int tag, ompi_communicator_t *comm,
+				       bool is_persistent)
+{
+	struct pml_request *request = (struct pml_request *)opal_free_list_get(&pml.requests);
+
+	if (!request)
+		return NULL;
+	OMPI_REQUEST_INIT(&request->mpi, is_persistent);
+	OBJ_RETAIN(comm);
+	OMPI_DATATYPE_RETAIN(datatype);
+	request->mpi.req_mpi_object.comm = comm;
+	request->holders = 1;
+	request->base = (void *)base;
+	request->count = count;
+	request->datatype = datatype;
+	request->peer = peer;
+	request->tag = tag;
+	request->is_send = false;
+	request->buffered = NULL;
+	return request;
+}
+
+void pml_request_activate(struct pml_request *request)
+{
+	request->holders++;
+	request->mpi.req_state = OMPI_REQUEST_ACTIVE;
+	request->mpi.req_complete = REQUEST_PENDING;
+	request->mpi.req_status = ompi_status_empty;
+	pml_describe_buffer(request);
+}
+
+void pml_describe_message(const struct braid_status *from, ompi_status_public_t *to)
+{
+	to->MPI_SOURCE = (int)from->data;
+	to->MPI_TAG = (int32_t)from->tag;
+	to->_ucount = from->length;
+	to->_cancelled = false;
+}
+
+void pml_request_end(struct pml_request *request, int error)
+{
+	ompi_status_public_t *status = &request->mpi.req_status;
+
+	if (!request->is_send && (!error || error == EMSGSIZE)) {
+		pml_describe_message(&request->core.status, status);
+		status->_ucount = braid_min(status->_ucount, request->core.buffer.length);
+	}
+	status->_cancelled = error == ECANCELED;
+	status->MPI_ERROR = !error || error == ECANCELED ? MPI_SUCCESS
+			    : error == EMSGSIZE		 ? MPI_ERR_TRUNCATE
+			    : error == ENOMEM		 ? MPI_ERR_NO_MEM
+							 : MPI_ERR_OTHER;
+	if (request->buffered)
+		mca_pml_base_bsend_request_free(request->buffered);
+	ompi_request_complete(&request->mpi, true);
+	release(request);
+}
+
+int pml_leave(void)
+{
+	struct pml_request *finished = pml.finished;
+	int count = 0;
+
+	pml.finished = NULL;
+	pml.finished_end = &pml.finished;
+	braid_leave(pml.worker);
+	for (struct pml_request *next; finished; finished = next, count++) {
+		next = finished->next_finished;
+		pml_request_end(finished, finished->core.status.error);
+	}
+	return count;
+}
+
+int pml_progress(void)
+{
+	braid_enter(pml.worker);
+
+	bool is_idle = braid_progress(pml.worker);
+	int count = pml_leave();
+	if (is_idle && !count)
+		braid_rest(pml.worker);
+	return count;
+}
+
+int pml_request_wait(ompi_request_t *request, ompi_status_public_t *status)
+{
+	ompi_request_wait_completion(request);
+
+	int error = request->req_status.MPI_ERROR;
+	if (status != MPI_STATUS_IGNORE)
+		OMPI_COPY_STATUS(status, request->req_status, false);
+	free_request(&request);
+	return error;
+}

@@ -1,0 +1,9 @@
+portable_sources += \
+	src/receive/arrival.c \
+	src/receive/delivery.c \
+	src/receive/flow_control.c \
+	src/receive/inbox.c \
+	src/receive/inbox.h \
+	src/receive/internal.h \
+	src/receive/receive.c \
+	src/receive/unexpected.c

@@ -1,0 +1,223 @@
+/*
+ * Fills a matched receive: from eager frames, by reading the sender's memory, or from the stream
+ * that a CTS asks for. The receiver drives every rendezvous, and a stream works wherever a read
+ * does not.
+ */
+#include "receive/internal.h"
+
+BRAID_INLINE struct braid_inbox *source_of(const struct braid_receive *receive)
+{
+	return braid_inbox_at(receive->info.source);
+}
+
+BRAID_INLINE void enter(struct braid_receive *receive, enum braid_receive_state state)
+{
+	braid_receive_enter(source_of(receive)->matcher, receive, state);
+}
+
+/* The bytes of the message that fit. */
+static size_t length_of(const struct braid_receive *receive)
+{
+	return braid_min(receive->info.length, braid_receive_buffer(receive)->length);
+}
+
+void braid_reply_done(const struct braid_message_info *info, int error)
+{
+	if (info->ticket)
+		braid_outbox_reply(&braid_inbox_at(info->source)->outbox,
+				   (struct braid_reply){.kind = BRAID_DONE,
+							.error = error,
+							.ticket = info->ticket});
+}
+
+void braid_receive_end(struct braid_matcher *matcher, struct braid_receive *receive, int error,
+		       const char *text)
+{
+	struct braid_request *request = braid_receive_request(receive);
+	bool is_matched = receive->state >= BRAID_RECEIVE_MATCHED;
+
+	braid_receive_enter(matcher, receive,
+			    is_matched ? BRAID_RECEIVE_MATCHED : BRAID_RECEIVE_UNLISTED);
+	if (is_matched)
+		braid_status_describe(&request->status, &receive->info);
+	else
+		request->status = (struct braid_status){.context = request->status.context,
+							.tag = receive->posting.tag,
+							.source = BRAID_NO_NAME};
+	request->status.length = 0;
+	request->status.error = error;
+	request->status.text = text;
+	request->hook(request);
+}
+
+BRAID_INLINE void complete(struct braid_request *request, const struct braid_message_info *info)
+{
+	if (!(request->flags & BRAID_REPLIES_ITSELF))
+		braid_reply_done(info, 0);
+	braid_status_describe(&request->status, info);
+	if (unlikely(info->length > request->buffer.length)) {
+		request->status.error = EMSGSIZE;
+		request->status.text = NULL;
+	}
+	request->hook(request);
+}
+
+static void complete_matched(struct braid_receive *receive)
+{
+	enter(receive, BRAID_RECEIVE_MATCHED);
+	complete(braid_receive_request(receive), &receive->info);
+}
+
+/* False if the rest of the message can no longer come. */
+static bool expect_frames(struct braid_receive *receive)
+{
+	const struct braid_channel *channel = braid_inbox_channel(source_of(receive));
+
+	if (!braid_channel_has_ended(channel))
+		return true;
+	braid_receive_end(source_of(receive)->matcher, receive, EHOSTUNREACH,
+			  braid_channel_close_reason(channel));
+	return false;
+}
+
+static void send_cts(struct braid_receive *receive)
+{
+	if (!expect_frames(receive))
+		return;
+	receive->has_voids = false;
+	enter(receive, BRAID_RECEIVE_STREAMING);
+	/* A response with no exposure needs no CTS, and is on its way already. */
+	if (receive->info.flags & BRAID_IS_RESPONSE && !receive->info.arrived)
+		return;
+	braid_outbox_reply(&source_of(receive)->outbox,
+			   (struct braid_reply){.kind = BRAID_CTS,
+						.ticket = receive->info.ticket,
+						.length = length_of(receive)});
+}
+
+static void finish_pull(struct braid_transfer *transfer, bool has_succeeded)
+{
+	struct braid_pull *pull = container_of(transfer, struct braid_pull, transfer);
+	struct braid_receive *receive = pull->receive;
+
+	braid_pool_put(&braid_inbox_receiver(source_of(receive))->pull_pool, pull);
+	enter(receive, BRAID_RECEIVE_MATCHED);
+	if (has_succeeded)
+		complete_matched(receive);
+	else
+		send_cts(receive);
+}
+
+/* False if the data must be streamed instead. */
+static bool start_pull(struct braid_receive *receive, const char *exposure)
+{
+	struct braid_inbox *inbox = source_of(receive);
+
+	if (!receive->info.arrived || braid_buffer_is_packed(braid_receive_buffer(receive)) ||
+	    braid_channel_has_ended(braid_inbox_channel(inbox)))
+		return false;
+
+	struct braid_pull *pull = braid_pool_get(&braid_inbox_receiver(inbox)->pull_pool);
+	if (!pull)
+		return false;
+	pull->receive = receive;
+	pull->transfer.local = braid_receive_buffer(receive);
+	pull->transfer.is_write = false;
+	pull->transfer.length = length_of(receive);
+	pull->transfer.is_peer_busy = braid_outbox_awaits_reply(&inbox->outbox);
+	pull->transfer.finish = finish_pull;
+	memcpy(&pull->transfer.exposure, exposure, receive->info.arrived);
+	enter(receive, BRAID_RECEIVE_PULLING);
+	braid_channel_transfer(braid_inbox_channel(inbox), &pull->transfer);
+	return true;
+}
+
+static __attribute__((noinline)) void deliver_unfinished(struct braid_receive *receive,
+							 const struct braid_message_info *info,
+							 const char *bytes)
+{
+	receive->info = *info;
+	receive->posting.tag = info->tag;
+	receive->offset = 0;
+	receive->state = BRAID_RECEIVE_UNLISTED;
+	enter(receive, BRAID_RECEIVE_MATCHED);
+	if (info->kind == BRAID_EAGER) {
+		if (!expect_frames(receive))
+			return;
+		braid_buffer_write(braid_receive_buffer(receive), 0, bytes, info->arrived);
+		receive->offset = info->arrived;
+		enter(receive, BRAID_RECEIVE_FILLING);
+	} else if (!length_of(receive)) {
+		complete_matched(receive);
+	} else if (!start_pull(receive, bytes)) {
+		send_cts(receive);
+	}
+}
+
+void braid_inbox_deliver(struct braid_request *request, const struct braid_message_info *info,
+			 const char *bytes)
+{
+	const struct braid_buffer *buffer = &request->buffer;
+
+	if (unlikely(info->kind != BRAID_EAGER || info->arrived != info->length)) {
+		deliver_unfinished(braid_receive_in(request), info, bytes);
+		return;
+	}
+	if (likely(buffer->count && info->length <= buffer->segments[0].iov_len))
+		braid_copy(buffer->segments[0].iov_base, bytes, info->length);
+	else
+		braid_buffer_write(buffer, 0, bytes, info->length);
+	complete(request, info);
+}
+
+/* Returns whether the receive now has all `total` bytes. */
+static bool fill(struct braid_inbox *inbox, struct braid_receive *receive, size_t total,
+		 const char *bytes, size_t size)
+{
+	if (!receive || size > total - receive->offset) {
+		braid_channel_reject_frame(braid_inbox_channel(inbox));
+		return false;
+	}
+	braid_buffer_write(braid_receive_buffer(receive), receive->offset, bytes, size);
+	receive->offset += size;
+	return receive->offset == total;
+}
+
+void braid_receive_take_more(struct braid_inbox *inbox, const char *bytes, size_t size)
+{
+	struct braid_receive *receive = inbox->filling_receive;
+
+	if (fill(inbox, receive, receive ? receive->info.length : 0, bytes, size))
+		complete_matched(receive);
+}
+
+/* Streams come one after another, so all frames but a first one find theirs at the front. */
+static struct braid_receive *find_streaming(struct braid_inbox *inbox, uint64_t ticket)
+{
+	braid_list_each (struct braid_receive, receive, &inbox->streaming, link) {
+		if (receive->info.ticket == ticket) {
+			braid_list_remove(&receive->link);
+			braid_list_prepend(&inbox->streaming, &receive->link);
+			return receive;
+		}
+	}
+	return NULL;
+}
+
+void braid_inbox_take_data(struct braid_inbox *inbox, struct braid_prefix prefix, const char *bytes,
+			   size_t size)
+{
+	struct braid_receive *receive = find_streaming(inbox, prefix.ticket);
+
+	if (receive)
+		receive->has_voids |= prefix.kind == BRAID_VOID;
+	if (!fill(inbox, receive, receive ? length_of(receive) : 0, bytes, size))
+		return;
+	if (!receive->has_voids) {
+		complete_matched(receive);
+		return;
+	}
+	braid_reply_done(&receive->info, EFAULT);
+	braid_receive_end(inbox->matcher, receive, EREMOTEIO,
+			  "the sender could not read its buffer");
+}

@@ -1,0 +1,73 @@
+/* What a peer's replies mean for our sends. */
+#include "send/internal.h"
+
+void braid_send_start_streaming(struct braid_send *send, size_t length)
+{
+	braid_unpin(send->pinning);
+	send->pinning = NULL;
+	send->end = length;
+	send->lent_until = braid_channel_lending_mark(&send->outbox->channel);
+	braid_send_move(send, BRAID_SEND_STREAMING, &send->outbox->streams);
+	braid_outbox_make_pending(send->outbox);
+}
+
+static struct braid_send *find(struct braid_outbox *outbox, uint64_t ticket)
+{
+	struct braid_send *send = braid_map_get(&braid_outbox_sender(outbox)->by_ticket, ticket);
+
+	return send && send->outbox == outbox ? send : NULL;
+}
+
+static bool expects_response(const struct braid_send *send)
+{
+	return send->head && braid_has_result(send->head->opcode);
+}
+
+struct braid_request *braid_outbox_find_access(struct braid_outbox *outbox, uint64_t ticket)
+{
+	struct braid_send *send = find(outbox, ticket);
+
+	return send && send->state == BRAID_SEND_SENT && expects_response(send)
+		       ? braid_send_request(send)
+		       : NULL;
+}
+
+static void take_done(struct braid_send *send, uint32_t error)
+{
+	struct braid_request *request = braid_send_request(send);
+
+	if (!error && !expects_response(send))
+		braid_send_finish(request, 0, NULL);
+	else if (error == EFAULT && send->end)
+		braid_send_finish(request, EFAULT, "this process cannot read the buffer");
+	else if (send->head && error == ENOKEY)
+		braid_send_finish(request, ENOKEY, "the target has no open region with this key");
+	else if (send->head && error == EACCES)
+		braid_send_finish(request, EACCES,
+				  "the range is outside the target's region, or lacks permission");
+	else
+		braid_channel_reject_frame(&send->outbox->channel);
+}
+
+void braid_outbox_take_reply(struct braid_outbox *outbox, const struct braid_reply *reply)
+{
+	struct braid_send *send = find(outbox, reply->ticket);
+	bool has_sent_rts = send && send->state == BRAID_SEND_RTS_SENT;
+	bool is_awaited = has_sent_rts || (send && send->state == BRAID_SEND_SENT);
+
+	if (reply->kind == BRAID_RECEIPTS)
+		braid_receipts_take(outbox, reply->length);
+	else if (reply->kind == BRAID_FLOW_CONTROL && reply->length <= BRAID_FLOW_LIMITS)
+		braid_limits_take(outbox, reply);
+	else if (reply->kind == BRAID_CTS && has_sent_rts && reply->length &&
+		 reply->length <= braid_send_buffer(send)->length)
+		braid_send_start_streaming(send, reply->length);
+	else if (reply->kind == BRAID_DONE && is_awaited)
+		take_done(send, reply->error);
+	else if (reply->kind == BRAID_REFUSED && is_awaited &&
+		 braid_awaits_match(send->envelope.kind, braid_send_buffer(send)->length))
+		braid_send_finish(braid_send_request(send), EHOSTUNREACH,
+				  "the peer closed its endpoint without receiving this message");
+	else
+		braid_channel_reject_frame(&outbox->channel);
+}

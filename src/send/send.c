@@ -1,0 +1,330 @@
+/* Accepts sends that need state, orders them at fences, and finishes them. */
+#include "send/internal.h"
+
+/* Beyond this, an inject joins no backlog, so a sender's memory has a bound with many peers too. */
+#define COPIED_BYTES_MAX (32 * BRAID_MIB)
+#define NEEDS_REPLY (BRAID_AWAIT_ARRIVAL | BRAID_AWAIT_MATCH)
+
+static bool is_response(const struct braid_send *send)
+{
+	return send->envelope.flags & BRAID_IS_RESPONSE;
+}
+
+void braid_send_move(struct braid_send *send, enum braid_send_state state, struct braid_list *list)
+{
+	BRAID_ASSERT(!list == (state == BRAID_SEND_AWAY));
+	send->outbox->queued_count +=
+		(state <= BRAID_SEND_STARTED) - (send->state <= BRAID_SEND_STARTED);
+	send->state = state;
+	braid_list_remove(&send->link);
+	if (list)
+		braid_list_append(list, &send->link);
+}
+
+void braid_send_take_away(struct braid_request *request)
+{
+	braid_send_move(braid_send_of(request), BRAID_SEND_AWAY, NULL);
+}
+
+void braid_send_put_back(struct braid_request *request)
+{
+	struct braid_send *send = braid_send_of(request);
+
+	braid_send_move(send, BRAID_SEND_QUEUED, &send->outbox->queued);
+	braid_outbox_make_pending(send->outbox);
+}
+
+static void let_through(struct braid_send *send)
+{
+	send->outbox->unfenced_count += !is_response(send);
+	braid_send_put_back(braid_send_request(send));
+}
+
+static bool waits_for_earlier(const struct braid_send *send)
+{
+	return braid_send_has(send, BRAID_FENCE) && send->outbox->unfenced_count;
+}
+
+/* A response passes fences: the peer's own fence may be waiting for it. */
+void braid_send_line_up(struct braid_send *send)
+{
+	struct braid_list *fenced = &send->outbox->fenced;
+
+	if (!is_response(send) && (waits_for_earlier(send) || !braid_list_is_empty(fenced)))
+		braid_send_move(send, BRAID_SEND_FENCED, fenced);
+	else
+		let_through(send);
+}
+
+static void lift_fence(struct braid_outbox *outbox)
+{
+	struct braid_send *send;
+
+	while ((send = braid_list_first(&outbox->fenced, struct braid_send, link)) &&
+	       !waits_for_earlier(send))
+		let_through(send);
+}
+
+static void release(struct braid_send *send)
+{
+	struct braid_sender *sender = braid_outbox_sender(send->outbox);
+
+	braid_send_move(send, BRAID_SEND_AWAY, NULL);
+	if (send->ticket)
+		braid_map_remove(&sender->by_ticket, send->ticket);
+	if (send->pinning)
+		braid_unpin(send->pinning);
+	if (send->end)
+		braid_channel_recall(&send->outbox->channel, send->lent_until);
+	if (!send->copy)
+		return;
+	if (braid_send_is_message(send))
+		sender->copied_bytes -= braid_send_buffer(send)->length;
+	free(send->copy);
+}
+
+void braid_report_sent(struct braid_request *request, int error, const char *text)
+{
+	request->status = (struct braid_status){.context = request->status.context,
+						.source = BRAID_NO_NAME,
+						.error = error,
+						.text = text};
+	request->hook(request);
+}
+
+void braid_send_finish(struct braid_request *request, int error, const char *text)
+{
+	struct braid_send *send = braid_send_of(request);
+	struct braid_outbox *outbox = send->outbox;
+	bool is_counted = !is_response(send) && send->state != BRAID_SEND_FENCED;
+
+	BRAID_ASSERT(outbox->unfenced_count || !is_counted);
+	outbox->unfenced_count -= is_counted;
+	release(send);
+	lift_fence(outbox);
+	braid_report_sent(request, error, text);
+}
+
+static bool copy_payload(struct braid_send *send, const struct braid_buffer *appendix)
+{
+	struct braid_buffer *buffer = braid_send_buffer(send);
+	size_t length = buffer->length, total = length + (appendix ? appendix->length : 0);
+
+	if (!total)
+		return true;
+	send->copy = malloc(total);
+	if (!send->copy)
+		return false;
+	braid_buffer_read(buffer, 0, send->copy, length);
+	if (appendix)
+		braid_buffer_read(appendix, 0, (char *)send->copy + length, appendix->length);
+	braid_buffer_init(buffer, &(struct iovec){send->copy, total}, 1);
+	if (braid_send_is_message(send))
+		braid_outbox_sender(send->outbox)->copied_bytes += total;
+	return true;
+}
+
+/*
+ * A long payload that did not fit would wait for our next poll, while an RTS needs only the peer.
+ */
+static bool may_go_eager(const struct braid_send *send)
+{
+	size_t length = braid_send_buffer(send)->length;
+
+	return length <= BRAID_EAGER_MAX ||
+	       (length <= BRAID_LONG_EAGER_MAX && braid_send_is_message(send) &&
+		!send->outbox->queued_count &&
+		braid_channel_takes_at_once(&send->outbox->channel, BRAID_RTS_MAX + length));
+}
+
+/* Only a message can lie unexpected, so only a message heeds a pause or awaits a match. */
+bool braid_send_choose_protocol(struct braid_send *send)
+{
+	struct braid_sender *sender = braid_outbox_sender(send->outbox);
+	size_t length = braid_send_buffer(send)->length;
+	/* An inject has completed, and must never depend on its sender again. */
+	bool is_paused = send->outbox->flow_limits & BRAID_PAUSED && length &&
+			 !braid_send_has(send, BRAID_INJECT);
+	bool is_rts = send->envelope.kind == BRAID_RTS || !may_go_eager(send) ||
+		      (braid_send_is_message(send) &&
+		       (braid_send_has(send, BRAID_AWAIT_MATCH) || is_paused));
+
+	send->envelope.kind = is_rts ? BRAID_RTS : BRAID_EAGER;
+	send->envelope.length = is_rts ? 0 : length;
+	send->envelope.flags &= ~BRAID_WANTS_RECEIPT;
+	if (send->ticket)
+		return true;
+	if (!braid_awaits_match(send->envelope.kind, length) && !send->head) {
+		send->envelope.flags |= braid_send_has(send, NEEDS_REPLY) ? BRAID_WANTS_RECEIPT : 0;
+		return true;
+	}
+	if (braid_map_put(&sender->by_ticket, sender->ticket_count + 1, send))
+		return false;
+	send->ticket = ++sender->ticket_count;
+	send->envelope.flags |= BRAID_HAS_TICKET;
+	return true;
+}
+
+void braid_send_prepare(struct braid_request *request, struct braid_outbox *outbox,
+			struct braid_envelope envelope, const struct braid_access_head *head)
+{
+	struct braid_send *send = braid_send_of(request);
+
+	*send = (struct braid_send){
+		.outbox = outbox, .state = BRAID_SEND_AWAY, .envelope = envelope, .head = head};
+	braid_list_init(&send->link);
+}
+
+struct braid_outbox *braid_send_outbox(const struct braid_request *request)
+{
+	return braid_send_of(request)->outbox;
+}
+
+int braid_send_queue(struct braid_request *request, const struct braid_buffer *appendix)
+{
+	struct braid_send *send = braid_send_of(request);
+	bool needs_copy = request->flags & BRAID_INJECT || (appendix && appendix->length);
+
+	if ((needs_copy && !copy_payload(send, appendix)) || !braid_send_choose_protocol(send)) {
+		release(send);
+		return -ENOMEM;
+	}
+	braid_send_line_up(send);
+	return 0;
+}
+
+int braid_send_start(struct braid_request *request, const struct braid_buffer *appendix)
+{
+	struct braid_send *send = braid_send_of(request);
+	int error = braid_send_queue(request, appendix);
+
+	if (!error && send->outbox->queued.next == &send->link)
+		braid_outbox_pump(send->outbox);
+	return error;
+}
+
+int braid_outbox_refuse(struct braid_outbox *outbox, unsigned flags, struct braid_request *request)
+{
+	if (flags & BRAID_UNAWAITED)
+		return -EHOSTUNREACH;
+	braid_report_sent(request, EHOSTUNREACH, braid_channel_close_reason(&outbox->channel));
+	return 0;
+}
+
+static bool has_full_queue(const struct braid_outbox *outbox, unsigned flags)
+{
+	bool is_flooding = outbox->flow_limits & BRAID_THROTTLED ||
+			   braid_outbox_sender(outbox)->copied_bytes >= COPIED_BYTES_MAX;
+
+	return outbox->queued_count >=
+	       (flags & BRAID_INJECT && is_flooding ? 1 : BRAID_BACKLOG_MAX);
+}
+
+int braid_outbox_find_room(struct braid_outbox **outbox, size_t needed, unsigned flags,
+			   bool is_full)
+{
+	struct braid_outbox *found = *outbox;
+
+	/* A sender that only injects never polls, and would never hear that there is room again. */
+	if (found->queued_count || is_full || found->budget < needed) {
+		if (!found->queued_count)
+			braid_hub_expire_clock(braid_channel_hub(&found->channel));
+		braid_sender_poll(braid_outbox_sender(found));
+		*outbox = found = braid_outbox_of(braid_channel_survivor(&found->channel));
+		found->budget = found->flow_limits ? 0 : BRAID_SEND_BUDGET;
+	}
+	if (braid_channel_has_ended(&found->channel))
+		return -EHOSTUNREACH;
+	return flags & BRAID_MAY_REFUSE && found->queued_count && has_full_queue(found, flags)
+		       ? -EAGAIN
+		       : 0;
+}
+
+BRAID_INLINE void address_envelope(struct braid_envelope *envelope, uint64_t tag, uint64_t data,
+				   unsigned flags, size_t length)
+{
+	envelope->kind = BRAID_EAGER;
+	envelope->flags = flags & (BRAID_TAGGED | BRAID_WITH_DATA);
+	envelope->receipts = 0;
+	envelope->length = length;
+	envelope->tag = tag;
+	envelope->data = data;
+}
+
+static __attribute__((noinline)) bool send_on_any_link(struct braid_outbox *outbox, uint64_t tag,
+						       uint64_t data, const void *bytes,
+						       size_t length, unsigned flags)
+{
+	size_t size = sizeof(struct braid_envelope) + length;
+	struct braid_envelope *frame = braid_channel_reserve_whole(&outbox->channel, size);
+
+	if (unlikely(!frame))
+		return false;
+	outbox->budget -= size;
+	address_envelope(frame, tag, data, flags, length);
+	braid_copy(frame + 1, bytes, length);
+	braid_channel_send(&outbox->channel, size, flags & BRAID_POLL_FOLLOWS);
+	return true;
+}
+
+/* The commonest case makes no call, and so saves no register. */
+bool braid_outbox_send_now(struct braid_outbox *outbox, uint64_t tag, uint64_t data,
+			   const void *bytes, size_t length, unsigned flags)
+{
+	size_t size = sizeof(struct braid_envelope) + length;
+	struct braid_envelope *frame;
+
+	BRAID_ASSERT(length <= BRAID_INJECT_MAX);
+	if (unlikely(braid_skips_fast_paths || outbox->queued_count || size > outbox->budget))
+		return false;
+	if (!braid_copy_is_inline(length) ||
+	    !(frame = braid_channel_reserve_in_ring(&outbox->channel, size)))
+		return send_on_any_link(outbox, tag, data, bytes, length, flags);
+	outbox->budget -= size;
+	address_envelope(frame, tag, data, flags, length);
+	braid_copy(frame + 1, bytes, length);
+	braid_channel_send_in_ring(&outbox->channel, size);
+	return true;
+}
+
+static bool try_now(struct braid_outbox *outbox, uint64_t tag, uint64_t data,
+		    struct braid_request *request)
+{
+	const struct braid_buffer *buffer = &request->buffer;
+
+	if (request->flags & (NEEDS_REPLY | BRAID_FENCE) || buffer->count != 1 ||
+	    buffer->length > BRAID_INJECT_MAX ||
+	    !braid_outbox_send_now(outbox, tag, data, buffer->segments->iov_base, buffer->length,
+				   request->flags))
+		return false;
+	braid_report_sent(request, 0, NULL);
+	return true;
+}
+
+int braid_outbox_send(struct braid_outbox *outbox, uint64_t tag, uint64_t data,
+		      struct braid_request *request)
+{
+	size_t length = request->buffer.length;
+	size_t needed =
+		sizeof(struct braid_envelope) + (length > BRAID_LONG_EAGER_MAX ? 0 : length);
+	struct braid_envelope envelope;
+
+	if (length > (request->flags & BRAID_INJECT ? BRAID_INJECT_MAX : BRAID_LENGTH_MAX))
+		return -EMSGSIZE;
+	if (!braid_buffer_is_reachable(&request->buffer))
+		return -EOPNOTSUPP;
+
+	int error = braid_outbox_find_room(&outbox, needed, request->flags, false);
+	if (error)
+		return error == -EAGAIN ? error
+					: braid_outbox_refuse(outbox, request->flags, request);
+	if (try_now(outbox, tag, data, request))
+		return 0;
+	outbox->budget -= braid_min(needed, outbox->budget);
+	/* Nobody answers a datagram. */
+	if (braid_hub_sends_datagrams(braid_channel_hub(&outbox->channel)))
+		request->flags &= ~NEEDS_REPLY;
+	address_envelope(&envelope, tag, data, request->flags, 0);
+	braid_send_prepare(request, outbox, envelope, NULL);
+	return braid_send_start(request, NULL);
+}
