@@ -79,4 +79,5 @@ include tests/provider/Makefile.inc
 include tests/fuzz/Makefile.inc
 include mpi-tests/Makefile.inc
 include examples/Makefile.inc
+include tests/system/Makefile.inc
 include contrib/Makefile.inc

@@ -1,4 +1,4 @@
-# `make check` builds these, and contrib/suites/types runs them.
+# `make check` builds these, and tests/system/suites/types runs them.
 check_PROGRAMS += examples/datagram examples/pool examples/ring examples/server
 examples_datagram_LDADD = $(FABRIC_LIBS)
 examples_pool_LDADD = $(FABRIC_LIBS)

@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 # What the runners of other projects' suites share: their arguments, their place and their count.
-source "$(dirname "${BASH_SOURCE[0]}")/jobs.sh"
+source "$(dirname "${BASH_SOURCE[0]}")/../../tests/system/lib/jobs.sh"
 source "$root/contrib/lib/build.sh"
 source "$root/contrib/lib/packages.sh"
 

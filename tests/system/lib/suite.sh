@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2034
 # What the suites share: their arguments, and the programs that they run.
 source "$(dirname "${BASH_SOURCE[0]}")/jobs.sh"
-source "$root/contrib/lib/hpcc.sh"
+source "$root/tests/system/lib/hpcc.sh"
 
 case $* in
 '') full=false ;;

@@ -5,7 +5,7 @@
 write_hpcc_input() {
 	local directory=${job_directory:-$scratch}
 	rm -f "$directory/hpccoutf.txt"
-	sed "s/@ORDER@/$1/; s/@ROWS@/$((${2:-4} / 2))/" "$root/contrib/lib/hpccinf.txt" >"$directory/hpccinf.txt"
+	sed "s/@ORDER@/$1/; s/@ROWS@/$((${2:-4} / 2))/" "$root/tests/system/lib/hpccinf.txt" >"$directory/hpccinf.txt"
 }
 
 # hpcc_succeeds LINKS MATRIX_ORDER [RANKS]

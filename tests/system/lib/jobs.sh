@@ -1,11 +1,11 @@
 # shellcheck shell=bash disable=SC2034
 # Jobs that prove which links carried them.
-source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
-source "$root/contrib/lib/mpi.sh"
+source "$(dirname "${BASH_SOURCE[0]}")/../../../contrib/lib/common.sh"
+source "$root/tests/system/lib/mpi.sh"
 source "$root/contrib/lib/network.sh"
-source "$root/contrib/lib/runtimes.sh"
-source "$root/contrib/lib/stats.sh"
-source "$root/contrib/lib/tap.sh"
+source "$root/tests/system/lib/runtimes.sh"
+source "$root/tests/system/lib/stats.sh"
+source "$root/tests/system/lib/tap.sh"
 
 # Pairs of -x and NAME=VALUE. A test adds to them, and being a subshell, does so for itself alone.
 settings=()
