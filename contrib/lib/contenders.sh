@@ -73,7 +73,7 @@ lab_contenders() {
 	libfabric_contender 'verbs;ofi_rxm' -x FI_UNIVERSE_SIZE=16
 	libfabric_contender 'verbs;ofi_rxd'
 	ucx_contender rc_v,ud_v -x UCX_NET_DEVICES=rxe0:1 -x UCX_UD_VERBS_ETH_DGID_CHECK=n
-	start_lab
+	use_bed lab
 }
 
 # Each takes the network that it thinks best. The peers get the caller's settings for them.
@@ -82,7 +82,8 @@ cluster_contenders() {
 	for name in "${!UCX_@}" "${!FI_@}"; do
 		[[ $name == FI_PROVIDER_PATH ]] || passed+=(-x "$name")
 	done
-	links='?*' hosts=("${cluster[@]}") job_directory=$build job_limit_s=$((job_limit_s + 240))
+	links='?*' job_limit_s=$((job_limit_s + 240))
+	use_bed cluster "${cluster[@]}" "$build"
 	contender braid
 	libfabric_contender 'verbs;ofi_rxm' "${passed[@]}"
 	contender ucx "${ucx[@]}" "${passed[@]}"

@@ -42,7 +42,7 @@ prepare_jobs() {
 	[[ $link == lab ]] || enter_private_network "$@"
 	make_scratch
 	case $link in
-	lab) start_lab ;;
+	lab) use_bed lab ;;
 	*)
 		settings+=(-x "FI_BRAID_LINKS=$link" -x FI_BRAID_RAILS=lo)
 		add_idle_interface

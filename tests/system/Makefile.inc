@@ -2,4 +2,4 @@ check_PROGRAMS += tests/system/faults/mangle tests/system/faults/refuse-copy
 tests_system_faults_mangle_SOURCES = tests/system/faults/mangle.c
 tests_system_faults_refuse_copy_SOURCES = tests/system/faults/refuse-copy.c
 
-EXTRA_DIST += tests/system/lib tests/system/suites
+EXTRA_DIST += tests/system/beds tests/system/lib tests/system/suites

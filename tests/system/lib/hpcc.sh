@@ -3,14 +3,16 @@
 
 # write_hpcc_input MATRIX_ORDER [RANKS]: an even number, 4 by default.
 write_hpcc_input() {
-	local directory=${job_directory:-$scratch}
+	local directory
+	directory=$(bed directory)
 	rm -f "$directory/hpccoutf.txt"
 	sed "s/@ORDER@/$1/; s/@ROWS@/$((${2:-4} / 2))/" "$root/tests/system/lib/hpccinf.txt" >"$directory/hpccinf.txt"
 }
 
 # hpcc_succeeds LINKS MATRIX_ORDER [RANKS]
 hpcc_succeeds() {
-	local directory=${job_directory:-$scratch}
+	local directory
+	directory=$(bed directory)
 	write_hpcc_input "${@:2}"
 	with OPENBLAS_NUM_THREADS=1 braid_job "$1" "${3:-4}" hpcc
 	grep -qx "HPL_N=$2" "$directory/hpccoutf.txt" || fail "hpcc did not take its input"

@@ -1,24 +1,34 @@
 # shellcheck shell=bash disable=SC2034
 # Jobs that prove which links carried them.
 source "$(dirname "${BASH_SOURCE[0]}")/../../../contrib/lib/common.sh"
-source "$root/tests/system/lib/mpi.sh"
 source "$root/contrib/lib/network.sh"
+source "$root/tests/system/lib/bed.sh"
+source "$root/tests/system/lib/mpi.sh"
 source "$root/tests/system/lib/runtimes.sh"
 source "$root/tests/system/lib/stats.sh"
 source "$root/tests/system/lib/tap.sh"
 
-# Pairs of -x and NAME=VALUE. A test adds to them, and being a subshell, does so for itself alone.
-settings=()
+# The three options of a job, with their defaults. A script may change a default; the words below
+# change an option for one command.
+settings=() # pairs of -x and NAME=VALUE
+# The machine's own Open MPI, which on Debian 13 is version 5 in spite of the name.
+runtime=openmpi4
+job_limit_s=120
 
 # with NAME=VALUE COMMAND...: every rank gets that variable.
 with() {
-	settings+=(-x "$1")
+	local settings=("${settings[@]}" -x "$1")
 	"${@:2}"
 }
 
 # over shm|udp COMMAND...: keeps a job on this machine to that link.
 over() {
-	settings+=(-x "FI_BRAID_LINKS=$1" -x FI_BRAID_RAILS=lo)
+	with "FI_BRAID_LINKS=$1" with FI_BRAID_RAILS=lo "${@:2}"
+}
+
+# under RUNTIME COMMAND...
+under() {
+	local runtime=$1
 	"${@:2}"
 }
 

@@ -2,55 +2,9 @@
 # Cuts, repairs and shapes the two rails between hosts n1 and n2, under a running job. The hosts are
 # the lab's, or two network namespaces with the same interfaces. Rail 1 is eth1, and rail 2 eth2.
 
-has_devices=true
-# If set, the rate of a rail that is in good order.
-usual_megabits=
-
-# For a script that has entered its private network. Later jobs run on the two namespaces.
-start_namespaces() {
-	local host plane planes=(192.0.2 198.51.100 198.18.0)
-	for host in n1 n2; do
-		touch "$scratch/$host".{net,uts}
-		unshare --net="$scratch/$host.net" --uts="$scratch/$host.uts" hostname $host
-		defer umount "$scratch/$host".{net,uts}
-	done
-	cat >"$scratch/on" <<-END
-		#!/bin/sh
-		host=\$1
-		shift
-		exec nsenter --net="$scratch/\$host.net" --uts="$scratch/\$host.uts" "\$@"
-	END
-	cat >"$scratch/remote-shell" <<-END
-		#!/bin/sh
-		host=\$1
-		shift
-		# Like ssh, it brings nothing along, and the login has a site's own settings.
-		exec "$scratch/on" "\$host" env -i "PATH=\$PATH" "HOME=\$HOME" "TMPDIR=$scratch" \\
-			FI_PROVIDER=^braid FI_BRAID_RC_MAX=1 sh -c "\$*"
-	END
-	chmod +x "$scratch"/{on,remote-shell}
-	on() { "$scratch/on" "$@"; }
-	for plane in 0 1 2; do
-		on n1 ip link add eth$plane type veth peer name eth$plane netns "$scratch/n2.net"
-		for host in n1 n2; do
-			on $host ip address add "${planes[plane]}.${host#n}/24" dev eth$plane
-			on $host ip link set eth$plane up
-			on $host ip link set lo up
-		done
-	done
-	# Each mpirun daemon takes its namespace for a whole machine, and would bind to its first core.
-	export PRTE_MCA_plm_ssh_agent=$scratch/remote-shell PRTE_MCA_prte_if_include=eth0 \
-		PRTE_MCA_hwloc_default_binding_policy=none
-	export OMPI_MCA_plm_rsh_agent=$scratch/remote-shell OMPI_MCA_oob_tcp_if_include=eth0 \
-		OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_rtc=^hwloc TMPDIR=$scratch
-	settings+=(-x "FI_BRAID_RAILS=eth1,eth2")
-	remote_shell=$scratch/remote-shell
-	job_directory=$scratch lab_is_up=true hosts=(n1 n2) has_devices=false
-}
-
 # KiB that n2 has received on a rail. Probes add a few each second.
 rail_traffic() {
-	if $has_devices; then
+	if bed has-devices; then
 		echo $((4 * $(on n2 cat "/sys/class/infiniband/rxe$(($1 - 1))/ports/1/hw_counters/rcvd_pkts")))
 	else
 		on n2 cat /proc/net/dev | awk -v "name=eth$1:" '$1 == name { print int($2 / 1024) }'
@@ -60,7 +14,7 @@ rail_traffic() {
 # drop_all HOST RAIL: whatever the host sends there is lost, and nothing tells it so.
 drop_all() {
 	local queue=(pfifo limit 0)
-	! $has_devices || queue=(netem loss 100%)
+	! bed has-devices || queue=(netem loss 100%)
 	on "$1" tc qdisc replace dev "eth$2" root "${queue[@]}"
 }
 
@@ -87,12 +41,18 @@ repair_rail() {
 	on n1 sh -c "ip link set eth$1 up; ip address replace $(address_on "$1") dev eth$1
 		tc qdisc delete dev eth$1 root 2>/dev/null || :"
 	on n2 sh -c "tc qdisc delete dev eth$1 root 2>/dev/null || :"
-	[[ ! $usual_megabits ]] || shape_rail "$1" "$usual_megabits"
+	[[ ! -e $scratch/bed/megabits ]] || shape_rail "$1" "$(<"$scratch/bed/megabits")"
 }
 
 repair_rails() {
 	repair_rail 1
 	repair_rail 2
+}
+
+# set_usual_rate MEGABITS: that of a rail which is in good order.
+set_usual_rate() {
+	echo "$1" >"$scratch/bed/megabits"
+	repair_rails
 }
 
 # shape_rail RAIL MEGABITS
@@ -104,28 +64,32 @@ shape_rail() {
 }
 
 endure_ends() {
-	touch "$job_directory/stop"
+	touch "$(bed directory)/stop"
 	repair_rails
 	wait
 }
 
 # Starts mpi-tests/endure. The calling test ends it with stop_enduring.
 start_enduring() {
-	rm -f "$job_directory"/{step,stop}
+	rm -f "$(bed directory)"/{step,stop}
 	defer endure_ends
-	runtime=openmpi4-rdma launch 2 "$build/mpi-tests/endure" &
-	endurer=$!
+	under openmpi4-rdma launch 2 "$build/mpi-tests/endure" &
+	echo $! >"$scratch/endurer"
 	await_step "at the start"
 }
 
+is_enduring() {
+	kill -0 "$(<"$scratch/endurer")" 2>/dev/null
+}
+
 step_has_passed() {
-	[[ ! -e $job_directory/step ]] || ! kill -0 "$endurer" 2>/dev/null
+	[[ ! -e $(bed directory)/step ]] || ! is_enduring
 }
 
 await_step() {
-	touch "$job_directory/step"
+	touch "$(bed directory)/step"
 	await 90 step_has_passed || fail "the job made no progress $1"
-	kill -0 "$endurer" 2>/dev/null || fail "the job ended $1"
+	is_enduring || fail "the job ended $1"
 }
 
 # Bulk data, and not just probes, must cross the rail within one step.
@@ -141,17 +105,13 @@ expect_in_use() {
 }
 
 stop_enduring() {
-	touch "$job_directory/stop"
-	wait "$endurer" || fail "exit status $?"
+	touch "$(bed directory)/stop"
+	wait "$(<"$scratch/endurer")" || fail "exit status $?"
 	grep -q '^passed [0-9]* rounds' "$scratch/out" || fail "the job did not pass"
 }
 
 expect_line() {
 	grep -qE "braid: .*$1" "$scratch/err" || fail "no line says: $1"
-}
-
-rail_name() {
-	if $has_devices; then echo "rxe$(($1 - 1))"; else echo "eth$1"; fi
 }
 
 # survives_each_cut [KIND...]: by default, every kind.
@@ -170,10 +130,10 @@ survives_each_cut() {
 	done
 	stop_enduring
 	for rail in 1 2; do
-		expect_line "rail $(rail_name $rail) of n[12] no longer reaches rank"
-		expect_line "rail $(rail_name $rail) of n[12] reaches rank .* again"
+		expect_line "rail $(bed rail $rail) of n[12] no longer reaches rank"
+		expect_line "rail $(bed rail $rail) of n[12] reaches rank .* again"
 	done
-	$has_devices || return 0
+	bed has-devices || return 0
 	expect_line "rail rxe0 of n1 is down"
 	expect_line "rail rxe0 of n1 is up"
 	expect_count "bytes pulled by RDMA read" "$(stats_sum read_bytes rc)" -gt 0
@@ -204,9 +164,9 @@ waits_for_a_path() {
 	start_enduring
 	cut_rail silent 1
 	cut_rail silent 2
-	touch "$job_directory/step"
+	touch "$(bed directory)/step"
 	sleep 3
-	[[ -e $job_directory/step ]] || fail "the job went on with no path"
+	[[ -e $(bed directory)/step ]] || fail "the job went on with no path"
 	repair_rail 2
 	await_step "after a path returned"
 	stop_enduring

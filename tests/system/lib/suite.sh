@@ -47,3 +47,19 @@ ring() {
 	expect_count "cases passed, over all ranks" "$(grep -c '^rank .* passed' "$scratch/out")" \
 		-eq $(($2 * ($# - 2)))
 }
+
+# own_pml LINK RANKS: the core with no libfabric above it.
+own_pml() {
+	local components
+	components=$build/src/ompi/.libs:$(ompi_info --path pkglibdir | awk '{ print $2 }')
+	mpi_run "$2" --mca mca_base_component_path "$components" --mca pml braid --mca btl self \
+		--mca osc pt2pt -x FI_BRAID_STATS=1 -x "FI_BRAID_LINKS=$1" -x FI_BRAID_RAILS=lo \
+		"$build/mpi-tests/verify" --volume 10 messages windows || fail "exit status $?"
+	expect_all_cases
+	expect_count "endpoints that sent over $1" "$(stats_endpoints "$1")" -eq "$2"
+}
+
+# test_own_pml LINK RANKS: the PML exists only for Open MPI 4.1.
+test_own_pml() {
+	[[ $(mpirun --version) != *") 4.1."* ]] || tap_test "the PML on the core" own_pml "$@"
+}
