@@ -7,6 +7,8 @@
 
 /* Far longer than the progress thread of a computing peer takes to answer. */
 #define SILENCE_NS (100 * BRAID_MS)
+/* RoCE's first packet waits for ARP, which asks again after a second. */
+#define FIRST_CONTACT_NS (1500 * BRAID_MS)
 #define ROUND_NS (25 * BRAID_MS)
 #define REPAIR_INTERVAL_MAX_NS BRAID_SECOND
 #define BACKOFF_MAX 9
@@ -135,11 +137,22 @@ static bool hello_to_all(struct braid_paths *paths)
 	return awaits_repair;
 }
 
+/* Once one peer has needed UDP, others are not waited for: each would cost that time again. */
+static bool has_waited_for_rdma(const struct braid_paths *paths)
+{
+	const struct braid_lane *primary = paths->primary;
+	const struct braid_local *local = paths->local;
+
+	return primary->health.strikes == STRIKES_TO_DIE &&
+	       (braid_lane_has_worked(primary) || !braid_network_should_explain_udp(paths->network) ||
+		local->now_ns - primary->health.quiet_since_ns >=
+			braid_min(FIRST_CONTACT_NS, local->settings->timeout_ns / 4));
+}
+
 /* Draws the conclusions of an urgent round that was answered. */
 static void judge(struct braid_paths *paths)
 {
 	struct braid_search *search = &paths->search;
-	struct braid_health *primary_health = &paths->primary->health;
 
 	braid_each_lane (lane, paths) {
 		struct braid_health *health = &lane->health;
@@ -161,7 +174,7 @@ static void judge(struct braid_paths *paths)
 	struct braid_pair best =
 		braid_pair_assess(paths, search->best_heard.rail, search->best_heard.peer_rail);
 	if (best.grade != BRAID_UNUSABLE && is_better(paths, best) &&
-	    (braid_pair_is_rdma(best) || primary_health->strikes == STRIKES_TO_DIE ||
+	    (braid_pair_is_rdma(best) || has_waited_for_rdma(paths) ||
 	     !braid_pairs_include_rdma(paths))) {
 		braid_lane_prove(braid_lane_open(paths, best));
 		search->best_heard.rail = BRAID_NO_RAIL;
@@ -313,6 +326,10 @@ void braid_paths_take_hello(struct braid_paths *paths, const struct braid_carrie
 		return;
 	}
 	paths->upcalls->send_hello(paths, &path.route, BRAID_PACKET_HELLO_REPLY, header->serial);
-	if (paths->first_lane.path.pair.grade == BRAID_UNUSABLE)
+	if (paths->first_lane.path.pair.grade != BRAID_UNUSABLE)
+		return;
+	/* A peer that we kept waiting has tried every rail, and UDP may just have been read first. */
+	if (braid_pair_is_rdma(pair) || !braid_pairs_include_rdma(paths) ||
+	    !braid_network_should_explain_udp(paths->network) || !braid_paths_begin(paths))
 		braid_lane_open(paths, pair);
 }

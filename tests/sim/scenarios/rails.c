@@ -1,4 +1,5 @@
 /* Choosing ports, GIDs and links with no setting. */
+#include "tests/sim/model/outage.h"
 #include "tests/sim/scenarios/stage.h"
 
 #define MESSAGE_SIZE (200 * SIM_KIB)
@@ -118,6 +119,24 @@ SIM_TEST(udp_stays_idle_beside_rdma, 4)
 	stage_rdma_and_ethernet();
 	run_over_rdma();
 	CHECK_EQ(sim_count_notices(sim_ranks[0].process, "UDP"), 0);
+}
+
+/* As when the first ARP request is lost, and is repeated after a second. */
+static void talk_after_a_slow_start(void)
+{
+	struct sim_nic *nic = stage_device(0, 0)->nic;
+
+	if (sim_my_rank() == 0)
+		sim_start_outage(nic, SIM_DEAF_AND_MUTE, BRAID_SECOND);
+	talk();
+}
+
+SIM_TEST(udp_stays_idle_while_rdma_is_slow_to_start, 4)
+{
+	stage_rdma_and_ethernet();
+	sim_run_job(talk_after_a_slow_start, 60 * BRAID_SECOND);
+	for (int rank = 0; rank < 2; rank++)
+		CHECK_EQ(sim_count_notices(sim_ranks[rank].process, "UDP"), 0);
 }
 
 SIM_TEST(falling_back_to_udp_prints_one_line, 12)
