@@ -1,17 +1,19 @@
-/* Address handles. All carriers of a NIC share one for each remote port, as do all processes there.
- */
+/* Address handles. All carriers on a NIC share one for each remote port. */
 #ifndef BRAID_LINK_HANDLES_H
 #define BRAID_LINK_HANDLES_H
 
 #include "rail/rail.h"
 
-struct braid_handle;
+/* The handles that one carrier holds, which it finds with no lock. All zeroes is an empty set. */
+struct BRAID_PRIVATE braid_handles {
+	struct braid_map held;
+	struct braid_map retry_times; /* of those that could not be made */
+};
 
-/* Any thread may call these. NULL, with errno, if none can be made. */
-struct braid_handle *braid_handle_hold(const struct braid_rail *rail,
-				       const struct braid_locator *remote);
-/* Accepts NULL. */
-void braid_handle_release(struct braid_handle *handle);
-struct ibv_ah *braid_handle_ah(const struct braid_handle *handle);
+/* Finds or makes one, which lasts until the set is released. NULL if none can be made now. */
+struct ibv_ah *braid_handles_get(struct braid_handles *handles, const struct braid_rail *rail,
+				 const struct braid_locator *remote);
+/* Leaves the set empty. */
+void braid_handles_release(struct braid_handles *handles, struct braid_nic *nic);
 
 #endif

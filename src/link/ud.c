@@ -7,7 +7,6 @@
 
 #include "base/host.h"
 #include "base/log.h"
-#include "base/map.h"
 #include "link/handles.h"
 #include "link/queues.h"
 
@@ -21,23 +20,10 @@
 #define POLLS_PER_REAPING 16
 #define GRH_SIZE 40
 #define LAST_SEND_NS (50 * BRAID_US)
-/*
- * ibv_create_ah may block while the kernel seeks a neighbour, so a failed one is not tried again
- * until this many times as long has passed.
- */
-#define RETRY_TIME_FACTOR 16
 /* Any value below 2^31 will do; those above are privileged. */
 #define QKEY 0x0b4a1d00
 /* LIDs and queue pair numbers repeat between planes; the key keeps a datagram to its own rail. */
 #define QKEY_OF(locator) (QKEY + (locator)->rail)
-
-/* A remote port. */
-struct destination {
-	struct braid_handle *handle; /* NULL if the last try failed */
-	uint64_t retry_at_ns;
-	struct braid_ip gid;
-	uint16_t lid;
-};
 
 struct ud {
 	struct braid_carrier carrier;
@@ -55,9 +41,8 @@ struct ud {
 	struct braid_receive_queue receives;
 	uint16_t pkey_index;
 	uint8_t gid_index;
-	/* Those from before the GID last moved are kept, since a send may still use their handles.
-	 */
-	struct braid_map destinations, old_destinations;
+	/* Those from before the GID last moved are kept, since a send may still use them. */
+	struct braid_handles handles, old_handles;
 };
 
 static struct ud *ud_of(struct braid_carrier *carrier)
@@ -65,66 +50,16 @@ static struct ud *ud_of(struct braid_carrier *carrier)
 	return container_of(carrier, struct ud, carrier);
 }
 
-static struct destination *find_or_add(struct ud *ud, const struct braid_locator *remote)
-{
-	uint64_t key = braid_hash(BRAID_HASH_START + remote->lid, &remote->ip, sizeof(remote->ip));
-	struct destination *to;
-
-	for (; (to = braid_map_get(&ud->destinations, key)); key++)
-		if (to->lid == remote->lid && !memcmp(&to->gid, &remote->ip, sizeof(remote->ip)))
-			return to;
-	to = malloc(sizeof(*to));
-	if (!to || braid_map_put(&ud->destinations, key, to)) {
-		free(to);
-		return NULL;
-	}
-	*to = (struct destination){.gid = remote->ip, .lid = remote->lid};
-	return to;
-}
-
-static struct braid_handle *handle_for(struct ud *ud, const struct braid_locator *remote)
-{
-	const struct braid_rail *rail = ud->carrier.rail;
-	struct destination *to = find_or_add(ud, remote);
-	char local_gid[INET6_ADDRSTRLEN], remote_gid[INET6_ADDRSTRLEN];
-
-	if (!to || to->handle)
-		return to ? to->handle : NULL;
-
-	uint64_t start_ns = braid_host_now_ns();
-	if (start_ns < to->retry_at_ns || (to->handle = braid_handle_hold(rail, remote)))
-		return to->handle;
-	if (!to->retry_at_ns)
-		braid_warn("%s has no address handle from GID %s to GID %s: %s\n", rail->name,
-			   braid_ip_format(&rail->locator.ip, local_gid),
-			   braid_ip_format(&remote->ip, remote_gid), strerror(errno));
-	to->retry_at_ns = start_ns + RETRY_TIME_FACTOR * (braid_host_now_ns() - start_ns);
-	return NULL;
-}
-
-static void forget_destinations(struct braid_map *destinations)
-{
-	for (size_t i = 0; i < destinations->capacity; i++) {
-		struct destination *to = destinations->slots[i].value;
-
-		if (to)
-			braid_handle_release(to->handle);
-		free(to);
-	}
-	braid_map_destroy(destinations);
-}
-
 static int aim(struct braid_carrier *carrier, const struct braid_locator *remote,
 	       struct braid_route *route)
 {
-	struct braid_handle *handle = handle_for(ud_of(carrier), remote);
+	struct ibv_ah *handle = braid_handles_get(&ud_of(carrier)->handles, carrier->rail, remote);
 
 	if (!handle)
 		return -EHOSTUNREACH;
-	*route = (struct braid_route){
-		.carrier = carrier,
-		.mtu = braid_min(carrier->locator.mtu, remote->mtu),
-		.ud = {braid_handle_ah(handle), remote->port, QKEY_OF(remote)}};
+	*route = (struct braid_route){.carrier = carrier,
+				      .mtu = braid_min(carrier->locator.mtu, remote->mtu),
+				      .ud = {handle, remote->port, QKEY_OF(remote)}};
 	return 0;
 }
 
@@ -231,8 +166,8 @@ static void close_queue(struct braid_carrier *carrier)
 		ibv_destroy_qp(ud->qp);
 	braid_verbs_cq_destroy(ud->cq);
 	braid_verbs_cq_destroy(ud->send_cq);
-	forget_destinations(&ud->destinations);
-	forget_destinations(&ud->old_destinations);
+	braid_handles_release(&ud->handles, carrier->rail->nic);
+	braid_handles_release(&ud->old_handles, carrier->rail->nic);
 	braid_slab_close(&ud->bounce);
 	braid_receive_queue_close(&ud->receives);
 	free(ud);
@@ -326,9 +261,9 @@ static void follow_rail(struct braid_carrier *carrier)
 
 	/* Linux reuses no GID slot that a handle refers to. */
 	if (ud->gid_index != carrier->rail->gid_index) {
-		forget_destinations(&ud->old_destinations);
-		ud->old_destinations = ud->destinations;
-		ud->destinations = (struct braid_map){0};
+		braid_handles_release(&ud->old_handles, carrier->rail->nic);
+		ud->old_handles = ud->handles;
+		ud->handles = (struct braid_handles){0};
 		ud->gid_index = carrier->rail->gid_index;
 	}
 	carrier->locator = carrier->rail->locator;
