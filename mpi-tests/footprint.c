@@ -1,5 +1,7 @@
-/* Memory and time at scale, against the real kernel: a million addresses, and a node's worth of
- * rings. */
+/*
+ * Memory and time at scale, against the real kernel: a million addresses, and a node's worth of
+ * rings.
+ */
 #include <err.h>
 #include <malloc.h>
 #include <rdma/fi_cm.h>

@@ -331,8 +331,10 @@ int main(int argc, char **argv)
 	bool all_are_linear = true;
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
-	/* Otherwise only the larger size would give its pages back, and pay for new ones each
-	 * round. */
+	/*
+	 * Otherwise only the larger size would give its pages back, and pay for new ones each
+	 * round.
+	 */
 	mallopt(M_MMAP_THRESHOLD, KEPT_BYTES);
 	mallopt(M_TRIM_THRESHOLD, 32 * KEPT_BYTES);
 	for (size_t i = 0; i < count; i++)

@@ -38,7 +38,8 @@ void braid_pmix_retire(uint32_t index);
 /* Releases records that were put while an MPI runtime might still be starting. Cheap if none. */
 void braid_pmix_commit(void);
 
-/* One attempt to get a record, after a join. `refresh` bypasses PMIx's memory of an earlier miss.
+/*
+ * One attempt to get a record, after a join. `refresh` bypasses PMIx's memory of an earlier miss.
  */
 struct braid_pmix_fetch;
 struct braid_pmix_fetch *braid_pmix_start_fetch(uint32_t rank, uint32_t index, bool refresh);

@@ -27,8 +27,10 @@ struct braid_pmix_fetch {
 	void *record;
 };
 
-/* Guards the refresher, and each fetch's `references` and `is_finished`. A program's race detector
- * could not see atomics. */
+/*
+ * Guards the refresher, and each fetch's `references` and `is_finished`. A program's race detector
+ * could not see atomics.
+ */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 /* From PMIx 5, a PMIx_Get_nb that refreshes waits for the server, with no timeout. */

@@ -27,8 +27,10 @@ void report_rate(void (*window)(int size));
 void report_bandwidth(void (*window)(int size));
 /* Zeroed memory of both ranks, aligned to APART. NULL unless they are two, on one host. */
 void *timing_shared_memory(size_t size);
-/* If SPEED_PLACEMENT is set: the time of a cache line between the ranks, which tells how near their
- * cores are. */
+/*
+ * If SPEED_PLACEMENT is set: the time of a cache line between the ranks, which tells how near their
+ * cores are.
+ */
 void report_placement(void);
 /* Aligned to a page, and written to. */
 char *timing_buffer(size_t size);

@@ -89,7 +89,8 @@ void braid_partner_hand_over(struct braid_partner *partner, struct braid_partner
 {
 	struct braid_accessor *accessor = braid_partner_accessor(partner);
 
-	/* Such a flush no longer knows which accesses are its own, and awaits all that there are.
+	/*
+	 * Such a flush no longer knows which accesses are its own, and awaits all that there are.
 	 */
 	survivor->access_count += partner->access_count;
 	partner->access_count = 0;
@@ -225,7 +226,8 @@ bool braid_access_try_rdma(struct braid_request *send)
 	    send->flags & (BRAID_WITH_DATA | BRAID_FENCE) || started->head.range_count != 1 ||
 	    !range->length || braid_buffer_is_packed(transfer->local))
 		return false;
-	/* One that is refused a key is to fetch it, so it must go by frames however long it waits.
+	/*
+	 * One that is refused a key is to fetch it, so it must go by frames however long it waits.
 	 */
 	started->has_tried_rdma = true;
 	if (!braid_keys_find(partner, range, is_write, &transfer->exposure))

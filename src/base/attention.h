@@ -13,7 +13,8 @@ struct braid_chore {
 
 struct braid_attention {
 	bool has_deferred_frames; /* a poll must come before their sends are reported complete */
-	/* The application's threads may call at once, so none of them may hold the lock for long.
+	/*
+	 * The application's threads may call at once, so none of them may hold the lock for long.
 	 */
 	bool is_shared;
 	bool has_held_long; /* for a step of a copy, so a thread that waits should go next */

@@ -32,7 +32,8 @@ enum braid_flags {
 	BRAID_UNAWAITED = 1 << 6,
 	/* The call gives -EAGAIN rather than pass BRAID_BACKLOG_MAX. */
 	BRAID_MAY_REFUSE = 1 << 7,
-	/* The caller polls before its application can take the send as done, so it may be batched.
+	/*
+	 * The caller polls before its application can take the send as done, so it may be batched.
 	 */
 	BRAID_POLL_FOLLOWS = 1 << 8,
 	/* A receive that takes many messages, each in a part. See braid_divide_fn. */
@@ -53,8 +54,10 @@ struct braid_status {
 	unsigned flags; /* BRAID_TAGGED and BRAID_WITH_DATA */
 	/* 0, BRAID_DISCARDED or an errno. EMSGSIZE means that the message was cut to the buffer. */
 	int error;
-	/* With an error, its reason or NULL. It lasts through the hook, and while the peer is
-	 * named. */
+	/*
+	 * With an error, its reason or NULL. It lasts through the hook, and while the peer is
+	 * named.
+	 */
 	const char *text;
 };
 

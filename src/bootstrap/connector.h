@@ -25,7 +25,8 @@ int braid_connector_open(const struct braid_local *local, struct braid_secret se
 /* The client's id on the connection. Its complement is the server's. */
 uint64_t braid_connector_token(const struct braid_connector *connector);
 void braid_connector_send(struct braid_connector *connector);
-/* Reads the listener's answers, and counts bad ones in `dropped`. True once the request has failed.
+/*
+ * Reads the listener's answers, and counts bad ones in `dropped`. True once the request has failed.
  */
 bool braid_connector_poll(struct braid_connector *connector, uint64_t *dropped,
 			  struct braid_connector_failure *failure);

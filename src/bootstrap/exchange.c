@@ -92,7 +92,8 @@ void braid_bootstrap_explain(const struct braid_bootstrap_arrival *arrival, char
 		braid_append(text, capacity, "has another auth_key than this endpoint");
 }
 
-/* A mismatch is not signed, since a signature would let the asker test guesses at the key offline.
+/*
+ * A mismatch is not signed, since a signature would let the asker test guesses at the key offline.
  */
 bool braid_bootstrap_admit(int socket, const struct braid_bootstrap_arrival *arrival,
 			   enum braid_bootstrap_kind kind)

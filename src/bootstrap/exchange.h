@@ -45,7 +45,8 @@ bool braid_bootstrap_receive(int socket, struct braid_secret secret,
 /* Appends why a stranger cannot be talked to, in words that go after its name. */
 void braid_bootstrap_explain(const struct braid_bootstrap_arrival *arrival, char *text,
 			     size_t capacity);
-/* Whether it is a genuine question of this kind. One from a stranger is answered with a mismatch.
+/*
+ * Whether it is a genuine question of this kind. One from a stranger is answered with a mismatch.
  */
 bool braid_bootstrap_admit(int socket, const struct braid_bootstrap_arrival *arrival,
 			   enum braid_bootstrap_kind kind);

@@ -29,7 +29,8 @@ static int connect_by_shm(struct braid_channel *channel)
 		return -EAGAIN;
 
 	int error = braid_shm_connect(channel->shm);
-	/* The peer may have sent to us and left. Its greeting then says so, and the channel ends.
+	/*
+	 * The peer may have sent to us and left. Its greeting then says so, and the channel ends.
 	 */
 	if (error == -ECONNREFUSED || error == -EPIPE) {
 		channel->has_left_node = true;

@@ -88,7 +88,8 @@ void braid_channel_visit(struct braid_channel *channel);
 /* directory.c */
 /* Replaces a rank or a port by an address, or any of those by a newer whole record. */
 int braid_channel_learn(struct braid_channel *channel, const struct braid_record *record);
-/* Finds or makes the channel of a peer that has sent this record. -EINVAL if it can have none.
+/*
+ * Finds or makes the channel of a peer that has sent this record. -EINVAL if it can have none.
  */
 int braid_channel_introduced(struct braid_hub *hub, uint64_t key, const struct braid_record *record,
 			     struct braid_channel **channel);

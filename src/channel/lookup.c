@@ -1,4 +1,5 @@
-/* Gets a peer's record: from PMIx, from its bootstrap port, or by asking its listener to connect.
+/*
+ * Gets a peer's record: from PMIx, from its bootstrap port, or by asking its listener to connect.
  */
 #include "bootstrap/connector.h"
 #include "channel/internal.h"

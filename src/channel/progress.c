@@ -21,7 +21,8 @@
 /* The progress thread polls far more often than this, so a longer gap means we were stopped. */
 #define GAP_MAX_NS (250 * BRAID_MS)
 
-/* The carriers and the listener for shared memory take turns. A verbs queue needs no system call.
+/*
+ * The carriers and the listener for shared memory take turns. A verbs queue needs no system call.
  */
 static unsigned poll_cold(struct braid_hub *hub, bool is_seldom, bool is_tend_due)
 {
@@ -164,7 +165,8 @@ bool braid_hub_arm(struct braid_hub *hub, struct braid_nap *nap)
 {
 	unsigned events = braid_shm_accept(&hub->shm);
 
-	/* While a greeting waits for descriptors, the listener is readable and would end each nap.
+	/*
+	 * While a greeting waits for descriptors, the listener is readable and would end each nap.
 	 */
 	if (!hub->shm.short_since_ns)
 		braid_nap_watch(nap, hub->shm.listener);

@@ -14,7 +14,8 @@ struct braid_client;
 
 /* ---- With the worker's lock. `data` has at most BRAID_CM_DATA_MAX bytes. ---- */
 
-/* It takes receives from the start. `name` is the source in its statuses. NULL if memory is short.
+/*
+ * It takes receives from the start. `name` is the source in its statuses. NULL if memory is short.
  */
 struct braid_peer *braid_connection_open(struct braid_endpoint *endpoint,
 					 const struct braid_bindings *bound, uint64_t name);
@@ -50,7 +51,8 @@ int braid_server_bind(struct braid_server *server, struct braid_ip_port *address
 int braid_server_listen(struct braid_server *server);
 /* The most requests that may await a decision. */
 void braid_server_set_backlog(struct braid_server *server, unsigned backlog);
-/* Gives the client, for braid_connection_answer and then free(). -EINVAL if it was decided before.
+/*
+ * Gives the client, for braid_connection_answer and then free(). -EINVAL if it was decided before.
  */
 int braid_server_take(struct braid_server *server, void *handle, struct braid_client **client,
 		      struct braid_ip_port *address);

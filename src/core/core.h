@@ -120,7 +120,8 @@ static inline void braid_leave_control(struct braid_worker *worker)
 
 /* Yields the processor if that is of use, and serves a worker that nobody polls. */
 void braid_rest(struct braid_worker *worker);
-/* Polls briefly and then sleeps, until `is_over`, which runs under the lock. False at the deadline.
+/*
+ * Polls briefly and then sleeps, until `is_over`, which runs under the lock. False at the deadline.
  */
 bool braid_wait(struct braid_worker *worker, struct braid_waiter *waiter,
 		bool (*is_over)(void *argument), void *argument, uint64_t deadline_ns);

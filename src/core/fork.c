@@ -1,4 +1,5 @@
-/* A child of fork shares its parent's rings, sockets and queue pairs, and must touch none of them.
+/*
+ * A child of fork shares its parent's rings, sockets and queue pairs, and must touch none of them.
  */
 #include <unistd.h>
 

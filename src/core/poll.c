@@ -6,7 +6,8 @@
 #define POLLS_PER_TURN 16
 /* Up to this many endpoints, each poll serves them all. More are a crowd. */
 #define FEW_ENDPOINTS 16
-/* In a crowd: the polls in which each cold endpoint is served, and after which a quiet one cools.
+/*
+ * In a crowd: the polls in which each cold endpoint is served, and after which a quiet one cools.
  */
 #define POLLS_PER_SWEEP 64
 #define HOT_POLLS 1024

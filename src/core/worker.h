@@ -26,8 +26,10 @@ struct BRAID_PRIVATE braid_worker {
 	struct braid_list link, active_link;
 	unsigned poll_count_at_look, poll_count_at_rest;
 	uint64_t nap_ns;
-	/* On the host's clock: until when the progress thread leaves it to the application, wakes
-	 * at its arrivals, and looks at it often. */
+	/*
+	 * On the host's clock: until when the progress thread leaves it to the application, wakes
+	 * at its arrivals, and looks at it often.
+	 */
 	uint64_t trusted_until_ns, alert_until_ns, prompt_until_ns;
 };
 

@@ -96,7 +96,8 @@ void braid_sibling_share_failure(struct braid_peer *peer)
 	struct braid_channel *channel = braid_peer_channel(peer), *other;
 	uint64_t id = braid_channel_record(channel)->id;
 
-	/* One that has left the node may have closed, with frames still in the ring of the first.
+	/*
+	 * One that has left the node may have closed, with frames still in the ring of the first.
 	 */
 	if (id && peer->kinship && !braid_channel_has_left_node(channel))
 		fail_with(braid_peer_channel(peer->kinship->first), channel);

@@ -26,7 +26,8 @@ static inline uint32_t braid_format_of(const struct fi_info *info)
  */
 int braid_address_read(uint32_t format, const void *address, size_t *size,
 		       struct braid_contact *contact);
-/* Returns the length. In a format other than braid's own, the contact must have a bootstrap port.
+/*
+ * Returns the length. In a format other than braid's own, the contact must have a bootstrap port.
  */
 size_t braid_address_write(uint32_t format, const struct braid_contact *contact,
 			   char address[BRAID_FORMATTED_SIZE_MAX]);

@@ -21,8 +21,10 @@ struct braid_av {
 	unsigned users;
 	struct braid_list owners;
 
-	/* To change the rest needs this and the domain's mutex, and to read it either. It is a
-	 * leaf. */
+	/*
+	 * To change the rest needs this and the domain's mutex, and to read it either. It is a
+	 * leaf.
+	 */
 	pthread_mutex_t mutex;
 	struct braid_address *addresses; /* a removed one starts with 0 */
 	size_t count, capacity;

@@ -12,7 +12,8 @@ enum stage {
 	OVER
 };
 
-/* The endpoint of the core, and so the worker, that a domain's connections of one auth_key share.
+/*
+ * The endpoint of the core, and so the worker, that a domain's connections of one auth_key share.
  */
 struct trunk {
 	struct braid_list link;

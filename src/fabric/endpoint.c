@@ -28,7 +28,8 @@ static int bind_cq(struct braid_ep *ep, struct braid_cq *cq, uint64_t flags)
 		return -FI_EINVAL;
 	braid_seat_join(&ep->seat, &cq->seat);
 
-	/* A shared context may have receives already. For each, the endpoint that takes it decides.
+	/*
+	 * A shared context may have receives already. For each, the endpoint that takes it decides.
 	 */
 	struct braid_worker *worker = braid_seat_enter_for_control(&ep->seat);
 	if (ep->fid.fid.fclass == FI_CLASS_SRX_CTX)

@@ -84,8 +84,10 @@ int braid_fill_places(struct fi_info *answer, const char *node, const char *serv
 		format = format == BRAID_NATIVE_FORMAT ? FI_SOCKADDR : format;
 	}
 	choose_source(format, &destination, &source);
-	/* Programs that name a port expect to exchange socket addresses, and leave room for no
-	 * more. */
+	/*
+	 * Programs that name a port expect to exchange socket addresses, and leave room for no
+	 * more.
+	 */
 	if (format == FI_SOCKADDR || (format == BRAID_NATIVE_FORMAT && service && !is_ib_ud &&
 				      (!destination.is_known || destination.contact.has_bootstrap)))
 		format = braid_ip_is_v4(&source.contact.bootstrap.ip) ? FI_SOCKADDR_IN

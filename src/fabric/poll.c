@@ -1,5 +1,7 @@
-/* Poll sets: one poll of the worker that its members share, and a list of the queues and counters
- * that have news. */
+/*
+ * Poll sets: one poll of the worker that its members share, and a list of the queues and counters
+ * that have news.
+ */
 #include "fabric/objects.h"
 #include "fabric/unsupported.h"
 

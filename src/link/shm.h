@@ -91,7 +91,8 @@ struct braid_shm_upcalls {
 	int (*greeted)(void *owner, const struct braid_shm_greeting *greeting,
 		       size_t encoded_record_size, struct braid_shm_peer **peer);
 	void (*deliver)(void *peer_owner, const char *frame, size_t size);
-	/* No more of the peer's frames will be delivered. `version` is the peer's, if it differs.
+	/*
+	 * No more of the peer's frames will be delivered. `version` is the peer's, if it differs.
 	 */
 	void (*departed)(void *peer_owner, enum braid_shm_departure departure, unsigned version);
 };

@@ -35,7 +35,8 @@ struct BRAID_PRIVATE braid_search {
 	uint64_t refused_at_ns;
 	uint16_t round, next_candidate;
 	uint16_t rails_tried;
-	/* Our rails on which the peer's host has said "port unreachable" since it was last heard.
+	/*
+	 * Our rails on which the peer's host has said "port unreachable" since it was last heard.
 	 */
 	uint16_t refused_rails;
 	uint8_t backoff;

@@ -144,7 +144,8 @@ static bool has_waited_for_rdma(const struct braid_paths *paths)
 	const struct braid_local *local = paths->local;
 
 	return primary->health.strikes == STRIKES_TO_DIE &&
-	       (braid_lane_has_worked(primary) || !braid_network_should_explain_udp(paths->network) ||
+	       (braid_lane_has_worked(primary) ||
+		!braid_network_should_explain_udp(paths->network) ||
 		local->now_ns - primary->health.quiet_since_ns >=
 			braid_min(FIRST_CONTACT_NS, local->settings->timeout_ns / 4));
 }
@@ -328,7 +329,7 @@ void braid_paths_take_hello(struct braid_paths *paths, const struct braid_carrie
 	paths->upcalls->send_hello(paths, &path.route, BRAID_PACKET_HELLO_REPLY, header->serial);
 	if (paths->first_lane.path.pair.grade != BRAID_UNUSABLE)
 		return;
-	/* A peer that we kept waiting has tried every rail, and UDP may just have been read first. */
+	/* A peer that we kept waiting has tried every rail, and UDP may merely be read first. */
 	if (braid_pair_is_rdma(pair) || !braid_pairs_include_rdma(paths) ||
 	    !braid_network_should_explain_udp(paths->network) || !braid_paths_begin(paths))
 		braid_lane_open(paths, pair);

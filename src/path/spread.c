@@ -1,4 +1,5 @@
-/* Spreads streamed frames over a peer's datagram lanes, in runs, so that their delays stay equal.
+/*
+ * Spreads streamed frames over a peer's datagram lanes, in runs, so that their delays stay equal.
  */
 #include "path/internal.h"
 

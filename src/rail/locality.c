@@ -60,8 +60,10 @@ void braid_measure_distances(struct braid_rails *rails)
 	bool is_described = getenv("HWLOC_XMLFILE");
 	hwloc_topology_t topology;
 
-	/* The MPI's copy of hwloc may be the one that answers, and each major version renumbers
-	 * types. */
+	/*
+	 * The MPI's copy of hwloc may be the one that answers, and each major version renumbers
+	 * types.
+	 */
 	if (hwloc_get_api_version() >> 16 != HWLOC_API_VERSION >> 16)
 		return;
 	/* Loading a topology is slow, so it is done only where it can change the choice. */

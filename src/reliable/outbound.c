@@ -47,7 +47,8 @@ void braid_outbound_init(struct braid_reliable *reliable)
 		.peer_window = braid_min(braid_max(share, 1), FIRST_WINDOW_MAX)};
 }
 
-/* There is no memory for a frame. The layer above asks again at each poll, so this bounds its wait.
+/*
+ * There is no memory for a frame. The layer above asks again at each poll, so this bounds its wait.
  */
 static BRAID_SLOW void note_starving(struct braid_reliable *reliable)
 {

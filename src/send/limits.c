@@ -1,4 +1,5 @@
-/* Keeps to the limits that a peer's flow control has put on us. receive/flow_control.c sets them.
+/*
+ * Keeps to the limits that a peer's flow control has put on us. receive/flow_control.c sets them.
  */
 #include "send/internal.h"
 

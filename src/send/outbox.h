@@ -152,7 +152,8 @@ int braid_send_start(struct braid_request *request, const struct braid_buffer *a
 struct braid_outbox *braid_send_outbox(const struct braid_request *request);
 /* The access with this ticket, if it awaits its response. Otherwise NULL. */
 struct braid_request *braid_outbox_find_access(struct braid_outbox *outbox, uint64_t ticket);
-/* After the first, the caller must either put the send back at the end of the queue or finish it.
+/*
+ * After the first, the caller must either put the send back at the end of the queue or finish it.
  */
 void braid_send_take_away(struct braid_request *request);
 void braid_send_put_back(struct braid_request *request);

@@ -4,7 +4,8 @@
  */
 #include "send/internal.h"
 
-/* Bounds the time for which one peer can keep the lock. A step is a frame, or a few that are lent.
+/*
+ * Bounds the time for which one peer can keep the lock. A step is a frame, or a few that are lent.
  */
 #define STEPS_MAX 256
 

@@ -22,7 +22,8 @@ struct braid_record {
 	bool has_bootstrap;
 	uint8_t revision; /* of a whole record: goes up when a locator is added or changed */
 	uint8_t locator_count;
-	/* Among the endpoints that share an address, which is that of the first. Ids count up too.
+	/*
+	 * Among the endpoints that share an address, which is that of the first. Ids count up too.
 	 */
 	uint8_t sibling;
 	struct braid_ip_port bootstrap;

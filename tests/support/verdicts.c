@@ -1,4 +1,4 @@
-/* A test for each way in which one can end. tests/system/suites/scripts checks how they are reported. */
+/* A test for each way in which one can end. The scripts suite checks how they are reported. */
 #include <stdlib.h>
 
 #include "tests/support/tap.h"

@@ -1,4 +1,5 @@
-/* The core as a front end uses it. The first of two endpoints sends, and the second is the target.
+/*
+ * The core as a front end uses it. The first of two endpoints sends, and the second is the target.
  */
 #include "core/core.h"
 
@@ -179,7 +180,7 @@ static void device_memory_needs_a_packer(void)
 	struct strided from = {(uint8_t[]){1, 0, 0, 2}, 0};
 	struct braid_buffer on_device = plain((void *)8, 2);
 	struct braid_mr *mr;
-	uint8_t to[2];
+	uint8_t to[2] = {0};
 
 	open_endpoints("shm");
 	on_device.memory = BRAID_DEVICE_MEMORY;

@@ -85,7 +85,8 @@ static void print_value(const struct syntax *syntax, const char *value)
 
 static void print_change(const struct syntax *syntax, struct change change)
 {
-	/* To libfabric, the empty item that the shell's line could leave is the working directory.
+	/*
+	 * To libfabric, the empty item that the shell's line could leave is the working directory.
 	 */
 	if (syntax == syntaxes && !strcmp(change.name, "FI_PROVIDER_PATH"))
 		change = (struct change){SET, change.name, getenv(change.name)};

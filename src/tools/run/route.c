@@ -78,7 +78,8 @@ static void tune_open_mpi(void)
 	/* Open MPI 4.1 then prefers osc/pt2pt, which 5 lacks. */
 	environment_set("OMPI_MCA_osc_rdma_priority", "5");
 	environment_set("OMPI_MCA_osc_rdma_acc_use_amo", "0");
-	/* With more, it deadlocks on an accumulate that comes while it answers a compare-and-swap.
+	/*
+	 * With more, it deadlocks on an accumulate that comes while it answers a compare-and-swap.
 	 */
 	environment_set("OMPI_MCA_osc_pt2pt_receive_count", "1");
 	/* These libraries have transports of their own. */

@@ -29,7 +29,8 @@ static uint64_t below(unsigned limit)
 	return rand_r(&seed) % limit;
 }
 
-/* Mostly exact but for a protocol bit, as runtimes post them; and more masks than there are views.
+/*
+ * Mostly exact but for a protocol bit, as runtimes post them; and more masks than there are views.
  */
 static struct wish make_wish(void)
 {

@@ -96,7 +96,8 @@ static void fork_in_mid_transfer(void)
 	fork_during_transfers(children, COUNT_OF(children));
 }
 
-/* The child then lacks every registered page, malloc's own words included, and cannot use the heap.
+/*
+ * The child then lacks every registered page, malloc's own words included, and cannot use the heap.
  */
 static void fork_with_legacy_protection(void)
 {

@@ -65,7 +65,8 @@ struct sim_rank {
 	uint32_t address_format;
 	int mr_mode;
 	unsigned counter_count; /* the first tallies */
-	/* If set, its endpoint is scalable, and all its traffic goes by the last of the contexts.
+	/*
+	 * If set, its endpoint is scalable, and all its traffic goes by the last of the contexts.
 	 */
 	unsigned context_count;
 

@@ -42,8 +42,10 @@ struct sim_plan {
 	unsigned awaited_bursts;     /* of accesses, after each round */
 	bool stripes_accesses;	     /* some are long enough for several rails */
 	bool closes_together;
-	/* Ranks compute only briefly, and most rounds end in a wait so that connections have time
-	 * to open. */
+	/*
+	 * Ranks compute only briefly, and most rounds end in a wait so that connections have time
+	 * to open.
+	 */
 	bool is_brisk;
 	void (*once_all_are_open)(void);
 	void (*before_closing)(void); /* in each rank, once all have finished; may be NULL */

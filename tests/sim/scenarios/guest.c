@@ -1,4 +1,5 @@
-/* What braid changes in a process, and what it leaves undone for the sake of the process's tools.
+/*
+ * What braid changes in a process, and what it leaves undone for the sake of the process's tools.
  */
 #include <string.h>
 

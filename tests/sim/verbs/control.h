@@ -22,8 +22,10 @@ enum sim_wire_kind sim_wire_kind_of(const struct sim_packet *packet);
 
 /* Takes the cable out or puts it back, with the events that go with it. */
 void sim_verbs_set_port(struct sim_device *device, bool up);
-/* A RoCE port loses its routable GIDs, and gets them back in other slots. Old paths then go
- * nowhere. */
+/*
+ * A RoCE port loses its routable GIDs, and gets them back in other slots. Old paths then go
+ * nowhere.
+ */
 void sim_verbs_withdraw_gids(struct sim_device *device);
 void sim_verbs_restore_gids(struct sim_device *device);
 /* Puts all of the device's working queue pairs of a type into error. False if it has none. */

@@ -1,5 +1,7 @@
-/* refuse-copy COMMAND...: runs it with cross-process copy and userfaultfd refused, as many
- * containers do. */
+/*
+ * refuse-copy COMMAND...: runs it with cross-process copy and userfaultfd refused, as many
+ * containers do.
+ */
 #include <err.h>
 #include <errno.h>
 #include <linux/filter.h>
