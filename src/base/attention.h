@@ -18,6 +18,7 @@ struct braid_attention {
 	 */
 	bool is_shared;
 	bool has_held_long; /* for a step of a copy, so a thread that waits should go next */
+	bool is_computing;  /* the application is, and the progress thread polls in its place */
 	struct braid_list chores;
 	/*
 	 * Shared with the progress thread, which holds no lock. While it is prompt, it polls each

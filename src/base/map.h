@@ -36,8 +36,8 @@ static inline void *braid_map_get(const struct braid_map *map, uint64_t key)
 }
 
 /* The key must be absent. */
-int braid_map_put(struct braid_map *map, uint64_t key, void *value);
-void braid_map_remove(struct braid_map *map, uint64_t key);
-void braid_map_destroy(struct braid_map *map);
+BRAID_EXPORT int braid_map_put(struct braid_map *map, uint64_t key, void *value);
+BRAID_EXPORT void braid_map_remove(struct braid_map *map, uint64_t key);
+BRAID_EXPORT void braid_map_destroy(struct braid_map *map);
 
 #endif

@@ -6,10 +6,9 @@
 #define POLLS_PER_TURN 16
 /* Up to this many endpoints, each poll serves them all. More are a crowd. */
 #define FEW_ENDPOINTS 16
-/*
- * In a crowd: the polls in which each cold endpoint is served, and after which a quiet one cools.
- */
-#define POLLS_PER_SWEEP 64
+/* In a crowd, a poll serves the hot endpoints and so many of the cold ones, in turn. */
+#define COLD_PER_POLL 2
+/* A hot endpoint cools after so many polls that find nothing. */
 #define HOT_POLLS 1024
 
 #define POLLS_PER_REST 512
@@ -54,8 +53,7 @@ static __attribute__((noinline)) unsigned poll_crowd(struct braid_worker *worker
 		else if (!--endpoint->hot_polls)
 			braid_list_move(&worker->cold, &endpoint->turn_link);
 	}
-	for (unsigned left = 1 + worker->endpoint_count / POLLS_PER_SWEEP;
-	     left && !braid_list_is_empty(&worker->cold); left--) {
+	for (unsigned left = COLD_PER_POLL; left && !braid_list_is_empty(&worker->cold); left--) {
 		struct braid_endpoint *endpoint =
 			braid_list_entry(worker->cold.next, struct braid_endpoint, turn_link);
 
@@ -98,7 +96,7 @@ unsigned braid_poll(struct braid_worker *worker)
 
 unsigned braid_worker_polls_per_sweep(const struct braid_worker *worker)
 {
-	return worker->endpoint_count > FEW_ENDPOINTS ? POLLS_PER_SWEEP : 1;
+	return worker->endpoint_count > FEW_ENDPOINTS ? worker->endpoint_count / COLD_PER_POLL : 1;
 }
 
 bool braid_worker_take_turn(struct braid_worker *worker)

@@ -56,8 +56,10 @@ static bool is_needed(struct braid_worker *worker)
 static uint64_t stand_in(struct braid_worker *worker, bool is_prompt, uint64_t now_ns,
 			 struct braid_nap *nap)
 {
-	bool was_busy = braid_worker_take_turn(worker);
+	worker->attention.is_computing = !worker->armed_count;
 
+	bool was_busy = braid_worker_take_turn(worker);
+	worker->attention.is_computing = false;
 	if (was_busy)
 		worker->alert_until_ns = now_ns + ALERT_NS;
 	worker->nap_ns = braid_next_nap(worker->nap_ns, was_busy);

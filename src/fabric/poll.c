@@ -2,6 +2,7 @@
  * Poll sets: one poll of the worker that its members share, and a list of the queues and counters
  * that have news.
  */
+#include "base/map.h"
 #include "fabric/objects.h"
 #include "fabric/unsupported.h"
 
@@ -10,6 +11,7 @@ struct poll_set {
 	struct braid_domain *domain;
 	struct braid_seat seat;
 	struct braid_list members;
+	struct braid_map by_object; /* under the domain's mutex */
 };
 
 struct member {
@@ -52,19 +54,16 @@ static unsigned *users_of(struct fid *object, const struct braid_domain *domain)
 	return object->fclass == FI_CLASS_CNTR && cntr->domain == domain ? &cntr->users : NULL;
 }
 
-static int add(struct fid_poll *fid, struct fid *object, uint64_t flags)
+/* Call it with the domain's mutex, as for `dismiss`. */
+static int admit(struct poll_set *set, struct fid *object, unsigned *users)
 {
-	struct poll_set *set = container_of(fid, struct poll_set, fid);
-	unsigned *users = object ? users_of(object, set->domain) : NULL;
-
-	if (flags || !users)
-		return -FI_EINVAL;
-
 	struct member *member = malloc(sizeof(*member));
-	if (!member)
+
+	if (!member || braid_map_put(&set->by_object, (uintptr_t)object, member)) {
+		free(member);
 		return -FI_ENOMEM;
+	}
 	*member = (struct member){.object = object, .users = users};
-	braid_domain_lock(set->domain, &set->domain->mutex);
 	++*users;
 	braid_seat_join(&set->seat,
 			object->fclass == FI_CLASS_CQ
@@ -74,47 +73,60 @@ static int add(struct fid_poll *fid, struct fid *object, uint64_t flags)
 	struct braid_worker *worker = braid_seat_enter_for_control(&set->seat);
 	braid_list_append(&set->members, &member->link);
 	braid_leave_control(worker);
-	braid_domain_unlock(set->domain, &set->domain->mutex);
 	return 0;
 }
 
-static void dismiss(struct member *member)
+static void dismiss(struct poll_set *set, struct member *member)
 {
-	--*member->users;
+	struct braid_worker *worker = braid_seat_enter_for_control(&set->seat);
+
 	braid_list_remove(&member->link);
+	braid_leave_control(worker);
+	braid_map_remove(&set->by_object, (uintptr_t)member->object);
+	--*member->users;
 	free(member);
 }
 
-/* Removes one member, or all of them if `object` is NULL. */
-static int dismiss_members(struct poll_set *set, const struct fid *object)
+static int add_member(struct fid_poll *fid, struct fid *object, uint64_t flags)
 {
-	int error = -FI_EINVAL;
+	struct poll_set *set = container_of(fid, struct poll_set, fid);
+	unsigned *users = object ? users_of(object, set->domain) : NULL;
 
+	if (flags || !users)
+		return -FI_EINVAL;
 	braid_domain_lock(set->domain, &set->domain->mutex);
 
-	struct braid_worker *worker = braid_seat_enter_for_control(&set->seat);
-	braid_list_each_safe (struct member, member, &set->members, link) {
-		if (!object || member->object == object) {
-			dismiss(member);
-			error = 0;
-		}
-	}
-	braid_leave_control(worker);
+	int error =
+		braid_map_get(&set->by_object, (uintptr_t)object) ? 0 : admit(set, object, users);
 	braid_domain_unlock(set->domain, &set->domain->mutex);
 	return error;
 }
 
 static int remove_member(struct fid_poll *fid, struct fid *object, uint64_t flags)
 {
-	return flags || !object ? -FI_EINVAL
-				: dismiss_members(container_of(fid, struct poll_set, fid), object);
+	struct poll_set *set = container_of(fid, struct poll_set, fid);
+
+	if (flags)
+		return -FI_EINVAL;
+	braid_domain_lock(set->domain, &set->domain->mutex);
+
+	struct member *member = braid_map_get(&set->by_object, (uintptr_t)object);
+	int error = member ? 0 : -FI_EINVAL;
+	if (member)
+		dismiss(set, member);
+	braid_domain_unlock(set->domain, &set->domain->mutex);
+	return error;
 }
 
 static int close_set(struct fid *fid)
 {
 	struct poll_set *set = container_of(fid, struct poll_set, fid.fid);
 
-	dismiss_members(set, NULL);
+	braid_domain_lock(set->domain, &set->domain->mutex);
+	braid_list_each_safe (struct member, member, &set->members, link)
+		dismiss(set, member);
+	braid_domain_unlock(set->domain, &set->domain->mutex);
+	braid_map_destroy(&set->by_object);
 	braid_domain_release(set->domain, NULL, &set->seat);
 	free(set);
 	return 0;
@@ -125,7 +137,7 @@ int braid_poll_open(struct fid_domain *domain, struct fi_poll_attr *attributes,
 {
 	static struct fi_ops generic_ops =
 		BRAID_GENERIC_OPS(close_set, BRAID_NO_BIND, BRAID_NO_CONTROL);
-	static struct fi_ops_poll ops = {sizeof(ops), poll_members, add, remove_member};
+	static struct fi_ops_poll ops = {sizeof(ops), poll_members, add_member, remove_member};
 
 	if (attributes && attributes->flags)
 		return -FI_EINVAL;

@@ -174,6 +174,12 @@ static uint64_t slice_count_of(const struct braid_shm_pull *pull)
 	return braid_round_up(pull->length, pull->slice_size) / pull->slice_size;
 }
 
+static void ask_for_help(struct braid_shm_peer *peer)
+{
+	atomic_fetch_or_explicit(&peer->segment->doorbell, BRAID_SHM_HELP_BELL,
+				 memory_order_release);
+}
+
 static void offer_copy(struct braid_shm_peer *peer, const struct braid_shm_pull *pull)
 {
 	struct braid_shared_copy *copy = &peer->reader.ring->copy;
@@ -190,8 +196,7 @@ static void offer_copy(struct braid_shm_peer *peer, const struct braid_shm_pull 
 	atomic_store_explicit(&copy->help_has_failed, false, memory_order_relaxed);
 	atomic_store_explicit(&copy->claims, slice_count_of(pull) * BACK_STEP,
 			      memory_order_release);
-	atomic_fetch_or_explicit(&peer->segment->doorbell, BRAID_SHM_HELP_BELL,
-				 memory_order_release);
+	ask_for_help(peer);
 }
 
 /* Valid once no slice is left to claim. */
@@ -280,6 +285,8 @@ static void step_with_help(struct braid_shm_pull *pull)
 		done += size;
 		if (done >= step_size_of(peer->shm) &&
 		    (offset + size) / pull->slice_size < first_helped_slice(peer)) {
+			/* A sender that was computing may have come back. */
+			ask_for_help(peer);
 			queue(pull);
 			return;
 		}
@@ -318,6 +325,9 @@ unsigned braid_shm_copy_more(struct braid_shm *shm)
 		step(pull);
 	if (!braid_list_is_empty(&shm->pulls))
 		go_on_later(shm);
+	/* The receiver can do without help, which would take a core from the application. */
+	if (shm->attention->is_computing)
+		return steps;
 	braid_list_each (struct braid_shm_peer, peer, &shm->peers, link)
 		if (peer->writer.ring && peer->process && !peer->cannot_help)
 			steps += help(peer);

@@ -52,3 +52,24 @@ SIM_TEST(nobody_else_writes_to_a_process_under_a_checker, 4)
 	CHECK_EQ(sim_total(SIM_RC_CONNECTED), 0);
 	CHECK_EQ(sim_statistic(sim_ranks[0].process, "shm", "written_bytes"), 0);
 }
+
+static void send_and_compute(void)
+{
+	sim_open();
+	stage_warm_up();
+	if (sim_my_rank() == 1) {
+		sim_await(SIM_RECEIVE(.peer = 0, .size = 64 * SIM_MIB));
+		return;
+	}
+
+	struct sim_operation *send = SIM_SEND(.peer = 1, .size = 64 * SIM_MIB);
+	sim_sleep(BRAID_SECOND);
+	sim_await(send);
+}
+
+SIM_TEST(progress_thread_leaves_the_copying_to_the_receiver, 2)
+{
+	stage_ranks(STAGE_SHM, 2);
+	sim_run_job(send_and_compute, 10 * BRAID_SECOND);
+	CHECK_EQ(sim_statistic(sim_ranks[0].process, "shm", "written_bytes"), 0);
+}
