@@ -4,6 +4,8 @@
 
 /* A waiter that takes longer to wake has lost its processor. */
 #define HANDOVER_NS (500 * BRAID_US)
+/* Long enough for a step of a copy. A thread that sleeps instead can take milliseconds to wake. */
+#define SPIN_NS (200 * BRAID_US)
 
 void braid_lock_init(struct braid_lock *lock, bool has_concurrent_callers)
 {
@@ -24,13 +26,24 @@ void braid_lock_become_mutex(struct braid_lock *lock)
 	lock->is_mutex = true;
 }
 
+static bool spin_for_mutex(struct braid_lock *lock)
+{
+	for (uint64_t until_ns = braid_host_now_ns() + SPIN_NS; braid_host_now_ns() < until_ns;) {
+		braid_host_yield();
+		if (!pthread_mutex_trylock(&lock->mutex))
+			return true;
+	}
+	return false;
+}
+
 /* Ends: whoever holds the mutex makes a bounded number of polls, or releases it to sleep. */
 static void take_mutex(struct braid_lock *lock)
 {
 	if (likely(!pthread_mutex_trylock(&lock->mutex)))
 		return;
 	lock->waiter_count++;
-	pthread_mutex_lock(&lock->mutex);
+	if (!spin_for_mutex(lock))
+		pthread_mutex_lock(&lock->mutex);
 	lock->waiter_count--;
 	lock->handover_count++;
 }
