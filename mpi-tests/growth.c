@@ -20,9 +20,10 @@
 #define FEW 5000
 #define FEW_ENDPOINTS 100
 #define POLLS 2000
-#define ROUNDS 7
+#define ROUNDS 15
 #define SENDERS 20
 #define KEPT_BYTES (32 << 20)
+#define SWEEP_BYTES (128 << 20)
 #define ADDRESS_SIZE 64
 /* Where an address has its random id. */
 #define ID_OFFSET 8
@@ -44,6 +45,20 @@ static double thread_seconds(void)
 
 	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
 	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+/*
+ * Each phase of a case starts with this. A core's own cache holds the smaller size but not the
+ * larger, and would otherwise add its own ratio to braid's.
+ */
+static void empty_caches(void)
+{
+	static volatile char sweep[SWEEP_BYTES];
+	double start = thread_seconds();
+
+	for (size_t i = 0; i < sizeof(sweep); i += 64)
+		sweep[i]++;
+	unmeasured_seconds += thread_seconds() - start;
 }
 
 /* Cancelled receives count as complete. Returns false if there was nothing to read. */
@@ -108,6 +123,7 @@ static void receives_in_reverse(size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		post(i, 0, i, 0);
+	empty_caches();
 	for (size_t i = count; i--;)
 		deliver(0, i);
 }
@@ -116,6 +132,7 @@ static void receives_with_many_masks(size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		post(i, 0, i << 16, 1 << i % 16);
+	empty_caches();
 	for (size_t i = count; i--;)
 		deliver(0, i << 16);
 }
@@ -131,6 +148,7 @@ static void messages_in_reverse(size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		deliver(0, i);
+	empty_caches();
 	for (size_t i = count; i--;)
 		post(i, 0, i, 0);
 }
@@ -139,6 +157,7 @@ static void communicators_with_any_tag(size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		deliver(0, i << COMMUNICATOR_SHIFT | 5);
+	empty_caches();
 	for (size_t i = count; i--;)
 		post(i, i % 4 < 2 ? 0 : FI_ADDR_UNSPEC, i << COMMUNICATOR_SHIFT | 5,
 		     i % 2 ? ANY_TAG : SYNC_BIT);
@@ -148,6 +167,7 @@ static void sources_with_equal_tags(size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		deliver(i % SENDERS, i / SENDERS % 2);
+	empty_caches();
 	for (size_t source = SENDERS, number = 0; source--;)
 		for (uint64_t tag = 2; tag--;)
 			for (size_t i = 0; i < count / SENDERS / 2; i++)
@@ -158,6 +178,7 @@ static void cancels(size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		post(i, FI_ADDR_UNSPEC, i, 0);
+	empty_caches();
 	for (size_t i = 0; i < count; i++)
 		cancel(scatter(i, count));
 }
@@ -169,6 +190,7 @@ static void cancels_across_peers(size_t count)
 	insert_strangers(count, addresses);
 	for (size_t i = 0; i < count; i++)
 		post(i, addresses[i], 0, 0);
+	empty_caches();
 	for (size_t i = 0; i < count; i++)
 		cancel(scatter(i, count));
 	free(addresses);
@@ -195,6 +217,7 @@ static void regions(size_t count)
 	for (size_t i = 0; i < count; i++)
 		MUST(fi_mr_reg(receiver.domain, &contexts[i], sizeof(*contexts), FI_REMOTE_READ, 0,
 			       i, 0, &opened[i], NULL));
+	empty_caches();
 	for (size_t i = 0; i < count; i++)
 		MUST(fi_close(&opened[scatter(i, count)]->fid));
 	free(opened);
@@ -227,7 +250,10 @@ static void close_endpoints(struct fid_ep **opened, size_t count)
 
 static void endpoints_closed(size_t count)
 {
-	close_endpoints(open_endpoints(count), count);
+	struct fid_ep **opened = open_endpoints(count);
+
+	empty_caches();
+	close_endpoints(opened, count);
 }
 
 static void endpoints_polled(size_t count)
@@ -291,7 +317,9 @@ static double measure(const struct growth_case *chosen, size_t count)
 
 	double seconds = thread_seconds();
 	unmeasured_seconds = 0;
+	empty_caches();
 	chosen->run(count);
+	empty_caches();
 	finish_all();
 	seconds = thread_seconds() - seconds - unmeasured_seconds;
 
