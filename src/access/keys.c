@@ -79,8 +79,8 @@ ssize_t braid_keys_describe(struct braid_partner *partner, uint64_t key, struct 
 	if (!grant)
 		return 0;
 
-	const struct braid_mr *mr = grant->hold->mr;
-	if (!keys->pinning && !(keys->pinning = braid_channel_pin_mr(channel, mr->entry)))
+	struct braid_mr *mr = grant->hold->mr;
+	if (!keys->pinning && !(keys->pinning = braid_channel_pin_mr(channel, &mr->entry)))
 		return 0;
 	if (!braid_pinning_is_ready(keys->pinning))
 		return -EAGAIN;
@@ -90,7 +90,7 @@ ssize_t braid_keys_describe(struct braid_partner *partner, uint64_t key, struct 
 				    .key = key,
 				    .base = mr->base};
 
-	bool is_exposed = braid_channel_expose_mr(channel, mr->entry->region.range, keys->pinning,
+	bool is_exposed = braid_channel_expose_mr(channel, mr->entry.region.range, keys->pinning,
 						  &frame->exposure);
 	unpin(keys);
 	return is_exposed ? (ssize_t)(offsetof(struct braid_key, exposure) +

@@ -5,7 +5,7 @@
 #include "memory/cache.h"
 
 struct braid_mr {
-	struct braid_cache_entry *entry;
+	struct braid_cache_entry entry; /* first, since the cache frees it */
 	uint64_t key;
 	uint64_t base; /* the address by which accesses name the first byte */
 	unsigned rights;
@@ -13,6 +13,7 @@ struct braid_mr {
 	bool allows_rdma;	  /* peers may be given its RDMA keys, and so reach it unseen */
 	void *counter;		  /* the front end's, for `served` */
 	atomic_uint holder_count; /* endpoints that have looked it up */
+	uint64_t owner[];	  /* the front end's */
 };
 
 /* Those that peers may reach. Each endpoint looks one up once, so its mutex is seldom taken. */

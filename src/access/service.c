@@ -69,20 +69,20 @@ static int reach(struct service *service, const struct braid_access_head *head)
 
 		if (!mr || rights_needed(service) & ~(mr->rights & rights) ||
 		    !braid_range_is_within(range->address, range->length, mr->base,
-					   mr->entry->region.range.iov_len)) {
+					   mr->entry.region.range.iov_len)) {
 			if (range->length || error == -ENOMEM)
 				return error ? -error : EACCES;
 			continue;
 		}
 		/* Integers, because an MR may start at address 0. */
-		segments[i] = (struct iovec){(void *)((uintptr_t)mr->entry->region.range.iov_base +
+		segments[i] = (struct iovec){(void *)((uintptr_t)mr->entry.region.range.iov_base +
 						      (range->address - mr->base)),
 					     range->length};
 		service->holds[i] = hold;
 		hold->users++;
 	}
 	braid_buffer_init(&service->memory, segments, head->range_count);
-	service->memory.descriptor = service->holds[0] ? service->holds[0]->mr->entry : NULL;
+	service->memory.descriptor = service->holds[0] ? &service->holds[0]->mr->entry : NULL;
 	return 0;
 }
 

@@ -278,6 +278,7 @@ struct braid_mr_config {
 	unsigned rights; /* of peers; with none, the key means nothing */
 	bool is_sent_from, is_received_into;
 	bool keeps_its_pages; /* so that NICs may keep them, and peers may get RDMA keys */
+	size_t owner_size;    /* see braid_mr_owner */
 };
 
 /* -ENOKEY if the key is taken. NICs register it when they first need it. */
@@ -285,6 +286,8 @@ int braid_mr_open(struct braid_context *context, const struct braid_mr_config *c
 		  struct braid_mr **opened);
 /* It waits for the accesses that are being served. Afterwards no peer and no NIC can reach it. */
 void braid_mr_close(struct braid_context *context, struct braid_mr *mr);
+/* Room for the caller's own object, aligned to 8 bytes, until the close. */
+void *braid_mr_owner(struct braid_mr *mr);
 /* For a buffer's `descriptor`. */
 void *braid_mr_descriptor(const struct braid_mr *mr);
 /* `served` hears of each write to it from now on. This worker must be the context's only one. */

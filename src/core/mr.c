@@ -17,26 +17,25 @@ int braid_mr_open(struct braid_context *context, const struct braid_mr_config *c
 	if (config->memory != BRAID_HOST_MEMORY)
 		return -EOPNOTSUPP;
 
-	struct braid_mr *mr = malloc(sizeof(*mr));
+	struct braid_mr *mr = malloc(sizeof(*mr) + config->owner_size);
 	if (!mr)
 		return -ENOMEM;
-	/* If the pages may change, a NIC would keep the old ones. Transfers then use the cache. */
-	*mr = (struct braid_mr){.entry = braid_cache_add_mr(&context->shared.cache, config->range,
-							    verbs_access_for(config),
-							    config->keeps_its_pages),
-				.key = config->key,
+	*mr = (struct braid_mr){.key = config->key,
 				.base = config->base,
 				.rights = config->rights,
 				.allows_rdma = config->keeps_its_pages};
-
-	int error = !mr->entry ? -ENOMEM : mr->rights ? braid_mr_table_add(&context->mrs, mr) : 0;
-	if (!error) {
-		*opened = mr;
-		return 0;
+	/* If the pages may change, a NIC would keep the old ones. Transfers then use the cache. */
+	if (braid_cache_add_mr(&context->shared.cache, &mr->entry, config->range,
+			       verbs_access_for(config), config->keeps_its_pages)) {
+		free(mr);
+		return -ENOMEM;
 	}
-	if (mr->entry)
-		braid_cache_remove_mr(mr->entry);
-	free(mr);
+
+	int error = mr->rights ? braid_mr_table_add(&context->mrs, mr) : 0;
+	if (error)
+		braid_cache_remove_mr(&mr->entry);
+	else
+		*opened = mr;
 	return error;
 }
 
@@ -70,13 +69,17 @@ void braid_mr_close(struct braid_context *context, struct braid_mr *mr)
 		braid_mr_table_remove(&context->mrs, mr);
 	if (mr->holder_count)
 		await_holders(context, mr);
-	braid_cache_remove_mr(mr->entry);
-	free(mr);
+	braid_cache_remove_mr(&mr->entry);
 }
 
 void *braid_mr_descriptor(const struct braid_mr *mr)
 {
-	return mr->entry;
+	return (void *)&mr->entry;
+}
+
+void *braid_mr_owner(struct braid_mr *mr)
+{
+	return mr->owner;
 }
 
 void braid_mr_count_writes(struct braid_worker *worker, struct braid_mr *mr, void *counter)
@@ -86,6 +89,6 @@ void braid_mr_count_writes(struct braid_worker *worker, struct braid_mr *mr, voi
 	/* RDMA would go uncounted, and must fail even before a peer has heard of this. */
 	mr->allows_rdma = false;
 	let_go(worker, mr);
-	braid_cache_renew_mr(mr->entry);
+	braid_cache_renew_mr(&mr->entry);
 	braid_leave_control(worker);
 }

@@ -15,19 +15,22 @@ struct braid_fabric_mr {
 	struct braid_cntr *cntr;
 };
 
-static int close_mr(struct fid *fid)
+static void release(struct braid_domain *domain, struct braid_cntr *cntr)
 {
-	struct braid_fabric_mr *object = container_of(fid, struct braid_fabric_mr, fid.fid);
-	struct braid_domain *domain = object->domain;
-
-	if (object->mr)
-		braid_mr_close(domain->context, object->mr);
 	braid_domain_lock(domain, &domain->mutex);
-	if (object->cntr)
-		object->cntr->users--;
+	if (cntr)
+		cntr->users--;
 	domain->users--;
 	braid_domain_unlock(domain, &domain->mutex);
-	free(object);
+}
+
+static int close_mr(struct fid *fid)
+{
+	/* The object goes with the core's MR. */
+	struct braid_fabric_mr object = *container_of(fid, struct braid_fabric_mr, fid.fid);
+
+	braid_mr_close(object.domain->context, object.mr);
+	release(object.domain, object.cntr);
 	return 0;
 }
 
@@ -102,7 +105,8 @@ static struct braid_mr_config describe(struct braid_domain *domain,
 		.rights = braid_rights_of(attributes->access),
 		.is_sent_from = attributes->access & (FI_SEND | FI_WRITE),
 		.is_received_into = attributes->access & (FI_RECV | FI_READ),
-		.keeps_its_pages = domain->mrs_keep_their_pages};
+		.keeps_its_pages = domain->mrs_keep_their_pages,
+		.owner_size = sizeof(struct braid_fabric_mr)};
 }
 
 static int register_attributes(struct fid *fid, const struct fi_mr_attr *attributes, uint64_t flags,
@@ -120,11 +124,6 @@ static int register_attributes(struct fid *fid, const struct fi_mr_attr *attribu
 		return -FI_EOPBADSTATE;
 	if (has_own_auth_key(domain, attributes))
 		return -FI_ENOSYS;
-
-	struct braid_fabric_mr *object = calloc(1, sizeof(*object));
-	if (!object)
-		return -FI_ENOMEM;
-	object->domain = domain;
 	braid_domain_lock(domain, &domain->mutex);
 
 	struct braid_mr_config config = describe(domain, attributes);
@@ -132,20 +131,27 @@ static int register_attributes(struct fid *fid, const struct fi_mr_attr *attribu
 	domain->users++;
 	braid_domain_unlock(domain, &domain->mutex);
 
-	int error = braid_mr_open(domain->context, &config, &object->mr);
-	if (!error) {
-		object->fid = (struct fid_mr){{FI_CLASS_MR, attributes->context, &generic_ops},
-					      braid_mr_descriptor(object->mr),
-					      config.key};
-		*opened = &object->fid;
+	struct braid_mr *mr;
+	int error = braid_mr_open(domain->context, &config, &mr);
+	if (error) {
+		release(domain, NULL);
+		return error == -ENOKEY ? -FI_ENOKEY : error == -EOPNOTSUPP ? -FI_ENOSYS : error;
 	}
-	if (!error && eq)
+
+	struct braid_fabric_mr *object = braid_mr_owner(mr);
+	*object = (struct braid_fabric_mr){.fid = {{FI_CLASS_MR, attributes->context, &generic_ops},
+						   braid_mr_descriptor(mr),
+						   config.key},
+					   .domain = domain,
+					   .mr = mr};
+	*opened = &object->fid;
+	if (eq)
 		error = braid_eq_post(
 			eq, FI_MR_COMPLETE,
 			(struct fi_eq_entry){&object->fid.fid, attributes->context, 0}, 0);
 	if (error)
 		close_mr(&object->fid.fid);
-	return error == -ENOKEY ? -FI_ENOKEY : error == -EOPNOTSUPP ? -FI_ENOSYS : error;
+	return error;
 }
 
 static int register_vector(struct fid *domain, const struct iovec *segments, size_t count,

@@ -12,15 +12,20 @@ void braid_cache_open(struct braid_cache *cache, uint64_t byte_limit, struct bra
 		cache->byte_limit = braid_min(byte_limit, rails->nics[0].lockable_bytes / 2);
 }
 
+static void init_entry(struct braid_cache_entry *entry, struct braid_cache *cache,
+		       struct iovec range, int access)
+{
+	*entry = (struct braid_cache_entry){
+		.region = {.range = range, .access = access}, .cache = cache, .users = 1};
+}
+
 static struct braid_cache_entry *new_entry(struct braid_cache *cache, struct iovec range,
 					   int access)
 {
 	struct braid_cache_entry *entry = malloc(sizeof(*entry));
 
-	if (!entry)
-		return NULL;
-	*entry = (struct braid_cache_entry){
-		.region = {.range = range, .access = access}, .cache = cache, .users = 1};
+	if (entry)
+		init_entry(entry, cache, range, access);
 	return entry;
 }
 
@@ -95,21 +100,16 @@ void braid_cache_close(struct braid_cache *cache)
 	pthread_mutex_destroy(&cache->mutex);
 }
 
-struct braid_cache_entry *braid_cache_add_mr(struct braid_cache *cache, struct iovec range,
-					     int access, bool is_stable)
+int braid_cache_add_mr(struct braid_cache *cache, struct braid_cache_entry *mr, struct iovec range,
+		       int access, bool is_stable)
 {
-	struct braid_cache_entry *mr = new_entry(cache, range, access);
-
-	if (!mr)
-		return NULL;
+	init_entry(mr, cache, range, access);
 	mr->is_stable = is_stable;
 	pthread_mutex_lock(&cache->mutex);
 
 	int error = braid_map_put(&cache->mrs, (uintptr_t)mr, mr);
 	pthread_mutex_unlock(&cache->mutex);
-	if (error)
-		free(mr);
-	return error ? NULL : mr;
+	return error;
 }
 
 void braid_cache_remove_mr(struct braid_cache_entry *mr)

@@ -41,9 +41,12 @@ void braid_cache_open(struct braid_cache *cache, uint64_t byte_limit, struct bra
 void braid_cache_tend(struct braid_cache *cache);
 void braid_cache_close(struct braid_cache *cache);
 
-/* The application's own registration. The result is its descriptor; NULL if memory is short. */
-struct braid_cache_entry *braid_cache_add_mr(struct braid_cache *cache, struct iovec range,
-					     int access, bool is_stable);
+/*
+ * The application's own registration. `mr` is its descriptor, and starts a block from malloc that
+ * the last user will free. If this fails, the block stays the caller's.
+ */
+int braid_cache_add_mr(struct braid_cache *cache, struct braid_cache_entry *mr, struct iovec range,
+		       int access, bool is_stable);
 /* On return no NIC can reach it. */
 void braid_cache_remove_mr(struct braid_cache_entry *mr);
 /* Its RDMA keys stop working, and it gets new ones when it is next used. */

@@ -118,16 +118,25 @@ static void take_steps(const uint8_t *bytes, size_t size)
 	}
 }
 
+static struct braid_mr *open_mr(uint64_t key, uint64_t base, unsigned rights)
+{
+	struct braid_mr *mr = malloc(sizeof(*mr));
+
+	if (!mr)
+		abort();
+	*mr = (struct braid_mr){.key = key, .base = base, .rights = rights};
+	braid_cache_add_mr(&shared.cache, &mr->entry, new_block(MR_SIZE), 0, false);
+	braid_mr_table_add(&mrs, mr);
+	return mr;
+}
+
 void fuzz_frames(const uint8_t *bytes, size_t size)
 {
-	struct braid_mr open[] = {{.key = 0, .rights = BRAID_MAY_READ | BRAID_MAY_WRITE},
-				  {.key = 1, .base = 4096, .rights = BRAID_MAY_READ}};
+	struct braid_mr *open[2];
 
 	rig_open(BRAID_LINK_UDP, &(struct braid_hub_config){0});
-	for (size_t i = 0; i < BRAID_COUNT(open); i++) {
-		open[i].entry = braid_cache_add_mr(&shared.cache, new_block(MR_SIZE), 0, false);
-		braid_mr_table_add(&mrs, &open[i]);
-	}
+	open[0] = open_mr(0, 0, BRAID_MAY_READ | BRAID_MAY_WRITE);
+	open[1] = open_mr(1, 4096, BRAID_MAY_READ);
 	peer = braid_engine_name(&engine, 0, &peer_record);
 	braid_channel_connect(braid_peer_channel(peer));
 	take_steps(bytes, size);
@@ -136,9 +145,9 @@ void fuzz_frames(const uint8_t *bytes, size_t size)
 		if (((uint8_t *)blocks[1])[at] != UNTOUCHED)
 			abort();
 	for (size_t i = 0; i < BRAID_COUNT(open); i++) {
-		if (open[i].holder_count)
+		if (open[i]->holder_count)
 			abort();
-		braid_cache_remove_mr(open[i].entry);
+		braid_cache_remove_mr(&open[i]->entry);
 	}
 	while (block_count)
 		free(blocks[--block_count]);
