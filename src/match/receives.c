@@ -206,6 +206,11 @@ static struct braid_posting *search_index(const struct braid_match *match,
 	/* Messages mostly come in the order of their receives, however many masks those have. */
 	if (braid_posting_matches(posting_at(queues->indexed.next), tag))
 		return posting_at(queues->indexed.next);
+	/* A deep index misses the cache for each mask. This lets those misses overlap. */
+	braid_list_each (struct braid_mask, mask, &match->masks, link)
+		__builtin_prefetch(
+			braid_table_bucket(&match->by_tag, tag_hash(queues, tag, mask->ignore))
+				->next);
 	braid_list_each (struct braid_mask, mask, &match->masks, link) {
 		const struct braid_list *bucket =
 			braid_table_bucket(&match->by_tag, tag_hash(queues, tag, mask->ignore));
