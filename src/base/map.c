@@ -21,7 +21,7 @@ static int grow(struct braid_map *map)
 
 int braid_map_put(struct braid_map *map, uint64_t key, void *value)
 {
-	if (2 * map->count >= map->capacity && grow(map))
+	if (3 * (uint64_t)map->count >= 2 * (uint64_t)map->capacity && grow(map))
 		return -ENOMEM;
 	*braid_map_probe(map, key) = (struct braid_map_slot){key, value};
 	map->count++;

@@ -11,7 +11,7 @@ struct braid_map_slot {
 
 struct braid_map {
 	struct braid_map_slot *slots;
-	uint32_t capacity; /* a power of two, at least twice the count */
+	uint32_t capacity; /* a power of two; about a third or more is free */
 	uint32_t count;
 };
 
