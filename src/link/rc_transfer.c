@@ -30,7 +30,8 @@ static void occupy_slot(struct braid_rc_connection *connection, struct ibv_send_
 	}
 }
 
-static void post(struct braid_rc_connection *connection, struct ibv_send_wr *wrs, unsigned count)
+BRAID_INLINE void post(struct braid_rc_connection *connection, struct ibv_send_wr *wrs,
+		       unsigned count)
 {
 	/* There was room, so a refusal means a dead queue pair. braid_rc_tend reports it. */
 	if (unlikely(braid_post_sends(connection->qp, wrs, count) < count))

@@ -251,9 +251,10 @@ BRAID_INLINE void address_envelope(struct braid_envelope *envelope, uint64_t tag
 	envelope->data = data;
 }
 
-static __attribute__((noinline)) bool send_on_any_link(struct braid_outbox *outbox, uint64_t tag,
-						       uint64_t data, const void *bytes,
-						       size_t length, unsigned flags)
+static __attribute__((noinline)) BRAID_FLAT bool send_on_any_link(struct braid_outbox *outbox,
+								  uint64_t tag, uint64_t data,
+								  const void *bytes, size_t length,
+								  unsigned flags)
 {
 	size_t size = sizeof(struct braid_envelope) + length;
 	struct braid_envelope *frame = braid_channel_reserve_whole(&outbox->channel, size);
