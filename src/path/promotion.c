@@ -179,10 +179,14 @@ void braid_paths_urge_connection(struct braid_paths *paths)
 	paths->recent_traffic = braid_max(paths->recent_traffic, 8 * TRAFFIC_TO_PROMOTE);
 }
 
+/*
+ * A guessed lane may join two planes. LIDs and queue pair numbers repeat between those, so a
+ * connection on it would send to a stranger's queue pair.
+ */
 void braid_promotion_tick(struct braid_paths *paths)
 {
 	braid_each_lane (lane, paths) {
-		if (lane->rc.state != BRAID_RC_NONE || !braid_lane_is_live(lane) ||
+		if (lane->rc.state != BRAID_RC_NONE || lane->state != BRAID_LANE_PROVEN ||
 		    !braid_pair_is_rdma(lane->path.pair) || !paths->is_known ||
 		    paths->local->now_ns < lane->rc.cool_until_ns || !deserves_connection(lane))
 			continue;

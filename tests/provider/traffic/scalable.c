@@ -149,7 +149,8 @@ static void a_missing_context_is_an_error(void)
 	CHECK_CONTAINS(send->error_text, "(context 3) ");
 	CHECK_CONTAINS(send->error_text, "has fewer contexts");
 	failure_finish(send, FI_EHOSTUNREACH);
-	pass(1, 0, 1, (struct message){.size = SMALL_SIZE}, FI_ADDR_UNSPEC);
+	for (unsigned round = 0; round <= warm_up_rounds(); round++)
+		pass(1, 0, 1, (struct message){.size = SMALL_SIZE}, FI_ADDR_UNSPEC);
 	close_sides();
 }
 

@@ -27,6 +27,20 @@ void sim_counters_open(void)
 	}
 }
 
+/*
+ * A large read counts at its target only when word comes that it has ended, and a receive context
+ * counts nothing once it is closed. The audit tells if this wait was in vain.
+ */
+void sim_counters_await_reads(void)
+{
+	struct sim_rank *me = sim_me();
+	const enum sim_tally tally = SIM_TALLY_REMOTE_READ;
+
+	if (me->counter_count > tally)
+		fi_cntr_wait(me->counters[tally],
+			     me->due[tally].successes - me->counted[tally].successes, 60000);
+}
+
 /* After the endpoint, whose close finishes the injects. */
 void sim_counters_close(void)
 {

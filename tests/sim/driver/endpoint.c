@@ -168,8 +168,10 @@ uint64_t sim_close(void)
 		sim_drain_completions();
 	sim_effect_check_announced(position);
 	SIM_TRACE("closes its endpoint", 0);
-	if (me->scalable)
+	if (me->scalable) {
+		sim_counters_await_reads();
 		SIM_MUST(fi_close(&me->rx_ep->fid));
+	}
 	if (me->ep)
 		SIM_MUST(fi_close(&me->ep->fid));
 	if (me->scalable)

@@ -148,6 +148,7 @@ void sim_multi_check_layout(const struct sim_operation *whole);
 
 /* counters.c */
 void sim_counters_open(void);
+void sim_counters_await_reads(void);
 void sim_counters_close(void);
 void sim_counters_note(const struct sim_operation *operation);
 void sim_counters_audit(void);

@@ -93,6 +93,33 @@ SIM_TEST(infiniband_planes_with_equal_lids_are_told_apart, 6)
 	CHECK_EQ(sim_total(SIM_RC_RETRIES), 0);
 }
 
+static void exchange_a_burst(void)
+{
+	sim_open();
+	for (int i = 0; i < 64; i++) {
+		SIM_RECEIVE(.peer = !sim_my_rank(), .size = 2000);
+		SIM_SEND(.peer = !sim_my_rank(), .size = 2000);
+	}
+	sim_await_all();
+	stage_warm_up();
+}
+
+/* Each rank is busy while its first guess, which joins two planes, still stands. */
+SIM_TEST(no_connection_is_offered_on_a_wrong_guess, 4)
+{
+	sim_launcher.has_pmix = true;
+	for (int rank = 0; rank < 2; rank++) {
+		struct sim_host *host = sim_add_host();
+
+		if (!rank)
+			sim_add_infiniband(host, 0);
+		sim_add_infiniband(host, 1);
+		sim_add_rank(host);
+	}
+	sim_run_job(exchange_a_burst, 10 * BRAID_SECOND);
+	CHECK_EQ(sim_total(SIM_RC_CREATED), 2);
+}
+
 SIM_TEST(routed_rail_is_tried_when_the_near_one_is_dead, 2)
 {
 	sim_launcher.has_pmix = true;
