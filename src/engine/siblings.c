@@ -95,12 +95,15 @@ void braid_sibling_share_failure(struct braid_peer *peer)
 {
 	struct braid_channel *channel = braid_peer_channel(peer), *other;
 	uint64_t id = braid_channel_record(channel)->id;
+	unsigned sibling = braid_channel_record(channel)->sibling;
 
 	/*
-	 * One that has left the node may have closed, with frames still in the ring of the first.
+	 * The first is found by its id, since memory may have been too short to relate them. One
+	 * that has left the node may have closed, with frames still in the ring of the first.
 	 */
-	if (id && peer->kinship && !braid_channel_has_left_node(channel))
-		fail_with(braid_peer_channel(peer->kinship->first), channel);
+	if (id && sibling && !braid_channel_has_left_node(channel) &&
+	    (other = braid_hub_find(braid_channel_hub(channel), id - sibling)))
+		fail_with(other, channel);
 	for (unsigned number = 1; id && peer->sibling_count && number < BRAID_SIBLINGS_MAX;
 	     number++)
 		if ((other = braid_hub_find(braid_channel_hub(channel), id + number)))
