@@ -138,18 +138,23 @@ struct braid_posting *braid_match_find(struct braid_match *match, struct braid_q
 
 /*
  * The same for a tagged message, if that is plain to see: nothing is indexed, and it is the first
- * receive of the only list that has any. The caller must still compare the tag.
+ * receive of the only list that could have it. The caller must still compare the tag.
  */
-BRAID_INLINE struct braid_posting *braid_match_next_in_line(struct braid_match *match,
-							    struct braid_queues *queues)
+BRAID_INLINE struct braid_posting *
+braid_match_next_in_line(struct braid_match *match, struct braid_queues *queues, uint64_t tag)
 {
 	struct braid_list *directed = &queues->posted[1], *any = &match->anyone.posted[1];
+	struct braid_posting *wildcard = braid_list_first(any, struct braid_posting, place.link);
 
-	if (unlikely(match->indexed_count) ||
-	    braid_list_is_empty(directed) == braid_list_is_empty(any))
+	if (unlikely(match->indexed_count))
 		return NULL;
-	return braid_list_entry((braid_list_is_empty(any) ? directed : any)->next,
-				struct braid_posting, place.link);
+	if (braid_list_is_empty(directed))
+		return wildcard;
+	/* Many programs keep one wildcard posted, for messages of another tag. */
+	if (unlikely(wildcard) &&
+	    (any->next != any->previous || braid_posting_matches(wildcard, tag)))
+		return NULL;
+	return braid_list_entry(directed->next, struct braid_posting, place.link);
 }
 
 /* For the result of braid_match_next_in_line. */

@@ -109,7 +109,7 @@ BRAID_INLINE void finish_whole(struct braid_receive *receive, const struct braid
 	request->hook(request);
 }
 
-/* A usual message whose receive is not next in line, as when a wildcard is posted too. */
+/* A usual message whose receive is not next in line, as when several wildcards are posted. */
 static __attribute__((noinline)) void take_by_search(struct braid_inbox *inbox, const char *frame)
 {
 	struct braid_envelope envelope;
@@ -145,7 +145,7 @@ void braid_inbox_take_frame(struct braid_inbox *inbox, const char *frame, size_t
 	}
 
 	struct braid_receive *receive = braid_receive_of(braid_match_next_in_line(
-		&inbox->matcher->match, braid_queues_home(&inbox->queues)));
+		&inbox->matcher->match, braid_queues_home(&inbox->queues), envelope.tag));
 	if (likely(takes_whole(receive, &envelope) &&
 		   braid_posting_matches(&receive->posting, envelope.tag))) {
 		struct braid_message_info info = info_of_usual(inbox, &envelope);

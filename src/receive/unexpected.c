@@ -14,7 +14,7 @@ static size_t stored_size(const struct braid_message_info *info)
 
 static bool awaits_match(const struct braid_message *message)
 {
-	return braid_awaits_match(message->info.kind, message->info.length);
+	return message->info.ticket;
 }
 
 static void refuse(const struct braid_message_info *info)

@@ -290,7 +290,8 @@ unsigned braid_outbox_pump(struct braid_outbox *outbox)
 	 * goes on with what is left.
 	 */
 	do {
-		for (steps_before = steps; steps < STEPS_MAX && advance(outbox);)
+		for (steps_before = steps;
+		     steps < STEPS_MAX && has_frames(outbox) && advance(outbox);)
 			steps++;
 		if (steps != steps_before)
 			braid_channel_flush(&outbox->channel);

@@ -64,8 +64,7 @@ void braid_outbox_take_reply(struct braid_outbox *outbox, const struct braid_rep
 		braid_send_start_streaming(send, reply->length);
 	else if (reply->kind == BRAID_DONE && is_awaited)
 		take_done(send, reply->error);
-	else if (reply->kind == BRAID_REFUSED && is_awaited &&
-		 braid_awaits_match(send->envelope.kind, braid_send_buffer(send)->length))
+	else if (reply->kind == BRAID_REFUSED && is_awaited && braid_send_is_message(send))
 		braid_send_finish(braid_send_request(send), EHOSTUNREACH,
 				  "the peer closed its endpoint without receiving this message");
 	else

@@ -146,15 +146,17 @@ bool braid_send_choose_protocol(struct braid_send *send)
 	bool is_paused = send->outbox->flow_limits & BRAID_PAUSED && length &&
 			 !braid_send_has(send, BRAID_INJECT);
 	bool is_rts = send->envelope.kind == BRAID_RTS || !may_go_eager(send) ||
-		      (braid_send_is_message(send) &&
-		       (braid_send_has(send, BRAID_AWAIT_MATCH) || is_paused));
+		      (braid_send_is_message(send) && is_paused);
+	bool awaits_match =
+		is_rts || length > BRAID_EAGER_MAX ||
+		(braid_send_is_message(send) && braid_send_has(send, BRAID_AWAIT_MATCH));
 
 	send->envelope.kind = is_rts ? BRAID_RTS : BRAID_EAGER;
 	send->envelope.length = is_rts ? 0 : length;
 	send->envelope.flags &= ~BRAID_WANTS_RECEIPT;
 	if (send->ticket)
 		return true;
-	if (!braid_awaits_match(send->envelope.kind, length) && !send->head) {
+	if (!awaits_match && !send->head) {
 		send->envelope.flags |= braid_send_has(send, NEEDS_REPLY) ? BRAID_WANTS_RECEIPT : 0;
 		return true;
 	}

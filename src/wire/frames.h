@@ -33,11 +33,6 @@ enum braid_frame_kind {
 	BRAID_SIBLING, /* not a reply: a prefix with that ticket, and the record if there is one */
 };
 
-static inline bool braid_awaits_match(enum braid_frame_kind kind, size_t length)
-{
-	return kind == BRAID_RTS || length > BRAID_EAGER_MAX;
-}
-
 enum braid_flow_limit {
 	BRAID_SLOWED = 1,    /* messages are limited in rate */
 	BRAID_PAUSED = 2,    /* messages go as RTS, except injects, which have completed */
