@@ -52,10 +52,11 @@ src_libbraid_fi_la_LDFLAGS = $(module_flags) $(link_core)
 src_libbraid_fi_la_LIBADD = $(FABRIC_LIBS)
 EXTRA_src_libbraid_fi_la_DEPENDENCIES = src/libbraid.la
 
-install-data-hook:
+install-data-hook: install-components-links
 	rm -f $(DESTDIR)$(providerdir)/libbraid-fi.la $(DESTDIR)$(pkglibdir)/libbraid.la
 uninstall-hook:
 	rm -f $(DESTDIR)$(providerdir)/libbraid-fi.so $(DESTDIR)$(pkglibdir)/libbraid.so
+	rm -rf $(DESTDIR)$(chooserdir)
 
 dist_man7_MANS = man/fi_braid.7
 dist_doc_DATA = LICENSE NEWS README.md

@@ -53,26 +53,75 @@ WARN_CFLAGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes"
 AS_IF([test "x$enable_werror" = xyes], [WARN_CFLAGS="$WARN_CFLAGS -Werror"])
 AC_SUBST([WARN_CFLAGS])
 
-dnl Only the MPI test programs and the PML need MPI.
+dnl The MPI test programs.
 PKG_CHECK_MODULES([MPI], [ompi-c], [have_mpi=yes], [have_mpi=no])
 AM_CONDITIONAL([HAVE_MPI], [test "x$have_mpi" = xyes])
 
-dnl The PML needs the internal headers of Open MPI 4.1, whose warnings are not ours.
-OPENMPI_CPPFLAGS=`echo "$MPI_CFLAGS" | sed 's/-I/-isystem /g'`
-AC_SUBST([OPENMPI_CPPFLAGS])
+AC_ARG_WITH([openmpi], [AS_HELP_STRING([--with-openmpi=PREFIX],
+	[build the components for this Open MPI (the one in PATH, if it has its internal headers)])],
+	[], [with_openmpi=check])
+AC_ARG_WITH([openmpi-source], [AS_HELP_STRING([--with-openmpi-source=DIRECTORY],
+	[its source, for the headers that Open MPI 5 does not install])])
+AS_CASE([$with_openmpi], [yes|no|check], [openmpi_info=ompi_info],
+	[openmpi_info=$with_openmpi/bin/ompi_info])
+openmpi_path() {
+	"$openmpi_info" --path $[1] --parsable 2>/dev/null | sed -n "s/^path:$[1]://p"
+}
+openmpi_libdir=`openmpi_path libdir`
+openmpi_incdir=`openmpi_path incdir`
+dnl Open MPI's warnings are not ours, so these are system headers. Those of its own copies of
+dnl libevent and hwloc are where its compiler wrapper says.
+OPENMPI_CPPFLAGS="-isystem $openmpi_incdir -isystem $openmpi_incdir/openmpi"
+for directory in `"\`openmpi_path bindir\`/mpicc" --showme:incdirs 2>/dev/null`; do
+	AS_CASE([$directory], [$openmpi_incdir/openmpi/*],
+		[OPENMPI_CPPFLAGS="$OPENMPI_CPPFLAGS -isystem $directory"])
+done
+AS_IF([test -n "$with_openmpi_source"], [
+	directory=`cd "$with_openmpi_source" && pwd` ||
+		AC_MSG_ERROR([--with-openmpi-source: there is no directory $with_openmpi_source])
+	OPENMPI_CPPFLAGS="$OPENMPI_CPPFLAGS -idirafter $directory"])
 dnl Its inline lists use a 16-byte exchange on x86.
 BRAID_TRY_FLAGS([OPENMPI_CFLAGS], [-mcx16])
+OPENMPI_LIBS="-L$openmpi_libdir -lmpi -lopen-pal"
+
+dnl BRAID_OPENMPI_UNLESS(header, condition, reason): keeps the first reason not to build them.
+AC_DEFUN([BRAID_OPENMPI_UNLESS], [AS_IF([test -z "$openmpi_obstacle"],
+	[AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <ompi_config.h>
+#include <$1>
+#if !($2)
+#error
+#endif]])], [], [openmpi_obstacle="$3"])])])
 braid_saved_cppflags=$CPPFLAGS
-CPPFLAGS="$CPPFLAGS $OPENMPI_CPPFLAGS"
-AC_MSG_CHECKING([for the internal headers of Open MPI 4.1])
-AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <ompi/mca/pml/pml.h>]],
-		[[_Static_assert(OMPI_MAJOR_VERSION == 4 && OMPI_MINOR_VERSION == 1, "");]])],
-	[have_openmpi_headers=yes], [have_openmpi_headers=no])
-AC_MSG_RESULT([$have_openmpi_headers])
+CPPFLAGS="$OPENMPI_CPPFLAGS $CPPFLAGS $PMIX_CFLAGS $HWLOC_CFLAGS"
+AS_IF([test "x$with_openmpi" = xno], [openmpi_obstacle="they were turned off"],
+	[test "x$cross_compiling" = xyes], [openmpi_obstacle="this is a cross build"],
+	[test ! -e "$openmpi_libdir/libmpi.so"], [openmpi_obstacle="$openmpi_info shows no Open MPI"])
+BRAID_OPENMPI_UNLESS([mpi.h], [1],
+	[this Open MPI was built without --with-devel-headers])
+BRAID_OPENMPI_UNLESS([mpi.h], [(OMPI_MAJOR_VERSION == 4 && OMPI_MINOR_VERSION == 1) ||\
+	(OMPI_MAJOR_VERSION == 5 && OMPI_MINOR_VERSION == 0 && OMPI_RELEASE_VERSION >= 7)],
+	[they need Open MPI 4.1, or 5.0.7 or a later 5.0])
+BRAID_OPENMPI_UNLESS([mpi.h], [!OPAL_CUDA_SUPPORT && !OPAL_ROCM_SUPPORT],
+	[this Open MPI takes buffers on a GPU, and they do not])
+BRAID_OPENMPI_UNLESS([ompi/communicator/communicator.h], [1],
+	[Open MPI 5 lacks some of its headers; give its source with --with-openmpi-source])
+AS_IF([test -z "$openmpi_obstacle"], [
+	OPENMPI_FINGERPRINT=`cksum <"$openmpi_libdir/libmpi.so" | tr ' ' -`
+	dnl Version 5 calls PMIx from its headers.
+	test ! -e "$openmpi_incdir/openmpi/opal/mca/pmix/pmix-internal.h" ||
+		OPENMPI_LIBS="$OPENMPI_LIBS $PMIX_LIBS"])
 CPPFLAGS=$braid_saved_cppflags
-AM_CONDITIONAL([HAVE_OPENMPI_HEADERS], [test "x$have_openmpi_headers" = xyes])
+AS_IF([test -n "$openmpi_obstacle" && test "x$with_openmpi" != xcheck && test "x$with_openmpi" != xno],
+	[AC_MSG_ERROR([the Open MPI components cannot be built: $openmpi_obstacle])])
+AC_SUBST([OPENMPI_CPPFLAGS])
+AC_SUBST([OPENMPI_LIBS])
+AC_SUBST([OPENMPI_FINGERPRINT])
+AM_CONDITIONAL([HAVE_OPENMPI_HEADERS], [test -z "$openmpi_obstacle"])
 
 AC_DEFINE_UNQUOTED([BRAID_VERSION_MAJOR], [`echo $PACKAGE_VERSION | cut -d. -f1`])
 AC_DEFINE_UNQUOTED([BRAID_VERSION_MINOR], [`echo $PACKAGE_VERSION | cut -d. -f2`])
 AC_CONFIG_FILES([Makefile src/core/release.map])
 AC_OUTPUT
+AS_IF([test -z "$openmpi_obstacle"],
+	[AC_MSG_NOTICE([Open MPI in $openmpi_libdir gets braid's own components])],
+	[AC_MSG_NOTICE([Open MPI will go through libfabric, with no components: $openmpi_obstacle])])

@@ -52,6 +52,7 @@ mpi_tests_verify_SOURCES = mpi-tests/verify.c $(mpi_tests_support) \
 	mpi-tests/cases/accumulate.c \
 	mpi-tests/cases/cases.h \
 	mpi-tests/cases/collectives.c \
+	mpi-tests/cases/components.c \
 	mpi-tests/cases/datatypes.c \
 	mpi-tests/cases/endings.c \
 	mpi-tests/cases/epochs.c \

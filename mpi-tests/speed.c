@@ -11,12 +11,15 @@
 #include "mpi-tests/support/timing.h"
 
 #define USAGE \
-	"usage: mpirun -n 2 speed [SECONDS_PER_FIGURE [basic|stream|sizes|matching|collectives|layer]...]"
+	"usage: mpirun -n 2 speed [SECONDS_PER_FIGURE [basic|stream|sizes|modes|matching|collectives|layer]...]"
 #define LARGEST_SIZE (16 << 20)
 #define SHORT_WINDOW 4
 #define DEEPEST 10000
+#define GRID_SIDE 256
 
 static char *out, *in;
+static MPI_Win memory;
+static MPI_Datatype column;
 static volatile unsigned long checksum;
 
 static void round_trip(int size)
@@ -135,6 +138,70 @@ static void alltoall(int size)
 	MPI_Alltoall(out, size, MPI_BYTE, in, size, MPI_BYTE, MPI_COMM_WORLD);
 }
 
+static void synchronous_round_trip(int size)
+{
+	if (rank == 0)
+		MPI_Ssend(out, size, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+	MPI_Recv(in, size, MPI_BYTE, !rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+	if (rank == 1)
+		MPI_Ssend(out, size, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
+}
+
+static void exchange_columns(int size)
+{
+	MPI_Sendrecv(out, size, column, !rank, 0, in, size, column, !rank, 0, MPI_COMM_WORLD,
+		     MPI_STATUS_IGNORE);
+}
+
+/* In these three, rank 1 waits in the reduction that ends the timing. */
+static void put(int size)
+{
+	if (rank == 0) {
+		MPI_Put(out, size, MPI_BYTE, 1, 0, size, MPI_BYTE, memory);
+		MPI_Win_flush(1, memory);
+	}
+}
+
+static void get(int size)
+{
+	if (rank == 0) {
+		MPI_Get(in, size, MPI_BYTE, 1, 0, size, MPI_BYTE, memory);
+		MPI_Win_flush(1, memory);
+	}
+}
+
+static void fetch_and_add(int displacement)
+{
+	if (rank == 0) {
+		MPI_Fetch_and_op(out, in, MPI_LONG, 1, displacement, MPI_SUM, memory);
+		MPI_Win_flush(1, memory);
+	}
+}
+
+static void measure_modes(void)
+{
+	MPI_Request wildcard;
+
+	report("ssend_us", 0, microseconds_per_step(synchronous_round_trip, SMALL_SIZE) / 2);
+	MPI_Irecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, DEEPEST, MPI_COMM_WORLD, &wildcard);
+	report("with_wildcard_us", 0, microseconds_per_step(round_trip, SMALL_SIZE) / 2);
+	MPI_Cancel(&wildcard);
+	MPI_Wait(&wildcard, MPI_STATUS_IGNORE);
+
+	MPI_Type_vector(GRID_SIDE, 1, GRID_SIDE, MPI_DOUBLE, &column);
+	MPI_Type_commit(&column);
+	report("halo_us", 0, microseconds_per_step(exchange_columns, 1));
+	MPI_Type_free(&column);
+
+	MPI_Win_allocate(SMALL_SIZE, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &(void *){NULL}, &memory);
+	MPI_Win_lock_all(0, memory);
+	report("put_us", 0, microseconds_per_step(put, SMALL_SIZE));
+	report("get_us", 0, microseconds_per_step(get, SMALL_SIZE));
+	report("fetch_and_add_us", 0, microseconds_per_step(fetch_and_add, 0));
+	MPI_Win_unlock_all(memory);
+	MPI_Win_free(&memory);
+}
+
 static void measure_basic(void)
 {
 	report_latency(round_trip);
@@ -195,11 +262,9 @@ static void measure(const char *name)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} sets[] = {{"basic", measure_basic},
-		    {"stream", measure_stream},
-		    {"sizes", measure_sizes},
-		    {"matching", measure_matching},
-		    {"collectives", measure_collectives},
+	} sets[] = {{"basic", measure_basic},	    {"stream", measure_stream},
+		    {"sizes", measure_sizes},	    {"modes", measure_modes},
+		    {"matching", measure_matching}, {"collectives", measure_collectives},
 		    {"layer", measure_layer}};
 
 	for (size_t i = 0; i < sizeof(sets) / sizeof(*sets); i++) {

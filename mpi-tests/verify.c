@@ -42,6 +42,8 @@ static const struct table tables[] = {
 	{"unattended", .cases = unattended_cases},
 	{"threads", .cases = thread_cases, .needs_threads = true},
 	{"threaded_windows", .cases = thread_window_cases, .needs_threads = true},
+	{"components", .cases = component_cases},
+	{"mapped", .cases = mapped_cases},
 	{"spawn", .cases = spawn_cases},
 };
 

@@ -13,10 +13,11 @@ configure_braid() {
 	mkdir -p "$build"
 	[[ -x $root/configure ]] || quietly "$root/autogen.sh"
 	if [[ -e $build/Makefile ]]; then
-		[[ $("$build/config.status" --config) == *"${1-}"* ]] && return
+		[[ $("$build/config.status" --config) == *"${1-}"*"${BRAID_OPENMPI_SOURCE:+openmpi-source}"* ]] && return
 		quietly make -C "$build" clean
 	fi
-	quietly env -C "$build" "$root/configure" "$@"
+	quietly env -C "$build" "$root/configure" "$@" \
+		${BRAID_OPENMPI_SOURCE:+--with-openmpi "--with-openmpi-source=$(realpath "$BRAID_OPENMPI_SOURCE")"}
 }
 
 make_braid() {

@@ -1,11 +1,13 @@
 # shellcheck shell=bash disable=SC2154,SC2034
 # Who contrib/bench compares on each path. A name that ends in @5 runs under Open MPI 5, one in
-# @mpich under MPICH, and the rest under the machine's own Open MPI.
+# @mpich under MPICH, and the rest under the machine's own Open MPI: with @ofi on the libfabric
+# route, even if it has braid's components.
 
 runtime_of() {
 	case $1 in
 	*@5) echo openmpi5 ;;
 	*@mpich) echo mpich ;;
+	*@ofi) echo openmpi4-ofi ;;
 	*) echo openmpi4 ;;
 	esac
 }
@@ -50,6 +52,7 @@ own_memory_contenders() {
 
 node_contenders() {
 	own_memory_contenders
+	contender braid@ofi
 	in_both ucx_contender sm
 	in_both contender null "${over_libfabric[@]}" -x FI_PROVIDER=null \
 		-x "FI_PROVIDER_PATH=$build/mpi-tests/.libs"
@@ -59,6 +62,7 @@ node_contenders() {
 ip_contenders() {
 	links=udp rival='udp;ofi_rxd'
 	in_both contender braid -x FI_BRAID_LINKS=udp -x FI_BRAID_RAILS=lo
+	contender braid@ofi -x FI_BRAID_LINKS=udp -x FI_BRAID_RAILS=lo
 	libfabric_contender 'udp;ofi_rxd'
 	libfabric_contender 'tcp;ofi_rxm'
 	in_both contender ob1/tcp --mca pml ob1 --mca btl tcp,self --mca btl_tcp_if_include lo
@@ -100,6 +104,15 @@ matching_contenders() {
 
 collectives_contenders() {
 	own_memory_contenders "${on_node[@]}"
+	in_both ucx_contender sm
+}
+
+modes_contenders() {
+	links=shm
+	contender braid
+	contender ob1/vader --mca pml ob1 --mca btl vader,self --mca osc sm
+	contender ob1/sm@5 --mca pml ob1 --mca btl sm,self --mca osc sm
+	in_both ucx_contender sm
 }
 
 # Debian builds hpcc for its own Open MPI.
@@ -107,4 +120,5 @@ hpcc_contenders() {
 	links=shm
 	contender braid "${on_node[@]}"
 	contender ob1/vader --mca pml ob1 --mca btl vader,self
+	ucx_contender sm
 }

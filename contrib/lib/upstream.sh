@@ -5,6 +5,7 @@ source "$root/contrib/lib/build.sh"
 source "$root/contrib/lib/packages.sh"
 
 link=shm
+ranks=2
 directory=
 
 parse_arguments() {
@@ -12,6 +13,10 @@ parse_arguments() {
 		[[ $1 != --* || ${2-} ]] || bad_usage "$1 needs a value"
 		case $1 in
 		--link) link=$2 ;;
+		--ranks)
+			need_count "$@"
+			ranks=$2
+			;;
 		--only) export BRAID_ONLY=$2 ;;
 		--runtime) runtime=$2 ;;
 		-*) bad_usage "there is no option $1" ;;
@@ -49,6 +54,11 @@ prepare_jobs() {
 		;;
 	esac
 	[[ $runtime == openmpi4* ]] || settings+=(-x "LD_LIBRARY_PATH=$cache/$runtime/lib")
+}
+
+# over_tcp RANKS COMMAND...: on Open MPI's own transport, with no braid.
+over_tcp() {
+	mpi_run "$1" --mca pml ob1 --mca btl tcp,self --mca btl_tcp_if_include lo --mca osc ^ucx "${@:2}"
 }
 
 is_selected() {

@@ -1,5 +1,7 @@
 /* Ways for a job to end. Each is the last thing that its ranks do before MPI_Finalize. */
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "mpi-tests/cases/cases.h"
@@ -49,6 +51,23 @@ static void receive_large_late(int peer)
 {
 	sleep(job.lateness_s);
 	receive_blocking(large_message(peer));
+}
+
+/* MPI_Finalize would wait for the rank that has died, so this reports for itself and exits. */
+static void dead_rank_is_named(void)
+{
+	char text[MPI_MAX_ERROR_STRING];
+
+	MPI_Comm_set_errhandler(job.world, MPI_ERRORS_RETURN);
+	if (job.rank == 1) {
+		signal_await(0);
+		raise(SIGKILL);
+	}
+	signal_send(1);
+	MPI_Error_string(MPI_Recv(NULL, 0, MPI_BYTE, 1, 0, job.world, MPI_STATUS_IGNORE), text,
+			 &(int){0});
+	printf("# the receive gave: %s\n", text);
+	_exit(EXIT_FAILURE);
 }
 
 #ifdef OMPI_HAVE_MPI_EXT_FTMPI
@@ -115,6 +134,8 @@ const struct test_case ending_cases[] = {
 	{"empty_job", .everyone = nothing},
 	{"late_receiver", .leader = flood, .follower = receive_flood_late},
 	{"freed_request", .leader = send_and_forget, .follower = receive_large_late},
+	/* This needs two ranks, and a launcher that lets one outlive the other. */
+	{"dead_rank_is_named", .everyone = dead_rank_is_named},
 #ifdef OMPI_HAVE_MPI_EXT_FTMPI
 	/* These need mpirun --with-ft ulfm. */
 	{"revoked", .everyone = revoked},

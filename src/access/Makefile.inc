@@ -2,7 +2,6 @@ portable_sources += \
 	src/access/access.c \
 	src/access/access.h \
 	src/access/arithmetic.c \
-	src/access/arithmetic.h \
 	src/access/holds.c \
 	src/access/internal.h \
 	src/access/keys.c \

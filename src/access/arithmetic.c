@@ -1,7 +1,8 @@
-#include "access/arithmetic.h"
-
+/* Atomic operations on this process's memory. */
 #include <pthread.h>
 #include <string.h>
+
+#include "base/request.h"
 
 #define ELEMENT_SIZE_MAX sizeof(long double _Complex)
 

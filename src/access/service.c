@@ -2,7 +2,6 @@
  * The target's side of RMA and atomics. An access is checked whole before any memory is touched.
  * Its payload then arrives as a message would, and its result leaves as one.
  */
-#include "access/arithmetic.h"
 #include "access/internal.h"
 
 struct service {

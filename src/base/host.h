@@ -22,10 +22,10 @@ static inline struct timespec braid_timespec(uint64_t ns)
 }
 
 BRAID_EXPORT uint64_t braid_host_now_ns(void);
-int braid_host_random(uint64_t *value);
+BRAID_EXPORT int braid_host_random(uint64_t *value);
 
 /* Equal in processes that share a kernel and a network namespace. */
-uint64_t braid_host_node_hash(void);
+BRAID_EXPORT uint64_t braid_host_node_hash(void);
 void braid_host_name(char *name, size_t size);
 unsigned braid_host_process_id(void);
 /* This process's number among its job's on this node, or else one that neighbours seldom share. */

@@ -142,6 +142,13 @@ static inline unsigned braid_atomic_operand_count(unsigned op)
 
 /* The size of an element, or 0 if the operation is not defined for the datatype. */
 BRAID_EXPORT size_t braid_atomic_element_size(unsigned op, unsigned datatype);
+/*
+ * Applies a defined operation to each element of `size` bytes at `target`, and leaves its old value
+ * in place of its operand. An aligned element of up to 8 bytes is changed by the processor's own
+ * atomic instruction, so that other processes which share it lose no update.
+ */
+BRAID_EXPORT void braid_atomic_apply(unsigned op, unsigned datatype, char *target, char *operands,
+				     const char *compared, size_t size);
 
 enum braid_rights {
 	BRAID_MAY_READ = 1,

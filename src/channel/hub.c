@@ -212,6 +212,27 @@ static void print_all_stats(const struct braid_hub *hub)
 	}
 }
 
+static void add_stats(struct braid_link_stats *sum, const struct braid_link_stats *stats)
+{
+	sum->messages += stats->messages;
+	sum->bytes += stats->bytes + stats->read_bytes + stats->written_bytes;
+	sum->resends += stats->resends;
+	sum->read_bytes += stats->read_bytes;
+	sum->written_bytes += stats->written_bytes;
+	sum->dropped += stats->dropped;
+}
+
+struct braid_link_stats braid_hub_totals(const struct braid_hub *hub)
+{
+	struct braid_link_stats sum = {0};
+
+	add_stats(&sum, &hub->shm.self_stats);
+	add_stats(&sum, &hub->shm.stats);
+	for (unsigned i = 0; i < braid_network_carrier_count(&hub->network); i++)
+		add_stats(&sum, &braid_network_carrier(&hub->network, i)->stats);
+	return sum;
+}
+
 void braid_hub_close(struct braid_hub *hub)
 {
 	if (hub->local.settings->prints_stats)

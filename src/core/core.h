@@ -19,6 +19,7 @@
 #include "base/bindings.h"
 #include "base/secret.h"
 #include "base/settings.h"
+#include "base/stats.h"
 #include "base/waiter.h"
 #include "core/worker.h"
 
@@ -196,6 +197,8 @@ void braid_endpoint_contact(struct braid_endpoint *endpoint, struct braid_contac
 /* Its whole record, which names it as an address does but has every rail. Returns the size. */
 #define BRAID_RECORD_BYTES 480
 size_t braid_endpoint_record(struct braid_endpoint *endpoint, uint8_t bytes[BRAID_RECORD_BYTES]);
+/* Over all of its links, so far. */
+struct braid_link_stats braid_endpoint_totals(struct braid_endpoint *endpoint);
 /* The longest message that it can send. */
 size_t braid_endpoint_size_max(struct braid_endpoint *endpoint);
 

@@ -157,6 +157,15 @@ size_t braid_endpoint_record(struct braid_endpoint *endpoint, uint8_t bytes[BRAI
 	return braid_record_encode(&self, bytes);
 }
 
+struct braid_link_stats braid_endpoint_totals(struct braid_endpoint *endpoint)
+{
+	struct braid_worker *worker = braid_enter_for_control(endpoint->worker);
+	struct braid_link_stats totals = braid_hub_totals(braid_endpoint_hub(endpoint));
+
+	braid_leave_control(worker);
+	return totals;
+}
+
 size_t braid_endpoint_size_max(struct braid_endpoint *endpoint)
 {
 	const struct braid_hub *hub = braid_endpoint_hub(endpoint);

@@ -8,6 +8,7 @@
 #include "base/buffer.h"
 #include "base/host.h"
 #include "base/list.h"
+#include "base/stats.h"
 #include "rail/rail.h"
 
 /* The largest packet on any carrier: 8 KiB of payload and its headers. */
@@ -16,10 +17,6 @@
 #define BRAID_BATCH_MAX 88
 /* A peer is given up when the memory or descriptors that it needs have been lacking for so long. */
 #define BRAID_SHORTAGE_MAX_NS (5 * BRAID_SECOND)
-
-struct braid_link_stats {
-	uint64_t messages, bytes, resends, read_bytes, written_bytes, dropped;
-};
 
 /* The tail may be empty. A carrier has done with both parts when its send returns. */
 struct braid_packet {

@@ -12,15 +12,15 @@ static struct pml_request *request_of(ompi_request_t *request)
 
 static void release(struct pml_request *request)
 {
-	if (--request->holders)
+	if (OPAL_THREAD_ADD_FETCH32((void *)&request->holders, -1))
 		return;
-	OBJ_RELEASE(request->mpi.req_mpi_object.comm);
+	OBJ_RELEASE(request->comm);
 	OMPI_DATATYPE_RELEASE(request->datatype);
 	OMPI_REQUEST_FINI(&request->mpi);
 	opal_free_list_return(&pml.requests, &request->mpi.super);
 }
 
-static int free_request(ompi_request_t **request)
+BRAID_FLAT static int free_request(ompi_request_t **request)
 {
 	release(request_of(*request));
 	*request = MPI_REQUEST_NULL;
@@ -47,7 +47,6 @@ static void list_as_finished(struct braid_request *core)
 
 static void construct(struct pml_request *request)
 {
-	request->mpi.req_type = OMPI_REQUEST_PML;
 	request->mpi.req_start = pml_start;
 	request->mpi.req_free = free_request;
 	request->mpi.req_cancel = cancel;
@@ -56,8 +55,13 @@ static void construct(struct pml_request *request)
 	OBJ_CONSTRUCT(&request->packing.convertor, opal_convertor_t);
 }
 
+static void destruct(struct pml_request *request)
+{
+	OBJ_DESTRUCT(&request->packing.convertor);
+}
+
 typedef struct pml_request pml_request_t;
-static OBJ_CLASS_INSTANCE(pml_request_t, ompi_request_t, construct, NULL);
+static OBJ_CLASS_INSTANCE(pml_request_t, ompi_request_t, construct, destruct);
 
 int pml_requests_open(void)
 {
@@ -73,83 +77,83 @@ struct pml_request *pml_request_create(const void *base, size_t count, ompi_data
 {
 	struct pml_request *request = (struct pml_request *)opal_free_list_get(&pml.requests);
 
-	if (!request)
+	if (unlikely(!request))
 		return NULL;
 	OMPI_REQUEST_INIT(&request->mpi, is_persistent);
 	OBJ_RETAIN(comm);
 	OMPI_DATATYPE_RETAIN(datatype);
-	request->mpi.req_mpi_object.comm = comm;
+	request->mpi.req_type = OMPI_REQUEST_PML;
+	request->mpi.req_mpi_object.comm = request->comm = comm;
+	request->mpi.req_status = ompi_status_empty;
 	request->holders = 1;
 	request->base = (void *)base;
 	request->count = count;
 	request->datatype = datatype;
 	request->peer = peer;
 	request->tag = tag;
-	request->is_send = false;
+	request->is_receive = false;
 	request->buffered = NULL;
 	return request;
 }
 
 void pml_request_activate(struct pml_request *request)
 {
-	request->holders++;
+	struct iovec range;
+
+	OPAL_THREAD_ADD_FETCH32((void *)&request->holders, 1);
 	request->mpi.req_state = OMPI_REQUEST_ACTIVE;
 	request->mpi.req_complete = REQUEST_PENDING;
-	request->mpi.req_status = ompi_status_empty;
-	pml_describe_buffer(request);
+	request->core.flags = PML_MESSAGE_FLAGS;
+	if (pml_is_contiguous(request->base, request->count, request->datatype, &range))
+		braid_buffer_init(&request->core.buffer, &range, 1);
+	else
+		pml_describe_packed(request);
 }
 
-void pml_describe_message(const struct braid_status *from, ompi_status_public_t *to)
+void pml_describe_message(const struct braid_status *from, size_t capacity,
+			  ompi_status_public_t *to)
 {
 	to->MPI_SOURCE = (int)from->data;
 	to->MPI_TAG = (int32_t)from->tag;
-	to->_ucount = from->length;
+	to->_ucount = braid_min(from->length, capacity);
 	to->_cancelled = false;
+}
+
+static BRAID_SLOW void describe_failure(struct pml_request *request, int error)
+{
+	ompi_status_public_t *status = &request->mpi.req_status;
+
+	if (error != EMSGSIZE)
+		*status = ompi_status_empty;
+	status->_cancelled = error == ECANCELED;
+	status->MPI_ERROR =
+		pml_error_code(error, request->core.status.text, request->comm, request->peer);
 }
 
 void pml_request_end(struct pml_request *request, int error)
 {
-	ompi_status_public_t *status = &request->mpi.req_status;
-
-	if (!request->is_send && (!error || error == EMSGSIZE)) {
-		pml_describe_message(&request->core.status, status);
-		status->_ucount = braid_min(status->_ucount, request->core.buffer.length);
-	}
-	status->_cancelled = error == ECANCELED;
-	status->MPI_ERROR = !error || error == ECANCELED ? MPI_SUCCESS
-			    : error == EMSGSIZE		 ? MPI_ERR_TRUNCATE
-			    : error == ENOMEM		 ? MPI_ERR_NO_MEM
-							 : MPI_ERR_OTHER;
-	if (request->buffered)
+	request->mpi.req_status.MPI_ERROR = MPI_SUCCESS;
+	if (request->is_receive)
+		pml_describe_message(&request->core.status, request->core.buffer.length,
+				     &request->mpi.req_status);
+	if (unlikely(error))
+		describe_failure(request, error);
+	if (unlikely(request->buffered))
 		mca_pml_base_bsend_request_free(request->buffered);
 	ompi_request_complete(&request->mpi, true);
 	release(request);
 }
 
-int pml_leave(void)
+BRAID_SLOW void pml_request_fail(struct pml_request *request, int error)
 {
-	struct pml_request *finished = pml.finished;
-	int count = 0;
-
-	pml.finished = NULL;
-	pml.finished_end = &pml.finished;
-	braid_leave(pml.worker);
-	for (struct pml_request *next; finished; finished = next, count++) {
-		next = finished->next_finished;
-		pml_request_end(finished, finished->core.status.error);
-	}
-	return count;
+	request->core.status.text = NULL;
+	pml_request_end(request, error);
 }
 
-int pml_progress(void)
+void pml_request_end_after_poll(struct pml_request *request)
 {
-	braid_enter(pml.worker);
-
-	bool is_idle = braid_progress(pml.worker);
-	int count = pml_leave();
-	if (is_idle && !count)
-		braid_rest(pml.worker);
-	return count;
+	request->core.status.error = 0;
+	list_as_finished(&request->core);
 }
 
 int pml_request_wait(ompi_request_t *request, ompi_status_public_t *status)
@@ -160,5 +164,17 @@ int pml_request_wait(ompi_request_t *request, ompi_status_public_t *status)
 	if (status != MPI_STATUS_IGNORE)
 		OMPI_COPY_STATUS(status, request->req_status, false);
 	free_request(&request);
+	return error;
+}
+
+int pml_hand_over(struct pml_request *request, ompi_request_t **handle)
+{
+	if (unlikely(!request))
+		return OMPI_ERR_OUT_OF_RESOURCE;
+	*handle = &request->mpi;
+
+	int error = request->mpi.req_persistent ? OMPI_SUCCESS : pml_start(1, handle);
+	if (unlikely(error))
+		free_request(handle);
 	return error;
 }

@@ -18,7 +18,7 @@ src_tools_braid_run_LDADD = src/tools/libshared.a
 # Links that a module puts in front of MPI's own launchers. braid-run finds them beside its folder.
 launcher_names = mpirun mpiexec
 launcherdir = $(bindir)/../libexec/braid
-all-local:
+all-local: components-links
 	@$(MKDIR_P) src/libexec/braid
 	@for name in $(launcher_names); do ln -sf ../../tools/braid-run src/libexec/braid/$$name; done
 install-exec-hook:
@@ -28,10 +28,10 @@ install-exec-hook:
 uninstall-local:
 	rm -rf $(DESTDIR)$(launcherdir)
 distclean-local:
-	rm -rf src/libexec
+	rm -rf src/libexec src/braid
 
 src_tools_braid_info_SOURCES = src/tools/info/host.c src/tools/info/info.h src/tools/info/main.c \
-	src/tools/info/rails.c src/tools/info/waits.c
+	src/base/fingerprint.c src/base/fingerprint.h src/tools/info/rails.c src/tools/info/waits.c
 src_tools_braid_info_LDADD = src/tools/libshared.a $(FABRIC_LIBS) $(core_libraries)
 
 src_tools_braid_check_SOURCES = src/tools/check/check.h src/tools/check/faults.c \

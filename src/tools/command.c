@@ -9,6 +9,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "ompi/choice.h"
+
+#define PROVIDER_FILE "libbraid-fi.so"
+
 void command_take_common_option(const char *argument, const char *help)
 {
 	if (!strcmp(argument, "--help") || !strcmp(argument, "-h"))
@@ -53,10 +57,10 @@ char *command_format(const char *format, ...)
 	return text;
 }
 
-static bool holds_provider(const char *base, const char *path, char found[PATH_MAX])
+static bool holds(const char *base, const char *path, const char *name, char found[PATH_MAX])
 {
 	char *directory = command_format("%s/%s", base, path);
-	char *file = command_format("%s/libbraid-fi.so", directory);
+	char *file = command_format("%s/%s", directory, name);
 	bool is_there = !access(file, R_OK) && realpath(directory, found);
 
 	free(file);
@@ -77,9 +81,9 @@ const char *command_provider_directory(void)
 	const char *own = command_directory();
 
 	/* In the build tree; in a prefix, even one that has been moved; or where it was to go. */
-	return holds_provider(own, "../.libs", found) ||
-			       holds_provider(own, "../lib/libfabric", found) ||
-			       holds_provider("", PROVIDER_DIRECTORY, found)
+	return holds(own, "../.libs", PROVIDER_FILE, found) ||
+			       holds(own, "../lib/libfabric", PROVIDER_FILE, found) ||
+			       holds("", PROVIDER_DIRECTORY, PROVIDER_FILE, found)
 		       ? found
 		       : NULL;
 }
@@ -89,8 +93,18 @@ const char *command_need_provider_directory(void)
 	const char *directory = command_provider_directory();
 
 	if (!directory)
-		errx(EXIT_FAILURE, "libbraid-fi.so is missing from %s", PROVIDER_DIRECTORY);
+		errx(EXIT_FAILURE, PROVIDER_FILE " is missing from %s", PROVIDER_DIRECTORY);
 	return directory;
+}
+
+const char *command_chooser_directory(void)
+{
+	static char found[PATH_MAX];
+	const char *provider = command_provider_directory();
+
+	return provider && holds(provider, "../" PACKAGE "/openmpi", BRAID_CHOOSER_FILE, found)
+		       ? found
+		       : NULL;
 }
 
 char *command_put_first(const char *directory, const char *path)

@@ -21,6 +21,8 @@ const char *command_directory(void);
 const char *command_provider_directory(void);
 /* The same, but exits if it is gone. */
 const char *command_need_provider_directory(void);
+/* That of the chooser of Open MPI's components, or NULL if none were built. */
+const char *command_chooser_directory(void);
 /* A search path, which may be NULL, with the directory in front. */
 char *command_put_first(const char *directory, const char *path);
 

@@ -1,4 +1,5 @@
 /* Tries each thing that braid needs of its host, and gives the remedy where it fails. */
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,9 +9,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/fingerprint.h"
 #include "base/host.h"
 #include "memory/cache.h"
 #include "memory/watch.h"
+#include "ompi/choice.h"
 #include "pmix/client.h"
 #include "tools/info/info.h"
 
@@ -48,6 +51,42 @@ static struct verdict try_provider(void)
 		command_format("libfabric does not find braid, which is in %s, by itself",
 			       directory),
 		"start jobs with braid-run, or set FI_PROVIDER_PATH to that directory"};
+}
+
+/* Empty if there is no Open MPI in PATH. */
+static void find_libmpi(char path[PATH_MAX])
+{
+	/* NOLINTNEXTLINE(cert-env33-c): the command is a constant. */
+	FILE *answer = popen("ldd \"$(command -v ompi_info)\" 2>/dev/null | grep libmpi.so", "re");
+
+	if (!answer || fscanf(answer, "%*s => %4000s", path) != 1)
+		*path = '\0';
+	if (answer)
+		pclose(answer);
+}
+
+static struct verdict try_components(void)
+{
+	char library[PATH_MAX], fingerprint[BRAID_FINGERPRINT_SIZE];
+	const char *chooser = command_chooser_directory();
+
+	find_libmpi(library);
+	if (!braid_fingerprint(library, fingerprint))
+		return (struct verdict){command_format("there is no Open MPI in PATH to need them"),
+					NULL};
+
+	char *file =
+		command_format("%s/%s/" BRAID_COMPONENTS_FILE, chooser ? chooser : "", fingerprint);
+	bool fits = chooser && !access(file, R_OK);
+	free(file);
+	if (fits)
+		return (struct verdict){command_format("%s gets braid's own PML and OSC", library),
+					NULL};
+	return (struct verdict){
+		command_format(
+			"none were built for %s, so it takes the slower route through libfabric",
+			library),
+		"configure braid with --with-openmpi=PREFIX, and for Open MPI 5 --with-openmpi-source=DIRECTORY"};
 }
 
 static struct verdict try_memlock(const struct braid_rails *rails)
@@ -150,6 +189,7 @@ void print_host_features(const struct braid_settings *settings, const struct bra
 	else
 		puts("\nUsable on this host");
 	print_verdict("provider", "provider", try_provider());
+	print_verdict("openmpi_components", "Open MPI components", try_components());
 	print_verdict("memlock", "memlock", try_memlock(rails));
 	print_verdict("pmix", "PMIx", try_pmix());
 	print_verdict("cross_process_copy", "cross-process copy", try_cross_process_copy());

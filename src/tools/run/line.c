@@ -74,7 +74,7 @@ static void check_assignment(const char *text, const char *next)
 
 	if (value && needed && strcasecmp(value, needed) != 0 &&
 	    (IS_ONE_OF(name, "", "FI_PROVIDER", "MPIR_CVAR_CH4_NETMOD", "I_MPI_OFI_PROVIDER") ||
-	     (IS_ONE_OF(name, "", "OMPI_MCA_pml") && strcmp(value, "cm") != 0) ||
+	     (IS_ONE_OF(name, "", "OMPI_MCA_pml") && !IS_ONE_OF(value, "", "braid", "ob1", "cm")) ||
 	     (IS_ONE_OF(name, "", "I_MPI_FABRICS") && !strstr(value, "ofi"))))
 		command_refuse("this line sets %s to %s, but braid needs %s: leave that out", name,
 			       value, needed);

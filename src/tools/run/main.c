@@ -11,7 +11,7 @@ static const char help[] =
 	"       braid-run [--own-shm] --print-env[=sh|tcl|lua]\n"
 	"Runs an mpirun, mpiexec or srun line on braid, under Open MPI, MPICH or Intel MPI.\n"
 	"\n"
-	"  --own-shm     MPI keeps its own shared memory even if FI_BRAID_LINKS is set\n"
+	"  --own-shm     MPI keeps its own shared memory, whatever else is set or built\n"
 	"  --print-env   prints the settings instead, for a shell or a module file\n"
 	"  --help, --version\n"
 	"\n"
@@ -97,7 +97,8 @@ int main(int argc BRAID_UNUSED, char **argv)
 		command_refuse("expected a launcher, as in: braid-run mpirun -n 4 ./app");
 
 	options.wishes.is_module = options.syntax;
-	route_choose(!options.wishes.keeps_own_shm && (route_has_links() || line_sets_links(line)));
+	route_choose(!options.wishes.keeps_own_shm && (route_has_links() || line_sets_links(line)),
+		     options.wishes);
 	agent_appoint(options.wishes);
 	if (options.syntax)
 		return print_module(options.syntax);

@@ -2,12 +2,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/selection.h"
+#include "ompi/choice.h"
 #include "tools/run/run.h"
 
 #define PML "OMPI_MCA_pml"
 #define MTL "OMPI_MCA_mtl"
 #define BTL "OMPI_MCA_btl"
 #define OSC "OMPI_MCA_osc"
+#define COMPONENT_PATH "OMPI_MCA_mca_base_component_path"
 
 static const char *value_of(const char *name)
 {
@@ -19,20 +22,6 @@ static const char *value_of(const char *name)
 static void set_default(const char *name, const char *value)
 {
 	environment_set(name, *value_of(name) ? value_of(name) : value);
-}
-
-/* Open MPI's selections list the components to use, or after a ^ those to leave out. */
-static bool allows(const char *selection, const char *component)
-{
-	bool is_exclusion = *selection == '^' || !*selection, is_listed = false;
-
-	for (const char *item = selection; *(item += strspn(item, "^, "));) {
-		size_t length = strcspn(item, ", ");
-
-		is_listed |= length == strlen(component) && !strncmp(item, component, length);
-		item += length;
-	}
-	return is_listed != is_exclusion;
 }
 
 bool route_has_links(void)
@@ -50,10 +39,11 @@ static void choose_btls(bool is_braid_on_node)
 static bool choose_oscs(void)
 {
 	const char *selection = value_of(OSC);
-	bool lists_ucx = *selection && *selection != '^' && allows(selection, "ucx");
-	char *ours = !allows(selection, "ucx") ? command_format("%s", selection)
-		     : *selection == '^'       ? command_format("%s,ucx", selection)
-					       : command_format("^ucx");
+	bool lists_ucx =
+		*selection && *selection != '^' && braid_selection_allows(selection, "ucx");
+	char *ours = !braid_selection_allows(selection, "ucx") ? command_format("%s", selection)
+		     : *selection == '^'		       ? command_format("%s,ucx", selection)
+							       : command_format("^ucx");
 
 	environment_set(OSC, ours);
 	free(ours);
@@ -87,10 +77,31 @@ static void tune_open_mpi(void)
 	set_default("OMPI_MCA_coll_ucc_enable", "0");
 }
 
-static void tell_open_mpi(bool is_braid_on_node)
+/* The chooser then takes braid's own components, in an Open MPI for which they were built. */
+static void show_chooser(void)
+{
+	const char *folder = command_chooser_directory();
+
+	if (!folder)
+		return;
+
+	char *path = command_put_first(folder, *value_of(COMPONENT_PATH)
+						       ? value_of(COMPONENT_PATH)
+						       : "SYSTEM_DEFAULT:USER_DEFAULT");
+	environment_set(COMPONENT_PATH, path);
+	/*
+	 * Unless this is set, Open MPI 5 passes its path to PMIx, which complains of each item. The
+	 * colon is an empty list, since an empty value crashes that launcher.
+	 */
+	set_default("PMIX_MCA_mca_base_component_path", ":");
+	free(path);
+}
+
+static void tell_open_mpi(bool is_braid_on_node, struct wishes wishes)
 {
 	/* pml/cm returns wrong data on any provider, so a site's environment cannot select it. */
-	environment_set(PML, "ob1");
+	environment_set(PML, wishes.keeps_own_shm ? "ob1" : BRAID_OPEN_PML);
+	show_chooser();
 	environment_set(MTL, "ofi");
 	choose_btls(is_braid_on_node);
 	choose_oscs();
@@ -119,30 +130,32 @@ static void tell_libfabric(void)
 	environment_set("FI_PROVIDER", "braid");
 }
 
-void route_choose(bool is_braid_on_node)
+void route_choose(bool is_braid_on_node, struct wishes wishes)
 {
 	tell_libfabric();
-	tell_open_mpi(is_braid_on_node);
+	tell_open_mpi(is_braid_on_node, wishes);
 	tell_mpich(is_braid_on_node);
 	tell_intel_mpi(is_braid_on_node);
 }
 
 static bool asks_for_cm(void)
 {
-	return *value_of(PML) != '^' && !allows(value_of(PML), "ob1") &&
-	       allows(value_of(PML), "cm");
+	return *value_of(PML) != '^' && !braid_selection_allows(value_of(PML), "ob1") &&
+	       braid_selection_allows(value_of(PML), "cm");
 }
 
 /* The variable by which the job has chosen another transport, or NULL. */
 static const char *find_rival_choice(void)
 {
-	if (!allows(value_of("FI_PROVIDER"), "braid"))
+	if (!braid_selection_allows(value_of("FI_PROVIDER"), "braid"))
 		return "FI_PROVIDER";
+	if (!strcmp(value_of(PML), "braid"))
+		return NULL;
 	if (asks_for_cm())
-		return allows(value_of(MTL), "ofi") ? NULL : MTL;
-	if (!allows(value_of(PML), "ob1"))
+		return braid_selection_allows(value_of(MTL), "ofi") ? NULL : MTL;
+	if (!braid_selection_allows(value_of(PML), "ob1"))
 		return PML;
-	return allows(value_of(BTL), "ofi") ? NULL : BTL;
+	return braid_selection_allows(value_of(BTL), "ofi") ? NULL : BTL;
 }
 
 static _Noreturn void refuse(const char *name, const char *value)
@@ -151,10 +164,17 @@ static _Noreturn void refuse(const char *name, const char *value)
 		       name + (strncmp(name, "OMPI_MCA_", 9) ? 0 : 9), value);
 }
 
+static bool keeps_ob1(struct wishes wishes)
+{
+	return wishes.keeps_own_shm || (strcmp(value_of(PML), BRAID_OPEN_PML) != 0 &&
+					!braid_selection_allows(value_of(PML), "braid"));
+}
+
 void route_settle(struct wishes wishes)
 {
 	const char *rival = find_rival_choice(), *oscs = value_of(OSC);
-	bool allows_own_shm = allows(value_of(BTL), "vader") || allows(value_of(BTL), "sm");
+	bool allows_own_shm = braid_selection_allows(value_of(BTL), "vader") ||
+			      braid_selection_allows(value_of(BTL), "sm");
 
 	if (rival && wishes.is_module)
 		return;
@@ -167,6 +187,8 @@ void route_settle(struct wishes wishes)
 	environment_set(MTL, "ofi");
 	if (asks_for_cm())
 		return;
-	environment_set(PML, "ob1");
+	if (strcmp(value_of(PML), "braid") != 0)
+		environment_set(PML, keeps_ob1(wishes) ? "ob1" : BRAID_OPEN_PML);
+	show_chooser();
 	choose_btls(!allows_own_shm || (route_has_links() && !wishes.keeps_own_shm));
 }

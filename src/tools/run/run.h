@@ -20,7 +20,7 @@ void environment_print(const char *syntax);
 /* Whether FI_BRAID_LINKS is set, which puts the traffic within a node on braid too. */
 bool route_has_links(void);
 /* Tells every runtime to use braid, whatever the environment says. */
-void route_choose(bool is_braid_on_node);
+void route_choose(bool is_braid_on_node, struct wishes wishes);
 /* In an Open MPI rank: fits the launcher's own choices to the route, or refuses them. */
 void route_settle(struct wishes wishes);
 

@@ -54,8 +54,8 @@ expect_all_cases() {
 # braid_job LINKS RANKS COMMAND...: every rank must send through braid, on just these links.
 braid_job() {
 	local links=$1 ranks=$2 status=0 used settings=("${settings[@]}")
-	# With no such setting, MPI would keep the node to itself.
-	[[ $links != *shm* ]] || settings=(-x FI_BRAID_LINKS=all "${settings[@]}")
+	# With no such setting, MPI would keep the node to itself on the libfabric route.
+	[[ $links != *shm* ]] || has_components || settings=(-x FI_BRAID_LINKS=all "${settings[@]}")
 	launch "$ranks" "${@:3}" || status=$?
 	((status != 124)) || fail "still running after $job_limit_s s: ${settings[*]} ${*:3}"
 	((status == 0)) || fail "exit status $status: ${settings[*]} ${*:3}"

@@ -73,7 +73,9 @@ endure_ends() {
 start_enduring() {
 	rm -f "$(bed directory)"/{step,stop}
 	defer endure_ends
-	under openmpi4-rdma launch 2 "$build/mpi-tests/endure" &
+	# Without the components, only osc/rdma hands one-sided calls to braid.
+	has_components || local runtime=openmpi4-rdma
+	launch 2 "$build/mpi-tests/endure" &
 	echo $! >"$scratch/endurer"
 	await_step "at the start"
 }

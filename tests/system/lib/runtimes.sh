@@ -1,8 +1,14 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 # Starts a job under any MPI runtime, with its own launcher or with srun.
 
-# openmpi4-rdma is Open MPI 4.1 with the one-sided component that a user may choose.
-runtimes=(openmpi4 openmpi4-rdma openmpi5 mpich intel)
+# openmpi4 takes braid's own components if they were built. openmpi4-ofi is the same Open MPI on the
+# libfabric route, and openmpi4-rdma that route with the one-sided component that a user may choose.
+runtimes=(openmpi4 openmpi4-ofi openmpi4-rdma openmpi5 mpich intel)
+
+# Whether jobs under this runtime run on braid's own components.
+has_components() {
+	[[ $runtime == openmpi4 && -e $build/src/braid/openmpi/mca_hook_braid.so ]]
+}
 
 # Whether the script has started a Slurm of its own.
 uses_srun() {
@@ -44,6 +50,7 @@ launch() {
 		[[ $variable == @(-x|FI_*|OMPI_*) ]] || exported+=(-x "${variable%%=*}")
 	done
 	front+=("$braid_run")
+	[[ $runtime != openmpi4-ofi ]] || front+=(env OMPI_MCA_pml=ob1)
 	! uses_srun || launcher=srun
 
 	case $launcher:$runtime in

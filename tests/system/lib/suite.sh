@@ -28,7 +28,10 @@ verify_groups() {
 
 # The groups of verify that a runtime can run. docs/runtimes.md says why not the others.
 declare -A groups_of=(
+	[components]="messages windows node graphs long_truncation dynamic self_swap unattended threads
+		threaded_windows components"
 	[openmpi4]="messages windows node graphs dynamic self_swap"
+	[openmpi4-ofi]="messages windows node graphs dynamic self_swap"
 	[openmpi4-rdma]="messages windows unattended threads"
 	[openmpi5]="messages windows node graphs dynamic self_swap unattended threads threaded_windows"
 	[mpich]="messages long_truncation windows dynamic self_swap unattended threads threaded_windows"
@@ -36,8 +39,9 @@ declare -A groups_of=(
 
 # verify_all LINKS RANKS VOLUME_PERCENT [ARGUMENT...]
 verify_all() {
-	local groups
-	read -ra groups <<<"${groups_of[$runtime]}"
+	local groups route=$runtime
+	! has_components || route=components
+	read -ra groups <<<"${groups_of[$route]//$'\n'/ }"
 	verify_groups "$1" "$2" "$3" "${groups[@]}" "${@:4}"
 }
 
@@ -48,18 +52,11 @@ ring() {
 		-eq $(($2 * ($# - 2)))
 }
 
-# own_pml LINK RANKS: the core with no libfabric above it.
-own_pml() {
-	local components
-	components=$build/src/ompi/.libs:$(ompi_info --path pkglibdir | awk '{ print $2 }')
-	mpi_run "$2" --mca mca_base_component_path "$components" --mca pml braid --mca btl self \
-		--mca osc pt2pt -x FI_BRAID_STATS=1 -x "FI_BRAID_LINKS=$1" -x FI_BRAID_RAILS=lo \
-		"$build/mpi-tests/verify" --volume 10 messages windows || fail "exit status $?"
-	expect_all_cases
-	expect_count "endpoints that sent over $1" "$(stats_endpoints "$1")" -eq "$2"
-}
-
-# test_own_pml LINK RANKS: the PML exists only for Open MPI 4.1.
-test_own_pml() {
-	[[ $(mpirun --version) != *") 4.1."* ]] || tap_test "the PML on the core" own_pml "$@"
+# components_test NAME COMMAND...: left out where they cannot be built, as on Debian 13 by default.
+components_test() {
+	if has_components; then
+		tap_test "components: $1" "${@:2}"
+	elif [[ $(mpirun --version) == *") 4.1."* ]]; then
+		tap_skip "components: $1" "configure did not build them"
+	fi
 }
