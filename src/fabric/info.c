@@ -94,17 +94,21 @@ static bool is_our_name(const char *name)
 	return !name || !strcasecmp(name, BRAID_PROVIDER_NAME);
 }
 
-/* One class serves a whole domain, so labels that would rank its traffic cannot be met. */
+/*
+ * A label only describes the traffic, and leaves its class to the provider. Every label gets the
+ * site's class, since only the site knows what its switches do with the others.
+ */
 static bool is_our_class(uint32_t tclass)
 {
-	return !tclass || tclass == FI_TC_BEST_EFFORT || (tclass & ~0x3fU) == FI_TC_DSCP;
+	return !tclass || (tclass >= FI_TC_BEST_EFFORT && tclass <= FI_TC_NETWORK_CTRL) ||
+	       (tclass & ~0x3fU) == FI_TC_DSCP;
 }
 
 static uint32_t class_of(const struct fi_info *info)
 {
 	uint32_t tclass = info->tx_attr ? info->tx_attr->tclass : 0;
 
-	return tclass || !info->domain_attr ? tclass : info->domain_attr->tclass;
+	return tclass & FI_TC_DSCP || !info->domain_attr ? tclass : info->domain_attr->tclass;
 }
 
 uint8_t braid_traffic_class_of(const struct fi_info *info, uint8_t otherwise)

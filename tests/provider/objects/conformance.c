@@ -30,13 +30,20 @@ static void a_traffic_class_is_met_or_refused(void)
 	struct fi_info *hints = usual_hints();
 	struct fid_ep *endpoint;
 
-	hints->tx_attr->tclass = FI_TC_SCAVENGER;
+	for (uint32_t label = FI_TC_BEST_EFFORT; label <= FI_TC_NETWORK_CTRL; label++) {
+		hints->tx_attr->tclass = label;
+		fi_freeinfo(ask(hints, 0));
+	}
+	hints->tx_attr->tclass = FI_TC_DSCP | 64;
 	ask(hints, -FI_ENODATA);
 	hints->tx_attr->tclass = fi_tc_dscp_set(26);
 
 	struct fi_info *info = ask(hints, 0);
 	struct node node = *node_prepare();
 	CHECK_EQ(fi_endpoint(node.domain, info, &endpoint, NULL), -FI_EINVAL);
+	/* The endpoints' label must not hide the domain's DSCP. */
+	info->domain_attr->tclass = info->tx_attr->tclass;
+	info->tx_attr->tclass = FI_TC_LOW_LATENCY;
 	CHECK_EQ(fi_domain(node.fabric, info, &node.domain, NULL), 0);
 	CHECK_EQ(fi_av_open(node.domain, &(struct fi_av_attr){0}, &node.av, NULL), 0);
 	CHECK_EQ(fi_cq_open(node.domain, &(struct fi_cq_attr){0}, &node.cq, NULL), 0);
