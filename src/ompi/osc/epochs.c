@@ -17,6 +17,11 @@ static void set_state(struct osc_target *target, enum osc_state state)
 	atomic_store_explicit(&target->state, state, memory_order_release);
 }
 
+static bool is_in_passive_epoch(const struct osc_window *window)
+{
+	return window->is_locked_all || window->lock_count;
+}
+
 static int tell(struct osc_window *window, int rank, enum notice notice)
 {
 	ompi_request_t *request;
@@ -51,14 +56,13 @@ int osc_open_target(struct osc_window *window, int rank)
 static int fence(int mode, ompi_win_t *win)
 {
 	struct osc_window *window = osc_window_of(win);
-	ompi_communicator_t *comm = window->comm;
 
-	if (window->lock_count || window->is_locked_all || window->started)
+	if (is_in_passive_epoch(window) || window->started)
 		return OMPI_ERR_RMA_SYNC;
 
 	int error = osc_flush(window, MPI_ANY_SOURCE);
 	window->is_fenced = !(mode & MPI_MODE_NOSUCCEED);
-	return error ? error : comm->c_coll->coll_barrier(comm, comm->c_coll->coll_barrier_module);
+	return error ? error : osc_barrier(window->comm);
 }
 
 /* Gives the window's ranks of the group's members, for free(). */
@@ -88,7 +92,7 @@ static int start(ompi_group_t *group, int mode, ompi_win_t *win)
 {
 	struct osc_window *window = osc_window_of(win);
 
-	if (window->lock_count || window->is_locked_all || window->started)
+	if (is_in_passive_epoch(window) || window->started)
 		return OMPI_ERR_RMA_SYNC;
 
 	int error = translate(window, group, &window->started);
@@ -229,7 +233,7 @@ static int lock_all(int mode, ompi_win_t *win)
 {
 	struct osc_window *window = osc_window_of(win);
 
-	if (window->lock_count || window->is_locked_all || window->started)
+	if (is_in_passive_epoch(window) || window->started)
 		return OMPI_ERR_RMA_SYNC;
 	window->is_locked_all = true;
 	for (int rank = 0; rank < ompi_comm_size(window->comm); rank++)
@@ -268,8 +272,7 @@ static int flush_all(ompi_win_t *win)
 {
 	struct osc_window *window = osc_window_of(win);
 
-	return window->is_locked_all || window->lock_count ? osc_flush(window, MPI_ANY_SOURCE)
-							   : OMPI_ERR_RMA_SYNC;
+	return is_in_passive_epoch(window) ? osc_flush(window, MPI_ANY_SOURCE) : OMPI_ERR_RMA_SYNC;
 }
 
 static int flush(int rank, ompi_win_t *win)
@@ -278,8 +281,7 @@ static int flush(int rank, ompi_win_t *win)
 
 	if (unlikely(ompi_win_peer_invalid(win, rank)))
 		return rank == MPI_PROC_NULL ? OMPI_SUCCESS : MPI_ERR_RANK;
-	return window->is_locked_all || window->lock_count ? osc_flush(window, rank)
-							   : OMPI_ERR_RMA_SYNC;
+	return is_in_passive_epoch(window) ? osc_flush(window, rank) : OMPI_ERR_RMA_SYNC;
 }
 
 void osc_fill_epoch_calls(ompi_osc_base_module_t *module)

@@ -25,11 +25,6 @@ static void use_mapping(struct osc_target *target, char *mapping)
 	target->memory = mapping ? mapping + getpagesize() : NULL;
 }
 
-static int barrier(ompi_communicator_t *comm)
-{
-	return comm->c_coll->coll_barrier(comm, comm->c_coll->coll_barrier_module);
-}
-
 static void destroy(struct osc_window *window)
 {
 	if (window->memory_mr)
@@ -51,7 +46,7 @@ static void destroy(struct osc_window *window)
 static int free_window(ompi_win_t *win)
 {
 	struct osc_window *window = osc_window_of(win);
-	int error = osc_flush(window, MPI_ANY_SOURCE), barrier_error = barrier(window->comm);
+	int error = osc_flush(window, MPI_ANY_SOURCE), barrier_error = osc_barrier(window->comm);
 
 	destroy(window);
 	return error ? error : barrier_error;
@@ -141,7 +136,7 @@ static int meet(struct osc_window *window, void **base, struct offer *own, struc
 	if (!error)
 		error = take_offers(window, offers);
 	if (!error && window->flavor == MPI_WIN_FLAVOR_ALLOCATE)
-		error = barrier(comm);
+		error = osc_barrier(comm);
 	braid_mapping_withdraw(&own->ticket);
 	return error;
 }

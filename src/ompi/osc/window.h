@@ -95,6 +95,11 @@ static inline struct osc_window *osc_window_of(const ompi_win_t *win)
 	return container_of(win->w_osc_module, struct osc_window, module);
 }
 
+static inline int osc_barrier(ompi_communicator_t *comm)
+{
+	return comm->c_coll->coll_barrier(comm, comm->c_coll->coll_barrier_module);
+}
+
 OMPI_DECLSPEC extern ompi_osc_base_component_t mca_osc_braid_component;
 
 /* access.c */
