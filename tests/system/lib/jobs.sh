@@ -8,7 +8,7 @@ source "$root/tests/system/lib/runtimes.sh"
 source "$root/tests/system/lib/stats.sh"
 source "$root/tests/system/lib/tap.sh"
 
-# The three options of a job, with their defaults. A script may change a default; the words below
+# The three options of a job, with their defaults. A suite never assigns them: the words below
 # change an option for one command.
 settings=() # pairs of -x and NAME=VALUE
 # The machine's own Open MPI, which on Debian 13 is version 5 in spite of the name.
@@ -29,6 +29,12 @@ over() {
 # under RUNTIME COMMAND...
 under() {
 	local runtime=$1
+	"${@:2}"
+}
+
+# within SECONDS COMMAND...: a job that takes longer is taken to hang.
+within() {
+	local job_limit_s=$1
 	"${@:2}"
 }
 

@@ -71,11 +71,12 @@ endure_ends() {
 
 # Starts mpi-tests/endure. The calling test ends it with stop_enduring.
 start_enduring() {
+	local route=()
 	rm -f "$(bed directory)"/{step,stop}
 	defer endure_ends
 	# Without the components, only osc/rdma hands one-sided calls to braid.
-	has_components || local runtime=openmpi4-rdma
-	launch 2 "$build/mpi-tests/endure" &
+	has_components || route=(under openmpi4-rdma)
+	"${route[@]}" launch 2 "$build/mpi-tests/endure" &
 	echo $! >"$scratch/endurer"
 	await_step "at the start"
 }
