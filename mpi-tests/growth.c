@@ -1,6 +1,7 @@
 /*
  * The processor time that braid takes for N of each kind of object, and for ten times as many.
- * Fails if the second is more than GROWTH_MAX times the first. Arguments select cases.
+ * Each is timed with warm caches and with cold ones. With cold ones, it fails if the second is more
+ * than GROWTH_MAX times the first. Arguments select cases.
  */
 #include <err.h>
 #include <malloc.h>
@@ -25,6 +26,7 @@
 #define KEPT_BYTES (32 << 20)
 #define SWEEP_BYTES (128 << 20)
 #define ADDRESS_SIZE 64
+#define REQUEST_SIZE 384
 /* Where an address has its random id. */
 #define ID_OFFSET 8
 /* As in Open MPI: the communicator in the top bits, and a bit that no receive compares. */
@@ -38,6 +40,7 @@ static char own_name[ADDRESS_SIZE];
 static struct fi_context2 *contexts;
 static size_t open_count;
 static double unmeasured_seconds;
+static bool empties_caches;
 
 static double thread_seconds(void)
 {
@@ -49,14 +52,14 @@ static double thread_seconds(void)
 
 /*
  * Each phase of a case starts with this. A core's own cache holds the smaller size but not the
- * larger, and would otherwise add its own ratio to braid's.
+ * larger, and adds its own ratio to braid's unless it is emptied.
  */
 static void empty_caches(void)
 {
 	static volatile char sweep[SWEEP_BYTES];
 	double start = thread_seconds();
 
-	for (size_t i = 0; i < sizeof(sweep); i += 64)
+	for (size_t i = 0; empties_caches && i < sizeof(sweep); i += 64)
 		sweep[i]++;
 	unmeasured_seconds += thread_seconds() - start;
 }
@@ -223,6 +226,19 @@ static void regions(size_t count)
 	free(opened);
 }
 
+/* With no braid at all, to show what the processor's caches add to a scattered order. */
+static void bare_allocations(size_t count)
+{
+	void **objects = allocate(count, sizeof(*objects));
+
+	for (size_t i = 0; i < count; i++)
+		objects[i] = allocate(1, REQUEST_SIZE);
+	empty_caches();
+	for (size_t i = 0; i < count; i++)
+		free(objects[scatter(i, count)]);
+	free(objects);
+}
+
 /* They share the receiver's queue. The time that this takes is not measured. */
 static struct fid_ep **open_endpoints(size_t count)
 {
@@ -287,6 +303,7 @@ static const struct growth_case {
 	CASE(cancels_across_peers),
 	CASE(addresses_replaced),
 	CASE(regions),
+	CASE(bare_allocations),
 	{"endpoints_polled", endpoints_polled, FEW_ENDPOINTS},
 	{"endpoints_closed", endpoints_closed, FEW_ENDPOINTS},
 };
@@ -330,19 +347,21 @@ static double measure(const struct growth_case *chosen, size_t count)
 	return seconds;
 }
 
-static bool is_linear(const struct growth_case *chosen)
+static bool is_linear(const struct growth_case *chosen, bool is_cold)
 {
 	double few[ROUNDS], many[ROUNDS];
 
+	empties_caches = is_cold;
 	for (unsigned round = 0; round < ROUNDS; round++) {
 		few[round] = measure(chosen, chosen->few);
 		many[round] = measure(chosen, 10 * (size_t)chosen->few);
 	}
 
 	double growth = median(many, ROUNDS) / median(few, ROUNDS);
-	printf("%-28s %6d: %8.2f ms; ten times as many: %8.2f ms, %5.1f times\n", chosen->name,
-	       chosen->few, 1e3 * median(few, ROUNDS), 1e3 * median(many, ROUNDS), growth);
-	return growth <= GROWTH_MAX;
+	printf("%-28s %s %6d: %8.2f ms; ten times as many: %8.2f ms, %5.1f times\n", chosen->name,
+	       is_cold ? "cold" : "warm", chosen->few, 1e3 * median(few, ROUNDS),
+	       1e3 * median(many, ROUNDS), growth);
+	return growth <= GROWTH_MAX || !is_cold || chosen->run == bare_allocations;
 }
 
 static const struct growth_case *find_case(const char *name)
@@ -366,7 +385,9 @@ int main(int argc, char **argv)
 	mallopt(M_MMAP_THRESHOLD, KEPT_BYTES);
 	mallopt(M_TRIM_THRESHOLD, 32 * KEPT_BYTES);
 	for (size_t i = 0; i < count; i++)
-		all_are_linear &= is_linear(argc > 1 ? find_case(argv[i + 1]) : &cases[i]);
+		for (int is_cold = 0; is_cold < 2; is_cold++)
+			all_are_linear &=
+				is_linear(argc > 1 ? find_case(argv[i + 1]) : &cases[i], is_cold);
 	if (!all_are_linear)
 		errx(1, "a case grew more than %d times", GROWTH_MAX);
 	return 0;
