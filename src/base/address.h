@@ -27,4 +27,10 @@ struct braid_contact {
 	struct braid_address address; /* valid only with an id */
 };
 
+/* One number for an endpoint of a rank, within its job. */
+static inline uint64_t braid_rank_key(uint32_t rank, uint16_t index)
+{
+	return (uint64_t)rank << 16 | index;
+}
+
 #endif

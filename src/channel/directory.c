@@ -72,7 +72,8 @@ void braid_channel_unlist(struct braid_channel *channel)
 	struct braid_hub *hub = channel->hub;
 
 	unlist_from(&hub->by_id, braid_channel_key(channel), channel);
-	unlist_from(&hub->by_rank, braid_rank_key(channel->record), channel);
+	unlist_from(&hub->by_rank, braid_rank_key(channel->record->rank, channel->record->index),
+		    channel);
 	unlist_from(&hub->by_bootstrap, braid_port_key(&channel->record->bootstrap), channel);
 	unlist_from(&hub->by_bootstrap, channel->queried_key, channel);
 }
@@ -141,7 +142,8 @@ static struct braid_channel *create(struct braid_hub *hub, const struct braid_re
 	if (!channel)
 		return NULL;
 	if ((record->id && braid_map_put(&hub->by_id, record->id, channel)) ||
-	    (takes_rank && braid_map_put(&hub->by_rank, braid_rank_key(record), channel)) ||
+	    (takes_rank &&
+	     braid_map_put(&hub->by_rank, braid_rank_key(record->rank, record->index), channel)) ||
 	    (list_bootstrap(channel) && !record->id)) {
 		braid_channel_unlist(channel);
 		braid_channel_destroy(channel);
@@ -191,7 +193,8 @@ static bool names_self(const struct braid_hub *hub, const struct braid_record *r
 		return owns_port(self) &&
 		       braid_port_key(&record->bootstrap) == braid_port_key(&self->bootstrap);
 	return braid_hub_has_in_job(hub, record) && !self->sibling &&
-	       braid_rank_key(record) == braid_rank_key(self);
+	       braid_rank_key(record->rank, record->index) ==
+		       braid_rank_key(self->rank, self->index);
 }
 
 struct braid_channel *braid_channel_to(struct braid_hub *hub, const struct braid_record *record)
@@ -204,7 +207,7 @@ struct braid_channel *braid_channel_to(struct braid_hub *hub, const struct braid
 	struct braid_channel *channel = braid_map_get(&hub->by_id, record->id);
 	bool takes_rank = braid_hub_has_in_job(hub, record);
 	if (!channel && takes_rank) {
-		channel = look_up(&hub->by_rank, braid_rank_key(record));
+		channel = look_up(&hub->by_rank, braid_rank_key(record->rank, record->index));
 		/* A restarted process is a new peer, whatever its rank. */
 		if (channel && record->id && channel->record->id) {
 			channel = NULL;
@@ -236,7 +239,7 @@ bool braid_hub_knows(const struct braid_hub *hub, const struct braid_record *rec
 {
 	return braid_map_get(&hub->by_id, record->id) ||
 	       (braid_hub_has_in_job(hub, record) &&
-		braid_map_get(&hub->by_rank, braid_rank_key(record)));
+		braid_map_get(&hub->by_rank, braid_rank_key(record->rank, record->index)));
 }
 
 static void merge(struct braid_channel *channel, struct braid_channel *survivor)

@@ -7,14 +7,9 @@
 
 #include "base/table.h"
 
-static uint64_t rank_key_of(const struct braid_contact *contact)
-{
-	return (uint64_t)contact->rank << 16 | contact->index;
-}
-
 static uint64_t key_of(const struct braid_contact *contact)
 {
-	return contact->id ? contact->id : rank_key_of(contact);
+	return contact->id ? contact->id : braid_rank_key(contact->rank, contact->index);
 }
 
 static uint32_t *slot_at(const struct braid_av_index *index, uint64_t key, size_t step)
@@ -133,7 +128,7 @@ uint64_t braid_av_find_name(const struct braid_bindings *bound, const struct bra
 
 	fi_addr_t entry = peer->id ? lowest_with(av, peer->id) : FI_ADDR_NOTAVAIL;
 	if (peer->job)
-		entry = braid_min(entry, lowest_with(av, rank_key_of(peer)));
+		entry = braid_min(entry, lowest_with(av, braid_rank_key(peer->rank, peer->index)));
 	if (entry != FI_ADDR_NOTAVAIL)
 		*address = av->addresses[entry];
 	pthread_mutex_unlock(&av->mutex);

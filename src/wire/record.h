@@ -36,11 +36,6 @@ void braid_record_to_address(const struct braid_record *record, struct braid_add
 /* -EINVAL if malformed, or -ENOPROTOOPT if the first byte is another version. */
 int braid_record_decode(struct braid_record *record, const void *bytes, size_t size);
 
-static inline uint64_t braid_rank_key(const struct braid_record *record)
-{
-	return (uint64_t)record->rank << 16 | record->index;
-}
-
 /* A copy cut to its locators, for free(). */
 struct braid_record *braid_record_copy(const struct braid_record *record);
 const struct braid_locator *braid_record_locator(const struct braid_record *record, unsigned rail);
