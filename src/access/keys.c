@@ -82,7 +82,7 @@ ssize_t braid_keys_describe(struct braid_partner *partner, uint64_t key, struct 
 	struct braid_mr *mr = grant->hold->mr;
 	if (!keys->pinning && !(keys->pinning = braid_channel_pin_mr(channel, &mr->entry)))
 		return 0;
-	if (!braid_pinning_is_ready(keys->pinning))
+	if (!braid_channel_is_pinned(channel, keys->pinning))
 		return -EAGAIN;
 	*frame = (struct braid_key){.kind = BRAID_KEY,
 				    .may_read = !!(mr->rights & BRAID_MAY_READ),

@@ -215,21 +215,28 @@ static bool post(struct braid_bulk *bulk, struct fragment *fragment)
 	return true;
 }
 
-/* False if the transfer must wait for room. */
+/* As a set of one. */
+static unsigned nic_of(const struct braid_lane *lane)
+{
+	return 1U << braid_lane_connection(lane)->rail->nic->index;
+}
+
+/* False if the transfer must wait for room or for a registration. */
 static bool start_fragment(struct braid_bulk *bulk, struct braid_transfer *transfer)
 {
 	struct braid_lane *lane = braid_paths_primary(bulk->paths);
 	bool is_possible = can_be_carried(bulk, transfer);
 	size_t size = unstarted(transfer);
 
-	if (transfer->striping.pinning && !braid_pinning_is_ready(transfer->striping.pinning)) {
-		braid_task_make_ready(braid_paths_task(bulk->paths));
-		return false;
-	}
 	if (is_possible && (transfer->length >= BRAID_BULK_SIZE || !can_carry(lane, transfer)))
 		lane = lane_for_fragment(bulk, transfer, &size);
 	if (is_possible && (!lane || !has_room(lane)))
 		return false;
+	if (is_possible && transfer->striping.pinning &&
+	    !braid_pinning_cover(transfer->striping.pinning, nic_of(lane))) {
+		braid_task_make_ready(braid_paths_task(bulk->paths));
+		return false;
+	}
 
 	struct fragment *fragment =
 		is_possible ? braid_pool_get(&bulk->common->fragment_pool) : NULL;
@@ -273,7 +280,7 @@ static unsigned nics_to_prepare(const struct braid_bulk *bulk,
 	if (!bulk->common->pinner->attention->is_shared)
 		return 0;
 	return transfer->length < BRAID_BULK_SIZE && can_carry(primary, transfer)
-		       ? 1U << braid_lane_connection(primary)->rail->nic->index
+		       ? nic_of(primary)
 		       : braid_bulk_nics(bulk);
 }
 

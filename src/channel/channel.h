@@ -223,6 +223,8 @@ bool braid_channel_uses_syscalls(const struct braid_channel *channel);
 /* NULL if the peer will not read it by RDMA. Unpin it once the peer has done so. */
 struct braid_pinning *braid_channel_pin(struct braid_channel *channel,
 					const struct braid_buffer *buffer);
+/* Whether it is ready, for each rail that has a connection now. */
+bool braid_channel_is_pinned(struct braid_channel *channel, struct braid_pinning *pinning);
 /* Says where the peer can read a buffer. False if it cannot. `pinning` is ready, or NULL. */
 bool braid_channel_expose(struct braid_channel *channel, const struct braid_buffer *buffer,
 			  struct braid_pinning *pinning, struct braid_exposure *exposure);

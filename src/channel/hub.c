@@ -171,6 +171,7 @@ int braid_hub_open(struct braid_hub *hub, struct braid_shared *shared,
 void braid_hub_attend(struct braid_hub *hub, struct braid_attention *attention)
 {
 	hub->local.attention = hub->pinner.attention = hub->shm.attention = attention;
+	braid_network_attend(&hub->network);
 }
 
 static void print_stats(const struct braid_record *self, const char *link, const char *rail,
@@ -237,12 +238,9 @@ void braid_hub_close(struct braid_hub *hub)
 {
 	if (hub->local.settings->prints_stats)
 		print_all_stats(hub);
-	if (hub->local.self.job && !hub->local.self.sibling)
-		braid_pmix_retire(hub->local.self.index);
 	braid_shm_close(&hub->shm);
 	braid_port_close(&hub->port);
-	/* Carriers close before the channels go, since closing one finishes their transfers. */
-	braid_network_close(&hub->network);
+	braid_network_stop(&hub->network);
 	braid_list_each_safe (struct braid_channel, channel, &hub->channels, link)
 		braid_channel_destroy(channel);
 	braid_departed_destroy(&hub->departed);
@@ -251,6 +249,13 @@ void braid_hub_close(struct braid_hub *hub)
 	braid_map_destroy(&hub->by_bootstrap);
 	braid_bulk_common_destroy(&hub->bulk);
 	braid_reliable_common_trim(&hub->reliable);
+}
+
+void braid_hub_release(struct braid_hub *hub)
+{
+	if (hub->local.self.job && !hub->local.self.sibling)
+		braid_pmix_retire(hub->local.self.index);
+	braid_network_close(&hub->network);
 }
 
 void braid_hub_disown(struct braid_hub *hub)

@@ -150,6 +150,8 @@ void braid_hub_leave(struct braid_hub *hub);
 /* Ends within a second of polling, whatever the peers do. */
 bool braid_hub_has_left(const struct braid_hub *hub);
 void braid_hub_close(struct braid_hub *hub);
+/* Gives its devices back, after the close. This may block, so call it with no lock. */
+void braid_hub_release(struct braid_hub *hub);
 /* The sums of what FI_BRAID_STATS prints for its links. */
 struct braid_link_stats braid_hub_totals(const struct braid_hub *hub);
 /* In the child of a fork: lets go of the sockets by which peers judge that the parent lives. */

@@ -73,6 +73,12 @@ struct braid_pinning *braid_channel_pin(struct braid_channel *channel,
 			 braid_bulk_nics(&channel->remote->bulk));
 }
 
+bool braid_channel_is_pinned(struct braid_channel *channel, struct braid_pinning *pinning)
+{
+	return braid_pinning_cover(pinning,
+				   channel->remote ? braid_bulk_nics(&channel->remote->bulk) : 0);
+}
+
 bool braid_channel_expose(struct braid_channel *channel, const struct braid_buffer *buffer,
 			  struct braid_pinning *pinning, struct braid_exposure *exposure)
 {

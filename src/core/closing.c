@@ -13,6 +13,16 @@ struct wait {
 	uint64_t nap_ns;
 };
 
+static bool take_turn(struct braid_worker *worker, bool watches_peers)
+{
+	bool was_busy = braid_worker_take_turn(worker);
+
+	if (watches_peers)
+		braid_each_endpoint (endpoint, worker)
+			braid_engine_watch_peers(&endpoint->engine);
+	return was_busy;
+}
+
 /* The peer that a wait needs may itself be waiting for another of our workers. */
 static bool poll_workers(struct braid_context *context, const struct braid_worker *except,
 			 bool watches_peers)
@@ -23,10 +33,7 @@ static bool poll_workers(struct braid_context *context, const struct braid_worke
 	braid_list_each (struct braid_worker, worker, &context->active, active_link) {
 		if (worker == except || !braid_lock_try_for_control(&worker->lock))
 			continue;
-		was_busy |= braid_worker_take_turn(worker);
-		if (watches_peers)
-			braid_each_endpoint (endpoint, worker)
-				braid_engine_watch_peers(&endpoint->engine);
+		was_busy |= take_turn(worker, watches_peers);
 		braid_leave_control(worker);
 	}
 	pthread_mutex_unlock(&context->mutex);
@@ -68,10 +75,7 @@ static void nap_then_poll(struct wait *wait, bool watches_peers)
 	if (context->active_count > 1)
 		was_busy = poll_workers(context, wait->worker, watches_peers);
 	wait->worker = braid_enter_for_control(wait->worker);
-	was_busy |= braid_worker_take_turn(wait->worker);
-	if (watches_peers)
-		braid_each_endpoint (endpoint, wait->worker)
-			braid_engine_watch_peers(&endpoint->engine);
+	was_busy |= take_turn(wait->worker, watches_peers);
 	wait->nap_ns = was_busy ? 0 : braid_next_nap(wait->nap_ns, false);
 }
 
@@ -163,6 +167,7 @@ void braid_endpoint_close(struct braid_endpoint *endpoint)
 	pthread_mutex_unlock(&context->mutex);
 	braid_engine_close(&endpoint->engine);
 	braid_leave_control(wait.worker);
+	braid_hub_release(hub);
 	braid_worker_release(endpoint->worker);
 	free(endpoint);
 }

@@ -84,6 +84,7 @@ int braid_endpoints_open(const struct braid_endpoint_config *config, struct brai
 			continue;
 		}
 		braid_engine_close(&sibling->opened->engine);
+		braid_hub_release(braid_endpoint_hub(sibling->opened));
 		free(sibling->opened);
 		sibling->opened = NULL;
 	}

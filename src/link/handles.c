@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/host.h"
+#include "base/errand.h"
 #include "base/log.h"
 
 /*
@@ -26,14 +26,27 @@ struct handle {
 	struct ends ends;
 };
 
+struct order {
+	const struct braid_rail *rail;
+	struct braid_errand *errand;
+	bool has_failed_before;
+	/* The errand's, until it is over. */
+	struct braid_nic *nic;
+	struct ends ends;
+	struct ibv_ah_attr path;
+	struct handle *handle;
+	int error;
+	uint64_t retry_at_ns;
+};
+
 static uint64_t key_of(const struct ends *ends)
 {
 	return braid_hash(BRAID_HASH_START, ends, sizeof(*ends));
 }
 
-static bool joins(const struct handle *handle, const struct ends *ends)
+static bool are_equal(const struct ends *a, const struct ends *b)
 {
-	return !memcmp(&handle->ends, ends, sizeof(*ends));
+	return !memcmp(a, b, sizeof(*a));
 }
 
 static struct handle *hold_shared(struct braid_nic *nic, const struct ends *ends)
@@ -41,7 +54,7 @@ static struct handle *hold_shared(struct braid_nic *nic, const struct ends *ends
 	pthread_mutex_lock(&nic->handles_mutex);
 
 	struct handle *handle = braid_map_get(&nic->handles, key_of(ends));
-	if (handle && joins(handle, ends))
+	if (handle && are_equal(&handle->ends, ends))
 		handle->users++;
 	else
 		handle = NULL;
@@ -78,79 +91,108 @@ static void release(struct braid_nic *nic, struct handle *handle)
 	free(handle);
 }
 
-/* NULL, with errno, if none can be made. */
-static struct handle *hold(const struct braid_rail *rail, const struct braid_locator *remote,
-			   const struct ends *ends)
+/* This may block, so the mutex that other workers need is not held. */
+static void make_handle(void *argument)
 {
-	struct handle *handle = hold_shared(rail->nic, ends);
-
-	if (handle || !(handle = malloc(sizeof(*handle))))
-		return handle;
-
-	/* This may block, so the mutex that other workers need is not held. */
-	struct ibv_ah_attr path = braid_rail_path_to(rail, remote);
-	*handle = (struct handle){ibv_create_ah(rail->nic->protection, &path), .users = 1,
-				  .ends = *ends};
-	if (handle->ah && share(rail->nic, handle))
-		return handle;
-
-	int error = handle->ah ? ENOMEM : errno;
-	release(rail->nic, handle);
-	errno = error;
-	return NULL;
-}
-
-/* The first failure for a port is logged. NULL if memory is short. */
-static uint64_t *note_first_failure(struct braid_handles *handles, const struct braid_rail *rail,
-				    const struct ends *ends)
-{
-	char local_gid[INET6_ADDRSTRLEN], remote_gid[INET6_ADDRSTRLEN];
-	const char *reason = strerror(errno);
-	uint64_t *retry_at_ns = malloc(sizeof(*retry_at_ns));
-
-	if (!retry_at_ns || braid_map_put(&handles->retry_times, key_of(ends), retry_at_ns)) {
-		free(retry_at_ns);
-		return NULL;
-	}
-	braid_warn("%s has no address handle from GID %s to GID %s: %s\n", rail->name,
-		   braid_ip_format(&rail->locator.ip, local_gid),
-		   braid_ip_format(&ends->gid, remote_gid), reason);
-	return retry_at_ns;
-}
-
-static struct handle *hold_when_due(struct braid_handles *handles, const struct braid_rail *rail,
-				    const struct braid_locator *remote, const struct ends *ends)
-{
-	uint64_t *retry_at_ns = braid_map_get(&handles->retry_times, key_of(ends));
+	struct order *order = argument;
 	uint64_t start_ns = braid_host_now_ns();
 
-	if (retry_at_ns && start_ns < *retry_at_ns)
-		return NULL;
+	/* Another carrier may have made it since the errand was started. */
+	if ((order->handle = hold_shared(order->nic, &order->ends)))
+		return;
 
-	struct handle *handle = hold(rail, remote, ends);
-	if (!handle && (retry_at_ns || (retry_at_ns = note_first_failure(handles, rail, ends))))
-		*retry_at_ns = start_ns + RETRY_TIME_FACTOR * (braid_host_now_ns() - start_ns);
-	return handle;
+	struct handle *handle = malloc(sizeof(*handle));
+	if (handle)
+		*handle = (struct handle){ibv_create_ah(order->nic->protection, &order->path),
+					  .users = 1, .ends = order->ends};
+	if (handle && handle->ah && share(order->nic, handle)) {
+		order->handle = handle;
+		return;
+	}
+	order->error = handle && !handle->ah ? errno : ENOMEM;
+	order->retry_at_ns = start_ns + RETRY_TIME_FACTOR * (braid_host_now_ns() - start_ns);
+	if (handle)
+		release(order->nic, handle);
 }
 
-struct ibv_ah *braid_handles_get(struct braid_handles *handles, const struct braid_rail *rail,
-				 const struct braid_locator *remote)
+static void note_failure(struct order *order)
+{
+	char local_gid[INET6_ADDRSTRLEN], remote_gid[INET6_ADDRSTRLEN];
+
+	if (!order->has_failed_before)
+		braid_warn("%s has no address handle from GID %s to GID %s: %s\n",
+			   order->rail->name, braid_ip_format(&order->rail->locator.ip, local_gid),
+			   braid_ip_format(&order->ends.gid, remote_gid), strerror(order->error));
+	order->has_failed_before = true;
+}
+
+static int fill(struct order *order, struct braid_attention *attention)
+{
+	if (!order->errand && !order->handle &&
+	    !(order->handle = hold_shared(order->nic, &order->ends)) &&
+	    braid_host_now_ns() >= order->retry_at_ns)
+		order->errand = braid_errand_start(attention, make_handle, order);
+	/* Nobody waits for another try, since it will most likely fail too. */
+	if (!braid_errand_is_over(&order->errand))
+		return order->has_failed_before ? -EHOSTUNREACH : -EAGAIN;
+	if (order->handle)
+		return 0;
+	note_failure(order);
+	return -EHOSTUNREACH;
+}
+
+int braid_handles_get(struct braid_handles *handles, uint64_t key,
+		      struct braid_attention *attention, struct ibv_ah **ah)
+{
+	struct handle *handle = braid_map_get(&handles->held, key);
+
+	if (!handle) {
+		struct order *order = braid_map_get(&handles->orders, key);
+		int error = fill(order, attention);
+
+		if (error)
+			return error;
+		handle = order->handle;
+		if (!braid_map_put(&handles->held, key, handle)) {
+			braid_map_remove(&handles->orders, key);
+			free(order);
+		}
+	}
+	*ah = handle->ah;
+	return 0;
+}
+
+/* NULL if the key is free. */
+static const struct ends *ends_at(const struct braid_handles *handles, uint64_t key)
+{
+	const struct handle *handle = braid_map_get(&handles->held, key);
+	const struct order *order = handle ? NULL : braid_map_get(&handles->orders, key);
+
+	return handle ? &handle->ends : order ? &order->ends : NULL;
+}
+
+bool braid_handles_order(struct braid_handles *handles, const struct braid_rail *rail,
+			 const struct braid_locator *remote, uint64_t *key)
 {
 	struct ends ends = {remote->ip,	     remote->lid,	  rail->port_number,
 			    rail->gid_index, rail->service_level, rail->traffic_class};
-	uint64_t key = key_of(&ends);
-	struct handle *handle;
+	const struct ends *taken;
 
 	/* Ends: each step passes one handle that has the same hash. */
-	for (; (handle = braid_map_get(&handles->held, key)); key++)
-		if (joins(handle, &ends))
-			return handle->ah;
-	handle = hold_when_due(handles, rail, remote, &ends);
-	if (handle && braid_map_put(&handles->held, key, handle)) {
-		release(rail->nic, handle);
-		return NULL;
+	for (*key = key_of(&ends); (taken = ends_at(handles, *key)); ++*key)
+		if (are_equal(taken, &ends))
+			return true;
+
+	struct order *order = malloc(sizeof(*order));
+	if (!order || braid_map_put(&handles->orders, *key, order)) {
+		free(order);
+		return false;
 	}
-	return handle ? handle->ah : NULL;
+	*order = (struct order){.rail = rail,
+				.nic = rail->nic,
+				.ends = ends,
+				.path = braid_rail_path_to(rail, remote)};
+	return true;
 }
 
 void braid_handles_release(struct braid_handles *handles, struct braid_nic *nic)
@@ -158,8 +200,16 @@ void braid_handles_release(struct braid_handles *handles, struct braid_nic *nic)
 	for (size_t i = 0; i < handles->held.capacity; i++)
 		if (handles->held.slots[i].value)
 			release(nic, handles->held.slots[i].value);
-	for (size_t i = 0; i < handles->retry_times.capacity; i++)
-		free(handles->retry_times.slots[i].value);
+	for (size_t i = 0; i < handles->orders.capacity; i++) {
+		struct order *order = handles->orders.slots[i].value;
+
+		if (!order)
+			continue;
+		braid_errand_cancel(&order->errand);
+		if (order->handle)
+			release(nic, order->handle);
+		free(order);
+	}
 	braid_map_destroy(&handles->held);
-	braid_map_destroy(&handles->retry_times);
+	braid_map_destroy(&handles->orders);
 }

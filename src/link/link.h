@@ -5,8 +5,8 @@
 #ifndef BRAID_LINK_LINK_H
 #define BRAID_LINK_LINK_H
 
+#include "base/attention.h"
 #include "base/buffer.h"
-#include "base/host.h"
 #include "base/list.h"
 #include "base/stats.h"
 #include "rail/rail.h"
@@ -34,7 +34,8 @@ struct braid_route {
 			bool refuses_segments;
 		} udp;
 		struct {
-			struct ibv_ah *handle;
+			struct ibv_ah *handle; /* NULL while it is being made */
+			uint64_t handle_key;
 			uint32_t qp_number, qkey;
 		} ud;
 	};
@@ -52,8 +53,9 @@ struct braid_carrier_ops {
 	unsigned (*poll)(struct braid_carrier *carrier);
 	/* Returns a descriptor that the next arrival makes readable. */
 	int (*arm)(struct braid_carrier *carrier);
-	/* These two may be NULL. After `follow_rail`, older routes are invalid. */
+	/* This and the next may be NULL. After `follow_rail`, older routes are invalid. */
 	void (*follow_rail)(struct braid_carrier *carrier);
+	/* Call it until the carrier is no longer broken. */
 	void (*repair)(struct braid_carrier *carrier);
 	void (*close)(struct braid_carrier *carrier);
 };
@@ -77,6 +79,7 @@ struct braid_carrier {
 	/* Gets the start of a packet that met a closed UDP port. It may run within a send. */
 	braid_receive_fn *unreachable;
 	void *owner;
+	struct braid_attention *attention;
 	struct braid_link_stats stats;
 	struct braid_list hot_link;
 	uint32_t window;

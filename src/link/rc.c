@@ -3,9 +3,6 @@
 
 #include <stdlib.h>
 
-#include "base/host.h"
-#include "base/log.h"
-
 #define RECEIVE_DEPTH 384
 #define READ_DEPTH 16
 #define PSN_MASK 0xffffff
@@ -19,15 +16,66 @@
 #define DRAIN_LIMIT_NS (100 * BRAID_MS)
 #define STOP_TRIES 8
 
-static void destroy(struct braid_rc_connection *connection)
+static void start_errand(struct braid_rc_connection *connection, void (*run)(void *connection))
 {
-	struct braid_rc *rc = braid_rc_of(connection);
+	BRAID_ASSERT(!connection->errand);
+	connection->errand =
+		braid_errand_start(connection->route.carrier->attention, run, connection);
+}
 
-	ibv_destroy_qp(connection->qp);
-	braid_map_remove(&rc->by_serial, connection->serial);
+static void destroy_qp(void *argument)
+{
+	struct braid_rc_connection *connection = argument;
+
+	if (connection->qp)
+		ibv_destroy_qp(connection->qp);
+	connection->qp = NULL;
+}
+
+static void forget(struct braid_rc_connection *connection)
+{
+	BRAID_ASSERT(!connection->errand && !connection->qp);
+	braid_map_remove(&braid_rc_of(connection)->by_serial, connection->serial);
 	braid_list_remove(&connection->link);
 	braid_rc_abandon_transfers(connection);
 	free(connection);
+}
+
+static void start_destroying(struct braid_rc_connection *connection)
+{
+	start_errand(connection, destroy_qp);
+	if (!connection->errand)
+		forget(connection);
+}
+
+static void destroy_now(struct braid_rc_connection *connection)
+{
+	braid_errand_cancel(&connection->errand);
+	destroy_qp(connection);
+	forget(connection);
+}
+
+static void make_qp(void *argument)
+{
+	struct braid_rc_connection *connection = argument;
+	const struct braid_rc *rc = braid_rc_of(connection);
+	struct ibv_qp_init_attr init = {.qp_context = &connection->events,
+					.send_cq = rc->cq,
+					.recv_cq = rc->cq,
+					.srq = rc->receives.srq,
+					.cap = {.max_send_wr = rc->send_depth, .max_send_sge = 1},
+					.qp_type = IBV_QPT_RC};
+
+	connection->qp = braid_create_qp(rc->nic, &init);
+	if (!connection->qp) {
+		connection->error = errno ? errno : EIO;
+		return;
+	}
+	connection->offer.qp_number = connection->qp->qp_num;
+	connection->inline_max = init.cap.max_inline_data;
+	connection->error =
+		ibv_modify_qp(connection->qp, &connection->attributes,
+			      IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
 }
 
 struct braid_rc_connection *braid_rc_create(struct braid_rc *rc, const struct braid_rail *rail,
@@ -40,45 +88,29 @@ struct braid_rc_connection *braid_rc_create(struct braid_rc *rc, const struct br
 	if (!connection)
 		return NULL;
 
-	struct ibv_qp_init_attr init = {.qp_context = &connection->events,
-					.send_cq = rc->cq,
-					.recv_cq = rc->cq,
-					.srq = rc->receives.srq,
-					.cap = {.max_send_wr = rc->send_depth, .max_send_sge = 1},
-					.qp_type = IBV_QPT_RC};
-	connection->qp = braid_create_qp(rc->nic, &init);
-	if (!connection->qp) {
-		braid_info("%s gave no RC queue pair: %s\n", rail->name, strerror(errno));
-		free(connection);
-		return NULL;
-	}
-	connection->route = (struct braid_route){.carrier = &rc->carrier, .mtu = BRAID_PACKET_MAX};
-	connection->owner = owner;
-	connection->rail = rail;
-	connection->offer = (struct braid_rc_offer){
-		.qp_number = connection->qp->qp_num,
-		.first_psn = first_psn & PSN_MASK,
-		.read_depth = braid_min(READ_DEPTH, rc->nic->limits.max_qp_rd_atom),
-		.flush_key = braid_region_on(&rc->flush.region, rc->nic)->rkey,
-		.flush_address = (uintptr_t)braid_slab_buffer(&rc->flush, 0)};
-	connection->inline_max = init.cap.max_inline_data;
 	/* Work ids carry this rather than a pointer: a completion can outlive its queue pair. */
 	do
 		connection->serial = ++rc->last_serial & INT32_MAX;
 	while (braid_map_get(&rc->by_serial, connection->serial));
-	braid_list_append(&rc->connections, &connection->link);
-
-	struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_INIT,
-					 .pkey_index = rail->pkey_index,
-					 .port_num = rail->port_number,
-					 .qp_access_flags =
-						 IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE};
-	if (ibv_modify_qp(connection->qp, &attributes,
-			  IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS) ||
-	    braid_map_put(&rc->by_serial, connection->serial, connection)) {
-		destroy(connection);
+	if (braid_map_put(&rc->by_serial, connection->serial, connection)) {
+		free(connection);
 		return NULL;
 	}
+	braid_list_append(&rc->connections, &connection->link);
+	connection->route = (struct braid_route){.carrier = &rc->carrier, .mtu = BRAID_PACKET_MAX};
+	connection->owner = owner;
+	connection->rail = rail;
+	connection->offer = (struct braid_rc_offer){
+		.first_psn = first_psn & PSN_MASK,
+		.read_depth = braid_min(READ_DEPTH, rc->nic->limits.max_qp_rd_atom),
+		.flush_key = braid_region_on(&rc->flush.region, rc->nic)->rkey,
+		.flush_address = (uintptr_t)braid_slab_buffer(&rc->flush, 0)};
+	connection->attributes = (struct ibv_qp_attr){.qp_state = IBV_QPS_INIT,
+						      .pkey_index = rail->pkey_index,
+						      .port_num = rail->port_number,
+						      .qp_access_flags = IBV_ACCESS_REMOTE_READ |
+									 IBV_ACCESS_REMOTE_WRITE};
+	start_errand(connection, make_qp);
 	return connection;
 }
 
@@ -91,11 +123,32 @@ static enum ibv_mtu path_mtu(uint32_t bytes)
 	return mtu;
 }
 
-int braid_rc_connect(struct braid_rc_connection *connection, const struct braid_locator *remote,
-		     const struct braid_rc_offer *offer)
+/* On RoCE, the first step waits for the kernel to find the neighbour. */
+static void connect_qp(void *argument)
+{
+	struct braid_rc_connection *connection = argument;
+	struct ibv_qp_attr *attributes = &connection->attributes;
+	int error = ibv_modify_qp(connection->qp, attributes,
+				  IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+					  IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+					  IBV_QP_MIN_RNR_TIMER);
+
+	connection->is_connected = !error;
+	attributes->qp_state = IBV_QPS_RTS;
+	if (!error)
+		error = ibv_modify_qp(connection->qp, attributes,
+				      IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC |
+					      IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY);
+	connection->error = error;
+}
+
+void braid_rc_connect(struct braid_rc_connection *connection, const struct braid_locator *remote,
+		      const struct braid_rc_offer *offer)
 {
 	const struct braid_rail *rail = connection->rail;
-	struct ibv_qp_attr attributes = {
+
+	connection->peer_offer = *offer;
+	connection->attributes = (struct ibv_qp_attr){
 		.qp_state = IBV_QPS_RTR,
 		.path_mtu = path_mtu(braid_min(rail->locator.mtu, remote->mtu)),
 		.ah_attr = braid_rail_path_to(rail, remote),
@@ -110,42 +163,39 @@ int braid_rc_connect(struct braid_rc_connection *connection, const struct braid_
 		.retry_cnt = RETRY_COUNT,
 		.rnr_retry = RNR_RETRY_FOREVER,
 	};
-	int error = ibv_modify_qp(connection->qp, &attributes,
-				  IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-					  IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
-					  IBV_QP_MIN_RNR_TIMER);
+	start_errand(connection, connect_qp);
+}
 
-	connection->peer_offer = *offer;
-	connection->is_connected = !error;
-	attributes.qp_state = IBV_QPS_RTS;
-	if (!error)
-		error = ibv_modify_qp(connection->qp, &attributes,
-				      IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC |
-					      IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY);
-	if (error)
-		braid_warn("cannot connect an RC queue pair on %s: %s\n", rail->name,
-			   strerror(error));
-	return error ? -EIO : 0;
+int braid_rc_outcome(struct braid_rc_connection *connection)
+{
+	return braid_errand_is_over(&connection->errand) ? -connection->error : -EINPROGRESS;
+}
+
+/*
+ * This is no errand, since the write fence needs the queue pair stopped before the next frame is
+ * read. A device that keeps refusing to stop it is gone, and writes nothing.
+ */
+static void stop_qp(struct braid_rc_connection *connection)
+{
+	struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_ERR};
+
+	for (int try = 0;
+	     try < STOP_TRIES && ibv_modify_qp(connection->qp, &attributes, IBV_QP_STATE);)
+		try++;
 }
 
 void braid_rc_retire(struct braid_rc_connection *connection)
 {
-	struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_ERR};
-
-	/* A queue pair that was never connected holds no buffer of the shared queue. */
-	if (!connection->is_connected) {
-		destroy(connection);
-		return;
-	}
 	connection->owner = NULL;
 	connection->events.has_failed = true;
-	/*
-	 * The write fence needs the queue pair to be stopped. A device that keeps refusing to stop
-	 * it is gone, and writes nothing.
-	 */
-	for (int try = 0;
-	     try < STOP_TRIES && ibv_modify_qp(connection->qp, &attributes, IBV_QP_STATE);)
-		try++;
+	/* The peer has not been told that it may send, so there is nothing to stop. */
+	if (!braid_errand_is_over(&connection->errand))
+		return;
+	/* A queue pair that was never connected holds no buffer of the shared queue. */
+	if (connection->is_connected)
+		stop_qp(connection);
+	else
+		start_destroying(connection);
 }
 
 /* Destroying a queue pair discards its unread completions, and with them their buffers. */
@@ -157,6 +207,23 @@ static void drain_completions(struct braid_rc *rc)
 		unread_max -= BRAID_POLL_BATCH;
 }
 
+/* Returns whether its queue pair may be destroyed now. */
+static bool tend_retired(struct braid_rc_connection *connection, uint64_t now_ns)
+{
+	bool had_errand = connection->errand;
+
+	if (!braid_errand_is_over(&connection->errand))
+		return false;
+	if (!connection->qp || !connection->is_connected)
+		return true;
+	if (had_errand)
+		stop_qp(connection);
+	/* The time to drain starts now, because the clock may be stale when a poll retires one. */
+	if (!connection->destroy_by_ns)
+		connection->destroy_by_ns = now_ns + DRAIN_LIMIT_NS;
+	return connection->events.has_drained || now_ns >= connection->destroy_by_ns;
+}
+
 void braid_rc_tend(struct braid_rc *rc, uint64_t now_ns)
 {
 	struct braid_rc_connection *finished;
@@ -165,22 +232,27 @@ void braid_rc_tend(struct braid_rc *rc, uint64_t now_ns)
 	braid_list_init(&due);
 	braid_nic_read_events(rc->nic);
 	braid_list_each_safe (struct braid_rc_connection, connection, &rc->connections, link) {
-		/*
-		 * The time to drain starts now, because the clock may be stale when a poll retires
-		 * a connection.
-		 */
-		if (!connection->owner && !connection->destroy_by_ns)
-			connection->destroy_by_ns = now_ns + DRAIN_LIMIT_NS;
 		if (connection->owner && connection->events.has_failed)
 			rc->broken(connection->owner);
-		else if (!connection->owner &&
-			 (connection->events.has_drained || now_ns >= connection->destroy_by_ns))
+		else if (!connection->owner && tend_retired(connection, now_ns))
 			braid_list_move(&due, &connection->link);
 	}
 	if (!braid_list_is_empty(&due))
 		drain_completions(rc);
-	while ((finished = braid_list_pop(&due, struct braid_rc_connection, link)))
-		destroy(finished);
+	while ((finished = braid_list_first(&due, struct braid_rc_connection, link))) {
+		braid_list_move(&rc->connections, &finished->link);
+		if (finished->qp)
+			start_destroying(finished);
+		else
+			forget(finished);
+	}
+}
+
+void braid_rc_stop(struct braid_rc *rc)
+{
+	braid_list_each_safe (struct braid_rc_connection, connection, &rc->connections, link)
+		if (connection->rdma_count)
+			destroy_now(connection);
 }
 
 static int arm_carrier(struct braid_carrier *carrier)
@@ -192,10 +264,9 @@ static int arm_carrier(struct braid_carrier *carrier)
 static void close_carrier(struct braid_carrier *carrier)
 {
 	struct braid_rc *rc = container_of(carrier, struct braid_rc, carrier);
-	struct braid_rc_connection *connection;
 
-	while ((connection = braid_list_pop(&rc->connections, struct braid_rc_connection, link)))
-		destroy(connection);
+	braid_list_each_safe (struct braid_rc_connection, connection, &rc->connections, link)
+		destroy_now(connection);
 	if (rc->receives.srq)
 		ibv_destroy_srq(rc->receives.srq);
 	braid_verbs_cq_destroy(rc->cq);

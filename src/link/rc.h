@@ -5,6 +5,7 @@
 #ifndef BRAID_LINK_RC_H
 #define BRAID_LINK_RC_H
 
+#include "base/errand.h"
 #include "base/map.h"
 #include "link/queues.h"
 
@@ -70,6 +71,10 @@ struct braid_rc_connection {
 	bool is_connected;
 	struct braid_qp_events events;
 	uint64_t destroy_by_ns;
+	/* An errand makes, connects or destroys the queue pair, with these attributes. */
+	struct braid_errand *errand;
+	struct ibv_qp_attr attributes;
+	int error; /* of the last one, as an errno */
 	struct braid_list link;
 	struct braid_rc_slot slots[BRAID_RC_SEND_DEPTH];
 };
@@ -82,13 +87,17 @@ static inline struct braid_rc *braid_rc_of(const struct braid_rc_connection *con
 int braid_rc_open(const struct braid_rail *rail, uint32_t connection_max, struct braid_rc **rc);
 /* Reads events and destroys retired connections. A system call; run it every few milliseconds. */
 void braid_rc_tend(struct braid_rc *rc, uint64_t now_ns);
+/* Fails the RDMA that is still under way, so that closing the carrier runs nobody's `finish`. */
+void braid_rc_stop(struct braid_rc *rc);
 
-/* NULL if the device has no queue pair to give. */
+/* Starts to make its queue pair. NULL if the carrier has no room, or memory is short. */
 struct braid_rc_connection *braid_rc_create(struct braid_rc *rc, const struct braid_rail *rail,
 					    uint32_t first_psn, void *owner);
-/* Afterwards the connection receives; it may send once the other end has done the same. */
-int braid_rc_connect(struct braid_rc_connection *connection, const struct braid_locator *remote,
-		     const struct braid_rc_offer *offer);
+/* Starts to connect it. It then receives, and may send once the other end has done the same. */
+void braid_rc_connect(struct braid_rc_connection *connection, const struct braid_locator *remote,
+		      const struct braid_rc_offer *offer);
+/* Of the last of those two: 0, -EINPROGRESS, or the device's refusal. */
+int braid_rc_outcome(struct braid_rc_connection *connection);
 /* Gives the connection up. Its unfinished RDMA fails later, when no read can land any more. */
 void braid_rc_retire(struct braid_rc_connection *connection);
 

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/host.h"
+#include "base/errand.h"
 #include "base/log.h"
-#include "link/handles.h"
+#include "link/parking.h"
 #include "link/queues.h"
 
 #define SEND_DEPTH 256
@@ -39,10 +39,14 @@ struct ud {
 	uint32_t signal_mask;
 	struct braid_slab bounce; /* a power of two of buffers */
 	struct braid_receive_queue receives;
-	uint16_t pkey_index;
 	uint8_t gid_index;
+	struct ibv_qp_attr placement; /* the port and keys with which the queue pair starts */
+	/* While it runs the carrier is broken, and nothing else touches the queues. */
+	struct braid_errand *repair;
+	bool is_repaired;
 	/* Those from before the GID last moved are kept, since a send may still use them. */
 	struct braid_handles handles, old_handles;
+	struct braid_parking parking;
 };
 
 static struct ud *ud_of(struct braid_carrier *carrier)
@@ -50,17 +54,28 @@ static struct ud *ud_of(struct braid_carrier *carrier)
 	return container_of(carrier, struct ud, carrier);
 }
 
+/* The packets that have waited for it go first. */
+static int get_handle(struct ud *ud, struct braid_route *route)
+{
+	int error = braid_handles_get(&ud->handles, route->ud.handle_key, ud->carrier.attention,
+				      &route->ud.handle);
+
+	if (!error)
+		braid_parking_flush(&ud->parking, &ud->handles);
+	return error;
+}
+
 static int aim(struct braid_carrier *carrier, const struct braid_locator *remote,
 	       struct braid_route *route)
 {
-	struct ibv_ah *handle = braid_handles_get(&ud_of(carrier)->handles, carrier->rail, remote);
+	struct ud *ud = ud_of(carrier);
 
-	if (!handle)
-		return -EHOSTUNREACH;
 	*route = (struct braid_route){.carrier = carrier,
 				      .mtu = braid_min(carrier->locator.mtu, remote->mtu),
-				      .ud = {handle, remote->port, QKEY_OF(remote)}};
-	return 0;
+				      .ud = {.qp_number = remote->port, .qkey = QKEY_OF(remote)}};
+	if (!braid_handles_order(&ud->handles, carrier->rail, remote, &route->ud.handle_key))
+		return -ENOMEM;
+	return get_handle(ud, route) == -EHOSTUNREACH ? -EHOSTUNREACH : 0;
 }
 
 /* A failed send halts the queue and flushes the rest, which the channel sees as loss. */
@@ -92,6 +107,16 @@ static unsigned send_room(const struct ud *ud)
 	return ud->bounce.count - (ud->posted - ud->completed);
 }
 
+/* -EAGAIN if the packets must wait. After any other error they are lost, as on any dead path. */
+static __attribute__((noinline)) int get_ready(struct ud *ud, struct braid_route *route)
+{
+	if (!ud->carrier.is_broken)
+		reap_sends(ud);
+	if (ud->carrier.is_broken)
+		return -EIO;
+	return route->ud.handle ? 0 : get_handle(ud, route);
+}
+
 static unsigned send_packets(struct braid_route *route, const struct braid_packet *packets,
 			     unsigned count)
 {
@@ -99,12 +124,15 @@ static unsigned send_packets(struct braid_route *route, const struct braid_packe
 	struct ibv_send_wr wrs[BRAID_BATCH_MAX];
 	struct ibv_sge entries[BRAID_BATCH_MAX];
 
-	if (unlikely(count > send_room(ud)))
-		reap_sends(ud);
-	/* A broken queue pair loses packets, as any dead path does. */
-	if (unlikely(ud->carrier.is_broken))
-		return count;
-	count = braid_min(count, send_room(ud));
+	if (unlikely(ud->carrier.is_broken || count > send_room(ud) || !route->ud.handle)) {
+		int error = get_ready(ud, route);
+
+		if (error)
+			return error == -EAGAIN
+				       ? braid_parking_add(&ud->parking, route, packets, count)
+				       : count;
+		count = braid_min(count, send_room(ud));
+	}
 	for (unsigned i = 0; i < count; i++) {
 		struct ibv_send_wr *wr = &wrs[i];
 		uint64_t number = ud->posted + i;
@@ -129,8 +157,11 @@ static unsigned poll_queue(struct braid_carrier *carrier)
 {
 	struct ud *ud = ud_of(carrier);
 	struct ibv_wc completions[BRAID_POLL_BATCH];
-	int count = ibv_poll_cq(ud->cq, BRAID_POLL_BATCH, completions);
 
+	if (unlikely(carrier->is_broken))
+		return 0;
+
+	int count = ibv_poll_cq(ud->cq, BRAID_POLL_BATCH, completions);
 	for (int i = 0; i < count; i++) {
 		const struct ibv_wc *completion = &completions[i];
 
@@ -145,8 +176,9 @@ static unsigned poll_queue(struct braid_carrier *carrier)
 	}
 	if (count <= 0 && !(++ud->poll_count % POLLS_PER_REAPING))
 		reap_sends(ud);
-	if (likely(!carrier->is_broken))
-		braid_receive_queue_catch_up(&ud->receives);
+	if (unlikely(!braid_parking_is_empty(&ud->parking)))
+		braid_parking_flush(&ud->parking, &ud->handles);
+	braid_receive_queue_catch_up(&ud->receives);
 	return count > 0 ? count : 0;
 }
 
@@ -159,6 +191,7 @@ static void close_queue(struct braid_carrier *carrier)
 {
 	struct ud *ud = ud_of(carrier);
 
+	braid_errand_cancel(&ud->repair);
 	/* The last send is often a FIN or its reply, and goes down with the queue pair. */
 	if (ud->posted != ud->completed)
 		braid_host_nap(LAST_SEND_NS);
@@ -166,6 +199,7 @@ static void close_queue(struct braid_carrier *carrier)
 		ibv_destroy_qp(ud->qp);
 	braid_verbs_cq_destroy(ud->cq);
 	braid_verbs_cq_destroy(ud->send_cq);
+	braid_parking_clear(&ud->parking);
 	braid_handles_release(&ud->handles, carrier->rail->nic);
 	braid_handles_release(&ud->old_handles, carrier->rail->nic);
 	braid_slab_close(&ud->bounce);
@@ -193,14 +227,18 @@ static int open_buffers(struct ud *ud, const struct braid_nic *nic)
 	return -ENOMEM;
 }
 
-static int start_queue(struct ud *ud, const struct braid_rail *rail)
+static void place_on(struct ud *ud, const struct braid_rail *rail)
 {
-	struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_INIT,
-					 .pkey_index = rail->pkey_index,
-					 .port_num = rail->port_number,
-					 .qkey = QKEY_OF(&rail->locator)};
+	ud->placement = (struct ibv_qp_attr){.qp_state = IBV_QPS_INIT,
+					     .pkey_index = rail->pkey_index,
+					     .port_num = rail->port_number,
+					     .qkey = QKEY_OF(&rail->locator)};
+}
 
-	ud->pkey_index = rail->pkey_index;
+static int start_queue(struct ud *ud)
+{
+	struct ibv_qp_attr attributes = ud->placement;
+
 	if (ibv_modify_qp(ud->qp, &attributes,
 			  IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY))
 		return -EIO;
@@ -233,15 +271,16 @@ static int open_queue(struct ud *ud, const struct braid_rail *rail)
 	if (!ud->qp)
 		return errno == ENOMEM ? -ENOMEM : -ENOSPC;
 	ud->inline_max = init.cap.max_inline_data;
-	return start_queue(ud, rail);
+	place_on(ud, rail);
+	return start_queue(ud);
 }
 
 /* The queue pair keeps its number through a reset, so peers need not hear of it. */
-static void repair(struct braid_carrier *carrier)
+static void restart_queue(void *argument)
 {
 	struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_RESET};
 	struct ibv_wc stale[BRAID_POLL_BATCH];
-	struct ud *ud = ud_of(carrier);
+	struct ud *ud = argument;
 
 	if (ibv_modify_qp(ud->qp, &attributes, IBV_QP_STATE))
 		return;
@@ -251,7 +290,25 @@ static void repair(struct braid_carrier *carrier)
 		;
 	ud->completed = ud->posted;
 	ud->receives.spent_count = 0;
-	carrier->is_broken = start_queue(ud, carrier->rail) != 0;
+	ud->is_repaired = !start_queue(ud);
+}
+
+static bool has_left_partition(const struct ud *ud)
+{
+	return ud->placement.pkey_index != ud->carrier.rail->pkey_index;
+}
+
+static void repair(struct braid_carrier *carrier)
+{
+	struct ud *ud = ud_of(carrier);
+
+	if (!ud->repair) {
+		ud->is_repaired = false;
+		place_on(ud, carrier->rail);
+		ud->repair = braid_errand_start(carrier->attention, restart_queue, ud);
+	}
+	if (braid_errand_is_over(&ud->repair))
+		carrier->is_broken = !ud->is_repaired || has_left_partition(ud);
 }
 
 /* The buffers keep their size, so a larger MTU is not taken up. */
@@ -259,6 +316,7 @@ static void follow_rail(struct braid_carrier *carrier)
 {
 	struct ud *ud = ud_of(carrier);
 
+	braid_parking_clear(&ud->parking);
 	/* Linux reuses no GID slot that a handle refers to. */
 	if (ud->gid_index != carrier->rail->gid_index) {
 		braid_handles_release(&ud->old_handles, carrier->rail->nic);
@@ -269,7 +327,7 @@ static void follow_rail(struct braid_carrier *carrier)
 	carrier->locator = carrier->rail->locator;
 	carrier->locator.mtu = braid_min(carrier->locator.mtu, ud->bounce.stride);
 	carrier->locator.port = ud->qp->qp_num;
-	carrier->is_broken |= ud->pkey_index != carrier->rail->pkey_index;
+	carrier->is_broken |= has_left_partition(ud);
 }
 
 size_t braid_ud_least_locked(const struct braid_rail *rail)
@@ -296,6 +354,7 @@ int braid_ud_open(const struct braid_rail *rail, struct braid_carrier **carrier)
 		return -ENOMEM;
 	ud->carrier = (struct braid_carrier){
 		.ops = &ops, .rail = rail, .name = rail->name, .locator = rail->locator};
+	braid_parking_init(&ud->parking);
 
 	int error = open_buffers(ud, rail->nic);
 	if (!error)

@@ -87,12 +87,18 @@ struct braid_pinning *braid_pin_mr(const struct braid_pinner *pinner, struct bra
 	return pinning;
 }
 
-bool braid_pinning_is_ready(const struct braid_pinning *pinning)
+bool braid_pinning_cover(struct braid_pinning *pinning, unsigned nics)
 {
+	if (pinning->state == READY && nics & ~pinning->nics) {
+		pinning->nics |= nics;
+		pinning->state = PENDING;
+		braid_do_chore(pinning->pinner->attention, &pinning->chore);
+	}
 	return pinning->state == READY;
 }
 
-struct ibv_mr *braid_pinning_on(struct braid_pinning *pinning, size_t offset, struct braid_nic *nic)
+struct ibv_mr *braid_pinning_on(const struct braid_pinning *pinning, size_t offset,
+				const struct braid_nic *nic)
 {
 	unsigned run = 0;
 
@@ -100,11 +106,9 @@ struct ibv_mr *braid_pinning_on(struct braid_pinning *pinning, size_t offset, st
 	for (; offset >= pinning->runs[run].iov_len; run++)
 		offset -= pinning->runs[run].iov_len;
 
-	struct braid_cache_entry *entry = pinning->entries[run];
-	if (!entry)
-		return NULL;
-	return pinning->nics >> nic->index & 1 ? entry->region.registrations[nic->index]
-					       : braid_cache_entry_on(entry, nic);
+	const struct braid_cache_entry *entry = pinning->entries[run];
+	return entry && pinning->nics >> nic->index & 1 ? entry->region.registrations[nic->index]
+							: NULL;
 }
 
 void braid_unpin(struct braid_pinning *pinning)

@@ -26,13 +26,11 @@ struct braid_pinning *braid_pin(const struct braid_pinner *pinner,
 /* The same for all of an MR. */
 struct braid_pinning *braid_pin_mr(const struct braid_pinner *pinner, struct braid_cache_entry *mr,
 				   unsigned nics);
-bool braid_pinning_is_ready(const struct braid_pinning *pinning);
-/*
- * The registration that covers the byte at `offset` and the rest of its run, or NULL. A NIC that
- * was not named at the start registers it now.
- */
-struct ibv_mr *braid_pinning_on(struct braid_pinning *pinning, size_t offset,
-				struct braid_nic *nic);
+/* Registers it with these NICs too. False until all its registrations have been tried. */
+bool braid_pinning_cover(struct braid_pinning *pinning, unsigned nics);
+/* The registration that covers the byte at `offset` and the rest of its run, or NULL. */
+struct ibv_mr *braid_pinning_on(const struct braid_pinning *pinning, size_t offset,
+				const struct braid_nic *nic);
 /* Accepts NULL, and one that is not ready. */
 void braid_unpin(struct braid_pinning *pinning);
 

@@ -35,6 +35,7 @@ static void add_carrier(struct braid_network *network, struct braid_carrier *car
 	carrier->receive = network->upcalls->receive;
 	carrier->unreachable = network->upcalls->unreachable;
 	carrier->owner = network->owner;
+	carrier->attention = network->local->attention;
 	braid_list_init(&carrier->hot_link);
 	network->carriers[network->carrier_count++] = carrier;
 	share_windows(network);
@@ -85,21 +86,71 @@ static void reject(struct braid_network *network, const struct braid_rail *rail,
 			     network->rejections[0] ? "; " : "", rail->name, reason);
 }
 
-void braid_network_open_rail(struct braid_network *network, const struct braid_rail *rail)
+static void open_carrier(void *argument)
 {
-	struct braid_carrier *carrier;
+	struct braid_opening *opening = argument;
+	const struct braid_rail *rail = &opening->rail;
+	struct braid_rc *rc;
 
-	if (!(network->links & braid_link_of(rail)))
-		return;
+	if (!opening->connection_max)
+		opening->error = rail->nic ? braid_ud_open(rail, &opening->carrier)
+					   : braid_udp_open(rail, &opening->carrier);
+	else if (!(opening->error = braid_rc_open(rail, opening->connection_max, &rc)))
+		opening->carrier = &rc->carrier;
+}
 
-	int error = rail->nic ? braid_ud_open(rail, &carrier) : braid_udp_open(rail, &carrier);
-	if (error) {
-		reject(network, rail, error);
-		return;
+/* Takes over what has been opened, or notes why it could not be. */
+static void adopt(struct braid_network *network)
+{
+	struct braid_opening *opening = &network->opening;
+	const struct braid_rail *rail = &network->local->rails->rails[opening->rail.locator.rail];
+	struct braid_carrier *carrier = opening->carrier;
+
+	if (!carrier && opening->connection_max) {
+		braid_warn("%s stays on UD: %s\n", rail->name, strerror(-opening->error));
+		network->nic_lacks_rc[rail->nic->index] = true;
+	} else if (!carrier) {
+		reject(network, rail, opening->error);
+	} else if (opening->connection_max) {
+		network->rc_by_nic[rail->nic->index] =
+			container_of(carrier, struct braid_rc, carrier);
+		network->rc_by_nic[rail->nic->index]->broken = opening->broken;
+	} else {
+		carrier->name = rail->name;
+		network->by_rail[rail->locator.rail] = carrier;
+		braid_network_note_locator(network, &carrier->locator);
 	}
-	add_carrier(network, carrier);
-	network->by_rail[rail->locator.rail] = carrier;
-	braid_network_note_locator(network, &carrier->locator);
+	if (carrier) {
+		carrier->rail = rail;
+		add_carrier(network, carrier);
+	}
+	opening->carrier = NULL;
+}
+
+static void finish_opening(struct braid_network *network)
+{
+	struct braid_opening *opening = &network->opening;
+
+	if (!braid_errand_is_over(&opening->errand))
+		return;
+	adopt(network);
+	if (!opening->connection_max)
+		network->upcalls->rail_changed(network->owner, opening->rail.locator.rail);
+}
+
+static void start_opening(struct braid_network *network, struct braid_opening opening)
+{
+	BRAID_ASSERT(!network->opening.errand);
+	network->opening = opening;
+	network->opening.errand =
+		braid_errand_start(network->local->attention, open_carrier, &network->opening);
+	finish_opening(network);
+}
+
+void braid_network_add_rail(struct braid_network *network, const struct braid_rail *rail)
+{
+	if (network->links & braid_link_of(rail))
+		start_opening(network, (struct braid_opening){.rail = *rail});
 }
 
 void braid_network_open(struct braid_network *network, struct braid_local *local, unsigned links,
@@ -117,13 +168,34 @@ void braid_network_open(struct braid_network *network, struct braid_local *local
 
 		network->rail_logs[i] =
 			(struct braid_rail_log){.revision = rail->revision, .was_up = rail->is_up};
-		if (rail->is_up)
-			braid_network_open_rail(network, rail);
+		if (!rail->is_up || !(links & braid_link_of(rail)))
+			continue;
+		network->opening = (struct braid_opening){.rail = *rail};
+		open_carrier(&network->opening);
+		adopt(network);
 	}
+}
+
+void braid_network_attend(struct braid_network *network)
+{
+	for (unsigned i = 0; i < network->carrier_count; i++)
+		network->carriers[i]->attention = network->local->attention;
+}
+
+void braid_network_stop(struct braid_network *network)
+{
+	for (unsigned i = 0; i < network->local->rails->nic_count; i++)
+		if (network->rc_by_nic[i])
+			braid_rc_stop(network->rc_by_nic[i]);
 }
 
 void braid_network_close(struct braid_network *network)
 {
+	struct braid_opening *opening = &network->opening;
+
+	braid_errand_cancel(&opening->errand);
+	if (opening->carrier)
+		opening->carrier->ops->close(opening->carrier);
 	for (unsigned i = 0; i < network->carrier_count; i++)
 		network->carriers[i]->ops->close(network->carriers[i]);
 }
@@ -134,24 +206,20 @@ const char *braid_network_rejections(const struct braid_network *network)
 }
 
 /* Opened when first needed, so that a job which stays on UD pins no memory for it. */
-struct braid_rc *braid_network_open_rc(struct braid_network *network, const struct braid_rail *rail,
-				       void (*broken)(void *connection_owner))
+int braid_network_open_rc(struct braid_network *network, const struct braid_rail *rail,
+			  void (*broken)(void *connection_owner), struct braid_rc **rc)
 {
 	unsigned nic = rail->nic->index;
-	struct braid_rc **rc = &network->rc_by_nic[nic];
 
-	if (*rc || network->nic_lacks_rc[nic])
-		return *rc;
-
-	int error = braid_rc_open(rail, network->local->settings->rc_max, rc);
-	if (error) {
-		braid_warn("%s stays on UD: %s\n", rail->name, strerror(-error));
-		network->nic_lacks_rc[nic] = true;
-		return NULL;
-	}
-	(*rc)->broken = broken;
-	add_carrier(network, &(*rc)->carrier);
-	return *rc;
+	if (network->opening.errand && network->opening.connection_max)
+		finish_opening(network);
+	if (!network->rc_by_nic[nic] && !network->nic_lacks_rc[nic] && !network->opening.errand)
+		start_opening(network, (struct braid_opening){
+					       .rail = *rail,
+					       .connection_max = network->local->settings->rc_max,
+					       .broken = broken});
+	*rc = network->rc_by_nic[nic];
+	return *rc ? 0 : network->nic_lacks_rc[nic] ? -EOPNOTSUPP : -EINPROGRESS;
 }
 
 const struct braid_rc *braid_network_rc_on(const struct braid_network *network, unsigned nic)
@@ -190,6 +258,8 @@ unsigned braid_network_arm(struct braid_network *network, struct braid_nap *nap)
 
 void braid_network_tend(struct braid_network *network)
 {
+	if (network->opening.errand)
+		finish_opening(network);
 	for (unsigned i = 0; i < network->local->rails->nic_count; i++)
 		if (network->rc_by_nic[i])
 			braid_rc_tend(network->rc_by_nic[i], network->local->now_ns);

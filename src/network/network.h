@@ -23,6 +23,16 @@ struct BRAID_PRIVATE braid_rail_log {
 	bool was_up;
 };
 
+/* A carrier that is opened in mid-job. It registers megabytes, so that is an errand. */
+struct BRAID_PRIVATE braid_opening {
+	struct braid_errand *errand;
+	struct braid_rail rail;	 /* a copy, which does not change under the errand */
+	uint32_t connection_max; /* of an RC carrier; 0 for a datagram one */
+	void (*broken)(void *connection_owner);
+	struct braid_carrier *carrier;
+	int error;
+};
+
 struct BRAID_PRIVATE braid_network {
 	struct braid_list hot; /* carriers to poll every time */
 	uint32_t epoch, sender_count, last_sender_count;
@@ -36,6 +46,7 @@ struct BRAID_PRIVATE braid_network {
 	struct braid_carrier *by_rail[BRAID_RAIL_MAX];
 	struct braid_rc *rc_by_nic[BRAID_NIC_MAX];
 	bool nic_lacks_rc[BRAID_NIC_MAX];
+	struct braid_opening opening; /* one at a time */
 	struct braid_rail_log rail_logs[BRAID_RAIL_MAX];
 	char rejections[BRAID_TEXT_SIZE];
 	bool has_explained_udp, has_explained_memlock;
@@ -54,7 +65,10 @@ static inline bool braid_carrier_is_rc(const struct braid_carrier *carrier)
 /* Adds a locator to the local record for each rail that opens. There may be none. */
 void braid_network_open(struct braid_network *network, struct braid_local *local, unsigned links,
 			const struct braid_network_upcalls *upcalls, void *owner);
-/* Closing an RC carrier finishes its transfers. */
+/* The local attention has changed. */
+void braid_network_attend(struct braid_network *network);
+/* Finishes the transfers. The close that follows may block, but needs no lock and calls nobody. */
+void braid_network_stop(struct braid_network *network);
 void braid_network_close(struct braid_network *network);
 
 static inline unsigned braid_network_carrier_count(const struct braid_network *network)
@@ -80,9 +94,12 @@ bool braid_network_has_lost_rail(const struct braid_network *network);
 /* Why RDMA ports are unusable. Empty if none is. */
 const char *braid_network_rejections(const struct braid_network *network);
 
-/* The RC carrier of the rail's NIC, or NULL. Once it is open, `broken` hears of its failures. */
-struct braid_rc *braid_network_open_rc(struct braid_network *network, const struct braid_rail *rail,
-				       void (*broken)(void *connection_owner));
+/*
+ * Gives the RC carrier of the rail's NIC, or -EINPROGRESS until that is open. From then on,
+ * `broken` hears of its failures.
+ */
+int braid_network_open_rc(struct braid_network *network, const struct braid_rail *rail,
+			  void (*broken)(void *connection_owner), struct braid_rc **rc);
 /* NULL unless it is open. */
 const struct braid_rc *braid_network_rc_on(const struct braid_network *network, unsigned nic);
 /* Queue pairs that are being connected or retired count too. */
@@ -150,7 +167,8 @@ void braid_network_explain_udp(struct braid_network *network, const struct braid
 			       bool has_matching_rail);
 
 /* Between this module's files. */
-void braid_network_open_rail(struct braid_network *network, const struct braid_rail *rail);
+/* Call it only if no other carrier is being opened. */
+void braid_network_add_rail(struct braid_network *network, const struct braid_rail *rail);
 void braid_network_note_locator(struct braid_network *network, const struct braid_locator *locator);
 void braid_network_follow_rails(struct braid_network *network);
 

@@ -96,8 +96,10 @@ static void follow(struct braid_network *network, const struct braid_rail *rail)
 	log->revision = rail->revision;
 
 	if (rail->is_up && !carrier) {
-		braid_network_open_rail(network, rail);
-	} else if (rail->is_up && carrier->ops->follow_rail) {
+		braid_network_add_rail(network, rail);
+		return;
+	}
+	if (rail->is_up && carrier->ops->follow_rail) {
 		carrier->ops->follow_rail(carrier);
 		braid_network_note_locator(network, &carrier->locator);
 	}
@@ -108,12 +110,14 @@ void braid_network_follow_rails(struct braid_network *network)
 {
 	struct braid_rail_view *rails = network->local->rails;
 
-	braid_rail_view_refresh(rails, network->local->host_now_ns);
+	braid_rail_view_refresh(rails);
 	for (unsigned i = 0; i < rails->count; i++) {
 		const struct braid_rail *rail = &rails->rails[i];
 		struct braid_carrier *carrier = network->by_rail[i];
 
-		if (network->rail_logs[i].revision != rail->revision)
+		/* A rail with no carrier waits its turn to get one. */
+		if (network->rail_logs[i].revision != rail->revision &&
+		    (carrier || !network->opening.errand))
 			follow(network, rail);
 		if (carrier && carrier->is_broken && rail->is_up)
 			carrier->ops->repair(carrier);

@@ -56,7 +56,8 @@ bool braid_search_tick(struct braid_paths *paths, bool awaits_answer);
 void braid_unreachable_review(struct braid_paths *paths);
 
 /* promotion.c */
-void braid_promotion_tick(struct braid_paths *paths);
+/* Returns whether it needs more ticks. */
+bool braid_promotion_tick(struct braid_paths *paths);
 void braid_promotion_drop(struct braid_lane *lane);
 
 #endif

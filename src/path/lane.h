@@ -18,7 +18,9 @@ enum braid_lane_state {
 
 enum braid_rc_state {
 	BRAID_RC_NONE,
-	BRAID_RC_OFFERED,   /* our queue pair exists, and we do not know the peer's */
+	BRAID_RC_BUILDING, /* our queue pair is being made; the peer's offer may be waiting */
+	BRAID_RC_OFFERED,  /* our queue pair exists, and we do not know the peer's */
+	BRAID_RC_CONNECTING,
 	BRAID_RC_CONNECTED, /* ours receives, and the peer's may not yet */
 	BRAID_RC_OPEN,
 };
@@ -71,13 +73,15 @@ struct BRAID_PRIVATE braid_health {
 };
 
 struct BRAID_PRIVATE braid_promotion {
-	struct braid_rc_connection *connection; /* NULL in BRAID_RC_NONE */
+	struct braid_rc_connection *connection; /* NULL until its carrier is open */
+	struct braid_rc_offer peer_offer;	/* if there is a `peer_attempt` */
 	uint64_t cool_until_ns;
 	uint64_t used_at_ns; /* when `traffic` last changed */
 	uint32_t attempt, peer_attempt;
 	uint32_t traffic; /* a count of the connection's work at the last visit */
 	uint8_t failures;
 	uint8_t state;
+	bool has_offered, is_peer_ready;
 };
 
 struct BRAID_PRIVATE braid_lane {

@@ -164,8 +164,7 @@ bool braid_paths_tick(struct braid_paths *paths, bool awaits_answer)
 {
 	bool is_running = braid_search_tick(paths, awaits_answer);
 
-	braid_promotion_tick(paths);
-	return is_running;
+	return braid_promotion_tick(paths) || is_running;
 }
 
 static void describe_lane(const struct braid_lane *lane, char *text, size_t capacity)

@@ -2,6 +2,7 @@
  * Moves a busy lane from UD to an RC connection, and back if that fails. The handshake travels as
  * sequenced frames, so it needs no timer and data keeps flowing. docs/wire.md has its table.
  */
+#include "base/log.h"
 #include "path/internal.h"
 
 /* Recent traffic counts frames plus KiB sent, and is halved about every second. */
@@ -14,16 +15,19 @@
 static void enter(struct braid_lane *lane, enum braid_rc_state state)
 {
 	static const unsigned may_follow[] = {
-		[BRAID_RC_NONE] = BRAID_TO(BRAID_RC_OFFERED),
-		[BRAID_RC_OFFERED] = BRAID_TO(BRAID_RC_CONNECTED) | BRAID_TO(BRAID_RC_NONE),
+		[BRAID_RC_NONE] = BRAID_TO(BRAID_RC_BUILDING),
+		[BRAID_RC_BUILDING] = BRAID_TO(BRAID_RC_OFFERED) | BRAID_TO(BRAID_RC_CONNECTING) |
+				      BRAID_TO(BRAID_RC_NONE),
+		[BRAID_RC_OFFERED] = BRAID_TO(BRAID_RC_CONNECTING) | BRAID_TO(BRAID_RC_NONE),
+		[BRAID_RC_CONNECTING] = BRAID_TO(BRAID_RC_CONNECTED) | BRAID_TO(BRAID_RC_NONE),
 		[BRAID_RC_CONNECTED] = BRAID_TO(BRAID_RC_OPEN) | BRAID_TO(BRAID_RC_NONE),
 		[BRAID_RC_OPEN] = BRAID_TO(BRAID_RC_NONE),
 	};
 	struct braid_promotion *rc = &lane->rc;
 
 	BRAID_ASSERT(may_follow[rc->state] & BRAID_TO(state));
-	BRAID_ASSERT(!rc->connection == (state == BRAID_RC_NONE));
-	BRAID_ASSERT(!rc->peer_attempt == (state < BRAID_RC_CONNECTED));
+	BRAID_ASSERT(!rc->connection == (state < BRAID_RC_OFFERED));
+	BRAID_ASSERT(!rc->peer_attempt == (state < BRAID_RC_CONNECTING));
 	BRAID_ASSERT(state == BRAID_RC_NONE || braid_lane_is_live(lane));
 	rc->state = state;
 }
@@ -36,12 +40,15 @@ static bool tell(struct braid_paths *paths, struct braid_control control)
 
 static bool tell_of(struct braid_lane *lane, enum braid_control_kind kind)
 {
-	return tell(lane->paths, (struct braid_control){.kind = kind,
-							.sender_rail = lane->path.pair.rail,
-							.receiver_rail = lane->path.pair.peer_rail,
-							.sender_attempt = lane->rc.attempt,
-							.receiver_attempt = lane->rc.peer_attempt,
-							.offer = lane->rc.connection->offer});
+	struct braid_control control = {.kind = kind,
+					.sender_rail = lane->path.pair.rail,
+					.receiver_rail = lane->path.pair.peer_rail,
+					.sender_attempt = lane->rc.attempt,
+					.receiver_attempt = lane->rc.peer_attempt};
+
+	if (kind == BRAID_CONTROL_OFFER)
+		control.offer = lane->rc.connection->offer;
+	return tell(lane->paths, control);
 }
 
 static void cool_down(struct braid_lane *lane)
@@ -56,16 +63,22 @@ static void retire(struct braid_lane *lane)
 {
 	struct braid_paths *paths = lane->paths;
 	struct braid_promotion *rc = &lane->rc;
+	bool was_built = rc->state != BRAID_RC_BUILDING;
 
 	/*
 	 * This is the write fence: the peer stops its queue pair before it reads any later frame.
 	 */
-	if (!tell_of(lane, BRAID_CONTROL_CLOSE) && !paths->local->is_leaving)
+	if ((was_built || rc->peer_attempt) && !tell_of(lane, BRAID_CONTROL_CLOSE) &&
+	    !paths->local->is_leaving)
 		paths->upcalls->give_up(paths, "was given up: this process is out of memory");
-	braid_rc_retire(rc->connection);
+	if (rc->connection)
+		braid_rc_retire(rc->connection);
 	rc->connection = NULL;
 	rc->peer_attempt = 0;
+	rc->has_offered = rc->is_peer_ready = false;
 	enter(lane, BRAID_RC_NONE);
+	if (!was_built)
+		return;
 	paths->upcalls->rerouted(paths, lane);
 	braid_lanes_review(paths);
 }
@@ -103,9 +116,11 @@ void braid_paths_visit(struct braid_paths *paths)
 {
 	paths->recent_traffic /= 2;
 	braid_each_lane (lane, paths) {
-		if (lane->rc.state != BRAID_RC_NONE && is_in_use(lane)) {
+		if (lane->rc.connection && is_in_use(lane)) {
 			lane->rc.traffic = traffic_of(lane);
 			lane->rc.used_at_ns = paths->local->now_ns;
+			/* Rare failures in a long job must not add up to the longest back-off. */
+			lane->rc.failures -= lane->rc.failures && lane->rc.state == BRAID_RC_OPEN;
 		}
 	}
 }
@@ -123,7 +138,7 @@ static bool evict(const struct braid_paths *paths)
 		braid_list_each (struct braid_rc_connection, connection, &rc->connections, link) {
 			struct braid_lane *lane = connection->owner;
 
-			if (lane && !is_in_use(lane) &&
+			if (lane && lane->rc.state != BRAID_RC_BUILDING && !is_in_use(lane) &&
 			    (!coldest || lane->rc.used_at_ns < coldest->rc.used_at_ns))
 				coldest = lane;
 		}
@@ -134,29 +149,122 @@ static bool evict(const struct braid_paths *paths)
 	return true;
 }
 
-static bool create(struct braid_lane *lane)
+static void refuse(struct braid_lane *lane, bool is_over_budget)
+{
+	/* The peer now backs off, so if room turns up in the next seconds, we must make the offer.
+	 */
+	if (lane->rc.peer_attempt)
+		braid_paths_urge_connection(lane->paths);
+	retire(lane);
+	/* Checking our own budget costs little, so only the device's refusal backs off. */
+	if (evict(lane->paths) || is_over_budget)
+		lane->rc.failures = braid_min(lane->rc.failures, 1);
+	cool_down(lane);
+}
+
+/* -EINPROGRESS until it exists, and -EDQUOT if the settings allow no more. */
+static int make_queue_pair(struct braid_lane *lane)
 {
 	struct braid_paths *paths = lane->paths;
 	const struct braid_rail *rail = &paths->local->rails->rails[lane->path.pair.rail];
-	bool is_allowed = braid_network_may_connect(paths->network);
-	struct braid_rc *carrier =
-		is_allowed ? braid_network_open_rc(paths->network, rail, take_breakage) : NULL;
+	struct braid_rc *carrier;
 	uint64_t first_psn;
+	int error;
 
-	if (carrier && !braid_host_random(&first_psn))
-		lane->rc.connection = braid_rc_create(carrier, rail, first_psn, lane);
 	if (!lane->rc.connection) {
-		/* Checking our own budget costs little, so only the device's refusal backs off. */
-		if (evict(paths) || !is_allowed)
-			lane->rc.failures = braid_min(lane->rc.failures, 1);
-		cool_down(lane);
-		return false;
+		if (!braid_network_may_connect(paths->network))
+			return -EDQUOT;
+		if ((error = braid_network_open_rc(paths->network, rail, take_breakage,
+						   &carrier)) ||
+		    (error = braid_host_random(&first_psn)))
+			return error;
+		if (!(lane->rc.connection = braid_rc_create(carrier, rail, first_psn, lane)))
+			return -ENOMEM;
 	}
-	lane->rc.attempt = ++paths->attempt_count;
+	if ((error = braid_rc_outcome(lane->rc.connection)) && error != -EINPROGRESS)
+		braid_info("%s gave no RC queue pair: %s\n", rail->name, strerror(-error));
+	return error;
+}
+
+static void start_connecting(struct braid_lane *lane)
+{
+	const struct braid_locator *locator =
+		braid_record_locator(lane->paths->record, lane->path.pair.peer_rail);
+
+	/* A lane dies with its locator. */
+	BRAID_ASSERT(locator);
+	enter(lane, BRAID_RC_CONNECTING);
+	braid_rc_connect(lane->rc.connection, locator, &lane->rc.peer_offer);
+}
+
+static void keep_building(struct braid_lane *lane)
+{
+	int error = make_queue_pair(lane);
+
+	if (error == -EINPROGRESS)
+		return;
+	if (error) {
+		refuse(lane, error == -EDQUOT);
+		return;
+	}
 	lane->rc.traffic = 0;
-	lane->rc.used_at_ns = paths->local->now_ns;
+	lane->rc.used_at_ns = lane->paths->local->now_ns;
+	if (lane->rc.peer_attempt) {
+		start_connecting(lane);
+		return;
+	}
 	enter(lane, BRAID_RC_OFFERED);
-	return true;
+	lane->paths->recent_traffic = 0;
+	lane->rc.has_offered = true;
+	if (!tell_of(lane, BRAID_CONTROL_OFFER))
+		braid_promotion_drop(lane);
+}
+
+static void keep_connecting(struct braid_lane *lane)
+{
+	int error = braid_rc_outcome(lane->rc.connection);
+
+	if (error == -EINPROGRESS)
+		return;
+	if (error)
+		braid_warn("cannot connect an RC queue pair on %s: %s\n",
+			   lane->rc.connection->rail->name, strerror(-error));
+	if (error ||
+	    !tell_of(lane, lane->rc.has_offered ? BRAID_CONTROL_READY : BRAID_CONTROL_OFFER))
+		braid_promotion_drop(lane);
+	else
+		enter(lane, BRAID_RC_CONNECTED);
+}
+
+static void open_connection(struct braid_lane *lane)
+{
+	enter(lane, BRAID_RC_OPEN);
+	lane->pace = (struct braid_pace){0};
+	braid_network_use(lane->paths->network, lane->rc.connection->route.carrier);
+	lane->paths->upcalls->rerouted(lane->paths, lane);
+	braid_lanes_review(lane->paths);
+}
+
+/* Takes each step that is possible now. Returns whether the next waits for the device. */
+static bool advance(struct braid_lane *lane)
+{
+	const struct braid_promotion *rc = &lane->rc;
+
+	if (rc->state == BRAID_RC_BUILDING)
+		keep_building(lane);
+	if (rc->state == BRAID_RC_OFFERED && rc->peer_attempt)
+		start_connecting(lane);
+	if (rc->state == BRAID_RC_CONNECTING)
+		keep_connecting(lane);
+	if (rc->state == BRAID_RC_CONNECTED && rc->is_peer_ready)
+		open_connection(lane);
+	return rc->state == BRAID_RC_BUILDING || rc->state == BRAID_RC_CONNECTING;
+}
+
+static void start_building(struct braid_lane *lane)
+{
+	enter(lane, BRAID_RC_BUILDING);
+	lane->rc.attempt = ++lane->paths->attempt_count;
 }
 
 /* A peer's further connections leave a quarter of the budget for other peers' first ones. */
@@ -183,49 +291,23 @@ void braid_paths_urge_connection(struct braid_paths *paths)
  * A guessed lane may join two planes. LIDs and queue pair numbers repeat between those, so a
  * connection on it would send to a stranger's queue pair.
  */
-void braid_promotion_tick(struct braid_paths *paths)
+bool braid_promotion_tick(struct braid_paths *paths)
 {
+	bool is_running = false;
+
 	braid_each_lane (lane, paths) {
-		if (lane->rc.state != BRAID_RC_NONE || lane->state != BRAID_LANE_PROVEN ||
-		    !braid_pair_is_rdma(lane->path.pair) || !paths->is_known ||
-		    paths->local->now_ns < lane->rc.cool_until_ns || !deserves_connection(lane))
-			continue;
-		if (!create(lane))
-			continue;
-		paths->recent_traffic = 0;
-		if (!tell_of(lane, BRAID_CONTROL_OFFER))
-			braid_promotion_drop(lane);
+		if (lane->rc.state == BRAID_RC_NONE && lane->state == BRAID_LANE_PROVEN &&
+		    braid_pair_is_rdma(lane->path.pair) && paths->is_known &&
+		    paths->local->now_ns >= lane->rc.cool_until_ns && deserves_connection(lane))
+			start_building(lane);
+		is_running |= advance(lane);
 	}
-}
-
-/* Connects, and tells the peer. False if the connection had to be dropped. */
-static bool accept_offer(struct braid_lane *lane, const struct braid_control *offer,
-			 enum braid_control_kind answer)
-{
-	const struct braid_locator *locator =
-		braid_record_locator(lane->paths->record, offer->sender_rail);
-
-	lane->rc.peer_attempt = offer->sender_attempt;
-	enter(lane, BRAID_RC_CONNECTED);
-	if (locator && !braid_rc_connect(lane->rc.connection, locator, &offer->offer) &&
-	    tell_of(lane, answer))
-		return true;
-	braid_promotion_drop(lane);
-	return false;
-}
-
-static void open_connection(struct braid_lane *lane)
-{
-	enter(lane, BRAID_RC_OPEN);
-	lane->pace = (struct braid_pace){0};
-	braid_network_use(lane->paths->network, lane->rc.connection->route.carrier);
-	lane->paths->upcalls->rerouted(lane->paths, lane);
-	braid_lanes_review(lane->paths);
+	return is_running;
 }
 
 /* An offer may be older than a failure that we have seen, so it revives no lane. */
-static void answer(struct braid_paths *paths, struct braid_lane *lane,
-		   const struct braid_control *offer)
+static struct braid_lane *lane_for_offer(struct braid_paths *paths, struct braid_lane *lane,
+					 const struct braid_control *offer)
 {
 	struct braid_pair pair = braid_pair_assess(paths, offer->receiver_rail, offer->sender_rail);
 
@@ -237,36 +319,39 @@ static void answer(struct braid_paths *paths, struct braid_lane *lane,
 		braid_paths_send_hello(paths, false);
 	if (braid_pair_is_rdma(pair) && (!lane || !braid_lane_has_worked(lane)))
 		lane = braid_lane_open(paths, pair);
-	if (lane && braid_lane_is_live(lane) && braid_pair_is_rdma(pair) && create(lane)) {
-		accept_offer(lane, offer, BRAID_CONTROL_OFFER);
-		return;
-	}
+	if (lane && braid_lane_is_live(lane) && braid_pair_is_rdma(pair))
+		return lane;
 	tell(paths, (struct braid_control){.kind = BRAID_CONTROL_CLOSE,
 					   .sender_rail = offer->receiver_rail,
 					   .receiver_rail = offer->sender_rail,
 					   .receiver_attempt = offer->sender_attempt});
-	/*
-	 * The peer now backs off, so if room turns up in the next seconds, we must make the offer.
-	 */
 	braid_paths_urge_connection(paths);
+	return NULL;
 }
 
-static void take_offer(struct braid_paths *paths, struct braid_lane *lane,
-		       const struct braid_control *offer)
+/* Returns the lane that has taken it, or NULL. */
+static struct braid_lane *take_offer(struct braid_paths *paths, struct braid_lane *lane,
+				     const struct braid_control *offer)
 {
-	bool is_offering = lane && lane->rc.state == BRAID_RC_OFFERED;
+	bool is_started = lane && lane->rc.state != BRAID_RC_NONE;
+	bool awaits_offer = is_started && !lane->rc.peer_attempt;
 	bool is_answer = offer->receiver_attempt != 0;
 
-	if (is_offering && (!is_answer || offer->receiver_attempt == lane->rc.attempt)) {
-		if (accept_offer(lane, offer, BRAID_CONTROL_READY) && is_answer)
-			open_connection(lane);
-		return;
+	/* It answers an attempt that we gave up. */
+	if (is_answer &&
+	    !(awaits_offer && lane->rc.has_offered && offer->receiver_attempt == lane->rc.attempt))
+		return NULL;
+	if (!awaits_offer) {
+		if (is_started)
+			retire(lane);
+		if (!(lane = lane_for_offer(paths, lane, offer)))
+			return NULL;
+		start_building(lane);
 	}
-	if (is_answer) /* to an attempt that we gave up */
-		return;
-	if (lane && lane->rc.state != BRAID_RC_NONE)
-		retire(lane);
-	answer(paths, lane, offer);
+	lane->rc.peer_attempt = offer->sender_attempt;
+	lane->rc.peer_offer = offer->offer;
+	lane->rc.is_peer_ready = is_answer;
+	return lane;
 }
 
 BRAID_SLOW void braid_paths_take_control(struct braid_paths *paths, const char *frame, size_t size)
@@ -279,17 +364,16 @@ BRAID_SLOW void braid_paths_take_control(struct braid_paths *paths, const char *
 
 	struct braid_lane *lane =
 		braid_lane_find(paths, control.receiver_rail, control.sender_rail);
-	const struct braid_promotion *rc =
-		lane && lane->rc.state != BRAID_RC_NONE ? &lane->rc : NULL;
+	struct braid_promotion *rc = lane && lane->rc.state != BRAID_RC_NONE ? &lane->rc : NULL;
 	bool names_ours = rc && control.receiver_attempt == rc->attempt;
-	bool names_theirs =
-		rc && rc->state >= BRAID_RC_CONNECTED && control.sender_attempt == rc->peer_attempt;
+	bool names_theirs = rc && rc->peer_attempt && control.sender_attempt == rc->peer_attempt;
 
 	if (control.kind == BRAID_CONTROL_OFFER && control.sender_attempt)
-		take_offer(paths, lane, &control);
-	else if (control.kind == BRAID_CONTROL_READY && names_ours && names_theirs &&
-		 rc->state == BRAID_RC_CONNECTED)
-		open_connection(lane);
+		lane = take_offer(paths, lane, &control);
+	else if (control.kind == BRAID_CONTROL_READY && names_ours && names_theirs)
+		rc->is_peer_ready = true;
 	else if (control.kind == BRAID_CONTROL_CLOSE && (names_ours || names_theirs))
 		braid_promotion_drop(lane);
+	if (lane && advance(lane))
+		braid_task_ask_for_ticks(&paths->task);
 }

@@ -9,6 +9,7 @@
 #define ROUTED_HOP_LIMIT 64
 /* For rails that are down, in case no event tells of their return. */
 #define REVIEW_INTERVAL_NS BRAID_SECOND
+#define TEND_INTERVAL_NS (5 * BRAID_MS)
 
 static bool matches(const struct braid_rail_pattern *pattern, const struct braid_rail *rail,
 		    const char *device)
@@ -222,10 +223,18 @@ static void tend(struct braid_rails *rails, uint64_t now_ns)
 		freeifaddrs(discovery.interfaces);
 }
 
-/* Entered with the mutex, which it releases. */
-static void update(struct braid_rail_view *view, uint64_t now_ns)
+void braid_rails_tend(struct braid_rails *rails, uint64_t now_ns)
 {
-	tend(view->shared, now_ns);
+	if (now_ns < rails->tend_at_ns || pthread_mutex_trylock(&rails->mutex))
+		return;
+	rails->tend_at_ns = now_ns + TEND_INTERVAL_NS;
+	tend(rails, now_ns);
+	pthread_mutex_unlock(&rails->mutex);
+}
+
+/* Entered with the mutex, which it releases. */
+static void update(struct braid_rail_view *view)
+{
 	memcpy(view->rails, view->shared->rails, view->count * sizeof(*view->rails));
 	pthread_mutex_unlock(&view->shared->mutex);
 }
@@ -236,13 +245,14 @@ void braid_rail_view_init(struct braid_rail_view *view, struct braid_rails *rail
 	view->nic_count = rails->nic_count;
 	view->shared = rails;
 	pthread_mutex_lock(&rails->mutex);
-	update(view, now_ns);
+	tend(rails, now_ns);
+	update(view);
 }
 
-void braid_rail_view_refresh(struct braid_rail_view *view, uint64_t now_ns)
+void braid_rail_view_refresh(struct braid_rail_view *view)
 {
 	if (!pthread_mutex_trylock(&view->shared->mutex))
-		update(view, now_ns);
+		update(view);
 }
 
 void braid_rails_close(struct braid_rails *rails)

@@ -81,7 +81,7 @@ struct braid_rails {
 	char rejections[256];
 	const struct braid_settings *settings;
 	uint32_t unmatched_patterns; /* a bit for each item of FI_BRAID_RAILS */
-	uint64_t review_at_ns;
+	uint64_t review_at_ns, tend_at_ns;
 	uint64_t lockable_bytes; /* by this process; UINT64_MAX for no limit */
 };
 
@@ -103,14 +103,13 @@ typedef void braid_omission_fn(const struct braid_rail *rail, bool is_rdma, cons
 void braid_rails_survey(struct braid_rails *rails, const struct braid_settings *settings,
 			const char *device, braid_omission_fn *note_omission);
 void braid_rails_warn_of_unmatched(const struct braid_rails *rails);
+/* Finds rails that have gone down, come up or changed. It may block. Only one thread calls it. */
+void braid_rails_tend(struct braid_rails *rails, uint64_t now_ns);
 void braid_rails_close(struct braid_rails *rails);
 
 void braid_rail_view_init(struct braid_rail_view *view, struct braid_rails *rails, uint64_t now_ns);
-/*
- * Finds rails that have gone down, come up or changed, by a system call for each NIC. It does
- * nothing while another thread is at that.
- */
-void braid_rail_view_refresh(struct braid_rail_view *view, uint64_t now_ns);
+/* It does nothing while the rails are being tended. */
+void braid_rail_view_refresh(struct braid_rail_view *view);
 
 /* The first address of this host that others may reach, or else its loopback address. */
 struct braid_ip braid_interface_main_ip(bool is_v4);

@@ -117,7 +117,7 @@ static bool send_rts(struct braid_send *send)
 
 	if (!send->pinning)
 		send->pinning = braid_channel_pin(channel, buffer);
-	if (send->pinning && !braid_pinning_is_ready(send->pinning))
+	if (send->pinning && !braid_channel_is_pinned(channel, send->pinning))
 		return false;
 
 	char *frame = braid_channel_reserve_whole(channel, BRAID_RTS_MAX);

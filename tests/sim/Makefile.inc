@@ -133,7 +133,8 @@ sim_wrapped = \
 	-Wl,--wrap=getifaddrs,--wrap=freeifaddrs,--wrap=if_indextoname,--wrap=if_nametoindex \
 	-Wl,--wrap=getaddrinfo,--wrap=freeaddrinfo \
 	-Wl,--wrap=mmap,--wrap=munmap,--wrap=process_vm_readv,--wrap=eventfd_write \
-	-Wl,--wrap=hwloc_topology_init,--wrap=sched_getaffinity,--wrap=braid_notice
+	-Wl,--wrap=hwloc_topology_init,--wrap=sched_getaffinity,--wrap=braid_notice \
+	-Wl,--wrap=pthread_mutex_lock
 
 # Without libibverbs, a verbs call that the model lacks is a link error.
 sim_libraries = $(FABRIC_LIBS) $(HWLOC_LIBS)

@@ -284,3 +284,19 @@ void sim_print_totals(const uint64_t totals[SIM_COUNTER_COUNT])
 			printf(" %s=%" PRIu64, sim_counter_name(i), totals[i]);
 	printf("\n");
 }
+
+void sim_block(uint64_t duration_ns, bool may_poll)
+{
+	struct sim_process *self = sim_self();
+
+	/* An errand for which there is no memory runs under the lock. */
+	if (!self->other_thread || self->is_blocked || !sim_in_coroutine() ||
+	    self->counters[SIM_REFUSED_CALLS])
+		return;
+	self->is_blocked = true;
+	self->counters[SIM_BLOCKED_CALLS]++;
+	if (duration_ns)
+		sim_sleep(duration_ns);
+	self->other_thread(may_poll);
+	self->is_blocked = false;
+}

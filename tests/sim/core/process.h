@@ -32,6 +32,11 @@ struct sim_process {
 	bool has_slow_yields, shares_cpu, was_displaced;
 	uint64_t stopped_until_ns, last_activity_ns;
 
+	/* If set, the application has a second thread, which does this while the first is blocked.
+	 */
+	void (*other_thread)(bool may_poll);
+	bool is_blocked;
+
 	bool fork_protected, has_raised_lock_limit, is_under_checker;
 	uint32_t endpoints_enabled, random_draws;
 	struct sim_queue notices; /* the lines that braid printed */
@@ -60,6 +65,11 @@ static inline bool sim_is_gone(const struct sim_process *process)
 
 bool sim_in_coroutine(void);
 void sim_sleep(uint64_t duration_ns);
+/*
+ * For a model to call where the real call may block. The process's other thread then takes the
+ * worker's lock, which must be free.
+ */
+void sim_block(uint64_t duration_ns, bool may_poll);
 /* The time between two polls. It grows while nothing happens, and sim_stir cuts it short. */
 void sim_poll_gap(void);
 void sim_stir(struct sim_process *process);

@@ -84,6 +84,16 @@ void sim_set_multi_receive_min(size_t size)
 			   sizeof(size)));
 }
 
+static void call_from_another_thread(bool may_poll)
+{
+	struct sim_rank *me = sim_me();
+
+	if (may_poll)
+		fi_cq_read(me->cq, NULL, 0);
+	else if (me->rx_ep)
+		fi_cancel(&me->rx_ep->fid, me);
+}
+
 void sim_open_queues(void)
 {
 	struct sim_rank *me = sim_me();
@@ -98,6 +108,8 @@ void sim_open_queues(void)
 	open_domain(me);
 	SIM_MUST(fi_av_open(me->domain, &av_attributes, &me->av, NULL));
 	SIM_MUST(fi_cq_open(me->domain, &cq_attributes, &me->cq, NULL));
+	if (me->info->domain_attr->threading == FI_THREAD_SAFE)
+		sim_self()->other_thread = call_from_another_thread;
 	if (me->type == FI_EP_MSG)
 		SIM_MUST(fi_eq_open(me->fabric, &(struct fi_eq_attr){.wait_obj = FI_WAIT_UNSPEC},
 				    &me->eq, NULL));
@@ -163,14 +175,16 @@ uint64_t sim_close(void)
 {
 	struct sim_rank *me = sim_me();
 	uint64_t start_ns = sim_now(), position = sim_next_position();
+	struct fid_ep *rx_ep = me->rx_ep;
 
 	if (me->unannounced.count)
 		sim_drain_completions();
 	sim_effect_check_announced(position);
 	SIM_TRACE("closes its endpoint", 0);
+	me->rx_ep = NULL;
 	if (me->scalable) {
 		sim_counters_await_reads();
-		SIM_MUST(fi_close(&me->rx_ep->fid));
+		SIM_MUST(fi_close(&rx_ep->fid));
 	}
 	if (me->ep)
 		SIM_MUST(fi_close(&me->ep->fid));
@@ -184,6 +198,7 @@ uint64_t sim_close(void)
 	for (size_t i = 0; i < me->regions.count; i++)
 		sim_close_region(sim_queue_at(&me->regions, i));
 	sim_counters_close();
+	sim_self()->other_thread = NULL;
 	SIM_MUST(fi_close(&me->cq->fid));
 	SIM_MUST(fi_close(&me->av->fid));
 	SIM_MUST(fi_close(&me->domain->fid));

@@ -97,6 +97,16 @@ SIM_WRAP(ssize_t, process_vm_readv, pid_t pid, const struct iovec *local, unsign
 }
 
 /* The descriptor may be one that the application sleeps on; it looks again when it is woken. */
+/* The holder of a mutex can only be a call that has blocked, further up this same stack. */
+SIM_WRAP(int, pthread_mutex_lock, pthread_mutex_t *mutex)
+{
+	if (!sim_is_acting())
+		return real_pthread_mutex_lock(mutex);
+	SIM_REQUIRE(!pthread_mutex_trylock(mutex),
+		    "a thread waits for a lock whose holder is in a call that blocks");
+	return 0;
+}
+
 SIM_WRAP(int, eventfd_write, int descriptor, eventfd_t value)
 {
 	if (sim_is_acting())

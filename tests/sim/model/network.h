@@ -44,6 +44,7 @@ struct sim_faults {
 	unsigned socket_refusal;
 	unsigned nic_stall, error_after_delivery;
 	unsigned mr_refusal, qp_refusal, ah_refusal;
+	uint64_t longest_block_ns; /* of a verbs call, in a process with two threads */
 };
 
 extern struct sim_faults sim_faults;

@@ -109,6 +109,7 @@ void sim_start_refusals(void)
 	sim_faults.mr_refusal = SIM_PICK(0, 0, 50, 500);
 	sim_faults.qp_refusal = SIM_PICK(0, 0, 0, 800);
 	sim_faults.ah_refusal = SIM_PICK(0, 0, 0, 300);
+	sim_faults.longest_block_ns = SIM_PICK(0, 50 * BRAID_US, 20 * BRAID_MS);
 }
 
 uint64_t sim_end_faults(void)

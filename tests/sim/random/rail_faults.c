@@ -168,6 +168,7 @@ void sim_start_rail_faults(void)
 	if (sim_one_in(2))
 		sim_schedule(&instant, sim_now() + sim_spread(BRAID_US, 2 * BRAID_MS));
 	sim_faults.watch = watch;
+	sim_faults.longest_block_ns = SIM_PICK(0, 50 * BRAID_US, 20 * BRAID_MS);
 	sim_faults.drops = sim_one_in(3) ? strands_write : NULL;
 	if (sim_one_in(4)) {
 		sim_faults.loss = SIM_PICK(0, 10);

@@ -100,6 +100,7 @@ int ibv_query_port(struct ibv_context *context, uint8_t port_num,
 {
 	if (SIM_REFUSES())
 		return ENOMEM;
+	sim_verbs_block();
 	if (port_num != 1)
 		return EINVAL;
 	*(struct ibv_port_attr *)port_attr = sim_context_of(context)->device->port;

@@ -96,6 +96,8 @@ struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int acce
 {
 	if (SIM_REFUSES())
 		return NULL;
+	/* A poll may need the cache, whose lock the caller holds. */
+	sim_block(0, false);
 	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, access);
 }
 

@@ -156,6 +156,11 @@ static inline struct sim_context *sim_context_of(struct ibv_context *context)
 	return (struct sim_context *)context;
 }
 
+static inline void sim_verbs_block(void)
+{
+	sim_block(sim_faults.longest_block_ns ? sim_below(sim_faults.longest_block_ns) : 0, true);
+}
+
 static inline void *sim_refuse(int error)
 {
 	errno = error;

@@ -125,6 +125,7 @@ struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 		return sim_refuse(error);
 	if (is_roce(device))
 		check_is_new((struct sim_pd *)pd, &attr->grh);
+	sim_verbs_block();
 	if (sim_chance(sim_faults.ah_refusal)) {
 		sim_self()->counters[SIM_AH_REFUSALS]++;
 		return sim_refuse(ENOMEM);

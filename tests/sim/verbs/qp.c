@@ -92,6 +92,7 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
 {
 	if (SIM_REFUSES())
 		return NULL;
+	sim_verbs_block();
 
 	static uint64_t last_serial;
 	const struct ibv_qp_init_attr *wanted = qp_init_attr;
@@ -142,6 +143,9 @@ int ibv_destroy_qp(struct ibv_qp *verbs)
 	struct sim_qp *qp = (struct sim_qp *)verbs;
 	struct sim_srq *srq = (struct sim_srq *)verbs->srq;
 
+	/* At a close, one with work under way goes at once, so that the work can be failed. */
+	if (qp->posted == qp->slots_freed)
+		sim_verbs_block();
 	SIM_TRACE("destroys QP %ld", verbs->qp_num);
 	SIM_REQUIRE(!qp->unacked_events, "an unacked event would block ibv_destroy_qp");
 	sim_event_forget(qp);
@@ -331,6 +335,9 @@ int ibv_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int attr_mask)
 	struct sim_qp *qp = (struct sim_qp *)verbs;
 
 	SIM_REQUIRE(attr_mask & IBV_QP_STATE, "only changes of state are modelled");
+	/* Stopping one, and resuming one after a failed send, may not be put off. */
+	if (attr->qp_state != IBV_QPS_ERR && verbs->state != IBV_QPS_SQE)
+		sim_verbs_block();
 	SIM_TRACE("moves QP %ld to state %ld", verbs->qp_num, attr->qp_state);
 	if (attr->qp_state == IBV_QPS_ERR) {
 		SIM_REQUIRE(attr_mask == IBV_QP_STATE, "the move to ERR takes no attribute mask");
