@@ -77,6 +77,36 @@ SIM_TEST(all_to_all_outlives_queue_pair_exhaustion, 4)
 	CHECK(sim_total(SIM_QP_REFUSALS));
 }
 
+/* The senders take turns first, so that each is granted the whole of rank 0's receive queue. */
+static void burst_at_a_stopped_rank(void)
+{
+	int me = sim_my_rank();
+
+	talk_at_once();
+	for (int rank = 1; rank < sim_job_size; rank++) {
+		sim_poll_for(100 * BRAID_MS);
+		if (me == 0 || me == rank) {
+			SIM_SEND(.peer = rank - me, .size = 8);
+			SIM_RECEIVE(.peer = rank - me, .size = 8);
+			sim_await_all();
+		}
+		sim_barrier();
+	}
+	if (me == 0)
+		sim_stop(sim_self(), 50 * BRAID_MS);
+	exchange_with_all(1, 30 * SIM_KIB);
+	sim_barrier();
+}
+
+SIM_TEST(full_receive_queue_breaks_no_connection, 4)
+{
+	stage_ranks(STAGE_RC, 6);
+	stage_device(0, 0)->limits.max_srq_wr = 16;
+	sim_run_job(burst_at_a_stopped_rank, 60 * BRAID_SECOND);
+	CHECK(sim_total(SIM_RNR_NAKS));
+	CHECK_EQ(sim_total(SIM_RC_CONNECTED), 6 * 5);
+}
+
 static void send_large_message(void)
 {
 	sim_open();
