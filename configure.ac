@@ -101,8 +101,8 @@ BRAID_OPENMPI_UNLESS([mpi.h], [1],
 BRAID_OPENMPI_UNLESS([mpi.h], [(OMPI_MAJOR_VERSION == 4 && OMPI_MINOR_VERSION == 1) ||\
 	(OMPI_MAJOR_VERSION == 5 && OMPI_MINOR_VERSION == 0 && OMPI_RELEASE_VERSION >= 7)],
 	[they need Open MPI 4.1, or 5.0.7 or a later 5.0])
-BRAID_OPENMPI_UNLESS([mpi.h], [!OPAL_CUDA_SUPPORT && !OPAL_ROCM_SUPPORT],
-	[this Open MPI takes buffers on a GPU, and they do not])
+BRAID_OPENMPI_UNLESS([mpi.h], [OMPI_MAJOR_VERSION >= 5 || !OPAL_CUDA_SUPPORT],
+	[this Open MPI 4.1 takes buffers on a GPU, and they do so only under version 5])
 BRAID_OPENMPI_UNLESS([ompi/communicator/communicator.h], [1],
 	[Open MPI 5 lacks some of its headers; give its source with --with-openmpi-source])
 AS_IF([test -z "$openmpi_obstacle"], [
@@ -117,6 +117,8 @@ AC_SUBST([OPENMPI_CPPFLAGS])
 AC_SUBST([OPENMPI_LIBS])
 AC_SUBST([OPENMPI_FINGERPRINT])
 AM_CONDITIONAL([HAVE_OPENMPI_HEADERS], [test -z "$openmpi_obstacle"])
+AM_CONDITIONAL([HAVE_OPENMPI_ACCELERATORS], [test -z "$openmpi_obstacle" &&
+	test -e "$openmpi_incdir/openmpi/opal/mca/accelerator/accelerator.h"])
 
 AC_DEFINE_UNQUOTED([BRAID_VERSION_MAJOR], [`echo $PACKAGE_VERSION | cut -d. -f1`])
 AC_DEFINE_UNQUOTED([BRAID_VERSION_MINOR], [`echo $PACKAGE_VERSION | cut -d. -f2`])

@@ -107,3 +107,16 @@ $(other_verifiers) $(other_speeds):
 	$(AM_V_CCLD)$(MKDIR_P) mpi-tests && $(CC) -D_GNU_SOURCE -I$(srcdir) $(AM_CFLAGS) $(CFLAGS) \
 		-isystem "$(MPI_PREFIX)/include" -o $@ $$(printf '%s\n' $^ | grep '\.c$$') \
 		-L"$(MPI_PREFIX)/lib" -Wl,-rpath,"$(MPI_PREFIX)/lib" -lmpi
+
+if HAVE_OPENMPI_ACCELERATORS
+check_PROGRAMS += mpi-tests/accelerated
+check_LTLIBRARIES += mpi-tests/accelerator/mca_accelerator_standin.la
+endif
+
+mpi_tests_accelerated_SOURCES = mpi-tests/accelerator/accelerated.c $(mpi_tests_support)
+mpi_tests_accelerated_CPPFLAGS = $(OPENMPI_CPPFLAGS) $(AM_CPPFLAGS)
+mpi_tests_accelerated_LDADD = $(OPENMPI_LIBS)
+
+mpi_tests_accelerator_mca_accelerator_standin_la_SOURCES = mpi-tests/accelerator/stand_in.c
+mpi_tests_accelerator_mca_accelerator_standin_la_CPPFLAGS = $(OPENMPI_CPPFLAGS) $(AM_CPPFLAGS)
+mpi_tests_accelerator_mca_accelerator_standin_la_LDFLAGS = -module -avoid-version -shared -rpath /nowhere

@@ -67,6 +67,7 @@ static int open_core(bool has_threads)
 	if (error || (error = braid_context_open(&settings, NULL, &pml.context)))
 		return error;
 	pml.shares_memory = settings.links & BRAID_LINK_SHM;
+	pml.has_accelerator = PML_KNOWS_ACCELERATORS && pml_find_accelerator();
 	pml.finished_end = &pml.finished;
 	pml.worker = braid_worker_open(pml.context, has_threads);
 	pml.bound.matcher = braid_matcher_open(NULL);

@@ -24,6 +24,8 @@
 #define PML_MESSAGE_FLAGS (BRAID_TAGGED | BRAID_WITH_DATA)
 /* Whoever polls by itself gives the rest of Open MPI a turn once in so many polls. */
 #define PML_POLLS_PER_TURN 64
+/* Only version 5 can say, for any vendor, that a buffer is on an accelerator. */
+#define PML_KNOWS_ACCELERATORS (OMPI_MAJOR_VERSION >= 5)
 
 /* Open MPI's convertor packs only whole elements, and a frame may end inside one. */
 struct pml_packing {
@@ -46,6 +48,7 @@ struct pml_request {
 	void *buffered; /* from the buffer that the application has attached */
 	struct braid_request core;
 	struct pml_packing packing;
+	void *staging; /* the packed data, if the buffer is on an accelerator */
 };
 
 /* A request of the core's for which its caller waits, and of which Open MPI need not know. */
@@ -63,7 +66,7 @@ struct pml_state {
 
 	struct braid_context *context;
 	struct braid_endpoint *endpoint;
-	bool shares_memory;
+	bool shares_memory, has_accelerator;
 	opal_free_list_t requests;
 };
 
@@ -132,6 +135,26 @@ BRAID_INLINE struct braid_peer *pml_peer(const ompi_communicator_t *comm, int ra
 	return rank < 0 ? NULL : pml.bound.named[*pml_name_slot(comm, rank) - 1];
 }
 
+/* accelerator.c */
+bool pml_find_accelerator(void);
+bool pml_accelerator_has(uintptr_t address);
+/*
+ * Both copy the first `size` packed bytes of a buffer on an accelerator. Never call them from a
+ * hook, since braid's thread has no context on the device.
+ */
+void pml_copy_to_host(void *host, const void *base, size_t count, ompi_datatype_t *datatype,
+		      size_t size);
+void pml_copy_to_accelerator(const void *host, void *base, size_t count, ompi_datatype_t *datatype,
+			     size_t size);
+
+BRAID_INLINE bool pml_is_on_accelerator(const void *base, size_t count,
+					const ompi_datatype_t *datatype)
+{
+	return PML_KNOWS_ACCELERATORS && unlikely(pml.has_accelerator) && count &&
+	       datatype->super.size &&
+	       pml_accelerator_has((uintptr_t)base + datatype->super.true_lb);
+}
+
 /* packing.c */
 
 /* False if the data is not one range of memory. The range has its length either way. */
@@ -144,6 +167,14 @@ BRAID_INLINE bool pml_is_contiguous(const void *base, size_t count, const ompi_d
 	*range = (struct iovec){(void *)((uintptr_t)base + type->true_lb), count * type->size};
 	return likely(opal_datatype_is_contiguous_memory_layout(type, count == 1 ? 1 : 2)) ||
 	       !range->iov_len;
+}
+
+/* The same, but false too if the processor cannot reach it. */
+BRAID_INLINE bool pml_is_plain(const void *base, size_t count, const ompi_datatype_t *datatype,
+			       struct iovec *range)
+{
+	return pml_is_contiguous(base, count, datatype, range) &&
+	       !pml_is_on_accelerator(base, count, datatype);
 }
 
 /* Makes the core's buffer one that packs and unpacks, for one transfer. */

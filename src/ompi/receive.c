@@ -106,7 +106,7 @@ BRAID_FLAT static int receive_and_wait(void *base, size_t count, ompi_datatype_t
 	if (unlikely(error))
 		return error;
 	/* Threads that wait by a request leave the polling to one of them. */
-	if (likely(pml_is_contiguous(base, count, datatype, &range) && !opal_using_threads()))
+	if (likely(pml_is_plain(base, count, datatype, &range) && !opal_using_threads()))
 		return receive_and_poll(range, source, tag, comm, status);
 	return receive_by_request(base, count, datatype, source, tag, comm, status);
 }

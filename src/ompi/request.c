@@ -10,10 +10,19 @@ static struct pml_request *request_of(ompi_request_t *request)
 	return container_of(request, struct pml_request, mpi);
 }
 
+static bool is_staged(const struct pml_request *request)
+{
+	return PML_KNOWS_ACCELERATORS && unlikely(request->staging);
+}
+
 static void release(struct pml_request *request)
 {
 	if (OPAL_THREAD_ADD_FETCH32((void *)&request->holders, -1))
 		return;
+	if (is_staged(request)) {
+		free(request->staging);
+		request->staging = NULL;
+	}
 	OBJ_RELEASE(request->comm);
 	OMPI_DATATYPE_RELEASE(request->datatype);
 	OMPI_REQUEST_FINI(&request->mpi);
@@ -52,6 +61,7 @@ static void construct(struct pml_request *request)
 	request->mpi.req_cancel = cancel;
 	request->core.hook = list_as_finished;
 	request->core.status.context = &request->mpi;
+	request->staging = NULL;
 	OBJ_CONSTRUCT(&request->packing.convertor, opal_convertor_t);
 }
 
@@ -93,7 +103,22 @@ struct pml_request *pml_request_create(const void *base, size_t count, ompi_data
 	request->tag = tag;
 	request->is_receive = false;
 	request->buffered = NULL;
+	if (pml_is_on_accelerator(base, count, datatype) &&
+	    !(request->staging = malloc(count * datatype->super.size))) {
+		release(request);
+		return NULL;
+	}
 	return request;
+}
+
+static BRAID_SLOW void describe_staged(struct pml_request *request)
+{
+	struct iovec range = {request->staging, request->count * request->datatype->super.size};
+
+	if (!request->is_receive)
+		pml_copy_to_host(range.iov_base, request->base, request->count, request->datatype,
+				 range.iov_len);
+	braid_buffer_init(&request->core.buffer, &range, 1);
 }
 
 void pml_request_activate(struct pml_request *request)
@@ -104,7 +129,9 @@ void pml_request_activate(struct pml_request *request)
 	request->mpi.req_state = OMPI_REQUEST_ACTIVE;
 	request->mpi.req_complete = REQUEST_PENDING;
 	request->core.flags = PML_MESSAGE_FLAGS;
-	if (pml_is_contiguous(request->base, request->count, request->datatype, &range))
+	if (is_staged(request))
+		describe_staged(request);
+	else if (pml_is_contiguous(request->base, request->count, request->datatype, &range))
 		braid_buffer_init(&request->core.buffer, &range, 1);
 	else
 		pml_describe_packed(request);
@@ -136,6 +163,9 @@ void pml_request_end(struct pml_request *request, int error)
 	if (request->is_receive)
 		pml_describe_message(&request->core.status, request->core.buffer.length,
 				     &request->mpi.req_status);
+	if (is_staged(request) && request->is_receive && (!error || error == EMSGSIZE))
+		pml_copy_to_accelerator(request->staging, request->base, request->count,
+					request->datatype, request->mpi.req_status._ucount);
 	if (unlikely(error))
 		describe_failure(request, error);
 	if (unlikely(request->buffered))

@@ -127,8 +127,7 @@ static int start_send(const void *base, size_t count, ompi_datatype_t *datatype,
 {
 	struct iovec range;
 
-	if (likely(pml_is_contiguous(base, count, datatype, &range) &&
-		   *pml_name_slot(comm, target))) {
+	if (likely(pml_is_plain(base, count, datatype, &range) && *pml_name_slot(comm, target))) {
 		braid_enter(pml.worker);
 
 		bool is_sent = send_now(range, target, tag, mode, comm, BRAID_POLL_FOLLOWS);
@@ -179,8 +178,7 @@ static int send_and_wait(const void *base, size_t count, ompi_datatype_t *dataty
 {
 	struct iovec range;
 
-	if (likely(pml_is_contiguous(base, count, datatype, &range) &&
-		   *pml_name_slot(comm, target))) {
+	if (likely(pml_is_plain(base, count, datatype, &range) && *pml_name_slot(comm, target))) {
 		braid_enter(pml.worker);
 		if (likely(send_now(range, target, tag, mode, comm, 0))) {
 			braid_leave(pml.worker);

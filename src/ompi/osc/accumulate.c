@@ -205,8 +205,6 @@ static int apply(struct osc_call *call, MPI_Op op, const void *compared)
 	ompi_datatype_t *element = call->target.datatype;
 	int error = osc_admit(call);
 
-	if (op == MPI_NO_OP)
-		call->payload = (struct osc_side){0};
 	if (unlikely(error || (!call->payload.datatype && !call->result.datatype) ||
 		     !osc_length(call)))
 		return error;
@@ -238,12 +236,19 @@ static int apply(struct osc_call *call, MPI_Op op, const void *compared)
 		       : osc_start_pieces(call, head, BRAID_ATOMIC_SIZE_MAX);
 }
 
+BRAID_INLINE int start(struct osc_call *call, MPI_Op op, const void *compared)
+{
+	if (op == MPI_NO_OP)
+		call->payload = (struct osc_side){0};
+	return osc_run(call, op, compared, apply);
+}
+
 static int get_accumulate(const void *base, int count, ompi_datatype_t *datatype, void *result,
 			  int result_count, ompi_datatype_t *result_datatype, int rank,
 			  ptrdiff_t displacement, int target_count,
 			  ompi_datatype_t *target_datatype, MPI_Op op, ompi_win_t *win)
 {
-	return apply(&(struct osc_call){osc_window_of(win),
+	return start(&(struct osc_call){osc_window_of(win),
 					rank,
 					{displacement, target_count, target_datatype},
 					{(uintptr_t)base, count, datatype},
@@ -263,7 +268,7 @@ static __attribute__((noinline)) int fetch(const void *operand, const void *comp
 					   ompi_datatype_t *datatype, int rank,
 					   ptrdiff_t displacement, MPI_Op op, ompi_win_t *win)
 {
-	return apply(&(struct osc_call){osc_window_of(win),
+	return start(&(struct osc_call){osc_window_of(win),
 					rank,
 					{displacement, 1, datatype},
 					{(uintptr_t)operand, 1, datatype},
@@ -301,7 +306,9 @@ static int fetch_and_op(const void *operand, void *result, ompi_datatype_t *data
 {
 	char *mapped = op == MPI_SUM ? osc_find_mapped(win, rank, displacement, 1, datatype) : NULL;
 
-	if (mapped && add_to_counter(mapped, operand, result, datatype))
+	if (mapped && !pml_is_on_accelerator(operand, 1, datatype) &&
+	    !pml_is_on_accelerator(result, 1, datatype) &&
+	    add_to_counter(mapped, operand, result, datatype))
 		return OMPI_SUCCESS;
 	return fetch(operand, NULL, result, datatype, rank, displacement, op, win);
 }

@@ -44,7 +44,8 @@ int osc_transfer(const struct osc_call *call)
 	return OMPI_SUCCESS;
 }
 
-static __attribute__((noinline)) int admit_and_transfer(struct osc_call *call)
+static __attribute__((noinline)) int
+admit_and_transfer(struct osc_call *call, MPI_Op op BRAID_UNUSED, const void *compared BRAID_UNUSED)
 {
 	int error = osc_admit(call);
 
@@ -57,11 +58,13 @@ static int put(const void *base, int count, ompi_datatype_t *datatype, int rank,
 {
 	char *mapped = osc_find_mapped(win, rank, displacement, count, datatype);
 
-	if (unlikely(!mapped || datatype != target_datatype || count != target_count))
-		return admit_and_transfer(
+	if (unlikely(!mapped || datatype != target_datatype || count != target_count ||
+		     pml_is_on_accelerator(base, count, datatype)))
+		return osc_run(
 			&(struct osc_call){osc_window_of(win), rank,
 					   .target = {displacement, target_count, target_datatype},
-					   .payload = {(uintptr_t)base, count, datatype}});
+					   .payload = {(uintptr_t)base, count, datatype}},
+			NULL, NULL, admit_and_transfer);
 	braid_copy(mapped, base, count * datatype->super.size);
 	return OMPI_SUCCESS;
 }
@@ -71,11 +74,13 @@ static int get(void *base, int count, ompi_datatype_t *datatype, int rank, ptrdi
 {
 	const char *mapped = osc_find_mapped(win, rank, displacement, count, datatype);
 
-	if (unlikely(!mapped || datatype != target_datatype || count != target_count))
-		return admit_and_transfer(
+	if (unlikely(!mapped || datatype != target_datatype || count != target_count ||
+		     pml_is_on_accelerator(base, count, datatype)))
+		return osc_run(
 			&(struct osc_call){osc_window_of(win), rank,
 					   .target = {displacement, target_count, target_datatype},
-					   .result = {(uintptr_t)base, count, datatype}});
+					   .result = {(uintptr_t)base, count, datatype}},
+			NULL, NULL, admit_and_transfer);
 	braid_copy(base, mapped, count * datatype->super.size);
 	return OMPI_SUCCESS;
 }

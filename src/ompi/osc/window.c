@@ -1,6 +1,7 @@
 /* The OSC component that Open MPI loads, and the life of a window. */
 #include "ompi/osc/window.h"
 
+#include "base/log.h"
 #include "base/mapping.h"
 
 /* Above that of osc/sm, which would take allocated windows within a node. */
@@ -52,6 +53,15 @@ static int free_window(ompi_win_t *win)
 	return error ? error : barrier_error;
 }
 
+/* A target that computes could not serve it, since braid's thread has no context on the device. */
+static bool refuses(const void *base, size_t size)
+{
+	if (!pml_is_on_accelerator(base, size, MPI_BYTE))
+		return false;
+	braid_notice("a window cannot be in the memory of an accelerator");
+	return true;
+}
+
 /* A dynamic window is one MR over the whole address space, so these have nothing to do. */
 static int detach(ompi_win_t *win, const void *base BRAID_UNUSED)
 {
@@ -59,9 +69,9 @@ static int detach(ompi_win_t *win, const void *base BRAID_UNUSED)
 								    : OMPI_ERR_RMA_FLAVOR;
 }
 
-static int attach(ompi_win_t *win, void *base, size_t size BRAID_UNUSED)
+static int attach(ompi_win_t *win, void *base, size_t size)
 {
-	return detach(win, base);
+	return refuses(base, size) ? MPI_ERR_RMA_ATTACH : detach(win, base);
 }
 
 static int refuse_query(ompi_win_t *win BRAID_UNUSED, int rank BRAID_UNUSED,
@@ -86,6 +96,8 @@ static int expose(struct osc_window *window, void **base, struct offer *offer)
 	struct osc_target *own = &window->targets[ompi_comm_rank(window->comm)];
 	bool is_dynamic = window->flavor == MPI_WIN_FLAVOR_DYNAMIC;
 
+	if (window->flavor == MPI_WIN_FLAVOR_CREATE && refuses(*base, offer->size))
+		return MPI_ERR_WIN;
 	own->size = offer->size;
 	if (window->flavor == MPI_WIN_FLAVOR_ALLOCATE) {
 		use_mapping(own, braid_mapping_create(mapping_size(own->size), pml.shares_memory,

@@ -195,6 +195,27 @@ static inline char *osc_take(struct iovec *run, size_t size)
 	return start;
 }
 
+/* staging.c */
+/* With `compared`, the call is a compare-and-swap. A put or a get has no `op` either. */
+typedef int osc_run_fn(struct osc_call *call, MPI_Op op, const void *compared);
+/* Runs the call on copies in the host's memory, and waits for it. */
+int osc_run_staged(struct osc_call call, MPI_Op op, const void *compared, osc_run_fn *run);
+
+BRAID_INLINE bool osc_side_is_on_accelerator(const struct osc_side *side)
+{
+	return side->datatype &&
+	       pml_is_on_accelerator((void *)side->base, side->count, side->datatype);
+}
+
+BRAID_INLINE int osc_run(struct osc_call *call, MPI_Op op, const void *compared, osc_run_fn *run)
+{
+	if (osc_side_is_on_accelerator(&call->payload) ||
+	    osc_side_is_on_accelerator(&call->result) ||
+	    (compared && pml_is_on_accelerator(compared, 1, call->target.datatype)))
+		return osc_run_staged(*call, op, compared, run);
+	return run(call, op, compared);
+}
+
 /* transfer.c */
 /* A put if it has a payload, and a get otherwise. It must have been admitted. */
 int osc_transfer(const struct osc_call *call);

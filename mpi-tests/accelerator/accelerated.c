@@ -1,0 +1,270 @@
+/* Messages and one-sided calls with buffers on Open MPI's accelerator. Two ranks; prints TAP. */
+#include <opal_config.h>
+
+#if OPAL_MAJOR_VERSION >= 5
+#include <err.h>
+#include <mpi.h>
+#include <opal/mca/accelerator/accelerator.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "mpi-tests/support/buffer.h"
+
+#define LONG_COUNT 100000
+#define BLANK (-1)
+#define EXPECT(condition) ((condition) ? (void)0 : errx(1, "line %d: %s", __LINE__, #condition))
+
+/* `count` ints on the accelerator, each `stride` after the last. */
+struct array {
+	int *data;
+	int count, stride;
+	MPI_Datatype type; /* of all of them */
+};
+
+static int rank, passed_count;
+
+static void copy(void *to, const void *from, size_t size)
+{
+	EXPECT(!opal_accelerator.mem_copy(0, 0, to, from, size, MCA_ACCELERATOR_TRANSFER_UNSPEC));
+}
+
+/* One more int follows the last, as a guard. */
+static size_t span_of(const struct array *array)
+{
+	return (size_t)array->count * array->stride + 1;
+}
+
+/* The first `filled` count up from `first`, and all else is blank. */
+static int value_at(const struct array *array, size_t at, int filled, int first)
+{
+	int index = (int)(at / array->stride);
+
+	return at % array->stride || index >= filled ? BLANK : first + index;
+}
+
+static void fill(const struct array *array, int filled, int first)
+{
+	int *host = allocate(span_of(array), sizeof(int));
+
+	for (size_t at = 0; at < span_of(array); at++)
+		host[at] = value_at(array, at, filled, first);
+	copy(array->data, host, span_of(array) * sizeof(int));
+	free(host);
+}
+
+static bool holds(const struct array *array, int filled, int first)
+{
+	int *host = allocate(span_of(array), sizeof(int));
+	bool is_right = true;
+
+	copy(host, array->data, span_of(array) * sizeof(int));
+	for (size_t at = 0; at < span_of(array); at++)
+		is_right &= host[at] == value_at(array, at, filled, first);
+	free(host);
+	return is_right;
+}
+
+static struct array blank_array(int count, int stride)
+{
+	struct array array = {.count = count, .stride = stride};
+
+	EXPECT(!opal_accelerator.mem_alloc(0, (void **)&array.data, span_of(&array) * sizeof(int)));
+	MPI_Type_vector(count, 1, stride, MPI_INT, &array.type);
+	MPI_Type_commit(&array.type);
+	fill(&array, 0, 0);
+	return array;
+}
+
+static struct array array_from(int first, int count, int stride)
+{
+	struct array array = blank_array(count, stride);
+
+	fill(&array, count, first);
+	return array;
+}
+
+/* The receiver has the other stride. */
+static void each_send_mode(int count, int stride)
+{
+	typedef int send_fn(const void *, int, MPI_Datatype, int, int, MPI_Comm);
+	send_fn *const sends[] = {MPI_Send, MPI_Ssend, MPI_Bsend};
+	int size = count * (int)sizeof(int) + MPI_BSEND_OVERHEAD;
+	void *attached = allocate(1, size);
+
+	MPI_Buffer_attach(attached, size);
+	for (int mode = 0; mode < 3; mode++) {
+		struct array array =
+			rank ? blank_array(count, 3 - stride) : array_from(mode, count, stride);
+
+		if (rank)
+			MPI_Recv(array.data, 1, array.type, 0, 0, MPI_COMM_WORLD,
+				 MPI_STATUS_IGNORE);
+		else
+			sends[mode](array.data, 1, array.type, 1, 0, MPI_COMM_WORLD);
+		EXPECT(holds(&array, count, mode));
+	}
+	MPI_Buffer_detach(&attached, &size);
+	free(attached);
+}
+
+/* Both ranks sleep, so that braid's thread moves the data. */
+static void persistent_requests(int count, int stride)
+{
+	struct array out = blank_array(count, stride), in = blank_array(count, stride);
+	MPI_Request requests[2];
+
+	MPI_Send_init(out.data, 1, out.type, !rank, 0, MPI_COMM_WORLD, &requests[0]);
+	MPI_Recv_init(in.data, 1, in.type, !rank, 0, MPI_COMM_WORLD, &requests[1]);
+	for (int round = 0; round < 2; round++) {
+		fill(&out, count, 10 * round + rank);
+		MPI_Startall(2, requests);
+		usleep(50000);
+		MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+		EXPECT(holds(&in, count, 10 * round + !rank));
+	}
+	MPI_Request_free(&requests[0]);
+	MPI_Request_free(&requests[1]);
+}
+
+static void short_and_truncated_messages(int count, int stride)
+{
+	struct array out = array_from(7, count + 1, 1), in = blank_array(count, stride);
+	MPI_Message message;
+
+	if (!rank) {
+		MPI_Send(out.data, count / 2, MPI_INT, 1, 0, MPI_COMM_WORLD);
+		MPI_Send(out.data, count + 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
+		return;
+	}
+	MPI_Mprobe(0, 0, MPI_COMM_WORLD, &message, MPI_STATUS_IGNORE);
+	MPI_Mrecv(in.data, 1, in.type, &message, MPI_STATUS_IGNORE);
+	EXPECT(holds(&in, count / 2, 7));
+	MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+	EXPECT(MPI_Recv(in.data, 1, in.type, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE) ==
+	       MPI_ERR_TRUNCATE);
+	MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+	EXPECT(holds(&in, count, 7));
+}
+
+static void absolute_addresses(int count, int stride)
+{
+	struct array array = rank ? blank_array(count, stride) : array_from(3, count, stride);
+	MPI_Datatype type;
+	MPI_Aint address;
+
+	MPI_Get_address(array.data, &address);
+	MPI_Type_create_hindexed_block(1, 1, &address, array.type, &type);
+	MPI_Type_commit(&type);
+	MPI_Bcast(MPI_BOTTOM, 1, type, 0, MPI_COMM_WORLD);
+	EXPECT(holds(&array, count, 3));
+}
+
+static MPI_Win locked_window(int count)
+{
+	MPI_Win window;
+	void *base;
+
+	MPI_Win_allocate(count * (MPI_Aint)sizeof(int), sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD,
+			 &base, &window);
+	MPI_Win_lock_all(0, window);
+	return window;
+}
+
+static void free_window(MPI_Win window)
+{
+	MPI_Win_unlock_all(window);
+	MPI_Win_free(&window);
+}
+
+static void puts_gets_and_accumulates(int count, int stride)
+{
+	struct array first = array_from(1, count, stride), second = array_from(50, count, stride);
+	struct array in = blank_array(count, stride);
+	MPI_Win window = locked_window(count);
+
+	MPI_Put(first.data, 1, first.type, !rank, 0, count, MPI_INT, window);
+	MPI_Win_flush(!rank, window);
+	MPI_Get_accumulate(second.data, 1, second.type, in.data, 1, in.type, !rank, 0, count,
+			   MPI_INT, MPI_MAX, window);
+	MPI_Win_flush(!rank, window);
+	EXPECT(holds(&in, count, 1));
+	if (stride == 1)
+		MPI_Get(in.data, count, MPI_INT, !rank, 0, count, MPI_INT, window);
+	else
+		MPI_Get(in.data, 1, in.type, !rank, 0, count, MPI_INT, window);
+	MPI_Win_flush(!rank, window);
+	EXPECT(holds(&in, count, 50));
+	free_window(window);
+}
+
+static void single_atomics(void)
+{
+	struct array five = array_from(5, 1, 1), ten = array_from(10, 1, 1),
+		     old = blank_array(1, 1);
+	MPI_Win window = locked_window(1);
+
+	MPI_Put(five.data, 1, MPI_INT, !rank, 0, 1, MPI_INT, window);
+	MPI_Win_flush(!rank, window);
+	MPI_Fetch_and_op(five.data, old.data, MPI_INT, !rank, 0, MPI_SUM, window);
+	MPI_Win_flush(!rank, window);
+	EXPECT(holds(&old, 1, 5));
+	MPI_Compare_and_swap(five.data, ten.data, old.data, MPI_INT, !rank, 0, window);
+	MPI_Win_flush(!rank, window);
+	EXPECT(holds(&old, 1, 10));
+	MPI_Fetch_and_op(NULL, old.data, MPI_INT, !rank, 0, MPI_NO_OP, window);
+	MPI_Win_flush(!rank, window);
+	EXPECT(holds(&old, 1, 5));
+	free_window(window);
+}
+
+/* Both ranks must hear of it, though only one has such memory. */
+static void windows_there_are_refused(void)
+{
+	struct array array = blank_array(1, 1);
+	MPI_Win window;
+	int host = 0;
+
+	MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+	EXPECT(MPI_Win_create(rank ? array.data : &host, sizeof(int), 1, MPI_INFO_NULL,
+			      MPI_COMM_WORLD, &window) != MPI_SUCCESS);
+	EXPECT(!MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &window));
+	MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+	EXPECT(MPI_Win_attach(window, array.data, sizeof(int)) == MPI_ERR_RMA_ATTACH);
+	MPI_Win_free(&window);
+}
+
+static void report(const char *name)
+{
+	MPI_Barrier(MPI_COMM_WORLD);
+	if (!rank)
+		printf("ok %d - %s\n", ++passed_count, name);
+}
+
+static void run_in_each_shape(void (*run)(int count, int stride), const char *name)
+{
+	for (int stride = 1; stride <= 2; stride++) {
+		run(2, stride);
+		run(LONG_COUNT, stride);
+	}
+	report(name);
+}
+
+int main(int argc, char **argv)
+{
+	MPI_Init(&argc, &argv);
+	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+	run_in_each_shape(each_send_mode, "each send mode");
+	run_in_each_shape(persistent_requests, "persistent requests");
+	run_in_each_shape(short_and_truncated_messages, "short and truncated messages");
+	run_in_each_shape(absolute_addresses, "absolute addresses");
+	run_in_each_shape(puts_gets_and_accumulates, "puts, gets and accumulates");
+	single_atomics();
+	report("single atomics");
+	windows_there_are_refused();
+	report("windows there are refused");
+	if (!rank)
+		printf("1..%d\n", passed_count);
+	return MPI_Finalize();
+}
+#endif
