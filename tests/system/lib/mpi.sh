@@ -25,8 +25,11 @@ mpi_run_behind() {
 	cores=$(nproc)
 	if [[ $runtime == openmpi5 ]]; then
 		line=("$cache/openmpi5/bin/mpirun" --map-by :oversubscribe)
-	elif [[ ! $(bed hosts) && $(mpirun --version) == *") 4."* ]]; then
-		line+=(--mca oob_tcp_if_include lo --mca plm isolated)
+	elif [[ $(mpirun --version) == *") 4."* ]]; then
+		[[ $(bed hosts) ]] || line+=(--mca oob_tcp_if_include lo --mca plm isolated)
+	elif [[ $(bed hosts) ]]; then
+		# If it may oversubscribe, version 5 puts a job of two ranks on its first host.
+		line=(mpirun)
 	fi
 	if [[ $(bed hosts) ]]; then
 		line+=(--host "$(halves_of "$ranks")")
