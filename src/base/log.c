@@ -24,13 +24,15 @@ void braid_log(enum braid_log_level level, const char *function, int line, const
 
 void braid_notice(const char *format, ...)
 {
-	char line[1024];
+	char text[1024], line[sizeof("braid: \n") + sizeof(text)];
 	va_list arguments;
 
 	va_start(arguments, format);
-	vsnprintf(line, sizeof(line), format, arguments);
+	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	fprintf(stderr, "braid: %s\n", line);
+	/* Since glibc 2.37, fprintf writes 128 bytes at a time, and the ranks' lines would mix. */
+	snprintf(line, sizeof(line), "braid: %s\n", text);
+	fputs(line, stderr);
 }
 
 void braid_append(char *text, size_t capacity, const char *format, ...)

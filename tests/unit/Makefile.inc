@@ -11,6 +11,11 @@ tests_unit_secret_SOURCES = tests/unit/secret.c tests/support/tap.c tests/suppor
 	src/base/secret.c
 tests_unit_secret_CFLAGS = $(AM_CFLAGS)
 
+check_PROGRAMS += tests/unit/log
+TESTS += tests/unit/log
+tests_unit_log_SOURCES = tests/unit/log.c tests/support/tap.c tests/support/tap.h src/base/log.c
+tests_unit_log_CFLAGS = $(AM_CFLAGS)
+
 check_PROGRAMS += tests/unit/match
 TESTS += tests/unit/match
 tests_unit_match_SOURCES = tests/unit/match.c tests/support/tap.c tests/support/tap.h \
