@@ -77,6 +77,7 @@ void braid_peer_pass_names(struct braid_peer *peer, struct braid_peer *to)
 		braid_peer_give_name(to, peer->last_name);
 		return;
 	}
+	BRAID_ASSERT(bound->named || !bound->name_capacity);
 	for (uint64_t name = 0; peer->name_count && name < bound->name_capacity; name++)
 		if (bound->named[name] == peer)
 			braid_peer_give_name(to, name);
