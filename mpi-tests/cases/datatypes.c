@@ -68,6 +68,83 @@ static void strided(int peer)
 	exchange_strided(peer, MIXED_SIZES, largest_size() / 4 / UNIT * UNIT);
 }
 
+/* A vector of bytes that starts at `first`, taken `items` times at distances of `extent`. */
+struct shape {
+	int first, block, blocks, stride, items, extent;
+};
+
+static const struct shape shapes[] = {
+	{0, 8, 256, 2048, 1, 0},	 /* a column of a grid */
+	{24, 4, 20000, 12, 1, 0},	 /* in several frames */
+	{8, 16, 3, 40, 3000, 136},	 /* in many items */
+	{0, 8, 1, 0, 9000, 24},		 /* one field of each struct */
+	{0, 8, 50, 400, 50, 8},		 /* a transposed matrix */
+	{71976, 8, 3000, -24, 1, 0},	 /* backwards */
+	{0, 50001, 3, 60000, 2, 180000}, /* blocks that are longer than a frame */
+};
+
+static MPI_Datatype type_of_shape(struct shape shape, size_t *span)
+{
+	MPI_Datatype vector, moved, type;
+
+	MPI_Type_create_hvector(shape.blocks, shape.block, shape.stride, MPI_BYTE, &vector);
+	MPI_Type_create_hindexed(1, &(int){1}, &(MPI_Aint){shape.first}, vector, &moved);
+	MPI_Type_create_resized(moved, 0, shape.extent ? shape.extent : 1, &type);
+	MPI_Type_commit(&type);
+	MPI_Type_free(&vector);
+	MPI_Type_free(&moved);
+	*span = (size_t)shape.first + shape.block + (size_t)(shape.items - 1) * shape.extent +
+		(size_t)(shape.blocks - 1) * (shape.stride > 0 ? shape.stride : 0);
+	return type;
+}
+
+static void lay_out(struct shape shape, uint8_t *spread, const uint8_t *packed, int size)
+{
+	for (int at = 0; at < size; at++) {
+		int index = at / shape.block;
+
+		spread[shape.first + index / shape.blocks * shape.extent +
+		       index % shape.blocks * shape.stride + at % shape.block] = packed[at];
+	}
+}
+
+/* The other side has plain bytes, so that a fault in packing cannot undo itself in unpacking. */
+static void exchange_shape(int peer, int number)
+{
+	struct shape shape = shapes[number];
+	int size = shape.block * shape.blocks * shape.items;
+	size_t span;
+	MPI_Datatype type = type_of_shape(shape, &span);
+	struct buffer mine = buffer_filled(size, message_seed(job.rank, number));
+	struct buffer theirs = buffer_blank(size);
+	struct buffer spread = buffer_blank(span), expected = buffer_blank(span);
+
+	lay_out(shape, spread.data, mine.data, size);
+	MPI_Sendrecv(spread.data, shape.items, type, peer, 0, theirs.data, size, MPI_BYTE, peer, 0,
+		     job.world, MPI_STATUS_IGNORE);
+	expect_message(&theirs, size, peer, number);
+	memset(spread.data, BLANK_BYTE, span);
+	/* This one is short, and ends inside a block. */
+	MPI_Sendrecv(mine.data, size - 3, MPI_BYTE, peer, 0, spread.data, shape.items, type, peer,
+		     0, job.world, MPI_STATUS_IGNORE);
+	lay_out(shape, expected.data, theirs.data, size - 3);
+	if (memcmp(spread.data - GUARD_SIZE, expected.data - GUARD_SIZE, span + 2 * GUARD_SIZE) !=
+	    0)
+		job_fault("shape %d was laid out wrongly", number);
+
+	MPI_Type_free(&type);
+	buffer_free(&mine);
+	buffer_free(&theirs);
+	buffer_free(&spread);
+	buffer_free(&expected);
+}
+
+static void regular_shapes(int peer)
+{
+	for (int number = 0; number < COUNT_OF(shapes); number++)
+		exchange_shape(peer, number);
+}
+
 #define PIECES 3
 
 /* Separate allocations as one type. MPICH hands a few large pieces over as an iovec. */
@@ -156,6 +233,7 @@ const struct test_case datatype_window_cases[] = {
 
 const struct test_case datatype_cases[] = {
 	{"strided_types", .leader = strided, .follower = strided},
+	{"regular_shapes", .leader = regular_shapes, .follower = regular_shapes},
 	{"scattered_types", .leader = scattered, .follower = scattered},
 	{0},
 };

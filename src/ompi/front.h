@@ -34,6 +34,13 @@ struct pml_packing {
 	char carried[128];
 };
 
+/* Each item of the datatype has `per_item` blocks, `stride` apart. Items are `extent` apart. */
+struct pml_strides {
+	uintptr_t first;
+	size_t block, per_item;
+	ptrdiff_t stride, extent;
+};
+
 struct pml_request {
 	ompi_request_t mpi;
 	struct pml_request *next_finished;
@@ -47,6 +54,7 @@ struct pml_request {
 	ompi_communicator_t *comm;
 	void *buffered; /* from the buffer that the application has attached */
 	struct braid_request core;
+	struct pml_strides strides;
 	struct pml_packing packing;
 	void *staging; /* the packed data, if the buffer is on an accelerator */
 };
@@ -179,6 +187,10 @@ BRAID_INLINE bool pml_is_plain(const void *base, size_t count, const ompi_dataty
 
 /* Makes the core's buffer one that packs and unpacks, for one transfer. */
 void pml_describe_packed(struct pml_request *request);
+
+/* strides.c */
+/* The same without Open MPI's convertor. False if the datatype is not regular enough. */
+bool pml_describe_strided(struct pml_request *request);
 
 /* request.c */
 int pml_requests_open(void);

@@ -45,6 +45,8 @@ __attribute__((noinline)) void pml_describe_packed(struct pml_request *request)
 	static const struct braid_packer packer = {pack, unpack};
 	struct pml_packing *packing = &request->packing;
 
+	if (pml_describe_strided(request))
+		return;
 	opal_convertor_cleanup(&packing->convertor);
 	(request->is_receive ? opal_convertor_copy_and_prepare_for_recv
 			     : opal_convertor_copy_and_prepare_for_send)(
