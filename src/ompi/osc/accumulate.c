@@ -8,6 +8,7 @@
 #include <ompi/mca/op/op.h>
 
 #define UNKNOWN (-1)
+/* For memory that this process reaches itself. The operands are copied to the stack. */
 #define STEP_SIZE 512
 
 /* It is declared in ompi/op/op.h, which needs a header that Open MPI does not install. */
@@ -113,6 +114,7 @@ static int apply_run(const struct osc_call *call, struct braid_access_head head,
 
 static int apply_by_runs(const struct osc_call *call, struct braid_access_head head)
 {
+	size_t step = call->window->targets[call->rank].locks ? STEP_SIZE : BRAID_ATOMIC_SIZE_MAX;
 	struct osc_cursor target, payload, result;
 	int error = OMPI_SUCCESS;
 
@@ -123,7 +125,7 @@ static int apply_by_runs(const struct osc_call *call, struct braid_access_head h
 		struct iovec *at = osc_cursor_run(&target), *from = osc_cursor_run(&payload),
 			     *to = osc_cursor_run(&result);
 
-		size = braid_min(braid_min(left, STEP_SIZE),
+		size = braid_min(braid_min(left, step),
 				 braid_min(at->iov_len, braid_min(from->iov_len, to->iov_len)));
 		error = apply_run(call, head, (struct iovec){osc_take(at, size), size},
 				  call->payload.datatype ? osc_take(from, size) : NULL, NULL,
