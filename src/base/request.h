@@ -68,7 +68,7 @@ struct braid_request {
 	void (*hook)(struct braid_request *request);
 	unsigned flags;
 	struct braid_buffer buffer;
-	uint64_t reserved[22];
+	uint64_t reserved[23];
 };
 
 /*

@@ -178,6 +178,11 @@ BRAID_INLINE void braid_channel_send_in_ring(struct braid_channel *channel, size
 	braid_shm_publish(channel->shm_tx, size, 0);
 }
 
+BRAID_INLINE void braid_channel_prefetch_ring(const struct braid_channel *channel)
+{
+	__builtin_prefetch(braid_shm_next_frame(channel->shm_tx), 1);
+}
+
 /* Whether shared memory has room for frames of `size` bytes in all, with their prefixes. */
 static inline bool braid_channel_takes_at_once(struct braid_channel *channel, size_t size)
 {
@@ -235,6 +240,14 @@ struct braid_pinning *braid_channel_pin_mr(struct braid_channel *channel,
 					   struct braid_cache_entry *mr);
 bool braid_channel_expose_mr(struct braid_channel *channel, struct iovec range,
 			     struct braid_pinning *pinning, struct braid_exposure *exposure);
+/* NULL unless we can copy from the peer's memory on this node. Use it before the next poll. */
+static inline struct braid_choice *braid_channel_choice(const struct braid_channel *channel)
+{
+	struct braid_shm_peer *peer = channel->shm;
+
+	return peer && peer->process && !peer->is_self ? &peer->choice : NULL;
+}
+
 /* Calls `transfer->finish` once, at once or from a later poll. */
 void braid_channel_transfer(struct braid_channel *channel, struct braid_transfer *transfer);
 

@@ -125,6 +125,7 @@ struct braid_shm_peer *braid_shm_add_peer(struct braid_shm *shm, uint64_t id, ui
 	peer->own_key = own_key;
 	peer->is_self = id == own_key;
 	peer->stats = peer->is_self ? &shm->self_stats : &shm->stats;
+	braid_choice_init(&peer->choice);
 	braid_list_init(&peer->writer.chunks);
 	braid_list_init(&peer->reader.link);
 	braid_list_append(&shm->peers, &peer->link);

@@ -11,6 +11,7 @@
 #include "base/map.h"
 #include "link/exposure.h"
 #include "link/link.h"
+#include "link/shm_choice.h"
 #include "link/shm_layout.h"
 
 /* Prefetches go this far ahead, so that they do not take the line that the other side is using. */
@@ -74,6 +75,7 @@ struct braid_shm_peer {
 	bool has_vanished;
 	bool is_corrupt;
 	struct braid_list link;
+	struct braid_choice choice;
 };
 
 enum braid_shm_departure {

@@ -1,6 +1,6 @@
 portable_sources += \
 	src/receive/arrival.c \
-	src/receive/delivery.c \
+	src/receive/copies.c src/receive/delivery.c \
 	src/receive/flow_control.c \
 	src/receive/inbox.c \
 	src/receive/inbox.h \

@@ -21,13 +21,19 @@ static size_t length_of(const struct braid_receive *receive)
 	return braid_min(receive->info.length, braid_receive_buffer(receive)->length);
 }
 
+static void reply_done(const struct braid_message_info *info, int error, bool prefers_rts)
+{
+	braid_outbox_answer(&braid_inbox_at(info->source)->outbox,
+			    (struct braid_reply){.kind = BRAID_DONE,
+						 .error = error,
+						 .ticket = info->ticket,
+						 .length = prefers_rts});
+}
+
 void braid_reply_done(const struct braid_message_info *info, int error)
 {
 	if (info->ticket)
-		braid_outbox_reply(&braid_inbox_at(info->source)->outbox,
-				   (struct braid_reply){.kind = BRAID_DONE,
-							.error = error,
-							.ticket = info->ticket});
+		reply_done(info, error, false);
 }
 
 void braid_receive_end(struct braid_matcher *matcher, struct braid_receive *receive, int error,
@@ -52,8 +58,8 @@ void braid_receive_end(struct braid_matcher *matcher, struct braid_receive *rece
 
 BRAID_INLINE void complete(struct braid_request *request, const struct braid_message_info *info)
 {
-	if (!(request->flags & BRAID_REPLIES_ITSELF))
-		braid_reply_done(info, 0);
+	if (info->ticket && !(request->flags & BRAID_REPLIES_ITSELF))
+		reply_done(info, 0, braid_copies_prefer_rts(request, info));
 	braid_status_describe(&request->status, info);
 	if (unlikely(info->length > request->buffer.length)) {
 		request->status.error = EMSGSIZE;
@@ -65,6 +71,7 @@ BRAID_INLINE void complete(struct braid_request *request, const struct braid_mes
 static void complete_matched(struct braid_receive *receive)
 {
 	enter(receive, BRAID_RECEIVE_MATCHED);
+	braid_copies_note_end(receive);
 	complete(braid_receive_request(receive), &receive->info);
 }
 
@@ -89,10 +96,10 @@ static void send_cts(struct braid_receive *receive)
 	/* A response with no exposure needs no CTS, and is on its way already. */
 	if (receive->info.flags & BRAID_IS_RESPONSE && !receive->info.arrived)
 		return;
-	braid_outbox_reply(&source_of(receive)->outbox,
-			   (struct braid_reply){.kind = BRAID_CTS,
-						.ticket = receive->info.ticket,
-						.length = length_of(receive)});
+	braid_outbox_answer(&source_of(receive)->outbox,
+			    (struct braid_reply){.kind = BRAID_CTS,
+						 .ticket = receive->info.ticket,
+						 .length = length_of(receive)});
 }
 
 static void finish_pull(struct braid_transfer *transfer, bool has_succeeded)
@@ -102,10 +109,12 @@ static void finish_pull(struct braid_transfer *transfer, bool has_succeeded)
 
 	braid_pool_put(&braid_inbox_receiver(source_of(receive))->pull_pool, pull);
 	enter(receive, BRAID_RECEIVE_MATCHED);
-	if (has_succeeded)
+	if (has_succeeded) {
 		complete_matched(receive);
-	else
+	} else {
+		receive->copies = BRAID_UNMEASURED;
 		send_cts(receive);
+	}
 }
 
 /* False if the data must be streamed instead. */
@@ -116,6 +125,10 @@ static bool start_pull(struct braid_receive *receive, const char *exposure)
 	if (!receive->info.arrived || braid_buffer_is_packed(braid_receive_buffer(receive)) ||
 	    braid_channel_has_ended(braid_inbox_channel(inbox)))
 		return false;
+	if (braid_copies_prefer_stream(receive)) {
+		braid_copies_note_start(receive, BRAID_TWO_COPIES);
+		return false;
+	}
 
 	struct braid_pull *pull = braid_pool_get(&braid_inbox_receiver(inbox)->pull_pool);
 	if (!pull)
@@ -128,6 +141,7 @@ static bool start_pull(struct braid_receive *receive, const char *exposure)
 	pull->transfer.finish = finish_pull;
 	memcpy(&pull->transfer.exposure, exposure, receive->info.arrived);
 	enter(receive, BRAID_RECEIVE_PULLING);
+	braid_copies_note_start(receive, BRAID_ONE_COPY);
 	braid_channel_transfer(braid_inbox_channel(inbox), &pull->transfer);
 	return true;
 }
@@ -139,11 +153,13 @@ static __attribute__((noinline)) void deliver_unfinished(struct braid_receive *r
 	receive->info = *info;
 	receive->posting.tag = info->tag;
 	receive->offset = 0;
+	receive->copies = BRAID_UNMEASURED;
 	receive->state = BRAID_RECEIVE_UNLISTED;
 	enter(receive, BRAID_RECEIVE_MATCHED);
 	if (info->kind == BRAID_EAGER) {
 		if (!expect_frames(receive))
 			return;
+		braid_copies_note_start(receive, BRAID_TWO_COPIES);
 		braid_buffer_write(braid_receive_buffer(receive), 0, bytes, info->arrived);
 		receive->offset = info->arrived;
 		enter(receive, BRAID_RECEIVE_FILLING);

@@ -22,9 +22,11 @@ struct braid_receive {
 
 	/* Once matched. */
 	bool has_voids;		/* in its stream */
+	uint8_t copies;		/* enum braid_copies */
 	struct braid_list link; /* while it pulls or streams */
 	struct braid_message_info info;
 	size_t offset;
+	uint64_t start_ns; /* if `copies` is set */
 } __attribute__((may_alias));
 
 struct braid_pull {
@@ -131,6 +133,16 @@ void braid_receive_take_more(struct braid_inbox *inbox, const char *bytes, size_
 /* Finishes it with no message. `error` is 0 only for a divisible one that is spent. */
 void braid_receive_end(struct braid_matcher *matcher, struct braid_receive *receive, int error,
 		       const char *text);
+
+/* copies.c */
+/* For an RTS with an exposure: whether to ask for a stream all the same. */
+bool braid_copies_prefer_stream(const struct braid_receive *receive);
+/* Whether the sender should offer its next long eager message for a single copy instead. */
+bool braid_copies_prefer_rts(const struct braid_request *request,
+			     const struct braid_message_info *info);
+/* Both time a matched receive for the peer's braid_choice. Any other receive is let be. */
+void braid_copies_note_start(struct braid_receive *receive, enum braid_copies copies);
+void braid_copies_note_end(const struct braid_receive *receive);
 
 /* unexpected.c */
 void braid_message_keep(const struct braid_message_info *info, const char *bytes);

@@ -60,6 +60,14 @@ static inline bool braid_send_is_message(const struct braid_send *send)
 	return !(send->envelope.flags & (BRAID_IS_ACCESS | BRAID_IS_RESPONSE | BRAID_IS_CM_REPLY));
 }
 
+static inline bool braid_send_is_long_eager_size(const struct braid_send *send)
+{
+	size_t length = braid_send_buffer(send)->length;
+
+	return length > BRAID_EAGER_MAX && length <= BRAID_LONG_EAGER_MAX &&
+	       braid_send_is_message(send);
+}
+
 static inline struct braid_sender *braid_outbox_sender(const struct braid_outbox *outbox)
 {
 	return braid_sender_of(braid_channel_hub(&outbox->channel));

@@ -30,6 +30,7 @@ struct BRAID_PRIVATE braid_outbox {
 	uint16_t flooder_count; /* the senders that share the rate to which the peer limits us */
 	uint8_t flow_limits;
 	bool prefers_streams : 1;
+	bool is_asked_for_rts : 1; /* in place of long eager messages */
 	bool has_deferred_receipts : 1;
 	bool is_watched : 1;
 };
@@ -165,6 +166,8 @@ void braid_outbox_take_reply(struct braid_outbox *outbox, const struct braid_rep
 /* pump.c */
 
 void braid_outbox_reply(struct braid_outbox *outbox, struct braid_reply reply);
+/* The same for a BRAID_CTS or BRAID_DONE, which goes straight into a ring if it can. */
+void braid_outbox_answer(struct braid_outbox *outbox, struct braid_reply reply);
 void braid_outbox_set_watched(struct braid_outbox *outbox, bool is_watched);
 /* Sends what the channel has room for, and returns the steps made. Never call it from an upcall. */
 unsigned braid_outbox_pump(struct braid_outbox *outbox);

@@ -25,6 +25,24 @@ void braid_outbox_reply(struct braid_outbox *outbox, struct braid_reply reply)
 	braid_outbox_make_pending(outbox);
 }
 
+void braid_outbox_answer(struct braid_outbox *outbox, struct braid_reply reply)
+{
+	struct braid_channel *channel = &outbox->channel;
+	void *frame = NULL;
+
+	if (!braid_skips_fast_paths && braid_list_is_empty(&outbox->replies) &&
+	    !braid_channel_has_ended(channel))
+		frame = braid_channel_reserve_in_ring(channel, sizeof(reply));
+	if (!frame) {
+		braid_outbox_reply(outbox, reply);
+		return;
+	}
+	memcpy(frame, &reply, sizeof(reply));
+	braid_channel_send_in_ring(channel, sizeof(reply));
+	/* A message often follows. Its line is then fetched beside this one, and not after it. */
+	braid_channel_prefetch_ring(channel);
+}
+
 /* False if the channel has no room. */
 static bool send_whole(struct braid_outbox *outbox, const void *bytes, size_t size)
 {

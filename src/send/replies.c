@@ -32,10 +32,13 @@ struct braid_request *braid_outbox_find_access(struct braid_outbox *outbox, uint
 		       : NULL;
 }
 
-static void take_done(struct braid_send *send, uint32_t error)
+static void take_done(struct braid_send *send, const struct braid_reply *reply)
 {
 	struct braid_request *request = braid_send_request(send);
+	uint32_t error = reply->error;
 
+	if (braid_send_is_long_eager_size(send))
+		send->outbox->is_asked_for_rts = reply->length;
 	if (!error && !expects_response(send))
 		braid_send_finish(request, 0, NULL);
 	else if (error == EFAULT && send->end)
@@ -63,7 +66,7 @@ void braid_outbox_take_reply(struct braid_outbox *outbox, const struct braid_rep
 		 reply->length <= braid_send_buffer(send)->length)
 		braid_send_start_streaming(send, reply->length);
 	else if (reply->kind == BRAID_DONE && is_awaited)
-		take_done(send, reply->error);
+		take_done(send, reply);
 	else if (reply->kind == BRAID_REFUSED && is_awaited && braid_send_is_message(send))
 		braid_send_finish(braid_send_request(send), EHOSTUNREACH,
 				  "the peer closed its endpoint without receiving this message");

@@ -129,12 +129,13 @@ static bool copy_payload(struct braid_send *send, const struct braid_buffer *app
  */
 static bool may_go_eager(const struct braid_send *send)
 {
-	size_t length = braid_send_buffer(send)->length;
+	const struct braid_buffer *buffer = braid_send_buffer(send);
+	struct braid_outbox *outbox = send->outbox;
 
-	return length <= BRAID_EAGER_MAX ||
-	       (length <= BRAID_LONG_EAGER_MAX && braid_send_is_message(send) &&
-		!send->outbox->queued_count &&
-		braid_channel_takes_at_once(&send->outbox->channel, BRAID_RTS_MAX + length));
+	return buffer->length <= BRAID_EAGER_MAX ||
+	       (braid_send_is_long_eager_size(send) && !outbox->queued_count &&
+		(!outbox->is_asked_for_rts || braid_buffer_is_packed(buffer)) &&
+		braid_channel_takes_at_once(&outbox->channel, BRAID_RTS_MAX + buffer->length));
 }
 
 /* Only a message can lie unexpected, so only a message heeds a pause or awaits a match. */
@@ -172,8 +173,16 @@ void braid_send_prepare(struct braid_request *request, struct braid_outbox *outb
 {
 	struct braid_send *send = braid_send_of(request);
 
-	*send = (struct braid_send){
-		.outbox = outbox, .state = BRAID_SEND_AWAY, .envelope = envelope, .head = head};
+	/* An initialiser would become `rep stos`, which takes longer than all the rest of a send.
+	 */
+	send->outbox = outbox;
+	send->state = BRAID_SEND_AWAY;
+	send->lent_until = 0;
+	send->envelope = envelope;
+	send->ticket = send->offset = send->end = 0;
+	send->copy = NULL;
+	send->pinning = NULL;
+	send->head = head;
 	braid_list_init(&send->link);
 }
 

@@ -8,8 +8,8 @@
 /* A longer message waits at the sender until it is matched. */
 #define BRAID_EAGER_MAX (32 * BRAID_KIB)
 /*
- * Up to here a message may still go eager, if shared memory has room for all of it now: two copies
- * cost less than pinning.
+ * Up to here a message may still go eager, if shared memory has room for all of it now. The
+ * receiver sets `length` in the BRAID_DONE of such a message if it would rather have an RTS next.
  */
 #define BRAID_LONG_EAGER_MAX (128 * BRAID_KIB)
 
@@ -88,7 +88,8 @@ struct braid_reply {
 	uint8_t kind, unused[3];
 	uint32_t error; /* on BRAID_DONE: why a transfer failed, or 0 */
 	uint64_t ticket;
-	uint64_t length; /* on BRAID_CTS: the bytes to send */
+	uint64_t length; /* on BRAID_CTS: the bytes to send; on BRAID_DONE: see BRAID_LONG_EAGER_MAX
+			  */
 };
 
 static inline size_t braid_datagram_size_max(size_t frame_max)

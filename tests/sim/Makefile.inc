@@ -77,6 +77,7 @@ sim_sources = \
 	tests/sim/scenarios/calls.c \
 	tests/sim/scenarios/closing.c \
 	tests/sim/scenarios/connections.c \
+	tests/sim/scenarios/copies.c \
 	tests/sim/scenarios/departures.c \
 	tests/sim/scenarios/bootstrap_ports.c \
 	tests/sim/scenarios/failover.c \

@@ -16,6 +16,12 @@ TESTS += tests/unit/log
 tests_unit_log_SOURCES = tests/unit/log.c tests/support/tap.c tests/support/tap.h src/base/log.c
 tests_unit_log_CFLAGS = $(AM_CFLAGS)
 
+check_PROGRAMS += tests/unit/choice
+TESTS += tests/unit/choice
+tests_unit_choice_SOURCES = tests/unit/choice.c tests/support/tap.c tests/support/tap.h \
+	src/link/shm_choice.c
+tests_unit_choice_CFLAGS = $(AM_CFLAGS) $(SANITIZE_CFLAGS)
+
 check_PROGRAMS += tests/unit/match
 TESTS += tests/unit/match
 tests_unit_match_SOURCES = tests/unit/match.c tests/support/tap.c tests/support/tap.h \

@@ -62,7 +62,8 @@ static void open_domain(struct sim_rank *me)
 		hints->tx_attr->msg_order = hints->rx_attr->msg_order = ORDERS;
 	if (me->type == FI_EP_MSG)
 		hints->caps &= ~FI_DIRECTED_RECV;
-	hints->domain_attr->threading = sim_one_in(4) ? FI_THREAD_SAFE : FI_THREAD_DOMAIN;
+	hints->domain_attr->threading =
+		sim_one_in(4) && !me->has_one_thread ? FI_THREAD_SAFE : FI_THREAD_DOMAIN;
 	snprintf(port, sizeof(port), "%u", me->bootstrap_port);
 	SIM_MUST(provider->getinfo(API_VERSION, me->bootstrap_node,
 				   me->bootstrap_port ? port : NULL,

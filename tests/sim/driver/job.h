@@ -62,6 +62,7 @@ struct sim_rank {
 	const char *bootstrap_alias; /* what peers call the host, if not by its name */
 	uint16_t bootstrap_port;
 	bool reports_sources;
+	bool has_one_thread; /* or else the seed decides */
 	uint32_t address_format;
 	int mr_mode;
 	unsigned counter_count; /* the first tallies */

@@ -71,6 +71,7 @@ struct sim_host {
 	uint64_t clock_offset_ns;
 	bool can_fence_threads, refuses_cma, needs_fork_protection;
 	bool has_yama;		  /* which refuses it too, until a process admits its siblings */
+	uint64_t cma_ns;	  /* what each cross-memory read takes */
 	bool has_steady_memory;	  /* all of it can be watched, and none is remapped */
 	int gso_error;		  /* 0 where GSO works */
 	bool is_behind_small_mtu; /* so that kernels refuse GSO towards it */

@@ -90,6 +90,8 @@ SIM_WRAP(ssize_t, process_vm_readv, pid_t pid, const struct iovec *local, unsign
 		return sim_errno(EPERM);
 	}
 
+	self->host->clock_offset_ns += self->host->cma_ns;
+
 	ssize_t size = real_process_vm_readv(pid, local, local_count, remote, remote_count, flags);
 	if (size > 0)
 		self->counters[SIM_CMA_BYTES] += size;
