@@ -194,7 +194,7 @@ void sim_choose_cluster(void)
 	site.repeats_lids = sim_one_in(2);
 	site.has_odd_devices = sim_one_in(3);
 	site.partition = SIM_PICK(0xffff, 0x8012);
-	site.switch_queue_bytes = SIM_PICK(0, 0, 64 * SIM_KIB, SIM_MIB);
+	site.switch_queue_bytes = SIM_PICK(0, 0, 16 * SIM_KIB, 64 * SIM_KIB);
 	/* A native address has no room for an IPv6 locator beside a GID. */
 	if (site.fabric == MIXED && !sim_launcher.has_pmix)
 		site.family = AF_INET;
