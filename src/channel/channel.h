@@ -240,6 +240,7 @@ struct braid_pinning *braid_channel_pin_mr(struct braid_channel *channel,
 					   struct braid_cache_entry *mr);
 bool braid_channel_expose_mr(struct braid_channel *channel, struct iovec range,
 			     struct braid_pinning *pinning, struct braid_exposure *exposure);
+
 /* NULL unless we can copy from the peer's memory on this node. Use it before the next poll. */
 static inline struct braid_choice *braid_channel_choice(const struct braid_channel *channel)
 {

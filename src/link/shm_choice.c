@@ -21,12 +21,14 @@
 /* A program with only a few long messages never tries the other way. */
 #define FIRST_RUN 16
 
+/* The first class has the messages that may go eager. */
 static unsigned class_of(size_t length)
 {
+	static const size_t longest[BRAID_CHOICE_CLASSES] = {128 * BRAID_KIB, 512 * BRAID_KIB,
+							     2 * BRAID_MIB, SIZE_MAX};
 	unsigned index = 0;
 
-	while (index + 1 < BRAID_CHOICE_CLASSES && length > BRAID_CHOICE_FIRST_CLASS_MAX
-								    << 2 * index)
+	while (length > longest[index])
 		index++;
 	return index;
 }

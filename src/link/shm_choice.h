@@ -8,10 +8,8 @@
 
 #include "base/common.h"
 
-/* Each class has lengths up to four times those of the one before, and the last has all the rest.
- */
+/* Messages are judged in classes of length. */
 #define BRAID_CHOICE_CLASSES 4
-#define BRAID_CHOICE_FIRST_CLASS_MAX (128 * BRAID_KIB)
 
 enum braid_copies {
 	BRAID_UNMEASURED,

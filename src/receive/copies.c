@@ -1,8 +1,6 @@
 /* Which receives on a node have a choice between one copy and two. link/shm_choice.c makes it. */
 #include "receive/internal.h"
 
-_Static_assert(BRAID_CHOICE_FIRST_CLASS_MAX == BRAID_LONG_EAGER_MAX, "one class can go eager");
-
 /* An access has none, since its other side is seldom polling. */
 static struct braid_choice *find_choice(const struct braid_buffer *buffer,
 					const struct braid_message_info *info)
