@@ -5,6 +5,9 @@
 #include "base/request.h"
 
 #define ELEMENT_SIZE_MAX sizeof(long double _Complex)
+#define WORD_SIZE sizeof(uint64_t)
+/* A run of elements is combined on the stack, this many bytes at a time. */
+#define BLOCK_SIZE 256
 
 #define OP(op) (1U << (op))
 #define NUMBER_OPS \
@@ -15,14 +18,20 @@
 	 OP(BRAID_CSWAP_GE) | OP(BRAID_CSWAP_GT))
 #define BIT_OPS (OP(BRAID_BOR) | OP(BRAID_BAND) | OP(BRAID_BXOR) | OP(BRAID_MSWAP))
 
-/* Each case leaves the new value in `value`, or returns false to keep the old one. */
-#define BECOMES(expression) \
-	value = (expression); \
+/* The whole of a case. Each has its own loop, so that the op is looked at only once. */
+#define FOR_EACH_IF(condition, change) \
+	for (size_t at = 0; at < size; at += sizeof(value)) { \
+		memcpy(&value, elements + at, sizeof(value)); \
+		memcpy(&operand, operands + at, sizeof(value)); \
+		memcpy(&compared, comparands + at, sizeof(value)); \
+		if (condition) { \
+			change; \
+			memcpy(elements + at, &value, sizeof(value)); \
+		} \
+	} \
 	break
-#define TAKES_OPERAND_IF(condition) \
-	if (!(condition)) \
-		return false; \
-	BECOMES(operand)
+#define BECOMES(expression) FOR_EACH_IF(true, value = (expression))
+#define TAKES_OPERAND_IF(condition) FOR_EACH_IF(condition, value = operand)
 
 #define NUMBER_CASES \
 	case BRAID_LOR: \
@@ -61,11 +70,9 @@
 /* The built-ins wrap, where signed arithmetic would be undefined. */
 #define INTEGER_CASES \
 	case BRAID_SUM: \
-		__builtin_add_overflow(value, operand, &value); \
-		break; \
+		FOR_EACH_IF(true, __builtin_add_overflow(value, operand, &value)); \
 	case BRAID_PROD: \
-		__builtin_mul_overflow(value, operand, &value); \
-		break; \
+		FOR_EACH_IF(true, __builtin_mul_overflow(value, operand, &value)); \
 	case BRAID_BOR: \
 		BECOMES(value | operand); \
 	case BRAID_BAND: \
@@ -75,22 +82,19 @@
 	case BRAID_MSWAP: \
 		BECOMES((operand & compared) | (value & ~compared));
 
-/* Changes `element`, and returns whether it did. No pointer need be aligned. */
-typedef bool combine_fn(unsigned op, void *element, const void *operand, const void *compared);
+/* Changes `size` bytes of elements, and not atomically. No pointer need be aligned. */
+typedef void combine_fn(unsigned op, char *elements, const char *operands, const char *comparands,
+			size_t size);
 
 #define DEFINE_COMBINE(name, type, cases) \
-	static bool name(unsigned op, void *element, const void *first, const void *second) \
+	static void name(unsigned op, char *elements, const char *operands, \
+			 const char *comparands, size_t size) \
 	{ \
 		type value, operand, compared; \
 \
-		memcpy(&value, element, sizeof(value)); \
-		memcpy(&operand, first, sizeof(value)); \
-		memcpy(&compared, second, sizeof(value)); \
 		switch (op) { \
-			cases NUMBER_CASES default : return false; \
+			cases NUMBER_CASES default : break; \
 		} \
-		memcpy(element, &value, sizeof(value)); \
-		return true; \
 	}
 
 DEFINE_COMBINE(combine_int8, int8_t, INTEGER_CASES ORDER_CASES)
@@ -140,16 +144,20 @@ size_t braid_atomic_element_size(unsigned op, unsigned datatype)
 	return datatypes[datatype].ops & OP(op) ? datatypes[datatype].size : 0;
 }
 
+/* On failure, `seen` becomes the word's value now. A word that stays the same is not written. */
+#define TRY_EXCHANGE(word, seen, next) \
+	((next) == (seen) || __atomic_compare_exchange_n(word, &(seen), next, false, \
+							 __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+
 /* Ends: the exchange fails only when another processor's has succeeded. */
 #define EXCHANGE_LOOP(word) \
 	do { \
 		word seen = __atomic_load_n((word *)element, __ATOMIC_ACQUIRE), next; \
 \
-		do \
+		do { \
 			next = seen; \
-		while (type->combine(op, &next, operand, compared) && \
-		       !__atomic_compare_exchange_n((word *)element, &seen, next, false, \
-						    __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)); \
+			type->combine(op, (char *)&next, operand, compared, sizeof(next)); \
+		} while (!TRY_EXCHANGE((word *)element, seen, next)); \
 		memcpy(operand, &seen, sizeof(seen)); \
 	} while (0)
 
@@ -177,9 +185,28 @@ static void apply_one(const struct datatype *type, unsigned op, char *element, c
 	default:
 		pthread_mutex_lock(&wide_mutex);
 		memcpy(old, element, type->size);
-		type->combine(op, element, operand, compared);
+		type->combine(op, element, operand, compared, type->size);
 		pthread_mutex_unlock(&wide_mutex);
 		memcpy(operand, old, type->size);
+	}
+}
+
+/* An exchange costs far more than the arithmetic, so a word takes one for all its elements. */
+static void apply_to_words(const struct datatype *type, unsigned op, uint64_t *words,
+			   char *operands, const char *compared, size_t size)
+{
+	uint64_t seen[BLOCK_SIZE / WORD_SIZE], next[BLOCK_SIZE / WORD_SIZE];
+	size_t count = size / WORD_SIZE;
+
+	for (size_t i = 0; i < count; i++)
+		next[i] = seen[i] = __atomic_load_n(&words[i], __ATOMIC_ACQUIRE);
+	type->combine(op, (char *)next, operands, compared, size);
+	for (size_t i = 0; i < count; i++, operands += WORD_SIZE, compared += WORD_SIZE) {
+		while (!TRY_EXCHANGE(&words[i], seen[i], next[i])) {
+			next[i] = seen[i];
+			type->combine(op, (char *)&next[i], operands, compared, WORD_SIZE);
+		}
+		memcpy(operands, &seen[i], WORD_SIZE);
 	}
 }
 
@@ -190,6 +217,15 @@ void braid_atomic_apply(unsigned op, unsigned datatype, char *target, char *oper
 
 	if (!braid_atomic_compares(op))
 		compared = operands;
-	for (size_t at = 0; at < size; at += type->size)
-		apply_one(type, op, target + at, operands + at, compared + at);
+	for (size_t at = 0, step; at < size; at += step) {
+		if (size - at > WORD_SIZE && type->size <= WORD_SIZE &&
+		    (uintptr_t)(target + at) % WORD_SIZE == 0) {
+			step = braid_min(BLOCK_SIZE, (size - at) / WORD_SIZE * WORD_SIZE);
+			apply_to_words(type, op, (uint64_t *)(target + at), operands + at,
+				       compared + at, step);
+		} else {
+			step = type->size;
+			apply_one(type, op, target + at, operands + at, compared + at);
+		}
+	}
 }

@@ -22,6 +22,12 @@ tests_unit_choice_SOURCES = tests/unit/choice.c tests/support/tap.c tests/suppor
 	src/link/shm_choice.c
 tests_unit_choice_CFLAGS = $(AM_CFLAGS) $(SANITIZE_CFLAGS)
 
+check_PROGRAMS += tests/unit/arithmetic
+TESTS += tests/unit/arithmetic
+tests_unit_arithmetic_SOURCES = tests/unit/arithmetic.c tests/support/tap.c tests/support/tap.h \
+	src/access/arithmetic.c
+tests_unit_arithmetic_CFLAGS = $(AM_CFLAGS) $(SANITIZE_CFLAGS)
+
 check_PROGRAMS += tests/unit/match
 TESTS += tests/unit/match
 tests_unit_match_SOURCES = tests/unit/match.c tests/support/tap.c tests/support/tap.h \
