@@ -155,9 +155,11 @@ static int combine(const struct osc_call *call, MPI_Op op, const void *compared,
 		   struct osc_side values, struct osc_side operands)
 {
 	const mca_coll_base_comm_coll_t *coll = call->window->comm->c_coll;
-	int error = transfer_and_flush(
-		(struct osc_call){call->window, call->rank, call->target, .result = values});
+	int error = OMPI_SUCCESS;
 
+	if (op != MPI_REPLACE || call->result.datatype)
+		error = transfer_and_flush((struct osc_call){call->window, call->rank, call->target,
+							     .result = values});
 	if (!error && call->payload.datatype)
 		error = convert(&operands, &call->payload);
 	if (!error && call->result.datatype)

@@ -118,6 +118,12 @@ int osc_lock_shared(struct osc_window *window, int rank, bool may_yield)
 	return word.error;
 }
 
+/* Only readers look at it, and setting it takes a round trip. The accumulates' lock has none. */
+static uint64_t held_bit(enum osc_lock lock)
+{
+	return lock == OSC_EPOCH_LOCK ? HELD : 0;
+}
+
 int osc_lock_exclusive(struct osc_window *window, int rank, enum osc_lock lock, uint32_t *ticket)
 {
 	struct word word = {.window = window, .rank = rank, .lock = lock};
@@ -132,7 +138,8 @@ int osc_lock_exclusive(struct osc_window *window, int rank, enum osc_lock lock, 
 			look_again(&word);
 			continue;
 		}
-		operate(&word, BRAID_CSWAP, expected | HELD, true);
+		if (held_bit(lock))
+			operate(&word, BRAID_CSWAP, expected | HELD, true);
 		if (word.seen == expected)
 			break;
 	}
@@ -156,5 +163,5 @@ int osc_unlock_exclusive(struct osc_window *window, int rank, enum osc_lock lock
 	uint64_t step = (uint64_t)((ticket + 1) & TICKET_MASK) - ticket;
 
 	return release((struct word){.window = window, .rank = rank, .lock = lock},
-		       (step << SERVED_SHIFT) - HELD);
+		       (step << SERVED_SHIFT) - held_bit(lock));
 }
