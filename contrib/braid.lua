@@ -3,7 +3,7 @@
 --   tshark -X lua_script:braid.lua -r CAPTURE -Y braid
 --
 -- or copy it to ~/.local/lib/wireshark/plugins. braid has no fixed port, so it goes by the header.
-local VERSION = 4
+local VERSION = 5
 local HEADER_SIZE, ENVELOPE_SIZE, REPLY_SIZE, WINDOW_MAX = 32, 24, 24, 1024
 
 local braid = Proto("braid", "braid")

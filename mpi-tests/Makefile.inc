@@ -60,6 +60,7 @@ mpi_tests_verify_SOURCES = mpi-tests/verify.c $(mpi_tests_support) \
 	mpi-tests/cases/matching.c \
 	mpi-tests/cases/modes.c \
 	mpi-tests/cases/offsets.c \
+	mpi-tests/cases/pairs.c \
 	mpi-tests/cases/probe.c \
 	mpi-tests/cases/progress.c \
 	mpi-tests/cases/sizes.c \

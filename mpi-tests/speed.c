@@ -153,7 +153,7 @@ static void exchange_columns(int size)
 		     MPI_STATUS_IGNORE);
 }
 
-/* In these three, rank 1 waits in the reduction that ends the timing. */
+/* In these four, rank 1 waits in the reduction that ends the timing. */
 static void put(int size)
 {
 	if (rank == 0) {
@@ -178,6 +178,15 @@ static void fetch_and_add(int displacement)
 	}
 }
 
+static void accumulate(int size)
+{
+	if (rank == 0) {
+		MPI_Accumulate(out, size / (int)sizeof(int), MPI_INT, 1, 0, size / (int)sizeof(int),
+			       MPI_INT, MPI_SUM, memory);
+		MPI_Win_flush(1, memory);
+	}
+}
+
 static void measure_modes(void)
 {
 	MPI_Request wildcard;
@@ -193,11 +202,12 @@ static void measure_modes(void)
 	report("halo_us", 0, microseconds_per_step(exchange_columns, 1));
 	MPI_Type_free(&column);
 
-	MPI_Win_allocate(SMALL_SIZE, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &(void *){NULL}, &memory);
+	MPI_Win_allocate(LARGE_SIZE, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &(void *){NULL}, &memory);
 	MPI_Win_lock_all(0, memory);
 	report("put_us", 0, microseconds_per_step(put, SMALL_SIZE));
 	report("get_us", 0, microseconds_per_step(get, SMALL_SIZE));
 	report("fetch_and_add_us", 0, microseconds_per_step(fetch_and_add, 0));
+	report("large_accumulate_us", 0, microseconds_per_step(accumulate, LARGE_SIZE));
 	MPI_Win_unlock_all(memory);
 	MPI_Win_free(&memory);
 }

@@ -43,6 +43,7 @@ static const struct table tables[] = {
 	{"threads", .cases = thread_cases, .needs_threads = true},
 	{"threaded_windows", .cases = thread_window_cases, .needs_threads = true},
 	{"components", .cases = component_cases},
+	{"components", .cases = pair_cases},
 	{"mapped", .cases = mapped_cases},
 	{"spawn", .cases = spawn_cases},
 };

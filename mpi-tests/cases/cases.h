@@ -9,7 +9,7 @@ extern const struct test_case traffic_cases[], size_cases[], matching_cases[], m
 	epoch_cases[], datatype_window_cases[], dynamic_cases[], accumulate_cases[],
 	unattended_cases[], thread_cases[], thread_window_cases[], self_swap_cases[], spawn_cases[],
 	offset_cases[], offset_window_cases[], node_cases[], graph_cases[], ending_cases[],
-	long_truncation_cases[], component_cases[], mapped_cases[];
+	long_truncation_cases[], component_cases[], pair_cases[], mapped_cases[];
 
 /* The whole life of a process that the spawn case started. */
 void spawned_main(MPI_Comm parent);

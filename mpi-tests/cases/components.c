@@ -221,6 +221,25 @@ static void mapped_window_needs_no_frame(void)
 	window_close(&window, window.memory.size);
 }
 
+/* Under a lock, each would take four accesses, and wait for three. */
+static void a_pair_takes_one_access(void)
+{
+	struct window window = open_zeroed(CREATED, sizeof(struct pair));
+	struct pair own = {1, job.rank};
+	const int rounds = 100;
+
+	MPI_Win_lock_all(MPI_MODE_NOCHECK, window.handle);
+	struct counter frames = open_counter("pml_braid_messages");
+	for (int round = 0; job.rank == job.ranks - 1 && round < rounds; round++)
+		MPI_Accumulate(&own, 1, MPI_DOUBLE_INT, OWNER, window.starts[OWNER], 1,
+			       MPI_DOUBLE_INT, MPI_MAXLOC, window.handle);
+	MPI_Win_unlock_all(window.handle);
+	EXPECT_EQ(close_counter(frames) < 2 * rounds, true);
+	MPI_Barrier(job.world);
+	EXPECT_EQ(((struct pair *)window.memory.data)->value, job.rank == OWNER);
+	window_close(&window, window.memory.size);
+}
+
 const struct test_case component_cases[] = {
 	{"counters", .everyone = counters},
 	{"freed_communicator_keeps_no_message", .everyone = freed_communicator_keeps_no_message},
@@ -228,6 +247,7 @@ const struct test_case component_cases[] = {
 	{"spinners_let_a_writer_in", .everyone = spinners_let_a_writer_in},
 	{"lock_all_among_writers", .everyone = lock_all_among_writers},
 	{"wrong_accesses_are_refused", .everyone = wrong_accesses_are_refused},
+	{"a_pair_takes_one_access", .everyone = a_pair_takes_one_access},
 	{0},
 };
 

@@ -17,6 +17,7 @@
 	(OP(BRAID_MIN) | OP(BRAID_MAX) | OP(BRAID_CSWAP_LE) | OP(BRAID_CSWAP_LT) | \
 	 OP(BRAID_CSWAP_GE) | OP(BRAID_CSWAP_GT))
 #define BIT_OPS (OP(BRAID_BOR) | OP(BRAID_BAND) | OP(BRAID_BXOR) | OP(BRAID_MSWAP))
+#define PAIR_OPS (OP(BRAID_MIN) | OP(BRAID_MAX) | OP(BRAID_ATOMIC_READ) | OP(BRAID_ATOMIC_WRITE))
 
 /* The whole of a case. Each has its own loop, so that the op is looked at only once. */
 #define FOR_EACH_IF(condition, change) \
@@ -40,8 +41,6 @@
 		BECOMES(value != 0 && operand != 0); \
 	case BRAID_LXOR: \
 		BECOMES((value != 0) != (operand != 0)); \
-	case BRAID_ATOMIC_WRITE: \
-		BECOMES(operand); \
 	case BRAID_CSWAP: \
 		TAKES_OPERAND_IF(compared == value); \
 	case BRAID_CSWAP_NE: \
@@ -62,6 +61,7 @@
 		TAKES_OPERAND_IF(compared > value);
 
 #define FLOATING_CASES \
+	NUMBER_CASES \
 	case BRAID_SUM: \
 		BECOMES(value + operand); \
 	case BRAID_PROD: \
@@ -69,6 +69,7 @@
 
 /* The built-ins wrap, where signed arithmetic would be undefined. */
 #define INTEGER_CASES \
+	NUMBER_CASES \
 	case BRAID_SUM: \
 		FOR_EACH_IF(true, __builtin_add_overflow(value, operand, &value)); \
 	case BRAID_PROD: \
@@ -82,6 +83,18 @@
 	case BRAID_MSWAP: \
 		BECOMES((operand & compared) | (value & ~compared));
 
+#define PAIR(key_type, index_type) \
+	struct __attribute__((packed)) { \
+		key_type key; \
+		index_type index; \
+	}
+#define WINS_TIE (operand.key == value.key && operand.index < value.index)
+#define PAIR_CASES \
+	case BRAID_MIN: \
+		TAKES_OPERAND_IF(operand.key < value.key || WINS_TIE); \
+	case BRAID_MAX: \
+		TAKES_OPERAND_IF(operand.key > value.key || WINS_TIE);
+
 /* Changes `size` bytes of elements, and not atomically. No pointer need be aligned. */
 typedef void combine_fn(unsigned op, char *elements, const char *operands, const char *comparands,
 			size_t size);
@@ -93,7 +106,9 @@ typedef void combine_fn(unsigned op, char *elements, const char *operands, const
 		type value, operand, compared; \
 \
 		switch (op) { \
-			cases NUMBER_CASES default : break; \
+		case BRAID_ATOMIC_WRITE: \
+			BECOMES(operand); \
+			cases default : break; \
 		} \
 	}
 
@@ -113,6 +128,14 @@ DEFINE_COMBINE(combine_long_double, long double, FLOATING_CASES ORDER_CASES)
 DEFINE_COMBINE(combine_float_complex, float _Complex, FLOATING_CASES)
 DEFINE_COMBINE(combine_double_complex, double _Complex, FLOATING_CASES)
 DEFINE_COMBINE(combine_long_double_complex, long double _Complex, FLOATING_CASES)
+DEFINE_COMBINE(combine_int16_int32, PAIR(int16_t, int32_t), PAIR_CASES)
+DEFINE_COMBINE(combine_int32_int32, PAIR(int32_t, int32_t), PAIR_CASES)
+DEFINE_COMBINE(combine_int64_int32, PAIR(int64_t, int32_t), PAIR_CASES)
+DEFINE_COMBINE(combine_float_int32, PAIR(float, int32_t), PAIR_CASES)
+DEFINE_COMBINE(combine_double_int32, PAIR(double, int32_t), PAIR_CASES)
+DEFINE_COMBINE(combine_long_double_int32, PAIR(long double, int32_t), PAIR_CASES)
+DEFINE_COMBINE(combine_float_float, PAIR(float, float), PAIR_CASES)
+DEFINE_COMBINE(combine_double_double, PAIR(double, double), PAIR_CASES)
 
 static const struct datatype {
 	combine_fn *combine;
@@ -135,6 +158,14 @@ static const struct datatype {
 	[BRAID_FLOAT_COMPLEX] = {combine_float_complex, sizeof(float _Complex), NUMBER_OPS},
 	[BRAID_DOUBLE_COMPLEX] = {combine_double_complex, sizeof(double _Complex), NUMBER_OPS},
 	[BRAID_LONG_DOUBLE_COMPLEX] = {combine_long_double_complex, ELEMENT_SIZE_MAX, NUMBER_OPS},
+	[BRAID_INT16_INT32] = {combine_int16_int32, 6, PAIR_OPS},
+	[BRAID_INT32_INT32] = {combine_int32_int32, 8, PAIR_OPS},
+	[BRAID_INT64_INT32] = {combine_int64_int32, 12, PAIR_OPS},
+	[BRAID_FLOAT_INT32] = {combine_float_int32, 8, PAIR_OPS},
+	[BRAID_DOUBLE_INT32] = {combine_double_int32, 12, PAIR_OPS},
+	[BRAID_LONG_DOUBLE_INT32] = {combine_long_double_int32, sizeof(long double) + 4, PAIR_OPS},
+	[BRAID_FLOAT_FLOAT] = {combine_float_float, 8, PAIR_OPS},
+	[BRAID_DOUBLE_DOUBLE] = {combine_double_double, 16, PAIR_OPS},
 };
 
 size_t braid_atomic_element_size(unsigned op, unsigned datatype)
@@ -228,4 +259,22 @@ void braid_atomic_apply(unsigned op, unsigned datatype, char *target, char *oper
 			apply_one(type, op, target + at, operands + at, compared + at);
 		}
 	}
+}
+
+void braid_atomic_apply_to_pairs(unsigned op, unsigned datatype, const struct braid_buffer *target,
+				 char *operands)
+{
+	const struct datatype *type = &datatypes[datatype];
+	char old[ELEMENT_SIZE_MAX], next[ELEMENT_SIZE_MAX];
+
+	pthread_mutex_lock(&wide_mutex);
+	for (size_t at = 0; at < target->length; at += type->size) {
+		braid_buffer_read(target, at, old, type->size);
+		memcpy(next, old, type->size);
+		type->combine(op, next, operands + at, operands + at, type->size);
+		if (op != BRAID_ATOMIC_READ)
+			braid_buffer_write(target, at, next, type->size);
+		memcpy(operands + at, old, type->size);
+	}
+	pthread_mutex_unlock(&wide_mutex);
 }

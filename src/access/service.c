@@ -39,17 +39,19 @@ static bool is_well_formed(const struct braid_message_info *info,
 {
 	size_t element_size = braid_atomic_element_size(head->op, head->datatype);
 	bool is_atomic = head->opcode >= BRAID_ATOMIC;
+	bool has_whole_ranges = is_atomic && !braid_atomic_is_pair(head->datatype);
 	uint64_t length = 0;
 
 	if (head->opcode > BRAID_FETCH || (is_atomic && !element_size))
 		return false;
 	for (unsigned i = 0; i < head->range_count; i++)
 		if (__builtin_add_overflow(length, head->ranges[i].length, &length) ||
-		    (is_atomic && head->ranges[i].length % element_size))
+		    (has_whole_ranges && head->ranges[i].length % element_size))
 			return false;
 	if (!is_atomic)
 		return info->length == (head->opcode == BRAID_WRITE ? length : 0);
 	return info->kind == BRAID_EAGER && length <= BRAID_ATOMIC_SIZE_MAX &&
+	       length % element_size == 0 &&
 	       info->length == length * braid_atomic_operand_count(head->op);
 }
 
@@ -165,6 +167,10 @@ static void apply_atomic(struct service *service)
 	const struct braid_buffer *memory = &service->memory;
 	char *operands = service->operands;
 
+	if (braid_atomic_is_pair(service->datatype)) {
+		braid_atomic_apply_to_pairs(service->op, service->datatype, memory, operands);
+		return;
+	}
 	for (unsigned i = 0; i < memory->count; operands += memory->segments[i++].iov_len)
 		braid_atomic_apply(service->op, service->datatype, memory->segments[i].iov_base,
 				   operands, operands + memory->length,

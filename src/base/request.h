@@ -127,7 +127,24 @@ enum braid_datatype {
 	BRAID_LONG_DOUBLE_COMPLEX,
 	BRAID_INT128,
 	BRAID_UINT128,
+	/*
+	 * The rest are a value and then an index, with no padding. BRAID_MIN and BRAID_MAX compare
+	 * the values, and of two that are equal keep the lower index.
+	 */
+	BRAID_INT16_INT32,
+	BRAID_INT32_INT32,
+	BRAID_INT64_INT32,
+	BRAID_FLOAT_INT32,
+	BRAID_DOUBLE_INT32,
+	BRAID_LONG_DOUBLE_INT32,
+	BRAID_FLOAT_FLOAT,
+	BRAID_DOUBLE_DOUBLE,
 };
+
+static inline bool braid_atomic_is_pair(unsigned datatype)
+{
+	return datatype >= BRAID_INT16_INT32;
+}
 
 static inline bool braid_atomic_compares(unsigned op)
 {
@@ -145,10 +162,13 @@ BRAID_EXPORT size_t braid_atomic_element_size(unsigned op, unsigned datatype);
 /*
  * Applies a defined operation to each element of `size` bytes at `target`, and leaves its old value
  * in place of its operand. An aligned element of up to 8 bytes is changed by the processor's own
- * atomic instruction, so that other processes which share it lose no update.
+ * atomic instruction, so that other processes which share it lose no update. Not for pairs.
  */
 BRAID_EXPORT void braid_atomic_apply(unsigned op, unsigned datatype, char *target, char *operands,
 				     const char *compared, size_t size);
+/* The same within one process. A pair may straddle two segments, which skips its padding. */
+void braid_atomic_apply_to_pairs(unsigned op, unsigned datatype, const struct braid_buffer *target,
+				 char *operands);
 
 enum braid_rights {
 	BRAID_MAY_READ = 1,

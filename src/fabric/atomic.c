@@ -51,7 +51,9 @@ struct elements {
 /* `family` is 0, FI_FETCH_ATOMIC or FI_COMPARE_ATOMIC. 0 if it has no such operation. */
 static size_t element_size(uint64_t family, enum fi_datatype datatype, enum fi_op op)
 {
-	if (braid_atomic_compares(op) != (family == FI_COMPARE_ATOMIC) ||
+	/* libfabric gives the numbers of braid's pairs to other types. */
+	if (braid_atomic_is_pair(datatype) ||
+	    braid_atomic_compares(op) != (family == FI_COMPARE_ATOMIC) ||
 	    (op == FI_ATOMIC_READ && !family))
 		return 0;
 	return braid_atomic_element_size(op, datatype);

@@ -30,7 +30,8 @@ src_ompi_mca_pml_braid_la_SOURCES = src/base/mapping.c src/base/mapping.h src/ba
 	src/ompi/accelerator.c src/ompi/component.c src/ompi/front.h src/ompi/packing.c src/ompi/peers.c \
 	src/ompi/progress.c src/ompi/receive.c src/ompi/reports.c src/ompi/request.c \
 	src/ompi/selection.c src/ompi/send.c src/ompi/strides.c \
-	src/ompi/osc/access.c src/ompi/osc/accumulate.c src/ompi/osc/epochs.c src/ompi/osc/locks.c \
+	src/ompi/osc/access.c src/ompi/osc/accumulate.c src/ompi/osc/elements.h \
+	src/ompi/osc/epochs.c src/ompi/osc/locks.c \
 	src/ompi/osc/pieces.c src/ompi/osc/staging.c src/ompi/osc/transfer.c \
 	src/ompi/osc/window.c src/ompi/osc/window.h
 src_ompi_mca_pml_braid_la_CPPFLAGS = $(OPENMPI_CPPFLAGS) $(AM_CPPFLAGS)

@@ -25,7 +25,7 @@ tests_unit_choice_CFLAGS = $(AM_CFLAGS) $(SANITIZE_CFLAGS)
 check_PROGRAMS += tests/unit/arithmetic
 TESTS += tests/unit/arithmetic
 tests_unit_arithmetic_SOURCES = tests/unit/arithmetic.c tests/support/tap.c tests/support/tap.h \
-	src/access/arithmetic.c
+	src/access/arithmetic.c src/base/buffer.c
 tests_unit_arithmetic_CFLAGS = $(AM_CFLAGS) $(SANITIZE_CFLAGS)
 
 check_PROGRAMS += tests/unit/match

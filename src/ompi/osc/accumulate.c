@@ -1,77 +1,12 @@
 /*
  * Accumulates, and the other atomic calls. All origins must use one way for an element, so that
- * way depends only on its type and address. A type that the core knows takes the core's atomics,
- * and any other is read, combined and written back under a lock.
+ * way depends only on its window, type and address. A type that the core knows takes the core's
+ * atomics, and any other is read, combined and written back under a lock.
  */
-#include "ompi/osc/window.h"
+#include "ompi/osc/elements.h"
 
-#include <ompi/mca/op/op.h>
-
-#define UNKNOWN (-1)
 /* For memory that this process reaches itself. The operands are copied to the stack. */
 #define STEP_SIZE 512
-
-/* It is declared in ompi/op/op.h, which needs a header that Open MPI does not install. */
-OMPI_DECLSPEC extern int ompi_op_ddt_map[];
-
-/* An enum braid_datatype for a predefined type, or UNKNOWN. */
-BRAID_INLINE int kind_of(const ompi_datatype_t *element)
-{
-	size_t size = element->super.size;
-	/* The core lists each width of integer, signed and then unsigned. */
-	int signed_kind = size && size <= 8 ? BRAID_INT8 + 2 * __builtin_ctzl(size) : UNKNOWN;
-
-	switch (ompi_op_ddt_map[element->id]) {
-	case OMPI_OP_BASE_TYPE_INT8_T:
-	case OMPI_OP_BASE_TYPE_INT16_T:
-	case OMPI_OP_BASE_TYPE_INT32_T:
-	case OMPI_OP_BASE_TYPE_INT64_T:
-	case OMPI_OP_BASE_TYPE_LONG:
-	case OMPI_OP_BASE_TYPE_INTEGER:
-		return signed_kind;
-	case OMPI_OP_BASE_TYPE_UINT8_T:
-	case OMPI_OP_BASE_TYPE_UINT16_T:
-	case OMPI_OP_BASE_TYPE_UINT32_T:
-	case OMPI_OP_BASE_TYPE_UINT64_T:
-	case OMPI_OP_BASE_TYPE_UNSIGNED_LONG:
-	case OMPI_OP_BASE_TYPE_BYTE:
-	case OMPI_OP_BASE_TYPE_BOOL:
-		/* Open MPI takes MPI_OFFSET for unsigned. */
-		return signed_kind + (element != MPI_OFFSET);
-	case OMPI_OP_BASE_TYPE_FLOAT:
-	case OMPI_OP_BASE_TYPE_DOUBLE:
-	case OMPI_OP_BASE_TYPE_REAL:
-	case OMPI_OP_BASE_TYPE_DOUBLE_PRECISION:
-		return size == sizeof(float)	? BRAID_FLOAT
-		       : size == sizeof(double) ? BRAID_DOUBLE
-						: UNKNOWN;
-	case OMPI_OP_BASE_TYPE_C_FLOAT_COMPLEX:
-		return BRAID_FLOAT_COMPLEX;
-	case OMPI_OP_BASE_TYPE_C_DOUBLE_COMPLEX:
-		return BRAID_DOUBLE_COMPLEX;
-	default:
-		return UNKNOWN;
-	}
-}
-
-/* An enum braid_op, or UNKNOWN. */
-static int core_op_of(MPI_Op op)
-{
-	static const struct {
-		MPI_Op mpi;
-		enum braid_op core;
-	} ops[] = {{MPI_SUM, BRAID_SUM},	   {MPI_REPLACE, BRAID_ATOMIC_WRITE},
-		   {MPI_NO_OP, BRAID_ATOMIC_READ}, {MPI_MIN, BRAID_MIN},
-		   {MPI_MAX, BRAID_MAX},	   {MPI_PROD, BRAID_PROD},
-		   {MPI_LOR, BRAID_LOR},	   {MPI_LAND, BRAID_LAND},
-		   {MPI_LXOR, BRAID_LXOR},	   {MPI_BOR, BRAID_BOR},
-		   {MPI_BAND, BRAID_BAND},	   {MPI_BXOR, BRAID_BXOR}};
-
-	for (size_t i = 0; i < BRAID_COUNT(ops); i++)
-		if (ops[i].mpi == op)
-			return ops[i].core;
-	return UNKNOWN;
-}
 
 /* Another process's wide or unaligned element is guarded by a mutex of that process. */
 static bool is_within_reach(const struct osc_call *call, uintptr_t offset, size_t element_size)
@@ -203,6 +138,14 @@ static int apply_under_lock(const struct osc_call *call, MPI_Op op, ompi_datatyp
 	return error;
 }
 
+/* An access must hold whole pairs. One with a gap takes two of its segments. */
+static size_t piece_size_for_pairs(const opal_datatype_t *pair)
+{
+	bool has_gap = (size_t)(pair->true_ub - pair->true_lb) != pair->size;
+
+	return pair->size * (has_gap ? BRAID_IOV_LIMIT / 2 : BRAID_ATOMIC_SIZE_MAX / pair->size);
+}
+
 /* With `compared`, it is a compare-and-swap, whose op is MPI_REPLACE. */
 static int apply(struct osc_call *call, MPI_Op op, const void *compared)
 {
@@ -220,6 +163,9 @@ static int apply(struct osc_call *call, MPI_Op op, const void *compared)
 		return MPI_ERR_TYPE;
 
 	int kind = kind_of(element), core_op = compared ? BRAID_CSWAP : core_op_of(op);
+	/* Only its target's process can change a pair atomically. A mapped lock needs nobody. */
+	if (unlikely(kind == UNKNOWN) && !call->window->is_mapped_by_all)
+		kind = pair_kind_of(element);
 	if (unlikely(kind == UNKNOWN))
 		return op == MPI_REPLACE || op == MPI_NO_OP || ompi_op_ddt_map[element->id] >= 0
 			       ? apply_under_lock(call, op, element, compared)
@@ -231,6 +177,8 @@ static int apply(struct osc_call *call, MPI_Op op, const void *compared)
 						 call->result.datatype ? BRAID_FETCH : BRAID_ATOMIC,
 					 .op = core_op,
 					 .datatype = kind};
+	if (unlikely(braid_atomic_is_pair(kind)))
+		return osc_start_pieces(call, head, piece_size_for_pairs(&element->super));
 	if (is_single)
 		return apply_run(call, head,
 				 (struct iovec){(void *)call->target.base, element->super.size},

@@ -138,8 +138,9 @@ int osc_lock_exclusive(struct osc_window *window, int rank, enum osc_lock lock, 
 			look_again(&word);
 			continue;
 		}
-		if (held_bit(lock))
-			operate(&word, BRAID_CSWAP, expected | HELD, true);
+		if (!held_bit(lock))
+			break;
+		operate(&word, BRAID_CSWAP, expected | HELD, true);
 		if (word.seen == expected)
 			break;
 	}

@@ -136,6 +136,18 @@ static int take_offers(struct osc_window *window, const struct offer *offers)
 	return MPI_SUCCESS;
 }
 
+/* It is also the barrier after which nobody needs a ticket. */
+static int agree_on_mappings(struct osc_window *window)
+{
+	ompi_communicator_t *comm = window->comm;
+	bool has_all = true;
+
+	for (int rank = 0; rank < ompi_comm_size(comm); rank++)
+		has_all &= window->targets[rank].locks != NULL;
+	return comm->c_coll->coll_allreduce(&has_all, &window->is_mapped_by_all, 1, MPI_C_BOOL,
+					    MPI_LAND, comm, comm->c_coll->coll_allreduce_module);
+}
+
 static int meet(struct osc_window *window, void **base, struct offer *own, struct offer *offers)
 {
 	ompi_communicator_t *comm = window->comm;
@@ -148,7 +160,7 @@ static int meet(struct osc_window *window, void **base, struct offer *own, struc
 	if (!error)
 		error = take_offers(window, offers);
 	if (!error && window->flavor == MPI_WIN_FLAVOR_ALLOCATE)
-		error = osc_barrier(comm);
+		error = agree_on_mappings(window);
 	braid_mapping_withdraw(&own->ticket);
 	return error;
 }

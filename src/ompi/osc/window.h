@@ -49,6 +49,7 @@ struct osc_window {
 	ompi_osc_base_module_t module;
 	ompi_communicator_t *comm; /* our own copy */
 	int flavor;
+	bool is_mapped_by_all; /* every rank has mapped every other's part */
 	struct braid_mr *memory_mr, *locks_mr;
 	uint64_t own_locks[OSC_LOCKS]; /* unless they are in the window's mapping */
 	atomic_bool has_used_core;

@@ -281,6 +281,9 @@ static void every_operation_on_every_datatype(void)
 		for (call.op = FI_MIN; call.op <= FI_MSWAP; call.op++)
 			for (call.family = UPDATE; call.family <= COMPARE; call.family++)
 				check_variants(&call, &area);
+	/* The core has pairs with the next numbers, which libfabric 2 gives to short floats. */
+	for (int later = FI_UINT128 + 1; later < FI_UINT128 + 16; later++)
+		CHECK_EQ(fi_atomicvalid(sender->ep, later, FI_MAX, &(size_t){0}), -FI_EOPNOTSUPP);
 	area_close(&area);
 	close_all();
 }
