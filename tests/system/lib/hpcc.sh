@@ -16,6 +16,7 @@ hpcc_succeeds() {
 	write_hpcc_input "${@:2}"
 	with OPENBLAS_NUM_THREADS=1 braid_job "$1" "${3:-4}" hpcc
 	grep -qx "HPL_N=$2" "$directory/hpccoutf.txt" || fail "hpcc did not take its input"
+	grep -qx "PTRANS_n=$(($2 / 2))" "$directory/hpccoutf.txt" || fail "hpcc left out PTRANS"
 	grep -qx Success=1 "$directory/hpccoutf.txt" || fail "hpcc did not report Success=1"
 	# Success=1 tolerates errors in 1% of RandomAccess's table.
 	if grep -E 'FAILED|^MPIRandomAccess.*_Errors=[1-9]' "$directory/hpccoutf.txt"; then
