@@ -35,6 +35,7 @@ struct braid_shm_reader {
 	uint64_t position;
 	uint64_t position_when_tended;
 	uint32_t size;
+	unsigned read_at_poll;
 	uint8_t bell_bit;
 	bool is_hot, has_room;
 	struct braid_list link; /* on the hot list, or its bit's cold list */

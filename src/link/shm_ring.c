@@ -118,8 +118,14 @@ bool braid_shm_has_frame(const struct braid_shm_reader *reader)
 static __attribute__((noinline)) unsigned read_ring(struct braid_shm_peer *peer)
 {
 	struct braid_shm_reader *reader = &peer->reader;
+	/*
+	 * A frame that ends a wait is delivered alone. Looking for the next would delay it by a
+	 * cache miss, and in an exchange would take a message just before its receive is posted.
+	 */
+	unsigned most = reader->read_at_poll + 1 == peer->shm->poll_count ? READ_BATCH : 1;
 	unsigned count = 0;
 
+	reader->read_at_poll = peer->shm->poll_count;
 	do {
 		struct braid_ring_cell *cell =
 			braid_shm_cell(reader->ring, reader->size, reader->position);
@@ -142,7 +148,7 @@ static __attribute__((noinline)) unsigned read_ring(struct braid_shm_peer *peer)
 		if (chunk)
 			atomic_store_explicit(&reader->ring->consumed, reader->position,
 					      memory_order_release);
-	} while (count < READ_BATCH && braid_shm_has_frame(reader));
+	} while (count < most && braid_shm_has_frame(reader));
 	atomic_store_explicit(&reader->ring->consumed, reader->position, memory_order_release);
 	return count;
 }
