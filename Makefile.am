@@ -78,6 +78,7 @@ include tests/unit/Makefile.inc
 include tests/sim/Makefile.inc
 include tests/provider/Makefile.inc
 include tests/fuzz/Makefile.inc
+include tests/cuda/Makefile.inc
 include mpi-tests/Makefile.inc
 include examples/Makefile.inc
 include tests/system/Makefile.inc

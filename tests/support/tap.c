@@ -12,6 +12,7 @@
 /* Only a hung test gets here; no test measures speed. */
 #define HANG_LIMIT_S 300
 #define REASON_SIZE 256
+#define MOST_TESTS 256
 /* Automake reports a program that ends so as skipped. */
 #define EXIT_SKIPPED 77
 
@@ -110,4 +111,18 @@ int tap_main(const struct tap_test *tests, size_t count, int argc, char **argv)
 	if (totals[FAILED] || !ran)
 		return 1;
 	return totals[PASSED] ? 0 : EXIT_SKIPPED;
+}
+
+int tap_main_of_tables(const struct tap_test *const *tables, size_t count, int argc, char **argv)
+{
+	struct tap_test tests[MOST_TESTS];
+	size_t total = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		for (const struct tap_test *test = tables[i]; test->name; test++) {
+			CHECK(total < MOST_TESTS);
+			tests[total++] = *test;
+		}
+	}
+	return tap_main(tests, total, argc, argv);
 }

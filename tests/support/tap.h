@@ -39,5 +39,7 @@ static inline void tap_check_equal(const char *file, int line, const char *what,
  * tests by name. Returns the program's exit status.
  */
 int tap_main(const struct tap_test *tests, size_t count, int argc, char **argv);
+/* The same for several tables, each of which ends with an empty entry. */
+int tap_main_of_tables(const struct tap_test *const *tables, size_t count, int argc, char **argv);
 
 #endif

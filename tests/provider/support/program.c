@@ -10,7 +10,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#define MOST_TESTS 256
 #ifndef PROVIDER_DIRECTORY
 #define PROVIDER_DIRECTORY "../../src/.libs"
 #endif
@@ -63,18 +62,9 @@ static void set_environment(void)
 int program_run(const char *link, const struct tap_test *const *tables, size_t count, int argc,
 		char **argv)
 {
-	struct tap_test tests[MOST_TESTS];
-	size_t total = 0;
-
 	link_under_test = link;
 	set_environment();
-	for (size_t i = 0; i < count; i++) {
-		for (const struct tap_test *test = tables[i]; test->name; test++) {
-			CHECK(total < MOST_TESTS);
-			tests[total++] = *test;
-		}
-	}
-	return tap_main(tests, total, argc, argv);
+	return tap_main_of_tables(tables, count, argc, argv);
 }
 
 void capture_begin(void)
