@@ -21,8 +21,8 @@ struct pair_type {
 	}; \
 	static void set_##name(void *pair, int value, int index) \
 	{ \
-		*(volatile value_type *)pair = value; \
-		*(volatile index_type *)((char *)pair + offsetof(struct name, index)) = index; \
+		((volatile struct name *)pair)->value = value; \
+		((volatile struct name *)pair)->index = index; \
 	} \
 	static bool holds_##name(const void *memory, int value, int index) \
 	{ \

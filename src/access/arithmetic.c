@@ -34,6 +34,12 @@
 #define BECOMES(expression) FOR_EACH_IF(true, value = (expression))
 #define TAKES_OPERAND_IF(condition) FOR_EACH_IF(condition, value = operand)
 
+#define COMMON_CASES \
+	case BRAID_ATOMIC_WRITE: \
+		BECOMES(operand); \
+	default: \
+		break;
+
 #define NUMBER_CASES \
 	case BRAID_LOR: \
 		BECOMES(value != 0 || operand != 0); \
@@ -106,9 +112,7 @@ typedef void combine_fn(unsigned op, char *elements, const char *operands, const
 		type value, operand, compared; \
 \
 		switch (op) { \
-		case BRAID_ATOMIC_WRITE: \
-			BECOMES(operand); \
-			cases default : break; \
+			cases COMMON_CASES \
 		} \
 	}
 
