@@ -85,7 +85,8 @@ static void expect_winners(struct pair_type pair, const char *pairs, int count, 
 static void compete(struct pair_type pair, enum flavor flavor, int count, int stride, MPI_Op op)
 {
 	struct window window = window_open(flavor, (size_t)count * stride * pair.extent);
-	char *own = blank_pairs(pair, count), *fetched = blank_pairs(pair, count);
+	/* Our padding is zeroes, so that it shows if it lands on the target's. */
+	char *own = allocate(count, pair.extent), *fetched = blank_pairs(pair, count);
 	MPI_Datatype spread;
 
 	MPI_Type_vector(count, 1, stride, pair.type, &spread);
