@@ -9,6 +9,7 @@
 
 #define EARLY_ROUND_GAP_NS (100 * BRAID_US)
 #define EARLY_ROUND_BURST 16
+#define DELAY_HALF_LIFE_NS (10 * BRAID_SECOND)
 #define SILENT_ROUND_GAP_NS (500 * BRAID_US)
 
 /*
@@ -292,6 +293,21 @@ uint64_t braid_network_book_round(struct braid_network *network)
 
 	network->silent_round_at_ns = turn_at_ns + SILENT_ROUND_GAP_NS;
 	return turn_at_ns;
+}
+
+uint64_t braid_network_recent_delay_ns(const struct braid_network *network)
+{
+	uint64_t halvings = (network->local->now_ns - network->delayed_at_ns) / DELAY_HALF_LIFE_NS;
+
+	return network->longest_delay_ns >> braid_min(halvings, 63);
+}
+
+void braid_network_note_delay(struct braid_network *network, uint64_t delay_ns)
+{
+	if (delay_ns < braid_network_recent_delay_ns(network))
+		return;
+	network->longest_delay_ns = delay_ns;
+	network->delayed_at_ns = network->local->now_ns;
 }
 
 const char *braid_network_rejections(const struct braid_network *network)

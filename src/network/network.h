@@ -55,6 +55,7 @@ struct BRAID_PRIVATE braid_network {
 	/* A bit for each rail that has reached some peer, and for each that has failed to. */
 	uint32_t reaching_rails, missing_rails;
 	uint64_t early_round_at_ns, silent_round_at_ns;
+	uint64_t longest_delay_ns, delayed_at_ns;
 	char rejections[BRAID_TEXT_SIZE];
 	bool has_explained_udp, has_explained_memlock;
 };
@@ -124,6 +125,11 @@ bool braid_network_may_ask_early(struct braid_network *network);
  * hellos of thousands would overflow the queues that their answers need.
  */
 uint64_t braid_network_book_round(struct braid_network *network);
+
+/* A queue kept a working lane waiting for so long. Other peers' lanes may meet it too. */
+void braid_network_note_delay(struct braid_network *network, uint64_t delay_ns);
+/* The longest of those, halved for each ten seconds that have passed since. */
+uint64_t braid_network_recent_delay_ns(const struct braid_network *network);
 
 /* Whether a rail that has worked is down, and so may come back. */
 bool braid_network_has_lost_rail(const struct braid_network *network);

@@ -15,6 +15,9 @@
 /* Mere loss must not kill a lane. */
 #define STRIKES_TO_DIE 6
 #define DYING_NS (150 * BRAID_MS)
+/* A queue may grow, so a lane gets several times the longest delay that has been seen. */
+#define DELAYS_TO_DIE 4
+#define DYING_MAX_NS (2 * BRAID_SECOND)
 /* Other peers may keep a backlog up for good, and that must not hide a dead lane. */
 #define BACKLOG_MAX_NS (3 * BRAID_SECOND)
 /* RoCE's first packet waits for ARP, which asks again after a second. */
@@ -60,6 +63,17 @@ uint64_t braid_lane_patience_ns(const struct braid_lane *lane)
 static void tolerate(struct braid_paths *paths, uint64_t delay_ns)
 {
 	paths->tolerance_ns = braid_max(paths->tolerance_ns, braid_min(delay_ns, BRAID_SILENCE_NS));
+}
+
+/* A hello that earned a strike, and is answered after all, was waiting in a queue. */
+void braid_lane_note_reply(struct braid_lane *lane, uint16_t round)
+{
+	const struct braid_health *health = &lane->health;
+	uint64_t delay_ns = lane->paths->local->now_ns - health->struck_at_ns;
+
+	if (health->struck_at_ns && delay_ns < DYING_MAX_NS &&
+	    (int16_t)(round - health->struck_round) <= 0)
+		braid_network_note_delay(lane->paths->network, delay_ns);
 }
 
 void braid_lane_note_answer(struct braid_lane *lane)
@@ -182,6 +196,13 @@ static bool may_wait_in_backlog(const struct braid_lane *lane)
 		braid_network_backlogged_rails(paths->network) >> lane->path.way.rail & 1);
 }
 
+static uint64_t dying_ns(const struct braid_paths *paths)
+{
+	uint64_t queued_ns = DELAYS_TO_DIE * braid_network_recent_delay_ns(paths->network);
+
+	return braid_min(braid_max(DYING_NS, queued_ns), DYING_MAX_NS);
+}
+
 void braid_health_judge(struct braid_paths *paths, uint64_t round_started_ns)
 {
 	braid_each_lane (lane, paths) {
@@ -192,12 +213,13 @@ void braid_health_judge(struct braid_paths *paths, uint64_t round_started_ns)
 			continue;
 		if (!health->strikes)
 			health->struck_at_ns = round_started_ns;
+		health->struck_round = paths->search.round;
 		health->strikes =
 			braid_min(health->strikes + 1,
 				  may_wait_in_backlog(lane) ? STRIKES_TO_SUSPECT : STRIKES_TO_DIE);
 	}
 	braid_each_lane (lane, paths)
-		if (has_struck_out(lane, STRIKES_TO_DIE, DYING_NS))
+		if (has_struck_out(lane, STRIKES_TO_DIE, dying_ns(paths)))
 			condemn(lane);
 	open_best_heard(paths);
 	braid_each_lane (lane, paths) {

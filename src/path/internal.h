@@ -90,6 +90,8 @@ uint64_t braid_lane_round_trip_ns(const struct braid_lane *lane);
 uint64_t braid_lane_patience_ns(const struct braid_lane *lane);
 /* Takes in its progress since the last tick. Returns for how long it has had work and none. */
 uint64_t braid_lane_silence_ns(struct braid_lane *lane, bool awaits_answer);
+/* To a hello of that round. The lane may be live or dead. */
+void braid_lane_note_reply(struct braid_lane *lane, uint16_t round);
 /* Draws the conclusions of an urgent round of hellos that was answered. */
 void braid_health_judge(struct braid_paths *paths, uint64_t round_started_ns);
 /* Gives up connections that are stuck on a path which others get past. */

@@ -71,6 +71,7 @@ struct BRAID_PRIVATE braid_health {
 	uint64_t quiet_since_ns, changed_at_ns;
 	uint64_t struck_at_ns; /* when the first hello that earned a strike left */
 	uint32_t round_trip_ns, least_sample_ns; /* 0 until it is measured */
+	uint16_t struck_round;			 /* the last that earned a strike */
 	uint16_t answered_round;
 	uint8_t strikes; /* rounds in a row in which only other ways answered */
 	uint8_t answers; /* rounds in a row that it has answered while down */

@@ -418,6 +418,8 @@ static void take_reply(struct braid_paths *paths, struct braid_way way, uint16_t
 		search->told_revision = search->round_revision;
 		braid_search_review(paths);
 	}
+	if (lane)
+		braid_lane_note_reply(lane, round);
 	if (lane && braid_lane_is_live(lane)) {
 		hear_live_lane(lane);
 		return;

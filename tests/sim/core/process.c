@@ -111,6 +111,7 @@ static void check_nothing_is_held(const struct sim_process *process)
 		[SIM_DEVICE_CONTEXT] = "device context",
 		[SIM_RC_QP] = "RC queue pair",
 		[SIM_MAPPED_BYTES] = "mapped bytes",
+		[SIM_REGISTERED_BYTES] = "registered bytes",
 		[SIM_LOCKED_BYTES] = "locked bytes",
 	};
 

@@ -15,7 +15,8 @@ enum sim_resource {
 	SIM_DEVICE_CONTEXT,
 	SIM_RC_QP,
 	SIM_MAPPED_BYTES,
-	SIM_LOCKED_BYTES,
+	SIM_REGISTERED_BYTES,
+	SIM_LOCKED_BYTES, /* those, and the rings of queues */
 	SIM_RESOURCE_COUNT
 };
 

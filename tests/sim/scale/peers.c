@@ -118,6 +118,7 @@ static void heat_every_connection(void)
 		printf("# %ld queue pairs; pinned %ld KiB\n", self->held[SIM_RC_QP],
 		       self->held[SIM_LOCKED_BYTES] / 1024);
 		CHECK_EQ(self->counters[SIM_RC_PEAK], 128);
+		CHECK(self->held[SIM_REGISTERED_BYTES] <= 16 * (long)SIM_MIB);
 		CHECK(self->held[SIM_LOCKED_BYTES] <= 21 * (long)SIM_MIB);
 	}
 	crowd_barrier();

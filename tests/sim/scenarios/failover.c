@@ -283,3 +283,64 @@ SIM_TEST(backlog_at_the_peer_is_no_dead_rail_and_hides_none, 1)
 	is_flood_over = false;
 	sim_run_job(flood_one_rail, 60 * BRAID_SECOND);
 }
+
+#define DEEP_QUEUE_NS (400 * BRAID_MS)
+
+/* As other ranks' traffic fills a queue. Ranks chat, so that the lane has work when it does. */
+static void chat_through_a_queue(uint64_t delay_ns)
+{
+	stage_nic(sim_my_rank(), 0)->extra_latency_ns = delay_ns;
+	stage_chat_for(BRAID_SECOND, 8);
+	stage_nic(sim_my_rank(), 0)->extra_latency_ns = 0;
+	stage_chat_for(BRAID_SECOND, 8);
+}
+
+static void meet_a_growing_queue(void)
+{
+	warm_up_all_rails();
+	for (uint64_t delay_ns = DEEP_QUEUE_NS / 16; delay_ns <= DEEP_QUEUE_NS; delay_ns *= 2)
+		chat_through_a_queue(delay_ns);
+	CHECK_EQ(count_lines(sim_my_rank()), 0);
+
+	/* The patience that was learnt has a bound. */
+	uint64_t start_ns = sim_now();
+	sim_barrier();
+	if (sim_my_rank() == 0)
+		sim_start_outage(stage_nic(0, 0), SIM_DEAF_AND_MUTE, SIM_FOR_GOOD);
+	stage_ping_pong(1, 8);
+	CHECK(sim_now() - start_ns < 5 * BRAID_SECOND);
+	sim_barrier();
+	CHECK(count_lines(0) + count_lines(1));
+}
+
+static void stage_rdma_beside_ethernet(void)
+{
+	stage_rails(STAGE_RC, 1, BYTES_PER_US);
+	for (int rank = 0; rank < 2; rank++)
+		sim_add_ethernet(stage_host(rank), 0, 0, AF_INET);
+}
+
+SIM_TEST(rail_with_a_growing_queue_is_not_dead, 6)
+{
+	stage_rdma_beside_ethernet();
+	sim_run_job(meet_a_growing_queue, 120 * BRAID_SECOND);
+}
+
+static void meet_a_sudden_queue(void)
+{
+	warm_up_all_rails();
+	chat_through_a_queue(DEEP_QUEUE_NS);
+	stage_chat_for(2 * BRAID_SECOND, 8);
+
+	size_t lines = count_lines(sim_my_rank());
+	for (int i = 0; i < 5; i++)
+		chat_through_a_queue(DEEP_QUEUE_NS);
+	CHECK_EQ(count_lines(sim_my_rank()), lines);
+	sim_barrier();
+}
+
+SIM_TEST(rail_with_a_sudden_queue_is_mistaken_only_once, 6)
+{
+	stage_rdma_beside_ethernet();
+	sim_run_job(meet_a_sudden_queue, 200 * BRAID_SECOND);
+}

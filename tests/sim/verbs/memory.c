@@ -107,6 +107,7 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 				    .lkey = last_key,
 				    .rkey = last_key + 1};
 	sim_self()->counters[SIM_MRS_CREATED]++;
+	sim_self()->held[SIM_REGISTERED_BYTES] += (long)length;
 	mr->iova = iova;
 	mr->access = access;
 	sim_queue_push(&((struct sim_pd *)pd)->mrs, mr);
@@ -139,6 +140,7 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 {
 	SIM_REQUIRE(!((struct sim_mr *)mr)->requests,
 		    "deregistered memory that a posted request still uses");
+	sim_self()->held[SIM_REGISTERED_BYTES] -= (long)mr->length;
 	sim_unlock(mr->length);
 	sim_queue_remove(&((struct sim_pd *)mr->pd)->mrs, mr);
 	sim_write_place_through(mr);

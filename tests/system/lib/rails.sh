@@ -55,11 +55,12 @@ set_usual_rate() {
 	repair_rails
 }
 
-# shape_rail RAIL MEGABITS
+# shape_rail RAIL MEGABITS [QUEUE]: the queue is in tc's words, and by default holds 300 ms.
 shape_rail() {
-	local host
+	local host queue
+	read -ra queue <<<"${3:-burst 72k latency 300ms}"
 	for host in n1 n2; do
-		on $host tc qdisc replace dev "eth$1" root tbf rate "$2mbit" burst 72k latency 300ms
+		on $host tc qdisc replace dev "eth$1" root tbf rate "$2mbit" "${queue[@]}"
 	done
 }
 
