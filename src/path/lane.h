@@ -89,6 +89,7 @@ struct BRAID_PRIVATE braid_mtu_check {
 	uint16_t largest, serial;
 	uint8_t tries, answers;
 	uint8_t confirmations; /* checks in a row that found this MTU, if it is below the ports' */
+	bool awaits_answer;    /* since padded pings last left */
 	bool is_known;
 };
 

@@ -5,6 +5,9 @@
  * Each try ends with a ping that has no padding. Its answer shows that the larger ones were lost
  * for their size, or by chance; so several tries are made, and a low result is checked again and
  * again.
+ *
+ * Padded pings obey no congestion window, and could keep a slow link's queue full by themselves. So
+ * no more leave until the path has answered; meanwhile only bare pings ask.
  */
 #include "path/internal.h"
 
@@ -85,6 +88,7 @@ static void start(struct braid_lane *lane, unsigned target)
 	check->target = target;
 	check->largest = check->tries = check->answers = 0;
 	check->due_ns = 0;
+	check->awaits_answer = false;
 	braid_task_ask_for_ticks(&lane->paths->task);
 }
 
@@ -125,6 +129,12 @@ static void conclude(struct braid_lane *lane)
 					 "a switch or a router drops larger packets");
 }
 
+/* Of the pings that follow an unanswered try. Their answers say nothing about its sizes. */
+static uint16_t reminder_serial(const struct braid_mtu_check *check)
+{
+	return (check->serial + 1) % BRAID_RACE_PING;
+}
+
 void braid_mtu_take_pong(struct braid_lane *lane, uint16_t serial, size_t size)
 {
 	struct braid_mtu_check *check = &lane->mtu;
@@ -134,25 +144,43 @@ void braid_mtu_take_pong(struct braid_lane *lane, uint16_t serial, size_t size)
 	check->largest = braid_max(check->largest, size);
 	if (size == sizeof(struct braid_header) && serial == check->serial)
 		check->answers++;
+	if (size == sizeof(struct braid_header) &&
+	    (serial == check->serial || serial == reminder_serial(check)))
+		check->awaits_answer = false;
 	if (size == check->target || check->answers == TRIES_TO_CONCLUDE)
 		conclude(lane);
+}
+
+static void ping(struct braid_lane *lane, uint16_t serial, size_t size)
+{
+	lane->paths->upcalls->send_ping(lane->paths, &lane->path.route, BRAID_PACKET_PING, serial,
+					size);
 }
 
 /* Most checks find nothing wrong, so the first try has only the size in question. */
 static void try_sizes(struct braid_lane *lane)
 {
 	struct braid_mtu_check *check = &lane->mtu;
-	struct braid_paths *paths = lane->paths;
-	uint64_t gap_ns = braid_max(2 * braid_lane_round_trip_ns(lane), TRY_GAP_MIN_NS);
 
-	check->serial = (check->serial + 1) % BRAID_RACE_PING;
+	check->serial = (reminder_serial(check) + 1) % BRAID_RACE_PING;
+	check->awaits_answer = true;
 	for (unsigned size = check->target; size > check->largest;
 	     size = check->tries ? rung_below(lane, size) : 0)
-		paths->upcalls->send_ping(paths, &lane->path.route, BRAID_PACKET_PING,
-					  check->serial, size);
-	paths->upcalls->send_ping(paths, &lane->path.route, BRAID_PACKET_PING, check->serial,
-				  sizeof(struct braid_header));
-	check->due_ns = paths->local->now_ns + (gap_ns << (check->tries++ - check->answers) / 2);
+		ping(lane, check->serial, size);
+	ping(lane, check->serial, sizeof(struct braid_header));
+}
+
+static void try_again(struct braid_lane *lane)
+{
+	struct braid_mtu_check *check = &lane->mtu;
+	uint64_t gap_ns = braid_max(2 * braid_lane_round_trip_ns(lane), TRY_GAP_MIN_NS);
+
+	if (check->awaits_answer)
+		ping(lane, reminder_serial(check), sizeof(struct braid_header));
+	else
+		try_sizes(lane);
+	check->due_ns =
+		lane->paths->local->now_ns + (gap_ns << (check->tries++ - check->answers) / 2);
 }
 
 bool braid_mtu_tick(struct braid_lane *lane)
@@ -166,7 +194,7 @@ bool braid_mtu_tick(struct braid_lane *lane)
 	if (!check->target)
 		start(lane, ceiling_of(lane));
 	if (check->tries < TRIES_TO_ABANDON) {
-		try_sizes(lane);
+		try_again(lane);
 		return true;
 	}
 	finish(lane);

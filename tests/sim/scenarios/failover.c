@@ -12,7 +12,8 @@ static void warm_up_all_rails(void)
 {
 	sim_open();
 	stage_warm_up();
-	stage_ping_pong(1, MESSAGE_SIZE);
+	/* The second rail's handshake may wait behind the whole of the first round. */
+	stage_ping_pong(2, MESSAGE_SIZE);
 	sim_barrier();
 }
 

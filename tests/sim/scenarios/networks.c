@@ -324,3 +324,24 @@ SIM_TEST(silent_peer_suggests_a_firewall, 1)
 	CHECK(sim_count_notices(sim_ranks[0].process,
 				"firewall is in the way, set FI_BRAID_PORTS"));
 }
+
+static void ask_for_a_connection_behind_a_queue(void)
+{
+	sim_open();
+	stage_ping_pong(2, 8);
+	stage_nic(sim_my_rank(), 0)->extra_latency_ns = 400 * BRAID_MS;
+	for (int i = 0; i < 64; i++) {
+		SIM_SEND(.peer = 1 - sim_my_rank(), .size = 8);
+		SIM_RECEIVE(.peer = 1 - sim_my_rank(), .size = 8);
+	}
+	sim_await_all();
+	sim_barrier();
+}
+
+SIM_TEST(mtu_pings_do_not_feed_a_queue, 2)
+{
+	stage_rails(STAGE_RC, 1, 1000);
+	sim_run_job(ask_for_a_connection_behind_a_queue, 60 * BRAID_SECOND);
+	/* Three seconds of hellos take most of this. */
+	CHECK(stage_rail_bytes(0) < 500 * SIM_KIB);
+}

@@ -4,7 +4,7 @@
 #define SLOW_BYTES_PER_US 250
 #define TRANSFER_SIZE (4 * SIM_MIB)
 #define TRANSFER_COUNT 4
-#define WARM_UP_COUNT 3
+#define WARM_UP_COUNT 5
 /* More than hellos add up to. */
 #define FIRST_CHUNK_BYTES (4 * SIM_KIB)
 
@@ -57,7 +57,7 @@ static void measure(void)
 		stage_open_target(kind == SIM_IS_SEND ? 8 : TRANSFER_COUNT * TRANSFER_SIZE);
 	if (is_stopped)
 		stop_as_the_second_rail_starts(region);
-	/* These open the other lanes, and bring their keys. */
+	/* These open the other lanes, bring their keys, and give each flow a first speed. */
 	for (int i = 0; i < WARM_UP_COUNT; i++)
 		transfer(region, 1);
 	sim_barrier();
