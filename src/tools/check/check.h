@@ -59,6 +59,7 @@ struct result {
 	enum outcome outcome;
 	unsigned peer_rail;
 	double latency_us, megabytes_per_s;
+	double least_latency_us; /* what is judged, since a busy host lengthens the others */
 };
 
 /* One host's rails, towards another host. */

@@ -38,9 +38,12 @@ static size_t count_betters(const struct findings *findings, const struct rail *
 			++*total;
 			count += result->megabytes_per_s <
 					 SLOW_BANDWIDTH_SHARE * other->megabytes_per_s ||
-				 result->latency_us > SLOW_LATENCY_FACTOR * other->latency_us;
+				 result->least_latency_us >
+					 SLOW_LATENCY_FACTOR * other->least_latency_us;
 			if (other->megabytes_per_s > best->megabytes_per_s)
-				*best = *other;
+				best->megabytes_per_s = other->megabytes_per_s;
+			if (other->least_latency_us < best->least_latency_us)
+				best->least_latency_us = other->least_latency_us;
 		}
 	}
 	return count;
@@ -58,7 +61,8 @@ static void judge_speed(const struct findings *findings, const struct rail *rail
 	fault.kind = "slow";
 	fault.text = command_format(
 		"%s is slow: %.4g MB/s and %.4g us, where the best has %.4g MB/s and %.4g us", path,
-		result->megabytes_per_s, result->latency_us, best.megabytes_per_s, best.latency_us);
+		result->megabytes_per_s, result->least_latency_us, best.megabytes_per_s,
+		best.least_latency_us);
 	add(fault);
 }
 

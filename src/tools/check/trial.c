@@ -188,6 +188,7 @@ static void measure(const struct target *target, struct result *result)
 	/* A write and a read are two round trips. */
 	unsigned count = sample(target, sizeof(uint64_t), times, LATENCY_SAMPLES, result);
 	result->latency_us = times[count / 2] / 4 * 1e6;
+	result->least_latency_us = times[0] / 4 * 1e6;
 }
 
 /* A subnet counts for more than a name. A rail that is down may have only its name. */
@@ -208,8 +209,9 @@ static struct result try_rail(struct station *station, const struct host *peer)
 	for (unsigned i = 0; i < peer->rail_count; i++) {
 		if (affinity(station->rail, &peer->rails[i]) > best) {
 			best = affinity(station->rail, &peer->rails[i]);
-			result = (struct result){*peer->rails[i].problem ? PEER_DOWN : GOOD, i, 0,
-						 0};
+			result = (struct result){.outcome =
+							 *peer->rails[i].problem ? PEER_DOWN : GOOD,
+						 .peer_rail = i};
 		}
 	}
 
