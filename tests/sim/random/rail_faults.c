@@ -214,7 +214,7 @@ void sim_start_rail_faults(void)
 		sim_schedule(&instant, sim_now() + sim_spread(BRAID_US, 2 * BRAID_MS));
 	sim_faults.watch = watch;
 	sim_faults.longest_block_ns = SIM_PICK(0, 50 * BRAID_US, 20 * BRAID_MS);
-	sim_faults.drops = sim_one_in(3) ? strands_write : NULL;
+	sim_faults.drops = sim_one_in(3) ? NULL : strands_write;
 	if (sim_one_in(4)) {
 		sim_faults.loss = SIM_PICK(0, 10);
 		sim_faults.duplication = sim_faults.delay = SIM_PICK(0, 20);
