@@ -1,6 +1,6 @@
 portable_sources += \
-	src/memory/cache.c src/memory/cache.h src/memory/pinning.c src/memory/pinning.h \
-	 src/memory/region.c src/memory/region.h \
+	src/memory/cache.c src/memory/cache.h src/memory/extents.c src/memory/extents.h \
+	src/memory/pinning.c src/memory/pinning.h src/memory/region.c src/memory/region.h \
 	src/memory/watch.h
 host_sources += \
 	src/memory/watch.c

@@ -4,12 +4,21 @@
 
 #include "memory/watch.h"
 
+/* A buffer that fills the cache to the byte still has a partial page at each end. */
+#define SLACK_SHARE 256
+/* A merge registers its whole result anew, so that may be only so many times the new buffer. */
+#define MERGE_GROWTH_MAX 4
+
 void braid_cache_open(struct braid_cache *cache, uint64_t byte_limit, struct braid_rails *rails)
 {
 	*cache = (struct braid_cache){.nics = rails->nics};
 	pthread_mutex_init(&cache->mutex, NULL);
-	if (rails->nic_count && braid_cache_survives_fork())
-		cache->byte_limit = braid_min(byte_limit, rails->nics[0].lockable_bytes / 2);
+	braid_list_init(&cache->by_use);
+	if (!rails->nic_count || !braid_cache_survives_fork())
+		return;
+	cache->lock_limit = rails->nics[0].lockable_bytes / 2;
+	byte_limit = braid_min(byte_limit, cache->lock_limit);
+	cache->byte_limit = byte_limit + byte_limit / SLACK_SHARE;
 }
 
 static void init_entry(struct braid_cache_entry *entry, struct braid_cache *cache,
@@ -37,49 +46,56 @@ void braid_cache_release(struct braid_cache_entry *entry)
 	free(entry);
 }
 
-static struct braid_cache_entry *unlist(struct braid_cache *cache, size_t at)
+static struct braid_cache_entry *entry_of(struct braid_extent *extent)
 {
-	struct braid_cache_entry *entry = cache->entries[at];
-
-	cache->bytes -= entry->region.range.iov_len;
-	memmove(&cache->entries[at], &cache->entries[at + 1],
-		(--cache->count - at) * sizeof(struct braid_cache_entry *));
-	return entry;
+	return container_of(extent, struct braid_cache_entry, extent);
 }
 
-static struct braid_cache_entry *list_as_newest(struct braid_cache *cache,
-						struct braid_cache_entry *entry)
+static struct iovec range_of(struct braid_extent extent)
 {
-	cache->bytes += entry->region.range.iov_len;
-	return cache->entries[cache->count++] = entry;
+	return (struct iovec){(void *)extent.start, braid_extent_size(extent)};
+}
+
+static struct braid_extents *set_for(struct braid_cache *cache, int access)
+{
+	return access & IBV_ACCESS_REMOTE_READ ? &cache->readable : &cache->local;
+}
+
+static void evict(struct braid_cache_entry *entry)
+{
+	struct braid_cache *cache = entry->cache;
+
+	braid_extents_remove(set_for(cache, entry->region.access), &entry->extent);
+	braid_list_remove(&entry->link);
+	cache->locked_bytes -= braid_extent_size(entry->extent);
+	braid_cache_release(entry);
 }
 
 /* Evicts the oldest that no transfer uses. False if there is none. */
 static bool evict_idle(struct braid_cache *cache)
 {
-	for (size_t at = 0; at < cache->count; at++) {
-		if (cache->entries[at]->users == 1) {
-			braid_cache_release(unlist(cache, at));
+	braid_list_each (struct braid_cache_entry, entry, &cache->by_use, link) {
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): eviction unlinks what it frees. */
+		if (entry->users == 1) {
+			evict(entry);
 			return true;
 		}
 	}
 	return false;
 }
 
-static void evict_range(struct braid_cache *cache, struct braid_change range)
+static void evict_range(struct braid_cache *cache, struct braid_extent extent)
 {
-	for (size_t at = cache->count; at--;) {
-		struct iovec held = cache->entries[at]->region.range;
+	struct braid_extent *held;
 
-		if ((uintptr_t)held.iov_base < range.end &&
-		    range.start < (uintptr_t)held.iov_base + held.iov_len)
-			braid_cache_release(unlist(cache, at));
-	}
+	while ((held = braid_extents_overlapping(&cache->local, extent)) ||
+	       (held = braid_extents_overlapping(&cache->readable, extent)))
+		evict(entry_of(held));
 }
 
 static void evict_changed(struct braid_cache *cache)
 {
-	struct braid_change change;
+	struct braid_extent change;
 
 	while (cache->byte_limit && braid_watch_next_change(&cache->cursor, &change))
 		evict_range(cache, change);
@@ -95,7 +111,7 @@ void braid_cache_tend(struct braid_cache *cache)
 
 void braid_cache_close(struct braid_cache *cache)
 {
-	evict_range(cache, (struct braid_change){0, UINTPTR_MAX});
+	evict_range(cache, (struct braid_extent){0, UINTPTR_MAX});
 	braid_map_destroy(&cache->mrs);
 	pthread_mutex_destroy(&cache->mutex);
 }
@@ -169,47 +185,119 @@ static bool serves(const struct braid_cache_entry *entry, struct iovec range, in
 	return holds(entry, range) && !(access & ~entry->region.access);
 }
 
-static bool search(const struct braid_cache *cache, struct iovec range, int access, size_t *at)
+static struct braid_cache_entry *search(struct braid_cache *cache, struct iovec range, int access)
 {
-	for (*at = cache->count; (*at)--;)
-		if (serves(cache->entries[*at], range, access))
-			return true;
-	return false;
+	struct braid_extent pages = braid_watch_pages_of(range);
+	struct braid_extent *held = braid_extents_holding(&cache->readable, pages);
+
+	if (!held && !(access & IBV_ACCESS_REMOTE_READ))
+		held = braid_extents_holding(&cache->local, pages);
+	return held ? entry_of(held) : NULL;
 }
 
 /* Only once the watch is current do its changes include every one that came before this call. */
 static struct braid_cache_entry *find(struct braid_cache *cache, struct iovec range, int access)
 {
-	size_t at;
-	bool is_current = search(cache, range, access, &at) && braid_watch_is_current(range);
+	bool is_current = search(cache, range, access) && braid_watch_is_current(range);
 
 	evict_changed(cache);
-	if (!search(cache, range, access, &at))
+	if (!is_current) {
+		for (struct braid_cache_entry *stale; (stale = search(cache, range, access));)
+			evict(stale);
 		return NULL;
-	if (is_current)
-		return list_as_newest(cache, unlist(cache, at));
-	braid_cache_release(unlist(cache, at));
+	}
+
+	struct braid_cache_entry *entry = search(cache, range, access);
+	if (entry) {
+		braid_list_remove(&entry->link);
+		braid_list_append(&cache->by_use, &entry->link);
+	}
+	return entry;
+}
+
+/*
+ * Takes in an entry that holds half of it, so that a window which slides in small steps does not
+ * lock each page many times. Slices that only touch gain nothing by merging, and stay apart.
+ */
+static struct braid_extent merged(const struct braid_extents *set, struct braid_extent pages)
+{
+	size_t size = braid_extent_size(pages);
+	const struct braid_extent halves[] = {{pages.start, pages.end - size / 2},
+					      {pages.start + size / 2, pages.end}};
+
+	for (size_t i = 0; i < BRAID_COUNT(halves); i++) {
+		const struct braid_extent *held = braid_extents_holding(set, halves[i]);
+
+		if (!held)
+			continue;
+
+		struct braid_extent both = {braid_min(pages.start, held->start),
+					    braid_max(pages.end, held->end)};
+		if (braid_extent_size(both) <= MERGE_GROWTH_MAX * size)
+			return both;
+	}
+	return pages;
+}
+
+static bool fits(const struct braid_cache *cache, size_t covered_bytes, size_t locked_bytes)
+{
+	return covered_bytes <= cache->byte_limit && locked_bytes <= cache->lock_limit;
+}
+
+static bool is_overfull(const struct braid_cache *cache)
+{
+	return !fits(cache, cache->local.covered_bytes + cache->readable.covered_bytes,
+		     cache->locked_bytes);
+}
+
+/* With a user for the caller. NULL if memory is short, or busy entries leave no room. */
+static struct braid_cache_entry *list(struct braid_cache *cache, struct braid_extent extent,
+				      int access)
+{
+	struct braid_extents *set = set_for(cache, access);
+	struct braid_extent *held;
+
+	while ((held = braid_extents_within(set, extent)) ||
+	       (held = braid_extents_within(&cache->local, extent)))
+		evict(entry_of(held));
+
+	struct braid_cache_entry *entry = new_entry(cache, range_of(extent), access);
+	if (!entry)
+		return NULL;
+	entry->extent = extent;
+	if (!braid_extents_add(set, &entry->extent)) {
+		free(entry);
+		return NULL;
+	}
+	braid_list_append(&cache->by_use, &entry->link);
+	cache->locked_bytes += braid_extent_size(extent);
+	entry->users++;
+	while (is_overfull(cache) && evict_idle(cache))
+		;
+	if (!is_overfull(cache))
+		return entry;
+	entry->users--;
+	evict(entry);
 	return NULL;
 }
 
 /* The watch comes first, so that no change can slip in between it and the pinning. */
+static bool may_keep(const struct braid_cache *cache, struct braid_extent extent)
+{
+	return fits(cache, braid_extent_size(extent), braid_extent_size(extent)) &&
+	       braid_watch_range(range_of(extent));
+}
+
+/* No entry may serve the range already. */
 static struct braid_cache_entry *add(struct braid_cache *cache, struct iovec range, int access)
 {
-	const struct braid_cache_entry wanted = {.region = {.range = range, .access = access}};
+	struct braid_extent pages = braid_watch_pages_of(range);
+	struct braid_extent both = merged(set_for(cache, access), pages);
+	struct braid_cache_entry *entry = NULL;
 
-	if (range.iov_len > cache->byte_limit || !braid_watch_range(range))
-		return NULL;
-	for (size_t at = cache->count; at--;)
-		if (serves(&wanted, cache->entries[at]->region.range,
-			   cache->entries[at]->region.access))
-			braid_cache_release(unlist(cache, at));
-	while (cache->count == BRAID_CACHE_ENTRY_MAX ||
-	       cache->bytes + range.iov_len > cache->byte_limit)
-		if (!evict_idle(cache))
-			return NULL;
-
-	struct braid_cache_entry *entry = new_entry(cache, range, access);
-	return entry ? list_as_newest(cache, entry) : NULL;
+	if (braid_extent_size(both) > braid_extent_size(pages) && may_keep(cache, both))
+		entry = list(cache, both, access);
+	return entry || !may_keep(cache, pages) ? entry : list(cache, pages, access);
 }
 
 static struct braid_cache_entry *acquire(struct braid_cache *cache, struct iovec range, int access,
@@ -225,13 +313,15 @@ static struct braid_cache_entry *acquire(struct braid_cache *cache, struct iovec
 	 * Pinning for write breaks copy-on-write now; otherwise a later store would move the page.
 	 */
 	int cached_access = access | IBV_ACCESS_LOCAL_WRITE;
-	if (!(entry = find(cache, range, cached_access)) && mr && holds(mr, range))
+	if ((entry = find(cache, range, cached_access))) {
+		entry->users++;
+		return entry;
+	}
+	/* The rest of an MR is likely to follow. */
+	if (mr && holds(mr, range))
 		entry = add(cache, mr->region.range,
 			    cached_access | (mr->region.access & IBV_ACCESS_REMOTE_READ));
-	if (!entry && !(entry = add(cache, range, cached_access)))
-		return new_entry(cache, range, access);
-	entry->users++;
-	return entry;
+	return entry ?: add(cache, range, cached_access) ?: new_entry(cache, range, access);
 }
 
 struct braid_cache_entry *braid_cache_acquire(struct braid_cache *cache, struct iovec range,

@@ -6,17 +6,20 @@
 #ifndef BRAID_MEMORY_CACHE_H
 #define BRAID_MEMORY_CACHE_H
 
+#include "base/list.h"
 #include "base/map.h"
+#include "memory/extents.h"
 #include "memory/region.h"
-
-/* With so few entries, a search costs less than the system call that follows it. */
-#define BRAID_CACHE_ENTRY_MAX 256
 
 struct braid_cache {
 	pthread_mutex_t mutex;
 	struct braid_nic *nics;
-	struct braid_cache_entry *entries[BRAID_CACHE_ENTRY_MAX]; /* most recently used last */
-	size_t bytes, count, byte_limit;
+	/* Kept apart, so that no merge lets peers read what was never offered to them. */
+	struct braid_extents local, readable;
+	struct braid_list by_use; /* most recent last */
+	size_t byte_limit;	  /* of the memory that entries cover */
+	/* The kernel charges a page once for each registration that holds it. */
+	size_t locked_bytes, lock_limit;
 	uint64_t cursor;      /* among the watch's changes */
 	struct braid_map mrs; /* by descriptor */
 };
@@ -25,6 +28,8 @@ struct braid_cache {
 struct braid_cache_entry {
 	struct braid_region region;
 	struct braid_cache *cache;
+	struct braid_extent extent; /* these two while the cache lists it */
+	struct braid_list link;
 	atomic_uint users;
 	bool is_stable; /* an MR whose pages the application has promised to keep */
 	bool is_closed; /* an MR that must not be registered again */

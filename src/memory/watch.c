@@ -149,7 +149,7 @@ static void start(void)
  * Widens a range to whole mappings. Watching part of one would split it, and mremap refuses a split
  * mapping. False unless all are private, anonymous and writable: a file can shrink with no event.
  */
-static bool widen(struct braid_change *range, size_t line_limit)
+static bool widen(struct braid_extent *range, size_t line_limit)
 {
 	FILE *maps = fopen("/proc/self/maps", "re");
 	uintptr_t covered = range->start, start, end;
@@ -180,7 +180,7 @@ static bool widen(struct braid_change *range, size_t line_limit)
 	return is_covered;
 }
 
-static bool widen_if_worth_it(struct braid_change *range)
+static bool widen_if_worth_it(struct braid_extent *range)
 {
 	size_t slot = braid_hash(BRAID_HASH_START, &range->start, sizeof(range->start)) % SIGHTINGS;
 	uint64_t start_ns = braid_host_now_ns();
@@ -196,11 +196,11 @@ static bool widen_if_worth_it(struct braid_change *range)
 	return is_covered;
 }
 
-static struct braid_change pages_of(struct iovec range)
+struct braid_extent braid_watch_pages_of(struct iovec range)
 {
 	uintptr_t page_size = getpagesize(), start = (uintptr_t)range.iov_base;
 
-	return (struct braid_change){start & ~(page_size - 1),
+	return (struct braid_extent){start & ~(page_size - 1),
 				     braid_round_up(start + range.iov_len, page_size)};
 }
 
@@ -208,7 +208,7 @@ static struct braid_change pages_of(struct iovec range)
 bool braid_watch_range(struct iovec range)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	struct braid_change whole = pages_of(range);
+	struct braid_extent whole = braid_watch_pages_of(range);
 
 	pthread_once(&once, start);
 	if (watch.file < 0 || (!braid_watch_is_current(range) && !widen_if_worth_it(&whole)))
@@ -237,25 +237,25 @@ static bool are_current(uintptr_t start, size_t page_count, size_t page_size)
  */
 bool braid_watch_is_current(struct iovec range)
 {
-	struct braid_change pages = pages_of(range);
+	struct braid_extent pages = braid_watch_pages_of(range);
 	size_t page_size = getpagesize();
 
 	return are_current(pages.start, (pages.end - pages.start) / page_size, page_size);
 }
 
-bool braid_watch_next_change(uint64_t *cursor, struct braid_change *change)
+bool braid_watch_next_change(uint64_t *cursor, struct braid_extent *change)
 {
 	/* Ends: the monitor's read does not block. */
 	while (watch.is_reading)
 		braid_host_yield();
 	if (*cursor == watch.count)
 		return false;
-	*change = (struct braid_change){watch.changes[*cursor % HISTORY].start,
+	*change = (struct braid_extent){watch.changes[*cursor % HISTORY].start,
 					watch.changes[*cursor % HISTORY].end};
 
 	uint64_t count = watch.count;
 	if (count - (*cursor)++ >= HISTORY) {
-		*change = (struct braid_change){0, UINTPTR_MAX};
+		*change = (struct braid_extent){0, UINTPTR_MAX};
 		*cursor = count;
 	}
 	return true;

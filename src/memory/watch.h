@@ -7,12 +7,10 @@
 
 #include <sys/uio.h>
 
-#include "base/common.h"
+#include "memory/extents.h"
 
-struct braid_change {
-	uintptr_t start, end;
-};
-
+/* The whole pages that hold a range. They are watched, and pinned, all or nothing. */
+struct braid_extent braid_watch_pages_of(struct iovec range);
 /* False if changes to this range could go unseen. */
 bool braid_watch_range(struct iovec range);
 /*
@@ -21,6 +19,6 @@ bool braid_watch_range(struct iovec range);
  */
 bool braid_watch_is_current(struct iovec range);
 /* The next change since `cursor`, which starts at 0. One that fell behind gets all of memory. */
-bool braid_watch_next_change(uint64_t *cursor, struct braid_change *change);
+bool braid_watch_next_change(uint64_t *cursor, struct braid_extent *change);
 
 #endif

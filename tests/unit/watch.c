@@ -38,7 +38,7 @@ static char *map_watched(void)
 static bool is_unchanged(const char *memory)
 {
 	bool is_current = braid_watch_is_current((struct iovec){(char *)memory, SIZE});
-	struct braid_change change;
+	struct braid_extent change;
 
 	while (braid_watch_next_change(&cursor, &change))
 		is_current &=

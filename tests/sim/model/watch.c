@@ -10,6 +10,13 @@ static bool happens(unsigned one_in)
 	return !sim_self()->host->has_steady_memory && sim_one_in(one_in);
 }
 
+/* Where malloc puts a buffer must not change a run, and the model checks bounds to the byte. */
+struct braid_extent braid_watch_pages_of(struct iovec range)
+{
+	return (struct braid_extent){(uintptr_t)range.iov_base,
+				     (uintptr_t)range.iov_base + range.iov_len};
+}
+
 bool braid_watch_range(struct iovec range)
 {
 	(void)range;
@@ -22,9 +29,9 @@ bool braid_watch_is_current(struct iovec range)
 	return !happens(16);
 }
 
-bool braid_watch_next_change(uint64_t *cursor, struct braid_change *change)
+bool braid_watch_next_change(uint64_t *cursor, struct braid_extent *change)
 {
 	++*cursor;
-	*change = (struct braid_change){0, UINTPTR_MAX};
+	*change = (struct braid_extent){0, UINTPTR_MAX};
 	return happens(16);
 }
