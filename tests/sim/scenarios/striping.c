@@ -4,13 +4,14 @@
 #define SLOW_BYTES_PER_US 250
 #define TRANSFER_SIZE (4 * SIM_MIB)
 #define TRANSFER_COUNT 4
-#define WARM_UP_COUNT 5
+#define WARM_UP_COUNT 3
 /* More than hellos add up to. */
 #define FIRST_CHUNK_BYTES (4 * SIM_KIB)
 
 static enum sim_kind kind;
 static uint64_t bytes_per_us;
 static bool is_stopped;
+static int extra_warm_ups;
 
 static void start_transfers(struct sim_region *region, int count)
 {
@@ -57,8 +58,8 @@ static void measure(void)
 		stage_open_target(kind == SIM_IS_SEND ? 8 : TRANSFER_COUNT * TRANSFER_SIZE);
 	if (is_stopped)
 		stop_as_the_second_rail_starts(region);
-	/* These open the other lanes, bring their keys, and give each flow a first speed. */
-	for (int i = 0; i < WARM_UP_COUNT; i++)
+	/* These open the other lanes, and bring their keys. */
+	for (int i = 0; i < WARM_UP_COUNT + extra_warm_ups; i++)
 		transfer(region, 1);
 	sim_barrier();
 
@@ -104,8 +105,11 @@ SIM_TEST(equal_rdma_rails_add_up, 5)
 
 SIM_TEST(slow_rdma_rail_does_not_hold_back_a_fast_one, 5)
 {
+	/* New flows start with guessed speeds, and unequal rails add up to less for some 20 ms. */
+	extra_warm_ups = 2;
 	stage_one_to_three(STAGE_RC);
 	check_speed(any_kind(), 2, 85);
+	extra_warm_ups = 0;
 }
 
 SIM_TEST(rails_add_up_again_soon_after_a_process_was_stopped, 3)
