@@ -29,8 +29,9 @@ check_PROGRAMS += mpi-tests/scaling
 mpi_tests_scaling_SOURCES = mpi-tests/scaling.c $(mpi_tests_support) mpi-tests/support/median.h
 mpi_tests_scaling_LDADD = $(FABRIC_LIBS)
 
+mpi_tests_counting = mpi-tests/support/counting.c mpi-tests/support/counting.h
 check_PROGRAMS += mpi-tests/cost
-mpi_tests_cost_SOURCES = mpi-tests/cost.c
+mpi_tests_cost_SOURCES = mpi-tests/cost.c $(mpi_tests_counting)
 mpi_tests_cost_LDFLAGS = -export-dynamic
 mpi_tests_cost_LDADD = $(FABRIC_LIBS)
 
@@ -42,7 +43,7 @@ mpi_tests_libnull_fi_la_LIBADD = $(FABRIC_LIBS)
 
 if HAVE_MPI
 check_PROGRAMS += mpi-tests/verify mpi-tests/speed mpi-tests/bare mpi-tests/endure mpi-tests/stuck \
-	mpi-tests/checked mpi-tests/checked-tsan
+	mpi-tests/checked mpi-tests/checked-tsan mpi-tests/mpi-cost
 endif
 
 mpi_tests_verify_SOURCES = mpi-tests/verify.c $(mpi_tests_support) \
@@ -97,6 +98,11 @@ mpi_tests_speed_LDADD = $(MPI_LIBS)
 mpi_tests_bare_SOURCES = mpi-tests/bare.c $(mpi_tests_timing)
 mpi_tests_bare_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 mpi_tests_bare_LDADD = $(MPI_LIBS)
+
+mpi_tests_mpi_cost_SOURCES = mpi-tests/mpi-cost.c $(mpi_tests_counting) $(mpi_tests_timing)
+mpi_tests_mpi_cost_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+mpi_tests_mpi_cost_LDFLAGS = -export-dynamic
+mpi_tests_mpi_cost_LDADD = $(MPI_LIBS)
 
 # The same programs for another MPI: make mpi-tests/verify-mpich MPI_PREFIX=DIRECTORY
 other_verifiers = mpi-tests/verify-openmpi5 mpi-tests/verify-mpich

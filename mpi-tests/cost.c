@@ -1,15 +1,11 @@
 /*
- * cost PROVIDER COUNT [PAUSE_NS]: passes 8-byte tagged messages between two endpoints of one
- * process, for callgrind to count the instructions in `measured_send` and `measured_receive`. Each
- * message has arrived before it is polled for, so idle polling is left out.
+ * cost PROVIDER SIZE COUNT [PAUSE_NS]: passes tagged messages between two endpoints of one process,
+ * for callgrind to count the instructions in `measured_*`. What a poll looks for has arrived before
+ * it, so waiting is left out.
  */
 #include <err.h>
-#include <poll.h>
-#include <signal.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -18,10 +14,9 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_tagged.h>
 
-#define WARM_UP 200
-/* About what a message takes between real NICs. */
-#define MESSAGE_NS 1000
-#define SECOND_NS 1000000000
+#include "mpi-tests/support/counting.h"
+
+#define INJECTED_MAX 64
 #define POLLS_MAX 100000
 #define MUST(call) ((call) < 0 ? errx(1, "%s failed", #call) : (void)0)
 
@@ -32,38 +27,12 @@ struct side {
 	struct fid_ep *ep;
 	fi_addr_t peer;
 	struct fi_context2 send_context, receive_context;
-	uint64_t in, out;
+	char *in, *out;
 };
 
 static struct side sides[2];
-/* 0 while the clock is the real one. */
-static _Atomic int64_t counted_time_ns;
-
-/*
- * Callgrind slows a message a thousandfold, and each would be charged for a thousand times its
- * share of the provider's timers. So while they are counted, time passes with the messages.
- */
-__attribute__((visibility("default"))) int clock_gettime(clockid_t clock, struct timespec *time)
-{
-	int64_t now_ns = counted_time_ns;
-
-	if (!now_ns || clock != CLOCK_MONOTONIC)
-		return (int)syscall(SYS_clock_gettime, clock, time);
-	*time = (struct timespec){now_ns / SECOND_NS, now_ns % SECOND_NS};
-	return 0;
-}
-
-/* By that clock the count ends before braid's thread would wake, so it takes none of the work. */
-__attribute__((visibility("default"))) int
-ppoll(struct pollfd *files, nfds_t count, const struct timespec *limit, const sigset_t *signals)
-{
-	struct timespec left = limit ? *limit : (struct timespec){0};
-	int ready = (int)syscall(SYS_ppoll, files, count, limit ? &left : NULL, signals, _NSIG / 8);
-
-	while (counted_time_ns)
-		usleep(100000);
-	return ready;
-}
+static size_t size;
+static struct timespec pause_time;
 
 static void open_side(struct fid_fabric *fabric, struct fi_info *info, struct side *side)
 {
@@ -76,6 +45,9 @@ static void open_side(struct fid_fabric *fabric, struct fi_info *info, struct si
 	MUST(fi_ep_bind(side->ep, &side->av->fid, 0));
 	MUST(fi_ep_bind(side->ep, &side->cq->fid, FI_TRANSMIT | FI_RECV));
 	MUST(fi_enable(side->ep));
+	if (posix_memalign((void **)&side->in, getpagesize(), size) ||
+	    posix_memalign((void **)&side->out, getpagesize(), size))
+		errx(1, "out of memory");
 }
 
 static void open_sides(const char *provider)
@@ -99,71 +71,79 @@ static void open_sides(const char *provider)
 	}
 }
 
-static ssize_t send_one(struct side *from, struct side *to)
+static inline ssize_t send_one(struct side *from)
 {
-	MUST(fi_trecv(to->ep, &to->in, 8, NULL, to->peer, 1, 0, &to->receive_context));
-	return fi_tinjectdata(from->ep, &from->out, 8, 1, from->peer, 1);
+	return size <= INJECTED_MAX ? fi_tinjectdata(from->ep, from->out, size, 1, from->peer, 1)
+				    : fi_tsenddata(from->ep, from->out, size, NULL, 1, from->peer, 1,
+						   &from->send_context);
 }
 
-static ssize_t receive_one(struct side *to)
+static inline ssize_t start(struct side *from, struct side *to)
 {
-	return fi_cq_read(to->cq, &(struct fi_cq_tagged_entry){0}, 1);
+	MUST(fi_trecv(to->ep, to->in, size, NULL, to->peer, 1, 0, &to->receive_context));
+	return send_one(from);
 }
 
-static __attribute__((noinline)) ssize_t measured_send(struct side *from, struct side *to)
+static inline bool finishes(struct side *side)
 {
-	return send_one(from, to);
+	struct fi_cq_tagged_entry entry;
+
+	return fi_cq_read(side->cq, &entry, 1) == 1;
 }
 
-static __attribute__((noinline)) ssize_t measured_receive(struct side *to)
+static __attribute__((noinline)) ssize_t measured_start(struct side *from, struct side *to)
 {
-	return receive_one(to);
+	return start(from, to);
 }
 
-static void pass(struct side *from, struct side *to, int is_measured, long pause_ns)
+static __attribute__((noinline)) bool measured_poll(struct side *side)
 {
-	ssize_t result = is_measured ? measured_send(from, to) : send_one(from, to);
+	return finishes(side);
+}
+
+static bool finishes_after_pause(struct side *side, bool is_measured)
+{
+	if (pause_time.tv_nsec)
+		nanosleep(&pause_time, NULL);
+	return is_measured ? measured_poll(side) : finishes(side);
+}
+
+static void pass(struct side *from, struct side *to, bool is_measured)
+{
+	ssize_t result = is_measured ? measured_start(from, to) : start(from, to);
+	bool is_sent = size <= INJECTED_MAX, is_received = false;
 	int polls = 0;
 
 	/* Some providers refuse until their connection is up. */
 	for (; result == -FI_EAGAIN && polls < POLLS_MAX; polls++) {
-		receive_one(to);
-		receive_one(from);
-		result = fi_tinjectdata(from->ep, &from->out, 8, 1, from->peer, 1);
+		finishes(to);
+		finishes(from);
+		result = send_one(from);
 	}
 	MUST(result);
-	if (pause_ns)
-		nanosleep(&(struct timespec){.tv_nsec = pause_ns}, NULL);
-	while ((is_measured ? measured_receive(to) : receive_one(to)) != 1) {
-		receive_one(from);
-		if (++polls > POLLS_MAX)
+	for (; !is_sent || !is_received; polls++) {
+		if (polls > POLLS_MAX)
 			errx(1, "a message did not arrive");
+		/* A side that is done may still have to help, but that is not counted. */
+		is_received |= finishes_after_pause(to, is_measured && !is_received);
+		if (!is_sent || !is_received)
+			is_sent |= finishes_after_pause(from, is_measured && !is_sent);
 	}
-	if (to->in != from->out++)
+	if (memcmp(to->in, from->out, size) != 0)
 		errx(1, "a message has the wrong bytes");
-}
-
-static void start_counting(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	counted_time_ns = now.tv_sec * SECOND_NS + now.tv_nsec;
 }
 
 int main(int argc, char **argv)
 {
-	if (argc < 3 || argc > 4)
-		errx(2, "usage: cost PROVIDER COUNT [PAUSE_NS]");
+	if (argc < 4 || argc > 5 || !(size = atol(argv[2])))
+		errx(2, "usage: cost PROVIDER SIZE COUNT [PAUSE_NS]");
+	pause_time.tv_nsec = argc > 4 ? atol(argv[4]) : 0;
 	open_sides(argv[1]);
-	for (long i = -WARM_UP; i < atol(argv[2]); i++) {
-		if (i == 0)
-			start_counting();
-		if (i >= 0)
-			counted_time_ns += MESSAGE_NS;
-		pass(&sides[i & 1], &sides[!(i & 1)], i >= 0, argc > 3 ? atol(argv[3]) : 0);
+	for (long i = COUNTING_FIRST; i < atol(argv[3]); i++) {
+		memset(sides[i & 1].out, (int)i, size);
+		pass(&sides[i & 1], &sides[!(i & 1)], counting_step(i));
 	}
-	counted_time_ns = 0;
+	counting_stop();
 	for (int i = 0; i < 2; i++)
 		MUST(fi_close(&sides[i].ep->fid));
 	return 0;

@@ -1,20 +1,37 @@
 # shellcheck shell=bash disable=SC2154,SC2034
-# What one small message costs: a receive posted, an inject and a completion read. Unlike time, the
-# count is exact.
+# What one message costs in software, at both ends. Unlike time, the count is exact.
 
-# count_message PROVIDER [NAME=VALUE...]: prints the instructions, system calls and allocations. In
-# the lab the calls include Soft-RoCE's own, one for each send.
+callgrind=(valgrind -q --tool=callgrind --toggle-collect='measured_*' --compress-strings=no)
+
+# count_message PROVIDER SIZE [NAME=VALUE...]: prints the instructions, system calls and allocations.
+# In the lab the calls include Soft-RoCE's own, one for each post.
 count_message() {
 	local count=2000 pause_ns=0 profile
 	profile=$(bed directory)/profile
-	! bed has-devices || pause_ns=500000
-	on n1 env FI_BRAID_STATS=1 "${@:2}" timeout "$job_limit_s" valgrind -q --tool=callgrind \
-		--toggle-collect='measured_*' --separate-callers=30 --compress-strings=no \
-		--callgrind-out-file="$profile" "$build/mpi-tests/cost" "$1" $count $pause_ns \
-		>"$scratch/out" 2>"$scratch/err" || return
+	! bed has-devices || count=400 pause_ns=500000
+	on n1 env FI_BRAID_STATS=1 "${@:3}" timeout "$job_limit_s" "${callgrind[@]}" \
+		--separate-callers=30 --callgrind-out-file="$profile" \
+		"$build/mpi-tests/cost" "$1" "$2" $count $pause_ns >"$scratch/out" 2>"$scratch/err" || return
 	echo $(($(sed -n 's/^totals: //p' "$profile") / count)) "$(calls_per_message "$profile" $count \
 		'_*(libc_)?(read|write|ioctl|send(to|m?msg)|recvm?msg|accept4|p?poll|sched_yield|syscall)')" \
 		"$(calls_per_message "$profile" $count '(m|c|re)alloc|posix_memalign')"
+}
+
+# count_mpi_messages braid|ucx SIZE...: prints the instructions for each size, over RC in the lab.
+# Both ranks run on one host, to take turns.
+count_mpi_messages() {
+	local count=400 profile part line=(env FI_BRAID_STATS=1 FI_BRAID_LINKS=rc FI_BRAID_RAILS=rxe0 "$braid_run" mpirun)
+	profile=$(bed directory)/mpi-profile
+	rm -f "$profile".*
+	[[ $1 == braid ]] || line=(env "UCX_TLS=rc_v,ud_v,self" UCX_NET_DEVICES=rxe0:1 UCX_UD_VERBS_ETH_DGID_CHECK=n
+		mpirun --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self)
+	on n1 timeout "$job_limit_s" "${line[@]}" -n 2 --oversubscribe --bind-to none \
+		--mca mpi_yield_when_idle 0 "${callgrind[@]}" --dump-after='count_size*' \
+		--callgrind-out-file="$profile.%q{OMPI_COMM_WORLD_RANK}" "$build/mpi-tests/mpi-cost" $count "${@:2}" \
+		>"$scratch/out" 2>"$scratch/err" || return
+	for ((part = 1; part < $#; part++)); do
+		awk -v count=$count '$1 == "totals:" { sum += $2 } END { print int(sum / count) }' "$profile".[01].$part
+	done | xargs
 }
 
 # calls_per_message PROFILE MESSAGES FUNCTIONS: callgrind counts calls even while it collects
