@@ -3,15 +3,16 @@
 --   tshark -X lua_script:braid.lua -r CAPTURE -Y braid
 --
 -- or copy it to ~/.local/lib/wireshark/plugins. braid has no fixed port, so it goes by the header.
-local VERSION = 6
+local VERSION = 7
 local HEADER_SIZE, ENVELOPE_SIZE, REPLY_SIZE, WINDOW_CODE_MAX = 32, 24, 24, 240
+local BRIEF_MARK, SEND_FIRST, SEND_ONLY = 0x80, 0, 4
 
 local braid = Proto("braid", "braid")
 
 local packet_kinds = { [0] = "FRAME", "CONTROL", "PIECE", "ACK", "PROBE", "HELLO", "HELLO_REPLY",
 	"PING", "PONG", "FIN", "FIN_REPLY", "DATAGRAM" }
 local frame_kinds = { [0] = "EAGER", "RTS", "MORE", "DATA", "VOID", "KEY", "CTS", "DONE",
-	"REFUSED", "FLOW_CONTROL", "REVOKE", "RECEIPTS", "CLOSING", "ASK_SIBLING", "SIBLING" }
+	"REFUSED", "FLOW_CONTROL", "REVOKE", "RECEIPTS", "CLOSING", "ASK_SIBLING", "SIBLING", "EXPOSURE" }
 local control_kinds = { [0] = "OFFER", "READY", "CLOSE" }
 local verbs = { [0] = "write", "read", "atomic", "fetch" }
 
@@ -23,6 +24,7 @@ end
 
 define("uint8", "version", "Version")
 define("uint8", "kind", "Packet kind", base.DEC, packet_kinds)
+define("bool", "is_brief", "Brief header", 8, nil, BRIEF_MARK)
 define("bool", "ack_now", "Ack now", 8, nil, 0x01)
 define("bool", "gave_up", "The sender gave up", 8, nil, 0x02)
 define("uint8", "lane", "Lane", base.DEC, nil, 0xf0)
@@ -80,16 +82,20 @@ local function has_bit(flags, bit)
 	return math.floor(flags / bit) % 2 == 1
 end
 
+local function add_flags_and_tag(add)
+	for _, name in ipairs({ "is_tagged", "has_data", "is_response", "is_welcome", "wants_receipt" }) do
+		add(name, 1, 1)
+	end
+	add("tag", 8, 8)
+	add("data", 16, 8)
+end
+
 local function dissect_message(bytes, add, is_eager)
 	local flags, at = bytes(1, 1):uint(), ENVELOPE_SIZE
 	local length
 
-	for _, name in ipairs({ "is_tagged", "has_data", "is_response", "is_welcome", "wants_receipt" }) do
-		add(name, 1, 1)
-	end
+	add_flags_and_tag(add)
 	add("receipts", 2, 2)
-	add("tag", 8, 8)
-	add("data", 16, 8)
 	if has_bit(flags, 4) then
 		add("ticket", at, 8)
 		length = add("length", at + 8, 8)
@@ -121,7 +127,7 @@ local function dissect_frame(bytes, add)
 
 	if (name == "EAGER" or name == "RTS") and bytes:len() >= ENVELOPE_SIZE then
 		words = dissect_message(bytes, add, name == "EAGER")
-	elseif name == "MORE" or name == "DATA" or name == "VOID" or name == "SIBLING" then
+	elseif name == "MORE" or name == "DATA" or name == "VOID" or name == "SIBLING" or name == "EXPOSURE" then
 		add("payload", 8)
 	elseif name == "KEY" then
 		add("key", 8, 8)
@@ -173,6 +179,12 @@ local function is_header(bytes)
 		and bytes(4, 2):le_uint() < 0x4000 and window >= 1 and window <= WINDOW_CODE_MAX
 end
 
+local function add_window(tree, byte)
+	local code = byte:uint()
+
+	tree:add(fields.window, byte, code < 128 and code or (code - 112) * 8)
+end
+
 local function dissect(bytes, packet, root)
 	if not is_header(bytes) then
 		return false
@@ -187,8 +199,7 @@ local function dissect(bytes, packet, root)
 	add("gave_up", 2, 1)
 	add("lane", 2, 1)
 
-	local window = bytes(3, 1):uint()
-	tree:add(fields.window, bytes(3, 1), window < 128 and window or (window - 112) * 8)
+	add_window(tree, bytes(3, 1))
 	add("to_rail", 4, 2)
 	add("rail", 4, 2)
 	add("flow", 4, 2)
@@ -208,5 +219,35 @@ local function dissect(bytes, packet, root)
 	return true
 end
 
+local opcode = Field.new("infiniband.bth.opcode")
+
+-- Only the first packet of a send has a header. The message's length shows only if it is the last too.
+local function dissect_brief(bytes, packet, root)
+	local operation = opcode() and opcode().value
+
+	if bytes:len() < ENVELOPE_SIZE or bytes(0, 1):uint() ~= BRIEF_MARK
+		or (operation ~= SEND_FIRST and operation ~= SEND_ONLY) then
+		return false
+	end
+
+	local tree = root:add(braid, bytes())
+	local add = reader(bytes, tree)
+	add("is_brief", 0, 1)
+	tree:add(fields.kind, 0):set_generated()
+	tree:add(fields.frame, 0):set_generated()
+	add_window(tree, bytes(2, 1))
+	add_flags_and_tag(add)
+	if operation == SEND_ONLY then
+		tree:add(fields.length, UInt64(bytes:len() - ENVELOPE_SIZE)):set_generated()
+	end
+	add("payload", ENVELOPE_SIZE)
+	packet.cols.protocol = "braid"
+	packet.cols.info = string.format("BRIEF EAGER tag=0x%s sequence=..%02x ack=%u",
+		bytes(8, 8):le_uint64():tohex(), bytes(3, 1):uint(), add("ack", 4, 4))
+	return true
+end
+
 braid:register_heuristic("udp", dissect)
-braid:register_heuristic("infiniband.payload", dissect)
+braid:register_heuristic("infiniband.payload", function(...)
+	return dissect(...) or dissect_brief(...)
+end)

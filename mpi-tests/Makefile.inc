@@ -33,7 +33,7 @@ mpi_tests_counting = mpi-tests/support/counting.c mpi-tests/support/counting.h
 check_PROGRAMS += mpi-tests/cost
 mpi_tests_cost_SOURCES = mpi-tests/cost.c $(mpi_tests_counting)
 mpi_tests_cost_LDFLAGS = -export-dynamic
-mpi_tests_cost_LDADD = $(FABRIC_LIBS)
+mpi_tests_cost_LDADD = $(FABRIC_LIBS) -ldl
 
 # The path only makes libtool build a shared object.
 check_LTLIBRARIES += mpi-tests/libnull-fi.la
@@ -43,7 +43,7 @@ mpi_tests_libnull_fi_la_LIBADD = $(FABRIC_LIBS)
 
 if HAVE_MPI
 check_PROGRAMS += mpi-tests/verify mpi-tests/speed mpi-tests/bare mpi-tests/endure mpi-tests/stuck \
-	mpi-tests/checked mpi-tests/checked-tsan mpi-tests/mpi-cost
+	mpi-tests/checked mpi-tests/checked-tsan mpi-tests/mpi-cost mpi-tests/bare-verbs
 endif
 
 mpi_tests_verify_SOURCES = mpi-tests/verify.c $(mpi_tests_support) \
@@ -99,10 +99,14 @@ mpi_tests_bare_SOURCES = mpi-tests/bare.c $(mpi_tests_timing)
 mpi_tests_bare_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 mpi_tests_bare_LDADD = $(MPI_LIBS)
 
+mpi_tests_bare_verbs_SOURCES = mpi-tests/bare-verbs.c $(mpi_tests_timing)
+mpi_tests_bare_verbs_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+mpi_tests_bare_verbs_LDADD = src/tools/libshared.a $(core_libraries) $(MPI_LIBS)
+
 mpi_tests_mpi_cost_SOURCES = mpi-tests/mpi-cost.c $(mpi_tests_counting) $(mpi_tests_timing)
 mpi_tests_mpi_cost_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 mpi_tests_mpi_cost_LDFLAGS = -export-dynamic
-mpi_tests_mpi_cost_LDADD = $(MPI_LIBS)
+mpi_tests_mpi_cost_LDADD = $(MPI_LIBS) -ldl
 
 # The same programs for another MPI: make mpi-tests/verify-mpich MPI_PREFIX=DIRECTORY
 other_verifiers = mpi-tests/verify-openmpi5 mpi-tests/verify-mpich

@@ -74,8 +74,8 @@ static void open_sides(const char *provider)
 static inline ssize_t send_one(struct side *from)
 {
 	return size <= INJECTED_MAX ? fi_tinjectdata(from->ep, from->out, size, 1, from->peer, 1)
-				    : fi_tsenddata(from->ep, from->out, size, NULL, 1, from->peer, 1,
-						   &from->send_context);
+				    : fi_tsenddata(from->ep, from->out, size, NULL, 1, from->peer,
+						   1, &from->send_context);
 }
 
 static inline ssize_t start(struct side *from, struct side *to)

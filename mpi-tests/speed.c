@@ -14,7 +14,7 @@
 
 #define USAGE \
 	"usage: mpirun -n 2 speed [SECONDS_PER_FIGURE [SET...]]\n" \
-	"sets: basic stream middle waiting testing sizes modes matching collectives layer"
+	"sets: basic stream middle waiting testing ladder sizes modes matching collectives layer"
 #define LARGEST_SIZE (16 << 20)
 #define SHORT_WINDOW 4
 #define DEEPEST 10000
@@ -294,6 +294,11 @@ static void measure_testing(void)
 	free(tested);
 }
 
+static void measure_ladder(void)
+{
+	report_ladder(round_trip, window);
+}
+
 static void measure_sizes(void)
 {
 	for (int size = 1; size <= LARGEST_SIZE; size *= 2) {
@@ -334,7 +339,8 @@ static void measure(const char *name)
 		    {"sizes", measure_sizes},	    {"modes", measure_modes},
 		    {"matching", measure_matching}, {"collectives", measure_collectives},
 		    {"layer", measure_layer},	    {"middle", measure_middle},
-		    {"waiting", measure_waiting},   {"testing", measure_testing}};
+		    {"waiting", measure_waiting},   {"testing", measure_testing},
+		    {"ladder", measure_ladder}};
 
 	for (size_t i = 0; i < sizeof(sets) / sizeof(*sets); i++) {
 		if (!strcmp(name, sets[i].name) &&

@@ -77,6 +77,7 @@ lab_contenders() {
 	libfabric_contender 'verbs;ofi_rxm' -x FI_UNIVERSE_SIZE=16
 	libfabric_contender 'verbs;ofi_rxd'
 	ucx_contender rc_v,ud_v -x UCX_NET_DEVICES=rxe0:1 -x UCX_UD_VERBS_ETH_DGID_CHECK=n
+	contender bare-verbs --mca pml ob1 --mca btl tcp,self --mca btl_tcp_if_include eth0
 	use_bed lab
 }
 
@@ -87,11 +88,12 @@ cluster_contenders() {
 		[[ $name == FI_PROVIDER_PATH ]] || passed+=(-x "$name")
 	done
 	links='?*' job_limit_s=$((job_limit_s + 240))
-	use_bed cluster "${cluster[@]}" "$build"
-	contender braid
+	use_bed cluster "${cluster[@]}" "$directory"
+	contender braid "${site_settings[@]}"
 	libfabric_contender 'verbs;ofi_rxm' "${passed[@]}"
 	contender ucx "${ucx[@]}" "${passed[@]}"
 	contender ob1/tcp --mca pml ob1 --mca btl tcp,self
+	contender bare-verbs --mca pml ob1 --mca btl tcp,self "${site_settings[@]}"
 }
 
 matching_contenders() {

@@ -1,9 +1,15 @@
 #include "mpi-tests/support/counting.h"
 
+#include <dlfcn.h>
+#include <errno.h>
+#include <linux/userfaultfd.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdint.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -17,6 +23,7 @@
 
 /* 0 while the clock is the real one. */
 static _Atomic int64_t counted_time_ns;
+static int watch = -1;
 
 __attribute__((visibility("default"))) int clock_gettime(clockid_t clock, struct timespec *time)
 {
@@ -38,6 +45,45 @@ ppoll(struct pollfd *files, nfds_t count, const struct timespec *limit, const si
 	while (counted_time_ns)
 		usleep(100000);
 	return ready;
+}
+
+/*
+ * Valgrind has no userfaultfd, and braid would register each buffer anew. These two stand in for
+ * one that sees no change, which is true while a program keeps its buffers.
+ */
+__attribute__((visibility("default"))) long syscall(long number, ...)
+{
+	static long (*real)(long number, ...);
+	long arguments[6];
+	va_list list;
+
+	if (number == SYS_userfaultfd)
+		return watch = eventfd(0, EFD_CLOEXEC);
+	if (!real)
+		real = dlsym(RTLD_NEXT, "syscall");
+	va_start(list, number);
+	for (int i = 0; i < 6; i++)
+		arguments[i] = va_arg(list, long);
+	va_end(list);
+	return real(number, arguments[0], arguments[1], arguments[2], arguments[3], arguments[4],
+		    arguments[5]);
+}
+
+__attribute__((visibility("default"))) int ioctl(int file, unsigned long request, ...)
+{
+	static bool has_registered;
+	va_list list;
+
+	va_start(list, request);
+
+	void *argument = va_arg(list, void *);
+	va_end(list);
+	if (file != watch)
+		return (int)syscall(SYS_ioctl, file, request, argument);
+	has_registered |= request == UFFDIO_REGISTER;
+	/* Any other request is braid's probe, which these errors answer. */
+	errno = has_registered ? EINVAL : ENOENT;
+	return request == UFFDIO_API || request == UFFDIO_REGISTER ? 0 : -1;
 }
 
 bool counting_step(long number)

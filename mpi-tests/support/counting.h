@@ -9,7 +9,7 @@
 #include <stdbool.h>
 
 /* The first message's number. Those before 0 warm up, and let what they do not use go idle. */
-#define COUNTING_FIRST (-300)
+#define COUNTING_FIRST (-500)
 
 /* Call it before each message. Returns whether that one is to be measured. */
 bool counting_step(long number);

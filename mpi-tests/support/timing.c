@@ -72,6 +72,16 @@ void report_bandwidth(void (*window)(int size))
 	       WINDOW * LARGE_SIZE / microseconds_per_step(window, LARGE_SIZE));
 }
 
+void report_ladder(void (*round_trip)(int size), void (*window)(int size))
+{
+	static const int sizes[] = {8, 256, 4096, 16384, 32768, 65536, 262144, LARGE_SIZE};
+
+	for (size_t i = 0; i < sizeof(sizes) / sizeof(*sizes); i++)
+		report("one_way_us", sizes[i], microseconds_per_step(round_trip, sizes[i]) / 2);
+	for (size_t i = 0; i < sizeof(sizes) / sizeof(*sizes); i++)
+		report("streamed_us", sizes[i], microseconds_per_step(window, sizes[i]) / WINDOW);
+}
+
 char *timing_buffer(size_t size)
 {
 	char *buffer = aligned_alloc(getpagesize(), size);

@@ -25,6 +25,8 @@ void report(const char *figure, int size, double value);
 void report_latency(void (*round_trip)(int size));
 void report_rate(void (*window)(int size));
 void report_bandwidth(void (*window)(int size));
+/* The same two kinds of time, at a few sizes on either side of the usual changes of protocol. */
+void report_ladder(void (*round_trip)(int size), void (*window)(int size));
 /* Zeroed memory of both ranks, aligned to APART. NULL unless they are two, on one host. */
 void *timing_shared_memory(size_t size);
 /*

@@ -232,6 +232,7 @@ bool braid_access_try_rdma(struct braid_request *send)
 	started->has_tried_rdma = true;
 	if (!braid_keys_find(partner, range, is_write, &transfer->exposure))
 		return false;
+	transfer->start = 0;
 	transfer->length = range->length;
 	transfer->is_write = is_write;
 	transfer->finish = finish_rdma;

@@ -5,7 +5,7 @@
 #include "base/ip.h"
 
 /* The first byte of an address. Never 2 or 10, with which a socket address starts. */
-#define BRAID_WIRE_VERSION 6
+#define BRAID_WIRE_VERSION 7
 #define BRAID_ADDRESS_SIZE 64
 /* The most endpoints that can share one address. */
 #define BRAID_SIBLINGS_MAX 256

@@ -153,6 +153,21 @@ void braid_host_raise_lock_limit(void)
 		setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
+uint64_t braid_host_time_copy_ns(char *memory, size_t size)
+{
+	uint64_t least_ns = UINT64_MAX;
+
+	for (int try = 0; try < 4; try++) {
+		uint64_t start_ns = braid_host_now_ns();
+
+		memcpy(memory + size / 2, memory, size / 2);
+		/* Nothing reads the copy, and the compiler must still make it. */
+		__asm__ volatile("" : : "r"(memory) : "memory");
+		least_ns = braid_min(least_ns, braid_host_now_ns() - start_ns);
+	}
+	return least_ns;
+}
+
 void braid_host_yield(void)
 {
 	sched_yield();

@@ -41,6 +41,9 @@ bool braid_host_is_under_checker(void);
 /* Whether the process has a library that may keep an MR open after its pages have been replaced. */
 BRAID_EXPORT bool braid_host_has_unsafe_mr_cache(void);
 
+/* The least of a few times to copy the first half of this memory over the second. */
+uint64_t braid_host_time_copy_ns(char *memory, size_t size);
+
 void braid_host_yield(void);
 /* Whether another thread has had this one's CPU since it last asked. */
 bool braid_host_was_displaced(void);

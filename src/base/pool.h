@@ -31,6 +31,11 @@ static inline void braid_pool_init(struct braid_pool *pool, size_t object_size, 
 	*pool = (struct braid_pool){.object_size = object_size, .room = keep_bytes / object_size};
 }
 
+static inline bool braid_pool_has_spare(const struct braid_pool *pool)
+{
+	return pool->spare;
+}
+
 static inline void *braid_pool_get(struct braid_pool *pool)
 {
 	void *object = pool->spare;

@@ -44,6 +44,11 @@ void braid_port_query(struct braid_port *port, const struct braid_ip_port *to, u
 unsigned braid_port_poll(struct braid_port *port);
 void braid_port_close(struct braid_port *port);
 
+static inline bool braid_port_is_open(const struct braid_port *port)
+{
+	return port->sockets[BRAID_PORT_OWN] >= 0;
+}
+
 static inline uint64_t braid_port_dropped(const struct braid_port *port)
 {
 	return port->dropped;

@@ -7,10 +7,10 @@
 #include "memory/pinning.h"
 #include "path/paths.h"
 
-/* Moves the first `length` bytes. It belongs to the link until `finish` runs. */
+/* Moves the bytes from `start` up to `length`. It belongs to the link until `finish` runs. */
 struct braid_transfer {
 	const struct braid_buffer *local;
-	size_t length;
+	size_t start, length; /* a copy on the node takes them all */
 	bool is_write;
 	bool is_peer_busy; /* it probably has as much to copy from us */
 	/*
@@ -64,6 +64,8 @@ static inline bool braid_bulk_has_waiting(const struct braid_bulk *bulk)
 	return !braid_list_is_empty(&bulk->waiting);
 }
 
+/* Whether reading it by RDMA beats copying it. False if no connection is open. */
+bool braid_bulk_favours_reading(const struct braid_bulk *bulk, const struct braid_buffer *buffer);
 /* A bit for each NIC that has a connection to the peer. */
 unsigned braid_bulk_nics(const struct braid_bulk *bulk);
 /*

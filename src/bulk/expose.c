@@ -1,9 +1,27 @@
-/* Lists the keys of memory that a peer is to reach. */
+/* Decides what memory a peer is to reach, and lists its keys. */
 #include "bulk/bulk.h"
 
 static const struct braid_rail *lowest_rail(const struct braid_bulk *bulk, unsigned rails)
 {
 	return &bulk->common->rails->rails[__builtin_ctz(rails)];
+}
+
+bool braid_bulk_favours_reading(const struct braid_bulk *bulk, const struct braid_buffer *buffer)
+{
+	unsigned rails = braid_paths_rdma_rails(bulk->paths);
+
+	if (!rails || buffer->length <= BRAID_CROSSOVER_MIN || braid_buffer_is_packed(buffer))
+		return false;
+
+	const struct braid_rc *rc = braid_network_rc_on(braid_paths_network(bulk->paths),
+							lowest_rail(bulk, rails)->nic->index);
+	enum braid_registering registering =
+		buffer->descriptor ? BRAID_BY_DESCRIPTOR
+		: braid_cache_would_keep(bulk->common->pinner->cache, buffer->length)
+			? BRAID_FROM_CACHE
+			: BRAID_EACH_TIME;
+	return braid_reading_wins(&rc->crossover, buffer->length, registering,
+				  braid_lane_round_trip_ns(braid_paths_primary(bulk->paths)));
 }
 
 unsigned braid_bulk_nics(const struct braid_bulk *bulk)

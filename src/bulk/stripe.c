@@ -2,8 +2,17 @@
 #include "bulk/bulk.h"
 
 #define FRAGMENT_SIZE_MIN (32 * BRAID_KIB)
-#define FRAGMENT_SIZE_MAX BRAID_MIB
-/* Fragments take about equal time on every lane, so that a slow one is never far behind. */
+/* A fragment that ends is the only sign that its connection works, however slow the lane becomes.
+ */
+#define FRAGMENT_SIZE_MAX (8 * BRAID_MIB)
+/* The flows of one port gain nothing by sharing out what it moves in so short a time. */
+#define FLOW_SHARE_NS (20.0 * BRAID_US)
+#define FLOW_SHARE_MAX (256 * BRAID_KIB)
+#define FRAGMENT_UNIT (4 * BRAID_KIB)
+/*
+ * Fragments take about equal time on every lane, so that a slow one is never far behind. Those
+ * under way also outlast a program that tests only every few milliseconds.
+ */
 #define FRAGMENT_NS (2.0 * BRAID_MS)
 #define FRAGMENTS_UNDER_WAY 4
 /* So many transfers are enough to keep any lane busy. */
@@ -119,7 +128,8 @@ static size_t full_fragment_size(const struct braid_lane *lane)
 {
 	size_t size = (size_t)(braid_lane_bytes_per_ns(lane) * FRAGMENT_NS);
 
-	return braid_min(braid_min(braid_max(size, FRAGMENT_SIZE_MIN), FRAGMENT_SIZE_MAX),
+	return braid_min(braid_min(braid_max(size - size % FRAGMENT_UNIT, FRAGMENT_SIZE_MIN),
+				   FRAGMENT_SIZE_MAX),
 			 braid_lane_connection(lane)->rail->transfer_max);
 }
 
@@ -157,6 +167,7 @@ static struct braid_lane *lane_for_fragment(const struct braid_bulk *bulk,
 {
 	struct braid_bid bids[BRAID_LANE_MAX];
 	size_t waiting = bytes_waiting(bulk);
+	unsigned rails = braid_paths_rdma_rails(bulk->paths);
 	double total_speed = 0;
 	unsigned count = 0;
 
@@ -166,10 +177,14 @@ static struct braid_lane *lane_for_fragment(const struct braid_bulk *bulk,
 		bids[count++] = (struct braid_bid){lane, load_of(lane), 0, 0};
 		total_speed += braid_lane_bytes_per_ns(lane);
 	}
+
+	size_t flow_share = rails & (rails - 1) ? 0 : (size_t)(total_speed * FLOW_SHARE_NS);
+	size_t least = braid_max(braid_min(flow_share, FLOW_SHARE_MAX), FRAGMENT_SIZE_MIN);
 	for (struct braid_bid *bid = bids; bid < bids + count; bid++) {
 		double share = braid_lane_bytes_per_ns(bid->lane) / total_speed;
-		size_t part = braid_max(1 + (size_t)((double)transfer->length * share),
-					FRAGMENT_SIZE_MIN);
+		size_t part = braid_round_up(
+			braid_max(1 + (size_t)((double)transfer->length * share), least),
+			FRAGMENT_UNIT);
 
 		part = braid_min(braid_min(part, full_fragment_size(bid->lane)),
 				 unstarted(transfer));
@@ -201,6 +216,7 @@ static bool cut(struct fragment *fragment, size_t size)
 		.address = span->address + in_span,
 		.key = *keys,
 		.is_write = transfer->is_write,
+		.may_share_flush = transfer->length < BRAID_BULK_SIZE,
 		.finish = finish_fragment};
 	if (!transfer->striping.pinning)
 		return !braid_rc_is_starved(connection);
@@ -252,6 +268,11 @@ static bool start_fragment(struct braid_bulk *bulk, struct braid_transfer *trans
 	bool is_possible = can_be_carried(bulk, transfer);
 	size_t size = unstarted(transfer);
 
+	/* The peer's end of a new connection may open first. */
+	if (!is_possible && braid_paths_test_connection(bulk->paths)) {
+		braid_task_make_ready(braid_paths_task(bulk->paths));
+		return false;
+	}
 	if (is_possible && (transfer->length >= BRAID_BULK_SIZE || !can_carry(lane, transfer)))
 		lane = lane_for_fragment(bulk, transfer, &size);
 	if (is_possible && (!lane || !has_room(lane)))
@@ -283,6 +304,9 @@ void braid_bulk_advance(struct braid_bulk *bulk)
 			braid_list_first(&bulk->waiting, struct braid_transfer, striping.link)) &&
 	       start_fragment(bulk, transfer))
 		;
+	/* The application may compute now, and the progress thread must then post the rest. */
+	if (transfer)
+		braid_ask_for_promptness(bulk->common->pinner->attention);
 }
 
 void braid_bulk_abandon(struct braid_bulk *bulk)
@@ -312,7 +336,8 @@ void braid_bulk_start(struct braid_bulk *bulk, struct braid_transfer *transfer)
 {
 	struct braid_striping *striping = &transfer->striping;
 
-	*striping = (struct braid_striping){.bulk = bulk, .first_lost = NOTHING_LOST};
+	*striping = (struct braid_striping){
+		.bulk = bulk, .started = transfer->start, .first_lost = NOTHING_LOST};
 	/* Copying a short transfer through a bounce buffer costs less than registering it. */
 	if (transfer->length > BRAID_PACKET_MAX &&
 	    !(striping->pinning = braid_pin(bulk->common->pinner, transfer->local, transfer->length,

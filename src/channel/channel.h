@@ -178,6 +178,25 @@ BRAID_INLINE void braid_channel_send_in_ring(struct braid_channel *channel, size
 	braid_shm_publish(channel->shm_tx, size, 0);
 }
 
+BRAID_INLINE bool braid_channel_is_connected_by_rc(const struct braid_channel *channel)
+{
+	return channel->network_tx && braid_lane_is_connected(braid_paths_primary(
+					      braid_reliable_paths(channel->network_tx)));
+}
+
+/* For such a channel: the same pair, for a whole message that can leave now, inline or not. */
+BRAID_INLINE void *braid_channel_reserve_brief(struct braid_channel *channel, size_t size,
+					       bool is_inline)
+{
+	return braid_reliable_reserve_brief(channel->network_tx, size, is_inline);
+}
+
+BRAID_INLINE void braid_channel_send_brief(struct braid_channel *channel, void *frame, size_t size,
+					   bool is_inline)
+{
+	braid_reliable_send_brief(channel->network_tx, frame, size, is_inline);
+}
+
 BRAID_INLINE void braid_channel_prefetch_ring(const struct braid_channel *channel)
 {
 	__builtin_prefetch(braid_shm_next_frame(channel->shm_tx), 1);
@@ -225,6 +244,11 @@ void braid_channel_recall(struct braid_channel *channel, uint32_t mark);
 /* Whether each packet is a system call. */
 bool braid_channel_uses_syscalls(const struct braid_channel *channel);
 
+/* Whether the peer had better read it by RDMA than get it in frames. */
+bool braid_channel_favours_rdma(const struct braid_channel *channel,
+				const struct braid_buffer *buffer);
+/* Asks for a first connection now. False if it has one, or will not get one soon. */
+bool braid_channel_seek_rdma(struct braid_channel *channel);
 /* NULL if the peer will not read it by RDMA. Unpin it once the peer has done so. */
 struct braid_pinning *braid_channel_pin(struct braid_channel *channel,
 					const struct braid_buffer *buffer);

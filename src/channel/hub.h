@@ -63,7 +63,7 @@ struct braid_hub_config {
 struct BRAID_PRIVATE braid_hub {
 	struct braid_agenda agenda;
 	struct braid_list ending; /* channels */
-	unsigned polls_until_clock;
+	unsigned polls_until_clock, idle_polls;
 	enum braid_hub_kind kind;
 	uint64_t masked_id; /* by which packets name this hub */
 	struct braid_map by_id, by_rank, by_bootstrap;
@@ -73,9 +73,9 @@ struct BRAID_PRIVATE braid_hub {
 
 	struct braid_hub_upcalls upcalls;
 	struct braid_list channels; /* in the order of their next visit */
-	uint64_t tick_at_ns, tend_at_ns, epoch_at_ns;
+	uint64_t tick_at_ns, tend_at_ns, epoch_at_ns, trim_at_ns;
 	uint64_t shm_frames; /* sent before this epoch */
-	unsigned silent_epochs, syscall_at_poll;
+	unsigned syscall_at_poll;
 	bool is_listeners_turn, has_explained_version;
 	struct braid_pinner pinner;
 	struct braid_secret secret;
@@ -138,6 +138,8 @@ static inline bool braid_hub_has_frames_ready(const struct braid_hub *hub)
 	return !braid_list_is_empty(&hub->agenda.ready);
 }
 
+/* Whether nothing but its visits needs a poll, until an arrival ends a nap. */
+bool braid_hub_is_quiet(const struct braid_hub *hub);
 /* Lets any arrival end the nap. False if one has come already, and needs a poll. */
 bool braid_hub_arm(struct braid_hub *hub, struct braid_nap *nap);
 /* Makes the next poll read the clock, for callers that poll seldom. */

@@ -2,6 +2,9 @@
 #include "channel/internal.h"
 
 #define POLLS_PER_CLOCK 16
+/* After so many idle polls, each also looks at a cold verbs queue. A wait on the node is shorter.
+ */
+#define POLLS_BEFORE_COLD 16
 /* Thousands of remotes may wait for one full queue, and need not all try it in each poll. */
 #define REFUSALS_PER_POLL 8
 /*
@@ -16,8 +19,8 @@
 #define TEND_NS BRAID_MS
 /* Senders are counted, and unused carriers go cold, once in this time. */
 #define EPOCH_NS (20 * BRAID_MS)
-/* After this many epochs without a frame, spare frames go back to the C library. */
-#define SILENT_EPOCHS 100
+/* After so long without a frame, spare frames go back to the C library. */
+#define TRIM_AFTER_NS (2 * BRAID_SECOND)
 /* The progress thread polls far more often than this, so a longer gap means we were stopped. */
 #define GAP_MAX_NS (250 * BRAID_MS)
 
@@ -42,9 +45,12 @@ static void start_epoch(struct braid_hub *hub)
 	hub->epoch_at_ns = hub->local.now_ns + EPOCH_NS;
 	braid_network_start_epoch(&hub->network, hub->shm.stats.messages != hub->shm_frames);
 	hub->shm_frames = hub->shm.stats.messages;
-	hub->silent_epochs = is_busy ? 0 : hub->silent_epochs + 1;
-	if (hub->silent_epochs == SILENT_EPOCHS)
+	if (is_busy) {
+		hub->trim_at_ns = hub->local.now_ns + TRIM_AFTER_NS;
+	} else if (hub->local.now_ns >= hub->trim_at_ns) {
 		braid_reliable_common_trim(&hub->reliable);
+		hub->trim_at_ns = UINT64_MAX;
+	}
 }
 
 static void tend(struct braid_hub *hub)
@@ -134,10 +140,16 @@ static BRAID_SLOW unsigned finish_channels(struct braid_hub *hub)
 	return 1;
 }
 
-unsigned braid_hub_poll(struct braid_hub *hub)
+BRAID_FLAT unsigned braid_hub_poll(struct braid_hub *hub)
 {
 	unsigned events = braid_network_poll_hot(&hub->network, braid_shm_poll(&hub->shm));
 
+	if (events)
+		hub->idle_polls = 0;
+	else if (hub->idle_polls < POLLS_BEFORE_COLD)
+		hub->idle_polls++;
+	else
+		events = braid_network_poll_next_cold(&hub->network);
 	if (unlikely(!--hub->polls_until_clock))
 		events += read_clock(hub);
 	if (!braid_list_is_empty(&hub->agenda.ready))
@@ -145,6 +157,12 @@ unsigned braid_hub_poll(struct braid_hub *hub)
 	if (unlikely(!braid_list_is_empty(&hub->ending)))
 		events += finish_channels(hub);
 	return events;
+}
+
+bool braid_hub_is_quiet(const struct braid_hub *hub)
+{
+	return !braid_hub_has_frames_ready(hub) && braid_list_is_empty(&hub->agenda.timed) &&
+	       !braid_port_is_open(&hub->port) && !hub->shm.short_since_ns;
 }
 
 /* Bootstrap ports are not watched: a sleeping thread would keep their ports taken after a close. */

@@ -1,5 +1,6 @@
 /* Checks what comes from the network, and hands it to the channel that it is for. */
 #include "channel/internal.h"
+#include "link/rc_poll.h"
 
 /* Only a hello can bring a peer that the application has not named. */
 static struct braid_channel *find_sender(struct braid_hub *hub, const struct braid_header *header,
@@ -76,6 +77,39 @@ drop:
 	carrier->stats.dropped++;
 }
 
+static __attribute__((noinline)) void receive_full(struct braid_rc_connection *connection,
+						   const char *packet, size_t size)
+{
+	struct braid_carrier *carrier = connection->route.carrier;
+	struct braid_hub *hub = carrier->owner;
+	struct braid_header header = {0};
+
+	if (likely(size >= sizeof(header)))
+		memcpy(&header, packet, sizeof(header));
+
+	const struct braid_channel *channel = braid_map_get(&hub->by_id, header.from);
+	connection->reader = NULL;
+	if (likely(channel && channel->remote && header.to == hub->masked_id))
+		braid_reliable_keep_step(&channel->remote->reliable, connection, &header);
+	receive(hub, carrier, packet, size);
+}
+
+/* After a brief packet that makes no sense, no other can be trusted until a full one comes. */
+static void receive_by_rc(struct braid_rc_connection *connection, char *packet, size_t size)
+{
+	if (!(*packet & BRAID_IS_BRIEF)) {
+		receive_full(connection, packet, size);
+	} else if (unlikely(!braid_reliable_take_brief(connection, packet, size))) {
+		connection->reader = NULL;
+		connection->route.carrier->stats.dropped++;
+	}
+}
+
+static BRAID_FLAT unsigned poll_rc(struct braid_carrier *carrier)
+{
+	return braid_rc_poll(carrier, receive_by_rc);
+}
+
 /* Only hosts on the packet's path have seen both ids, so nobody else can forge this. */
 static void take_unreachable(void *owner, struct braid_carrier *carrier, const char *packet,
 			     size_t size)
@@ -105,5 +139,7 @@ static void follow_rail(void *owner, unsigned rail, bool has_moved)
 						has_moved);
 }
 
-const struct braid_network_upcalls braid_hub_network_upcalls = {
-	.receive = receive, .unreachable = take_unreachable, .rail_changed = follow_rail};
+const struct braid_network_upcalls braid_hub_network_upcalls = {.receive = receive,
+								.poll_rc = poll_rc,
+								.unreachable = take_unreachable,
+								.rail_changed = follow_rail};

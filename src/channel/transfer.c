@@ -1,7 +1,7 @@
 /* The channel's two services, frames and transfers, handed to the link that serves the peer. */
 #include "channel/internal.h"
 
-/* Below this, making the memory readable costs more than sending frames. */
+/* Below this, a copy between processes costs more than sending frames. */
 #define EXPOSE_SIZE_MIN (16 * BRAID_KIB)
 /* A reader on the node can keep up with us, so the room in its ring sets no bound. */
 #define COPIED_AT_ONCE (32 * BRAID_KIB)
@@ -63,11 +63,29 @@ static bool is_worth_exposing(const struct braid_buffer *buffer)
 	return buffer->length >= EXPOSE_SIZE_MIN && !braid_buffer_is_packed(buffer);
 }
 
+bool braid_channel_favours_rdma(const struct braid_channel *channel,
+				const struct braid_buffer *buffer)
+{
+	return channel->network_tx && braid_bulk_favours_reading(&channel->remote->bulk, buffer);
+}
+
+bool braid_channel_seek_rdma(struct braid_channel *channel)
+{
+	struct braid_paths *paths =
+		channel->network_tx ? braid_reliable_paths(channel->network_tx) : NULL;
+
+	if (!paths || !braid_paths_expect_connection(paths))
+		return false;
+	braid_paths_urge_connection(paths);
+	braid_task_ask_for_ticks(braid_paths_task(paths));
+	braid_ask_for_promptness(channel->hub->local.attention);
+	return true;
+}
+
 struct braid_pinning *braid_channel_pin(struct braid_channel *channel,
 					const struct braid_buffer *buffer)
 {
-	if (!channel->network_tx || !is_worth_exposing(buffer) ||
-	    !braid_channel_rdma_rails(channel))
+	if (!braid_channel_favours_rdma(channel, buffer))
 		return NULL;
 	return braid_pin(&channel->hub->pinner, buffer, buffer->length, IBV_ACCESS_REMOTE_READ,
 			 braid_bulk_nics(&channel->remote->bulk));

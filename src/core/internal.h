@@ -54,6 +54,8 @@ unsigned braid_worker_polls_per_sweep(const struct braid_worker *worker);
 /* progress.c */
 braid_tick_fn braid_progress_thread_tick;
 braid_describe_fn braid_context_describe;
+/* Call it with the lock. */
+void braid_worker_end_doze(struct braid_worker *worker);
 uint64_t braid_next_nap(uint64_t nap_ns, bool was_busy);
 
 /* closing.c */

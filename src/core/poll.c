@@ -83,7 +83,7 @@ __attribute__((noinline)) unsigned braid_worker_serve(struct braid_worker *worke
 	return worker->endpoint_count > FEW_ENDPOINTS ? poll_crowd(worker) : poll_all(worker);
 }
 
-unsigned braid_poll(struct braid_worker *worker)
+BRAID_FLAT unsigned braid_poll(struct braid_worker *worker)
 {
 	unsigned count = atomic_load_explicit(&worker->poll_count, memory_order_relaxed);
 

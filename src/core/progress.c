@@ -11,6 +11,12 @@
 #define PROMPT_NAP_NS BRAID_MS
 /* Meanwhile, an application that only tests now and then is taken to be computing. */
 #define PROMPT_SWEEPS 8
+/*
+ * After so long with no call and no work, the progress thread dozes: it takes long naps, which an
+ * arrival or the application's next call ends.
+ */
+#define QUIET_NS (200 * BRAID_MS)
+#define DOZE_NS (125 * BRAID_MS)
 
 uint64_t braid_next_nap(uint64_t nap_ns, bool was_busy)
 {
@@ -54,6 +60,25 @@ static bool is_needed(struct braid_worker *worker)
 	return worker->armed_count || !braid_mr_table_is_empty(&worker->context->mrs);
 }
 
+static bool may_doze(struct braid_worker *worker, bool was_busy, uint64_t now_ns)
+{
+	bool is_quiet = !was_busy && !worker->was_called;
+
+	worker->was_called = false;
+	braid_each_endpoint (endpoint, worker)
+		is_quiet &= braid_sender_is_quiet(braid_engine_sender(&endpoint->engine));
+	if (!is_quiet)
+		worker->busy_at_ns = now_ns;
+	return is_quiet && now_ns - worker->busy_at_ns >= QUIET_NS;
+}
+
+BRAID_SLOW void braid_worker_end_doze(struct braid_worker *worker)
+{
+	worker->is_dozing = false;
+	if (worker->attention.progress_thread)
+		braid_host_rouse_ticker(worker->attention.progress_thread);
+}
+
 /* Call it with the worker's lock. Returns the time until it needs the next look. */
 static uint64_t stand_in(struct braid_worker *worker, bool is_prompt, uint64_t now_ns,
 			 struct braid_nap *nap)
@@ -65,7 +90,11 @@ static uint64_t stand_in(struct braid_worker *worker, bool is_prompt, uint64_t n
 	if (was_busy)
 		worker->alert_until_ns = now_ns + ALERT_NS;
 	worker->nap_ns = braid_next_nap(worker->nap_ns, was_busy);
-	if ((is_prompt || (!was_busy && now_ns < worker->alert_until_ns) || is_needed(worker)) &&
+	worker->is_dozing = may_doze(worker, was_busy || is_prompt, now_ns);
+	if (worker->is_dozing)
+		worker->nap_ns = DOZE_NS;
+	if ((is_prompt || worker->is_dozing || (!was_busy && now_ns < worker->alert_until_ns) ||
+	     is_needed(worker)) &&
 	    !arm_links(worker, nap))
 		worker->nap_ns = 0;
 	/* The chores that leaving does may start more work. */
@@ -115,7 +144,7 @@ void braid_progress_thread_tick(void *argument, struct braid_nap *nap)
 		nap->duration_ns = NAP_MIN_NS;
 		return;
 	}
-	nap->duration_ns = NAP_MAX_NS;
+	nap->duration_ns = DOZE_NS;
 	braid_list_each (struct braid_worker, worker, &context->active, active_link)
 		nap->duration_ns = braid_min(nap->duration_ns, look_at(worker, now_ns, nap));
 	pthread_mutex_unlock(&context->mutex);

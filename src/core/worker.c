@@ -86,16 +86,25 @@ static struct braid_worker *follow(struct braid_worker *worker)
 	return worker;
 }
 
+/* Once the progress thread has held the lock, the application's next call comes this way. */
+static struct braid_worker *note_call(struct braid_worker *worker)
+{
+	worker->was_called = true;
+	if (unlikely(worker->is_dozing))
+		braid_worker_end_doze(worker);
+	return worker;
+}
+
 struct braid_worker *braid_enter_slowly(struct braid_worker *worker)
 {
 	braid_lock_slowly(&worker->lock);
-	return follow(worker);
+	return note_call(follow(worker));
 }
 
 struct braid_worker *braid_enter_for_control(struct braid_worker *worker)
 {
 	braid_lock_for_control(&worker->lock);
-	return follow(worker);
+	return note_call(follow(worker));
 }
 
 static BRAID_SLOW void leave_after_work(struct braid_worker *worker)
@@ -147,6 +156,8 @@ void braid_worker_add(struct braid_worker *worker, struct braid_endpoint *endpoi
 	braid_list_append(&worker->cold, &endpoint->turn_link);
 	endpoint->hot_polls = 0;
 	braid_hub_attend(braid_endpoint_hub(endpoint), &worker->attention);
+	/* The progress thread does not know of it, and may be dozing. */
+	braid_worker_end_doze(worker);
 }
 
 void braid_worker_remove(struct braid_worker *worker, struct braid_endpoint *endpoint)

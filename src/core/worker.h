@@ -19,6 +19,8 @@ struct BRAID_PRIVATE braid_worker {
 	/* It was merged into that one, and holds it. It changes under both locks. */
 	struct braid_worker *successor;
 	struct braid_context *context;
+	bool was_called; /* since the progress thread last stood in */
+	bool is_dozing;	 /* that thread is, and the next call must rouse it */
 
 	/* The context's mutex guards the rest. */
 	unsigned users;
@@ -31,6 +33,7 @@ struct BRAID_PRIVATE braid_worker {
 	 * at its arrivals, and looks at it often.
 	 */
 	uint64_t trusted_until_ns, alert_until_ns, prompt_until_ns;
+	uint64_t busy_at_ns; /* when it last found a call or some work */
 };
 
 #endif

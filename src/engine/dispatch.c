@@ -12,6 +12,8 @@ static bool has_valid_payload(struct braid_peer *peer, const struct braid_messag
 		       (info->length <= BRAID_EAGER_MAX ||
 			(info->length <= BRAID_LONG_EAGER_MAX && info->ticket &&
 			 braid_channel_uses_shm(braid_peer_channel(peer))));
+	if (info->flags & BRAID_WANTS_RECEIPT && info->length > BRAID_EAGER_MAX)
+		return false;
 	return info->ticket && (!info->arrived ||
 				(braid_exposure_decode(&exposure, bytes, info->arrived, &length) &&
 				 length == info->length));
@@ -65,7 +67,8 @@ static void take_message(struct braid_peer *peer, const char *frame, size_t size
 					  .arrived = size - sizeof(envelope)};
 	if (envelope.flags & BRAID_HAS_RECEIPTS)
 		braid_receipts_take(braid_peer_outbox(peer), envelope.receipts);
-	peer->is_receipt_wanted = envelope.flags & BRAID_WANTS_RECEIPT;
+	peer->is_receipt_wanted =
+		envelope.flags & BRAID_WANTS_RECEIPT && envelope.kind == BRAID_EAGER;
 	if (braid_inbox_is_filling(braid_peer_inbox(peer)) || !take_heads(&info, &bytes, &head) ||
 	    !has_valid_payload(peer, &info, bytes))
 		braid_channel_reject_frame(braid_peer_channel(peer));
@@ -115,6 +118,8 @@ static __attribute__((noinline)) void take_any(struct braid_inbox *inbox, const 
 		braid_inbox_take_more(inbox, frame + skip, size - skip);
 	else if ((prefix.kind == BRAID_DATA || prefix.kind == BRAID_VOID) && size > skip)
 		braid_inbox_take_data(inbox, prefix, frame + skip, size - skip);
+	else if (prefix.kind == BRAID_EXPOSURE)
+		braid_inbox_take_exposure(inbox, prefix.ticket, frame + skip, size - skip);
 	else if (prefix.kind == BRAID_KEY)
 		braid_keys_take(&peer->partner, frame, size);
 	else if (prefix.kind == BRAID_SIBLING)

@@ -51,8 +51,8 @@ BRAID_INLINE struct braid_completion *drop_first(struct braid_cq *cq)
 	return next;
 }
 
-BRAID_INLINE ssize_t copy_entries(struct braid_cq *cq, char *entries, size_t limit,
-				  fi_addr_t *sources)
+BRAID_INLINE ssize_t copy_entries(struct braid_cq *cq, char *entries, size_t entry_size,
+				  size_t limit, fi_addr_t *sources)
 {
 	struct braid_completion *completion = cq->first;
 	size_t count = 0;
@@ -62,20 +62,20 @@ BRAID_INLINE ssize_t copy_entries(struct braid_cq *cq, char *entries, size_t lim
 	if (unlikely(braid_completion_status(completion)->error))
 		return -FI_EAVAIL;
 	while (count < limit) {
-		write_entry((struct fi_cq_tagged_entry *)entries, cq->entry_size, completion);
+		write_entry((struct fi_cq_tagged_entry *)entries, entry_size, completion);
 		if (sources)
 			sources[count] = braid_completion_status(completion)->source;
 		count++;
 		completion = drop_first(cq);
 		if (!completion || braid_completion_status(completion)->error)
 			break;
-		entries += cq->entry_size;
+		entries += entry_size;
 	}
 	return (ssize_t)count;
 }
 
-BRAID_INLINE ssize_t poll_and_read(struct braid_cq *cq, void *entries, size_t limit,
-				   fi_addr_t *sources)
+BRAID_INLINE ssize_t poll_and_read(struct braid_cq *cq, void *entries, size_t entry_size,
+				   size_t limit, fi_addr_t *sources)
 {
 	struct braid_worker *worker = braid_seat_enter(&cq->seat);
 	bool is_idle = false;
@@ -84,7 +84,7 @@ BRAID_INLINE ssize_t poll_and_read(struct braid_cq *cq, void *entries, size_t li
 	if (!cq->first || braid_owes_poll(worker) || unlikely(!(++cq->reads_without_poll % 16)))
 		is_idle = braid_progress(worker);
 
-	ssize_t result = copy_entries(cq, entries, limit, sources);
+	ssize_t result = copy_entries(cq, entries, entry_size, limit, sources);
 	braid_leave(worker);
 	if (unlikely(is_idle))
 		braid_rest(worker);
@@ -93,13 +93,19 @@ BRAID_INLINE ssize_t poll_and_read(struct braid_cq *cq, void *entries, size_t li
 
 static ssize_t read_entries(struct fid_cq *fid, void *entries, size_t limit)
 {
-	return poll_and_read(cq_of(fid), entries, limit, NULL);
+	return poll_and_read(cq_of(fid), entries, cq_of(fid)->entry_size, limit, NULL);
+}
+
+/* The format that MPI uses. */
+static ssize_t read_tagged_entries(struct fid_cq *fid, void *entries, size_t limit)
+{
+	return poll_and_read(cq_of(fid), entries, sizeof(struct fi_cq_tagged_entry), limit, NULL);
 }
 
 static ssize_t read_entries_from(struct fid_cq *fid, void *entries, size_t limit,
 				 fi_addr_t *sources)
 {
-	return poll_and_read(cq_of(fid), entries, limit, sources);
+	return poll_and_read(cq_of(fid), entries, cq_of(fid)->entry_size, limit, sources);
 }
 
 struct reading {
@@ -121,7 +127,8 @@ static bool try_reading(void *argument)
 	if (!reading->has_begun)
 		reading->signals_taken = cq->signals_taken;
 	reading->has_begun = true;
-	reading->result = copy_entries(cq, reading->entries, reading->limit, reading->sources);
+	reading->result = copy_entries(cq, reading->entries, cq->entry_size, reading->limit,
+				       reading->sources);
 	if (reading->result != -FI_EAGAIN)
 		return true;
 	cq->signals_taken = cq->signal_count;
@@ -283,14 +290,14 @@ int braid_cq_open(struct fid_domain *domain, struct fi_cq_attr *attributes, stru
 		[FI_CQ_FORMAT_TAGGED] = sizeof(struct fi_cq_tagged_entry),
 	};
 	static struct fi_ops generic_ops = BRAID_GENERIC_OPS(close_cq, BRAID_NO_BIND, control);
-	static struct fi_ops_cq ops = {.size = sizeof(ops),
-				       .read = read_entries,
-				       .readfrom = read_entries_from,
-				       .readerr = read_error,
-				       .sread = await_entries,
-				       .sreadfrom = await_entries_from,
-				       .signal = signal_readers,
-				       .strerror = explain};
+	static const struct fi_ops_cq ops = {.size = sizeof(ops),
+					     .read = read_entries,
+					     .readfrom = read_entries_from,
+					     .readerr = read_error,
+					     .sread = await_entries,
+					     .sreadfrom = await_entries_from,
+					     .signal = signal_readers,
+					     .strerror = explain};
 
 	if (!attributes || attributes->format >= BRAID_COUNT(entry_sizes))
 		return -FI_EINVAL;
@@ -304,7 +311,10 @@ int braid_cq_open(struct fid_domain *domain, struct fi_cq_attr *attributes, stru
 	}
 	if (attributes->format == FI_CQ_FORMAT_UNSPEC)
 		attributes->format = FI_CQ_FORMAT_CONTEXT;
-	cq->fid = (struct fid_cq){{FI_CLASS_CQ, context, &generic_ops}, &ops};
+	cq->fid = (struct fid_cq){{FI_CLASS_CQ, context, &generic_ops}, &cq->ops};
+	cq->ops = ops;
+	if (attributes->format == FI_CQ_FORMAT_TAGGED)
+		cq->ops.read = read_tagged_entries;
 	cq->domain = container_of(domain, struct braid_domain, fid);
 	cq->entry_size = entry_sizes[attributes->format];
 	cq->wait_object = attributes->wait_obj;

@@ -74,6 +74,7 @@ struct braid_cq {
 	unsigned users;
 	enum fi_wait_obj wait_object;
 	char error_text[BRAID_TEXT_SIZE]; /* of the last error that was read */
+	struct fi_ops_cq ops;
 };
 
 struct braid_cntr {

@@ -20,7 +20,10 @@
 /* A peer is given up when the memory or descriptors that it needs have been lacking for so long. */
 #define BRAID_SHORTAGE_MAX_NS (5 * BRAID_SECOND)
 
-/* The tail may be empty. A carrier has done with both parts when its send returns. */
+/*
+ * The tail may be empty. A carrier has done with both parts when its send returns, unless the
+ * packet lies in one of its send buffers.
+ */
 struct braid_packet {
 	struct iovec head, tail;
 };
@@ -55,8 +58,6 @@ struct braid_carrier_ops {
 	/* The route has long been silent, so what was learnt for it may be stale. May be NULL. */
 	void (*doubt)(struct braid_route *route);
 	braid_send_fn *send;
-	/* Hands over a bounded batch of arrivals, and returns the number of events. */
-	unsigned (*poll)(struct braid_carrier *carrier);
 	/* Returns a descriptor that the next arrival makes readable. */
 	int (*arm)(struct braid_carrier *carrier);
 	/*
@@ -64,6 +65,8 @@ struct braid_carrier_ops {
 	 * carrier, and brings its locator up to date.
 	 */
 	void (*follow_rail)(struct braid_carrier *carrier);
+	/* About every millisecond: grows its queues, and with them its capacity. May be NULL. */
+	void (*grow)(struct braid_carrier *carrier, bool is_in_use);
 	void (*close)(struct braid_carrier *carrier);
 };
 
@@ -71,13 +74,18 @@ struct braid_carrier_ops {
 typedef void braid_receive_fn(void *owner, struct braid_carrier *carrier, const char *packet,
 			      size_t size);
 
+/* Hands over a bounded batch of arrivals, and returns the number of events. */
+typedef unsigned braid_poll_fn(struct braid_carrier *carrier);
+
 struct braid_carrier {
 	const struct braid_carrier_ops *ops;
+	braid_poll_fn *poll;
 	const struct braid_rail *rail;
 	const char *name;
 	struct braid_locator locator;
-	uint32_t capacity;	   /* packets that can wait for a poll */
-	bool has_queue_per_sender; /* each with that capacity */
+	uint32_t capacity;			 /* packets that can wait for a poll */
+	bool has_queue_per_sender;		 /* each with that capacity */
+	struct braid_send_buffers *send_buffers; /* or NULL */
 	int socket; /* at which packets arrive, or -1 if a poll needs no system call */
 	/* The last send stopped at a packet whose tail cannot be read. The owner clears this. */
 	bool has_met_fault;
@@ -90,7 +98,9 @@ struct braid_carrier {
 	struct braid_attention *attention;
 	struct braid_link_stats stats;
 	struct braid_list hot_link;
-	uint8_t window;
+	struct braid_carrier *elder; /* the first on its receive queue, which counts the senders */
+	uint32_t sender_count, last_sender_count;
+	uint8_t index, window;
 	uint32_t streak; /* events since a poll last found none */
 	bool was_used;
 };
@@ -103,10 +113,10 @@ struct braid_udp_options {
 
 int braid_udp_open(const struct braid_rail *rail, struct braid_udp_options options,
 		   struct braid_carrier **carrier);
-/*
- * It may block, unless it has a `sibling`: a carrier on the same port, whose queue pair it shares.
- */
-int braid_ud_open(const struct braid_rail *rail, struct braid_carrier *sibling,
+/* It may block. If it `starts_small`, it pins little until it is in use. */
+int braid_ud_open(const struct braid_rail *rail, bool starts_small, struct braid_carrier **carrier);
+/* A carrier on the same port as `sibling`, whose queue pair it shares. */
+int braid_ud_join(const struct braid_rail *rail, struct braid_carrier *sibling,
 		  struct braid_carrier **carrier);
 /* The least memory that a UD carrier must lock for buffers. Some devices lock their queues too. */
 size_t braid_ud_least_locked(const struct braid_rail *rail);

@@ -1,108 +1,117 @@
-/* The verbs plumbing that UD and RC share: receive buffers, queue pairs and send requests. */
+/*
+ * The verbs plumbing that UD and RC share. It uses thread domains and the extended calls where a
+ * device has them, and the plain ones elsewhere.
+ */
 #ifndef BRAID_LINK_QUEUES_H
 #define BRAID_LINK_QUEUES_H
 
 #include "link/link.h"
-#include "memory/region.h"
 
 #define BRAID_POLL_BATCH 16
-#define BRAID_REPOST_BATCH 16
-/* A send slot is freed only by a later signalled completion, so one in this many is signalled. */
-#define BRAID_SIGNAL_INTERVAL 16
-/* Marks a receive's work id, since a failed completion has no valid opcode. */
-#define BRAID_WORK_IS_RECEIVE (1ULL << 63)
+/* Any value below 2^31 will do; those above are privileged. */
+#define BRAID_QKEY 0x0b4a1d00
 
-/* Receive buffers, posted to one queue pair or to a shared receive queue. */
-struct braid_receive_queue {
-	struct braid_slab slab;
-	struct ibv_qp *qp;
-	struct ibv_srq *srq;
-	uint64_t tag; /* in the work id of each receive, above its buffer's index */
-	unsigned batch;
-	unsigned spent_count;
-	uint32_t *spent; /* has room for all, since the device may refuse them for a time */
+/*
+ * The domain of one carrier's queues. With a thread domain, the provider takes no lock for them.
+ * Destroying a queue pair then must not overlap a poll of its queue, which it cleans.
+ */
+struct braid_queue_domain {
+	const struct braid_nic *nic;
+	struct ibv_pd *protection; /* the NIC's, or a parent domain over it */
+	struct ibv_td *thread;	   /* or NULL */
 };
 
-static inline unsigned braid_repost_batch(uint32_t buffer_count)
-{
-	return braid_max(1, braid_min(BRAID_REPOST_BATCH, buffer_count / 8));
-}
+void braid_queue_domain_open(struct braid_queue_domain *domain, const struct braid_nic *nic);
+/* Accepts one that is all zeroes. */
+void braid_queue_domain_close(struct braid_queue_domain *domain);
 
-/* Posts every buffer, once `qp` or `srq` is set. */
-int braid_receive_queue_fill(struct braid_receive_queue *receives);
-int braid_receive_queue_repost(struct braid_receive_queue *receives);
-void braid_receive_queue_close(struct braid_receive_queue *receives);
+struct braid_verbs_cq {
+	struct ibv_cq *plain;
+	struct ibv_cq_ex *extended; /* the same queue, or NULL */
+};
 
-/* Call it in each poll. */
-static inline void braid_receive_queue_catch_up(struct braid_receive_queue *receives)
-{
-	if (unlikely(receives->spent_count >= receives->batch))
-		braid_receive_queue_repost(receives);
-}
-
-/* Hands a receive completion's packet, less its first `skip` bytes, to the carrier's owner. */
-static inline void braid_receive_queue_deliver(struct braid_receive_queue *receives,
-					       struct braid_carrier *carrier,
-					       const struct ibv_wc *completion, uint32_t skip)
-{
-	uint32_t index = (uint32_t)completion->wr_id;
-
-	if (likely(completion->status == IBV_WC_SUCCESS && completion->byte_len >= skip))
-		carrier->receive(carrier->owner, carrier,
-				 braid_slab_buffer(&receives->slab, index) + skip,
-				 completion->byte_len - skip);
-	else
-		carrier->stats.dropped++;
-	receives->spent[receives->spent_count++] = index;
-	braid_receive_queue_catch_up(receives);
-}
-
-/* A completion queue that can wake a sleeper. NULL if the device has none to give. */
-struct ibv_cq *braid_verbs_cq_create(const struct braid_nic *nic, uint32_t size,
-				     struct braid_queue_events *events);
+/* False if the device has none to give. */
+bool braid_verbs_cq_create(struct braid_verbs_cq *cq, const struct braid_queue_domain *domain,
+			   uint32_t size, struct braid_queue_events *events, bool wakes_sleepers);
 /* Returns the descriptor that the next completion makes readable. */
-int braid_verbs_cq_arm(struct ibv_cq *cq);
-/* Accepts NULL. */
-void braid_verbs_cq_destroy(struct ibv_cq *cq);
+int braid_verbs_cq_arm(struct braid_verbs_cq *cq);
+/* Accepts one that is all zeroes. */
+void braid_verbs_cq_destroy(struct braid_verbs_cq *cq);
+int braid_verbs_cq_poll_extended(struct ibv_cq_ex *cq, struct ibv_wc completions[BRAID_POLL_BATCH]);
 
-/* Asks for less inline data until the device agrees; `attributes` then holds what it gave. */
-struct ibv_qp *braid_create_qp(const struct braid_nic *nic, struct ibv_qp_init_attr *attributes);
-
-static inline bool braid_fits_inline(const struct braid_packet *packet, uint32_t inline_max)
+/* Gives their number, or a negative one. Only the id, status, queue pair and length are set. */
+static inline int braid_verbs_cq_poll(struct braid_verbs_cq *cq,
+				      struct ibv_wc completions[BRAID_POLL_BATCH])
 {
-	return !packet->tail.iov_len && packet->head.iov_len <= inline_max;
+	return cq->extended ? braid_verbs_cq_poll_extended(cq->extended, completions)
+			    : ibv_poll_cq(cq->plain, BRAID_POLL_BATCH, completions);
 }
 
-/* Describes a send, inline or else copied to `bounce`. Leaves the work id and the UD address. */
-static inline void braid_prepare_send(struct ibv_send_wr *wr, struct ibv_sge *entry,
-				      const struct braid_packet *packet, char *bounce, uint32_t key)
+struct braid_qp {
+	struct ibv_qp *plain;
+	struct ibv_qp_ex *extended; /* the same queue pair, or NULL */
+	uint32_t inline_max;
+};
+
+/* Asks for less inline data until the device agrees. False, with errno, if it never does. */
+bool braid_qp_create(struct braid_qp *qp, const struct braid_queue_domain *domain,
+		     const struct ibv_qp_init_attr *attributes);
+/* Accepts one that is all zeroes. */
+void braid_qp_destroy(struct braid_qp *qp);
+
+static inline bool braid_fits_inline(const struct braid_packet *packet, const struct braid_qp *qp)
 {
-	wr->next = wr + 1;
-	wr->sg_list = entry;
-	wr->num_sge = 1;
-	wr->opcode = IBV_WR_SEND;
-	wr->send_flags = bounce ? 0 : IBV_SEND_INLINE;
-	entry->addr = (uintptr_t)(bounce ? bounce : packet->head.iov_base);
-	entry->length = packet->head.iov_len + packet->tail.iov_len;
-	entry->lkey = key;
-	if (bounce) {
-		memcpy(bounce, packet->head.iov_base, packet->head.iov_len);
-		braid_copy(bounce + packet->head.iov_len, packet->tail.iov_base,
-			   packet->tail.iov_len);
-	}
+	return !packet->tail.iov_len && packet->head.iov_len <= qp->inline_max;
 }
 
-/* Posts a chain with one doorbell, and returns how many of its requests were accepted. */
-static inline unsigned braid_post_sends(struct ibv_qp *qp, struct ibv_send_wr *wrs, unsigned count)
-{
-	struct ibv_send_wr *refused = NULL;
+struct braid_work {
+	uint64_t id;
+	struct ibv_sge data;
+	enum ibv_wr_opcode opcode;
+	unsigned flags; /* IBV_SEND_INLINE and IBV_SEND_SIGNALED */
+	/* Of RDMA, the peer's address and key. Of a datagram, its handle and queue pair. */
+	union {
+		uint64_t address;
+		struct ibv_ah *ah;
+	};
+	uint32_t key;
+};
 
-	if (!count)
-		return 0;
-	wrs[count - 1].next = NULL;
-	if (likely(!ibv_post_send(qp, wrs, &refused)) || !refused)
-		return count;
-	return refused - wrs;
+bool braid_post_plainly(struct ibv_qp *qp, const struct braid_work *works, unsigned count);
+
+BRAID_INLINE void braid_build_extended(struct ibv_qp_ex *qp, struct braid_work work, bool is_ud)
+{
+	qp->wr_id = work.id;
+	qp->wr_flags = work.flags;
+	if (is_ud || work.opcode == IBV_WR_SEND)
+		ibv_wr_send(qp);
+	else if (work.opcode == IBV_WR_RDMA_READ)
+		ibv_wr_rdma_read(qp, work.key, work.address);
+	else
+		ibv_wr_rdma_write(qp, work.key, work.address);
+	if (is_ud)
+		ibv_wr_set_ud_addr(qp, work.ah, work.key, BRAID_QKEY);
+	if (work.flags & IBV_SEND_INLINE)
+		ibv_wr_set_inline_data(qp, (void *)(uintptr_t)work.data.addr, work.data.length);
+	else
+		ibv_wr_set_sge(qp, work.data.lkey, work.data.addr, work.data.length);
+}
+
+/*
+ * Posts at least one, with one doorbell. There must be room, so false means that the queue pair is
+ * broken. Some of them may have been posted even then.
+ */
+BRAID_INLINE bool braid_post(const struct braid_qp *qp, const struct braid_work *works,
+			     unsigned count, bool is_ud)
+{
+	struct ibv_qp_ex *extended = qp->extended;
+
+	if (!extended)
+		return braid_post_plainly(qp->plain, works, count);
+	ibv_wr_start(extended);
+	for (unsigned i = 0; i < count; i++)
+		braid_build_extended(extended, works[i], is_ud);
+	return !ibv_wr_complete(extended);
 }
 
 #endif

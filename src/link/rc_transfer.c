@@ -1,87 +1,47 @@
 /*
  * Sends and RDMA on RC connections. A queue pair completes its work requests in order, so one
- * completion releases every earlier slot.
+ * completion releases every earlier slot. Only RDMA that needs a flush waits for one.
  */
 #include "base/log.h"
-#include "link/rc.h"
+#include "link/rc_poll.h"
 
-static struct braid_rc_slot *slot_of(struct braid_rc_connection *connection, uint32_t number)
+/* Going round more buffers than this would push them out of the processor's cache. */
+#define HELD_UNSIGNALLED_MAX 32
+
+/* Gives it the next slot. */
+static void number(struct braid_rc_connection *connection, struct braid_work *work)
 {
-	return &connection->slots[number % BRAID_RC_SEND_DEPTH];
+	work->id = connection->id_base | ++connection->posted;
+	work->flags |= connection->posted & connection->signal_mask ? 0 : IBV_SEND_SIGNALED;
 }
 
-static uint32_t free_slots(const struct braid_rc_connection *connection)
-{
-	return braid_rc_of(connection)->send_depth - (connection->posted - connection->completed);
-}
-
-/* Gives a work request the next slot. `is_awaited` if it holds something that others may need. */
-static void occupy_slot(struct braid_rc_connection *connection, struct ibv_send_wr *wr,
-			struct braid_rc_slot slot, bool is_awaited)
-{
-	BRAID_ASSERT(free_slots(connection));
-	*slot_of(connection, connection->posted++) = slot;
-	wr->wr_id = (uint64_t)connection->serial << 32 | connection->posted;
-	/* RDMA may need two slots, so the queue is full for it with one to spare. */
-	if (is_awaited || ++connection->unsignalled == BRAID_SIGNAL_INTERVAL ||
-	    free_slots(connection) < 2) {
-		wr->send_flags |= IBV_SEND_SIGNALED;
-		connection->unsignalled = 0;
-	}
-}
-
-BRAID_INLINE void post(struct braid_rc_connection *connection, struct ibv_send_wr *wrs,
+BRAID_INLINE void post(struct braid_rc_connection *connection, const struct braid_work *works,
 		       unsigned count)
 {
-	/* There was room, so a refusal means a dead queue pair. braid_rc_tend reports it. */
-	if (unlikely(braid_post_sends(connection->qp, wrs, count) < count))
-		connection->events.has_failed = true;
+	if (unlikely(!braid_post(&connection->qp, works, count, false)))
+		braid_rc_note_failure(connection);
 }
 
-/*
- * A connection takes no more bounce buffers than it leaves, in case its peer has stalled. NULL if
- * it may have none.
+static void hold(struct braid_rc_connection *connection, struct braid_rc_slot slot)
+{
+	connection->slots[connection->posted % BRAID_RC_SEND_DEPTH] = slot;
+	connection->holding_count++;
+	connection->copies_held += slot.buffer && !slot.buffer->is_lent;
+}
+
+/* A connection takes no more send buffers than it leaves, in case its peer has stalled. */
+static bool may_copy(const struct braid_rc_connection *connection)
+{
+	return connection->copies_held < braid_rc_of(connection)->sends.stock.spare_count;
+}
+
+/* An unsignalled send keeps its buffer until more follow, which an idle peer must not do to many.
  */
-static char *take_bounce(struct braid_rc_connection *connection, struct braid_rc_slot *slot)
+static bool is_awaited(const struct braid_rc_connection *connection,
+		       const struct braid_send_buffer *buffer)
 {
-	struct braid_rc *rc = braid_rc_of(connection);
-
-	if (connection->bounces_held >= rc->spare_count)
-		return NULL;
-	slot->bounce = rc->spare_bounces[--rc->spare_count] + 1;
-	connection->bounces_held++;
-	return braid_slab_buffer(&rc->bounce, slot->bounce - 1);
-}
-
-static __attribute__((noinline)) unsigned send_batch(struct braid_rc_connection *connection,
-						     const struct braid_packet *packets,
-						     unsigned count)
-{
-	struct braid_rc *rc = braid_rc_of(connection);
-	struct ibv_send_wr wrs[BRAID_BATCH_MAX];
-	struct ibv_sge entries[BRAID_BATCH_MAX];
-	uint32_t held_before = connection->bounces_held;
-	unsigned taken = 0;
-
-	count = unlikely(connection->events.has_failed) ? 0
-							: braid_min(count, free_slots(connection));
-	for (; taken < count; taken++) {
-		struct braid_rc_slot slot = {0};
-		char *bounce = NULL;
-
-		if (!braid_fits_inline(&packets[taken], connection->inline_max) &&
-		    !(bounce = take_bounce(connection, &slot)))
-			break;
-		braid_prepare_send(&wrs[taken], &entries[taken], &packets[taken], bounce,
-				   rc->bounce.key);
-		occupy_slot(connection, &wrs[taken], slot, false);
-	}
-	if (taken && connection->bounces_held != held_before) {
-		wrs[taken - 1].send_flags |= IBV_SEND_SIGNALED;
-		connection->unsignalled = 0;
-	}
-	post(connection, wrs, taken);
-	return taken;
+	return !buffer->is_lent || buffer->pool->lent_count > buffer->pool->stock.count / 4 ||
+	       !(connection->holding_count % HELD_UNSIGNALLED_MAX);
 }
 
 unsigned braid_rc_send(struct braid_route *route, const struct braid_packet *packets,
@@ -89,41 +49,78 @@ unsigned braid_rc_send(struct braid_route *route, const struct braid_packet *pac
 {
 	struct braid_rc_connection *connection =
 		container_of(route, struct braid_rc_connection, route);
-	struct ibv_send_wr wr;
-	struct ibv_sge entry;
+	struct braid_send_buffers *pool = &braid_rc_of(connection)->sends;
+	struct braid_work works[BRAID_BATCH_MAX];
+	bool needs_signal = false;
+	unsigned taken = 0;
 
-	if (braid_skips_fast_paths || count != 1 ||
-	    !braid_fits_inline(packets, connection->inline_max) || connection->events.has_failed ||
-	    !free_slots(connection))
-		return send_batch(connection, packets, count);
-	braid_prepare_send(&wr, &entry, packets, NULL, 0);
-	occupy_slot(connection, &wr, (struct braid_rc_slot){0}, false);
-	post(connection, &wr, 1);
-	return 1;
+	for (; taken < count && braid_rc_has_room(connection); taken++) {
+		const struct braid_packet *packet = &packets[taken];
+		struct braid_send_buffer *buffer = NULL;
+
+		if (!braid_fits_inline(packet, &connection->qp)) {
+			if (!(buffer = braid_send_buffers_share(pool, packet)) &&
+			    !(may_copy(connection) &&
+			      (buffer = braid_send_buffers_copy(pool, packet))))
+				break;
+			hold(connection, (struct braid_rc_slot){.buffer = buffer});
+			needs_signal |= is_awaited(connection, buffer);
+		}
+		works[taken] = braid_send_work(packet, buffer);
+		number(connection, &works[taken]);
+	}
+	if (!taken)
+		return 0;
+	works[taken - 1].flags |= needs_signal ? IBV_SEND_SIGNALED : 0;
+	post(connection, works, taken);
+	return taken;
 }
 
-static void prepare_flush(const struct braid_rc_connection *connection, struct ibv_send_wr *wr,
-			  struct ibv_sge *entry)
+__attribute__((noinline)) void braid_rc_send_one(struct braid_rc_connection *connection,
+						 void *packet, size_t size)
+{
+	struct braid_work work = braid_send_work(&(struct braid_packet){{packet, size}, {0}}, NULL);
+
+	number(connection, &work);
+	post(connection, &work, 1);
+}
+
+void braid_rc_send_in_place(struct braid_rc_connection *connection,
+			    struct braid_send_buffer *buffer, void *packet, size_t size)
+{
+	struct braid_work work = {.data = {(uintptr_t)packet, size, braid_send_buffer_key(buffer)},
+				  .opcode = IBV_WR_SEND};
+
+	buffer->users++;
+	hold(connection, (struct braid_rc_slot){.buffer = buffer});
+	work.flags = is_awaited(connection, buffer) ? IBV_SEND_SIGNALED : 0;
+	number(connection, &work);
+	post(connection, &work, 1);
+}
+
+/* A read of the peer's flush word, which cannot pass an earlier write on its way to memory. */
+static struct braid_work make_flush(struct braid_rc_connection *connection)
 {
 	const struct braid_slab *flush = &braid_rc_of(connection)->flush;
-	const struct braid_rc_offer *peer = &connection->peer_offer;
+	struct braid_work work = {
+		.data = {(uintptr_t)braid_slab_buffer(flush, 0) + sizeof(uint64_t),
+			 sizeof(uint64_t), flush->key},
+		.opcode = IBV_WR_RDMA_READ,
+		.flags = IBV_SEND_SIGNALED,
+		.address = connection->peer_offer.flush_address,
+		.key = connection->peer_offer.flush_key};
 
-	*entry = (struct ibv_sge){(uintptr_t)braid_slab_buffer(flush, 0) + sizeof(uint64_t),
-				  sizeof(uint64_t), flush->key};
-	*wr = (struct ibv_send_wr){.sg_list = entry,
-				   .num_sge = 1,
-				   .opcode = IBV_WR_RDMA_READ,
-				   .wr.rdma = {peer->flush_address, peer->flush_key}};
+	braid_list_remove(&connection->unflushed_link);
+	number(connection, &work);
+	work.id |= BRAID_RC_WORK_IS_FLUSH;
+	return work;
 }
 
-void braid_rc_test(struct braid_rc_connection *connection)
+void braid_rc_flush(struct braid_rc_connection *connection)
 {
-	struct ibv_send_wr wr;
-	struct ibv_sge entry;
+	struct braid_work work = make_flush(connection);
 
-	prepare_flush(connection, &wr, &entry);
-	occupy_slot(connection, &wr, (struct braid_rc_slot){0}, true);
-	post(connection, &wr, 1);
+	post(connection, &work, 1);
 }
 
 /*
@@ -137,97 +134,108 @@ static bool needs_flush(const struct braid_rc *rc, const struct braid_rdma *rdma
 
 bool braid_rc_start(struct braid_rc_connection *connection, struct braid_rdma *rdma)
 {
-	struct ibv_sge entries[2] = {{(uintptr_t)rdma->local.iov_base, rdma->local.iov_len, 0}};
-	struct ibv_send_wr wrs[2] = {
-		{.next = &wrs[1],
-		 .sg_list = entries,
-		 .num_sge = 1,
+	struct braid_rc *rc = braid_rc_of(connection);
+	struct braid_work works[2] = {
+		{.data = {(uintptr_t)rdma->local.iov_base, rdma->local.iov_len, 0},
 		 .opcode = rdma->is_write ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ,
-		 .wr.rdma = {rdma->address, rdma->key}}};
-	struct braid_rc_slot slot = {.rdma = rdma};
-	unsigned count = 1 + needs_flush(braid_rc_of(connection), rdma);
+		 .address = rdma->address,
+		 .key = rdma->key}};
+	struct braid_send_buffer *buffer = NULL;
+	unsigned count = 1;
 
-	if (connection->events.has_failed || free_slots(connection) < count)
+	if (!braid_rc_has_room(connection))
 		return false;
 	if (rdma->registration) {
-		entries[0].lkey = rdma->registration->lkey;
-	} else if (rdma->is_write && rdma->local.iov_len <= connection->inline_max) {
-		wrs[0].send_flags = IBV_SEND_INLINE;
+		works[0].data.lkey = rdma->registration->lkey;
+	} else if (rdma->is_write && rdma->local.iov_len <= connection->qp.inline_max) {
+		works[0].flags = IBV_SEND_INLINE;
 	} else {
-		char *bounce = take_bounce(connection, &slot);
-
-		if (!bounce)
+		if (!may_copy(connection) || !(buffer = braid_send_buffers_take(&rc->sends)))
 			return false;
 		if (rdma->is_write)
-			memcpy(bounce, rdma->local.iov_base, rdma->local.iov_len);
-		entries[0].addr = (uintptr_t)bounce;
-		entries[0].lkey = braid_rc_of(connection)->bounce.key;
+			memcpy(buffer->packet, rdma->local.iov_base, rdma->local.iov_len);
+		works[0].data = (struct ibv_sge){(uintptr_t)buffer->packet, rdma->local.iov_len,
+						 braid_send_buffer_key(buffer)};
 	}
-	if (count > 1) {
-		occupy_slot(connection, &wrs[0], (struct braid_rc_slot){0}, false);
-		prepare_flush(connection, &wrs[1], &entries[1]);
-	}
-	occupy_slot(connection, &wrs[count - 1], slot, true);
+	hold(connection, (struct braid_rc_slot){rdma, buffer});
+	number(connection, &works[0]);
 	connection->rdma_count++;
 	connection->rdma_bytes += rdma->local.iov_len;
-	post(connection, wrs, count);
+	if (!needs_flush(rc, rdma)) {
+		works[0].flags |= IBV_SEND_SIGNALED;
+	} else if (rdma->may_share_flush) {
+		braid_list_enlist(&rc->unflushed, &connection->unflushed_link);
+		rc->needs_care = true;
+	} else {
+		works[count++] = make_flush(connection);
+	}
+	post(connection, works, count);
 	return true;
 }
 
-static void finish_rdma(struct braid_rc_connection *connection, struct braid_rc_slot slot,
+static void finish_rdma(struct braid_rc_connection *connection, struct braid_rdma *rdma,
 			bool has_succeeded)
 {
-	struct braid_rc *rc = braid_rc_of(connection);
-	struct braid_link_stats *stats = &rc->carrier.stats;
-	struct braid_rdma *rdma = slot.rdma;
+	struct braid_link_stats *stats = &braid_rc_of(connection)->carrier.stats;
 
 	connection->rdma_count--;
 	connection->rdma_bytes -= rdma->local.iov_len;
 	if (has_succeeded)
 		*(rdma->is_write ? &stats->written_bytes : &stats->read_bytes) +=
 			rdma->local.iov_len;
-	if (has_succeeded && slot.bounce && !rdma->is_write)
-		memcpy(rdma->local.iov_base, braid_slab_buffer(&rc->bounce, slot.bounce - 1),
-		       rdma->local.iov_len);
 	rdma->was_refused = connection->has_met_refusal;
 	rdma->finish(rdma, has_succeeded);
 }
 
-static void release_slots(struct braid_rc_connection *connection, uint32_t until,
-			  bool have_succeeded)
+enum outcome {
+	FAILED,
+	COMPLETED,
+	FLUSHED
+};
+
+static void release(struct braid_rc_connection *connection, struct braid_rc_slot slot,
+		    bool has_succeeded)
 {
-	struct braid_rc *rc = braid_rc_of(connection);
-
-	/* Inline sends hold nothing. */
-	if (likely(!connection->bounces_held && !connection->rdma_count))
-		connection->completed = until;
-	while (connection->completed != until) {
-		struct braid_rc_slot slot = *slot_of(connection, connection->completed++);
-
-		if (slot.bounce) {
-			rc->spare_bounces[rc->spare_count++] = slot.bounce - 1;
-			connection->bounces_held--;
-		}
-		if (slot.rdma)
-			finish_rdma(connection, slot, have_succeeded);
+	connection->holding_count--;
+	if (slot.buffer) {
+		if (slot.rdma && has_succeeded && !slot.rdma->is_write)
+			memcpy(slot.rdma->local.iov_base, slot.buffer->packet,
+			       slot.rdma->local.iov_len);
+		connection->copies_held -= !slot.buffer->is_lent;
+		braid_send_buffer_release(slot.buffer);
 	}
+	if (slot.rdma)
+		finish_rdma(connection, slot.rdma, has_succeeded);
+}
+
+static void release_slots(struct braid_rc_connection *connection, uint32_t until,
+			  enum outcome outcome)
+{
+	while (connection->holding_count && connection->completed != until) {
+		struct braid_rc_slot *place =
+			&connection->slots[connection->completed % BRAID_RC_SEND_DEPTH];
+		struct braid_rc_slot slot = *place;
+
+		if (slot.rdma && outcome == COMPLETED &&
+		    needs_flush(braid_rc_of(connection), slot.rdma))
+			return;
+		connection->completed++;
+		*place = (struct braid_rc_slot){0};
+		if (slot.rdma || slot.buffer)
+			release(connection, slot, outcome != FAILED);
+	}
+	connection->completed = until;
 }
 
 void braid_rc_abandon_transfers(struct braid_rc_connection *connection)
 {
-	release_slots(connection, connection->posted, false);
-}
-
-static struct braid_rc_connection *connection_of(const struct braid_rc *rc,
-						 const struct ibv_wc *completion)
-{
-	return braid_map_get(&rc->by_serial, (completion->wr_id & ~BRAID_WORK_IS_RECEIVE) >> 32);
+	release_slots(connection, connection->posted, FAILED);
 }
 
 static BRAID_SLOW void take_failure(struct braid_rc_connection *connection,
 				    enum ibv_wc_status status)
 {
-	connection->events.has_failed = true;
+	braid_rc_note_failure(connection);
 	connection->has_met_refusal |=
 		status != IBV_WC_WR_FLUSH_ERR && status != IBV_WC_RETRY_EXC_ERR;
 	if (!connection->owner)
@@ -238,50 +246,38 @@ static BRAID_SLOW void take_failure(struct braid_rc_connection *connection,
 }
 
 /* The owner hears of a failure first, so that its write fence comes before any retry. */
-static void complete_wr(struct braid_rc *rc, const struct ibv_wc *completion)
+__attribute__((noinline)) void braid_rc_take_own(struct braid_rc_connection *connection,
+						 const struct ibv_wc *completion,
+						 braid_rc_receive_fn *receive)
 {
-	struct braid_rc_connection *connection = connection_of(rc, completion);
+	uint64_t id = completion->wr_id;
 	bool has_succeeded = completion->status == IBV_WC_SUCCESS;
 
-	if (unlikely(!connection))
+	if (unlikely(!connection || (id & BRAID_RC_SERIAL_MASK) != connection->id_base))
 		return;
 	if (unlikely(!has_succeeded))
 		take_failure(connection, completion->status);
-	release_slots(connection, (uint32_t)completion->wr_id, has_succeeded);
-}
-
-/* A retired connection's buffers may be gone. Its peer sends those frames again. */
-static __attribute__((noinline)) void receive_on_own_queue(struct braid_rc *rc,
-							   const struct ibv_wc *completion)
-{
-	struct braid_rc_connection *connection = connection_of(rc, completion);
-
-	if (!connection || !connection->owner)
-		return;
-	if (completion->status == IBV_WC_SUCCESS)
-		braid_receive_queue_deliver(connection->receives, &rc->carrier, completion, 0);
-	else
-		take_failure(connection, completion->status);
-}
-
-unsigned braid_rc_poll(struct braid_carrier *carrier)
-{
-	struct braid_rc *rc = container_of(carrier, struct braid_rc, carrier);
-	struct ibv_wc completions[BRAID_POLL_BATCH];
-
-	if (unlikely(rc->is_broken))
-		return 0;
-
-	int count = ibv_poll_cq(rc->cq, BRAID_POLL_BATCH, completions);
-	for (int i = 0; i < count; i++) {
-		if (!(completions[i].wr_id & BRAID_WORK_IS_RECEIVE))
-			complete_wr(rc, &completions[i]);
-		else if (likely(rc->receives.srq))
-			braid_receive_queue_deliver(&rc->receives, carrier, &completions[i], 0);
-		else
-			receive_on_own_queue(rc, &completions[i]);
+	if (!(id & BRAID_RC_WORK_IS_RECEIVE)) {
+		release_slots(connection, (uint32_t)id,
+			      !has_succeeded		    ? FAILED
+			      : id & BRAID_RC_WORK_IS_FLUSH ? FLUSHED
+							    : COMPLETED);
+	} else if (connection->owner) {
+		/* A retired connection's buffers may be gone. Its peer sends those frames again. */
+		receive(connection, braid_receive_queue_buffer(connection->receives, id),
+			completion->byte_len);
+		braid_receive_queue_recycle(connection->receives, id);
 	}
-	if (likely(rc->receives.srq))
-		braid_receive_queue_catch_up(&rc->receives);
-	return count > 0 ? count : 0;
+}
+
+BRAID_SLOW bool braid_rc_take_care(struct braid_rc *rc)
+{
+	struct braid_rc_connection *connection;
+
+	while ((connection =
+			braid_list_pop(&rc->unflushed, struct braid_rc_connection, unflushed_link)))
+		if (!connection->events.has_failed)
+			braid_rc_flush(connection);
+	rc->needs_care = !braid_rc_resume(rc);
+	return !rc->needs_care;
 }

@@ -59,10 +59,10 @@ static BRAID_SLOW void note_failed_send(struct ud *ud, enum ibv_wc_status status
 static __attribute__((noinline)) void reap_sends(struct ud *ud)
 {
 	struct ibv_wc completions[BRAID_POLL_BATCH];
-	int count = ibv_poll_cq(ud->queue->send_cq, BRAID_POLL_BATCH, completions);
+	int count = braid_verbs_cq_poll(&ud->queue->send_cq, completions);
 
 	for (int i = 0; i < count; i++) {
-		ud->queue->completed = completions[i].wr_id;
+		braid_ud_queue_complete(ud->queue, completions[i].wr_id);
 		if (unlikely(completions[i].status != IBV_WC_SUCCESS))
 			note_failed_send(ud, completions[i].status);
 	}
@@ -70,7 +70,7 @@ static __attribute__((noinline)) void reap_sends(struct ud *ud)
 
 static unsigned send_room(const struct braid_ud_queue *queue)
 {
-	return queue->bounce.count - (queue->posted - queue->completed);
+	return queue->send_depth - (queue->posted - queue->completed);
 }
 
 /* -EAGAIN if the packets must wait. After any other error they are lost, as on any dead path. */
@@ -92,29 +92,27 @@ static __attribute__((noinline)) int get_ready(struct ud *ud, struct braid_handl
 static unsigned post(struct braid_route *route, const struct braid_packet *packets, unsigned count)
 {
 	struct braid_ud_queue *queue = ud_of(route->carrier)->queue;
-	struct ibv_send_wr wrs[BRAID_BATCH_MAX];
-	struct ibv_sge entries[BRAID_BATCH_MAX];
+	struct braid_work works[BRAID_BATCH_MAX];
+	unsigned taken = 0;
 
-	count = braid_min(count, send_room(queue));
-	for (unsigned i = 0; i < count; i++) {
-		struct ibv_send_wr *wr = &wrs[i];
-		uint64_t number = queue->posted + i;
-		char *bounce = NULL;
+	for (count = braid_min(count, send_room(queue)); taken < count; taken++) {
+		const struct braid_packet *packet = &packets[taken];
+		struct braid_send_buffer *buffer = NULL;
 
-		if (!braid_fits_inline(&packets[i], queue->inline_max))
-			bounce = braid_slab_buffer(&queue->bounce,
-						   number & (queue->bounce.count - 1));
-		braid_prepare_send(wr, &entries[i], &packets[i], bounce, queue->bounce.key);
-		wr->wr_id = number + 1;
-		if (!(wr->wr_id & queue->signal_mask))
-			wr->send_flags |= IBV_SEND_SIGNALED;
-		wr->wr.ud.ah = route->ud.handle->ah;
-		wr->wr.ud.remote_qpn = route->ud.qp_number;
-		wr->wr.ud.remote_qkey = BRAID_QKEY;
+		if (!braid_fits_inline(packet, &queue->qp) &&
+		    !(buffer = braid_send_buffers_share(&queue->sends, packet)) &&
+		    !(buffer = braid_send_buffers_copy(&queue->sends, packet)))
+			break;
+		queue->held[queue->posted++ % BRAID_UD_SEND_DEPTH] = buffer;
+		works[taken] = braid_send_work(packet, buffer);
+		works[taken].id = queue->posted;
+		works[taken].flags |= queue->posted & queue->signal_mask ? 0 : IBV_SEND_SIGNALED;
+		works[taken].ah = route->ud.handle->ah;
+		works[taken].key = route->ud.qp_number;
 	}
-	count = braid_post_sends(queue->qp, wrs, count);
-	queue->posted += count;
-	return count;
+	if (taken && unlikely(!braid_post(&queue->qp, works, taken, true)))
+		queue->is_broken = true;
+	return taken;
 }
 
 static unsigned send_packets(struct braid_route *route, const struct braid_packet *packets,
@@ -123,7 +121,8 @@ static unsigned send_packets(struct braid_route *route, const struct braid_packe
 	struct ud *ud = ud_of(route->carrier);
 
 	if (unlikely(ud->queue->is_broken || count > send_room(ud->queue) ||
-		     !route->ud.handle->ah || !braid_parking_is_empty(&ud->parking))) {
+		     count > ud->queue->sends.stock.spare_count || !route->ud.handle->ah ||
+		     !braid_parking_is_empty(&ud->parking))) {
 		int error = get_ready(ud, route->ud.handle);
 
 		if (error)
@@ -132,6 +131,21 @@ static unsigned send_packets(struct braid_route *route, const struct braid_packe
 				       : count;
 	}
 	return post(route, packets, count);
+}
+
+static void receive(struct ud *ud, const struct ibv_wc *completion)
+{
+	struct braid_receive_queue *receives = &ud->queue->receives;
+	struct braid_carrier *carrier = &ud->carrier;
+
+	if (likely(completion->status == IBV_WC_SUCCESS && completion->byte_len >= BRAID_GRH_SIZE))
+		carrier->receive(carrier->owner, carrier,
+				 braid_receive_queue_buffer(receives, completion->wr_id) +
+					 BRAID_GRH_SIZE,
+				 completion->byte_len - BRAID_GRH_SIZE);
+	else
+		carrier->stats.dropped++;
+	braid_receive_queue_recycle(receives, completion->wr_id);
 }
 
 static unsigned poll_queue(struct braid_carrier *carrier)
@@ -143,22 +157,18 @@ static unsigned poll_queue(struct braid_carrier *carrier)
 	if (unlikely(queue->is_broken))
 		return 0;
 
-	int count = ibv_poll_cq(queue->cq, BRAID_POLL_BATCH, completions);
+	int count = braid_verbs_cq_poll(&queue->cq, completions);
 	for (int i = 0; i < count; i++) {
-		const struct ibv_wc *completion = &completions[i];
-
 		/* A flushed buffer would be flushed again if it were posted now. */
-		if (unlikely(completion->status == IBV_WC_WR_FLUSH_ERR))
+		if (unlikely(completions[i].status == IBV_WC_WR_FLUSH_ERR))
 			queue->is_broken = true;
 		else
-			braid_receive_queue_deliver(&queue->receives, carrier, completion,
-						    BRAID_GRH_SIZE);
+			receive(ud, &completions[i]);
 	}
 	if (count <= 0 && !(++queue->poll_count % POLLS_PER_REAPING))
 		reap_sends(ud);
 	if (unlikely(!braid_parking_is_empty(&ud->parking)))
 		braid_parking_flush(&ud->parking, &ud->handles);
-	braid_receive_queue_catch_up(&queue->receives);
 	return count > 0 ? count : 0;
 }
 
@@ -166,18 +176,27 @@ static int arm_queue(struct braid_carrier *carrier)
 {
 	struct braid_ud_queue *queue = ud_of(carrier)->queue;
 
-	return queue->is_broken ? -1 : braid_verbs_cq_arm(queue->cq);
+	return queue->is_broken ? -1 : braid_verbs_cq_arm(&queue->cq);
+}
+
+static void grow(struct braid_carrier *carrier, bool is_in_use)
+{
+	struct braid_ud_queue *queue = ud_of(carrier)->queue;
+
+	braid_ud_queue_grow(queue, is_in_use);
+	if (!queue->is_broken)
+		carrier->capacity = braid_receive_capacity(queue->receives.stock.count);
 }
 
 /* The buffers keep their size, so a larger MTU is not taken up. */
 static void copy_locator(struct ud *ud, const struct braid_rail *rail)
 {
 	uint32_t qp_number =
-		ud->queue->is_broken ? ud->carrier.locator.port : ud->queue->qp->qp_num;
+		ud->queue->is_broken ? ud->carrier.locator.port : ud->queue->qp.plain->qp_num;
 
 	ud->gid_index = rail->gid_index;
 	ud->carrier.locator = rail->locator;
-	ud->carrier.locator.mtu = braid_min(rail->locator.mtu, ud->queue->bounce.stride);
+	ud->carrier.locator.mtu = braid_min(rail->locator.mtu, ud->queue->sends.packet_max);
 	ud->carrier.locator.port = qp_number;
 }
 
@@ -207,36 +226,54 @@ static void close_carrier(struct braid_carrier *carrier)
 	free(ud);
 }
 
-int braid_ud_open(const struct braid_rail *rail, struct braid_carrier *sibling,
-		  struct braid_carrier **carrier)
+/* NULL if memory is short. */
+static struct braid_carrier *create(const struct braid_rail *rail, struct braid_ud_queue *queue,
+				    uint32_t qp_number)
 {
 	static const struct braid_carrier_ops ops = {.link = "ud",
 						     .aim = aim,
 						     .doubt = doubt,
 						     .send = send_packets,
-						     .poll = poll_queue,
 						     .arm = arm_queue,
 						     .follow_rail = follow_rail,
+						     .grow = grow,
 						     .close = close_carrier};
 	struct ud *ud = calloc(1, sizeof(*ud));
-	int error = !ud ? -ENOMEM : sibling ? 0 : braid_ud_queue_open(rail, &ud->queue);
 
-	if (error) {
-		free(ud);
-		return error;
-	}
-	ud->carrier =
-		(struct braid_carrier){.ops = &ops, .rail = rail, .name = rail->name, .socket = -1};
-	if (sibling) {
-		ud->queue = ud_of(sibling)->queue;
-		ud->queue->users++;
-		ud->carrier.locator.port = sibling->locator.port;
-	}
-	ud->carrier.capacity = sibling ? sibling->capacity
-				       : ud->queue->receives.slab.count - ud->queue->receives.batch;
+	if (!ud)
+		return NULL;
+	ud->carrier = (struct braid_carrier){
+		.ops = &ops,
+		.poll = poll_queue,
+		.rail = rail,
+		.name = rail->name,
+		.locator.port = qp_number,
+		.capacity = braid_receive_capacity(queue->receives.stock.count),
+		.send_buffers = &queue->sends,
+		.socket = -1};
+	ud->queue = queue;
 	braid_parking_init(&ud->parking, post);
-	braid_handles_init(&ud->handles, &ud->queue->posted);
+	braid_handles_init(&ud->handles, &queue->posted);
 	copy_locator(ud, rail);
-	*carrier = &ud->carrier;
+	return &ud->carrier;
+}
+
+int braid_ud_open(const struct braid_rail *rail, bool starts_small, struct braid_carrier **carrier)
+{
+	struct braid_ud_queue *queue;
+	int error = braid_ud_queue_open(rail, starts_small, &queue);
+
+	if (error || (*carrier = create(rail, queue, 0)))
+		return error;
+	braid_ud_queue_release(queue);
+	return -ENOMEM;
+}
+
+int braid_ud_join(const struct braid_rail *rail, struct braid_carrier *sibling,
+		  struct braid_carrier **carrier)
+{
+	if (!(*carrier = create(rail, ud_of(sibling)->queue, sibling->locator.port)))
+		return -ENOMEM;
+	ud_of(sibling)->queue->users++;
 	return 0;
 }

@@ -3,9 +3,16 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define SEND_DEPTH 256
-/* Room for a hello and a frame from each of a thousand peers at once. */
-#define RECEIVE_DEPTH 2048
+/*
+ * Room for a hello and a frame from each of a thousand peers at once. One more would double the
+ * ring of its completion queue.
+ */
+#define RECEIVE_DEPTH 2047
+/* The buffers of a queue that starts small. */
+#define FIRST_RECEIVES 96
+#define FIRST_SENDS 32
+/* A send slot is freed only by a later signalled completion, so one in this many is signalled. */
+#define SIGNAL_INTERVAL 16
 #define LAST_SEND_NS (50 * BRAID_US)
 
 size_t braid_ud_least_locked(const struct braid_rail *rail)
@@ -13,26 +20,29 @@ size_t braid_ud_least_locked(const struct braid_rail *rail)
 	size_t stride = braid_round_up(BRAID_GRH_SIZE + rail->locator.mtu, BRAID_CACHE_LINE);
 
 	return braid_round_up(BRAID_SLAB_COUNT_MIN * stride, getpagesize()) +
-	       braid_round_up(rail->locator.mtu, getpagesize());
+	       braid_round_up(sizeof(struct braid_send_buffer) + rail->locator.mtu, getpagesize());
 }
 
-static int open_buffers(struct braid_ud_queue *queue, uint32_t mtu)
+static int open_buffers(struct braid_ud_queue *queue, uint32_t mtu, bool starts_small)
 {
 	const struct braid_nic *nic = queue->nic;
 	uint32_t limit = braid_min(nic->limits.max_qp_wr, nic->limits.max_cqe / 2);
 	uint32_t receive_depth = braid_slab_share(nic, BRAID_GRH_SIZE + mtu, RECEIVE_DEPTH);
-	uint32_t send_depth = SEND_DEPTH;
+	uint32_t send_depth = BRAID_UD_SEND_DEPTH;
 
-	while (send_depth > braid_min(limit, receive_depth / 4))
+	while (send_depth > braid_min(limit, (receive_depth + 1) / 4))
 		send_depth /= 2;
 	/* With little lockable memory, each attempt leaves more of it for the receive side. */
 	for (; send_depth; send_depth /= 4) {
-		if (braid_slab_open(&queue->bounce, nic, mtu, send_depth))
+		queue->send_depth = send_depth;
+		if (braid_send_buffers_open(&queue->sends, nic, mtu,
+					    starts_small ? FIRST_SENDS : send_depth, send_depth))
 			break;
-		if (!braid_slab_open(&queue->receives.slab, nic, BRAID_GRH_SIZE + mtu,
-				     braid_min(receive_depth, limit)))
+		if (!braid_stock_open(&queue->receives.stock, nic, BRAID_GRH_SIZE + mtu,
+				      starts_small ? FIRST_RECEIVES : RECEIVE_DEPTH,
+				      braid_min(receive_depth, limit)))
 			return 0;
-		braid_slab_close(&queue->bounce);
+		braid_stock_close(&queue->sends.stock);
 	}
 	return -ENOMEM;
 }
@@ -49,49 +59,46 @@ static int start(struct braid_ud_queue *queue)
 {
 	struct ibv_qp_attr attributes = queue->placement;
 
-	if (ibv_modify_qp(queue->qp, &attributes,
+	if (ibv_modify_qp(queue->qp.plain, &attributes,
 			  IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY))
 		return -EIO;
 	attributes.qp_state = IBV_QPS_RTR;
-	if (ibv_modify_qp(queue->qp, &attributes, IBV_QP_STATE))
+	if (ibv_modify_qp(queue->qp.plain, &attributes, IBV_QP_STATE))
 		return -EIO;
 	attributes.qp_state = IBV_QPS_RTS;
-	if (ibv_modify_qp(queue->qp, &attributes, IBV_QP_STATE | IBV_QP_SQ_PSN))
+	if (ibv_modify_qp(queue->qp.plain, &attributes, IBV_QP_STATE | IBV_QP_SQ_PSN))
 		return -EIO;
 	return braid_receive_queue_fill(&queue->receives);
 }
 
 static int build(struct braid_ud_queue *queue)
 {
-	queue->cq = braid_verbs_cq_create(queue->nic, queue->receives.slab.count, &queue->events);
-	if (queue->cq)
-		queue->send_cq = ibv_create_cq(queue->nic->context, (int)queue->bounce.count,
-					       &queue->events, NULL, 0);
-	if (!queue->send_cq)
+	uint32_t receive_depth = queue->receives.stock.limit;
+
+	if (!braid_verbs_cq_create(&queue->cq, &queue->domain, receive_depth, &queue->events,
+				   true) ||
+	    !braid_verbs_cq_create(&queue->send_cq, &queue->domain, queue->send_depth,
+				   &queue->events, false))
 		return errno == ENOMEM ? -ENOMEM : -ENOSPC;
 
-	struct ibv_qp_init_attr init = {.send_cq = queue->send_cq,
-					.recv_cq = queue->cq,
-					.cap = {.max_send_wr = queue->bounce.count,
-						.max_recv_wr = queue->receives.slab.count,
+	struct ibv_qp_init_attr init = {.send_cq = queue->send_cq.plain,
+					.recv_cq = queue->cq.plain,
+					.cap = {.max_send_wr = queue->send_depth,
+						.max_recv_wr = receive_depth,
 						.max_send_sge = 1,
 						.max_recv_sge = 1},
 					.qp_type = IBV_QPT_UD};
-	queue->receives.qp = queue->qp = braid_create_qp(queue->nic, &init);
-	if (!queue->qp)
+	if (!braid_qp_create(&queue->qp, &queue->domain, &init))
 		return errno == ENOMEM ? -ENOMEM : -ENOSPC;
-	queue->inline_max = init.cap.max_inline_data;
+	queue->receives.qp = queue->qp.plain;
 	return start(queue);
 }
 
 static void demolish(struct braid_ud_queue *queue)
 {
-	if (queue->qp)
-		ibv_destroy_qp(queue->qp);
-	braid_verbs_cq_destroy(queue->cq);
-	braid_verbs_cq_destroy(queue->send_cq);
-	queue->qp = NULL;
-	queue->cq = queue->send_cq = NULL;
+	braid_qp_destroy(&queue->qp);
+	braid_verbs_cq_destroy(&queue->cq);
+	braid_verbs_cq_destroy(&queue->send_cq);
 }
 
 /* The queue pair keeps its number through a reset, so peers need not hear of it. */
@@ -100,12 +107,12 @@ static bool restart(struct braid_ud_queue *queue)
 	struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_RESET};
 	struct ibv_wc stale[BRAID_POLL_BATCH];
 
-	if (!queue->qp || queue->events.has_failed ||
-	    ibv_modify_qp(queue->qp, &attributes, IBV_QP_STATE))
+	if (!queue->qp.plain || queue->events.has_failed ||
+	    ibv_modify_qp(queue->qp.plain, &attributes, IBV_QP_STATE))
 		return false;
 	/* Ends: a queue pair in reset adds no completion. */
-	while (ibv_poll_cq(queue->cq, BRAID_POLL_BATCH, stale) > 0 ||
-	       ibv_poll_cq(queue->send_cq, BRAID_POLL_BATCH, stale) > 0)
+	while (braid_verbs_cq_poll(&queue->cq, stale) > 0 ||
+	       braid_verbs_cq_poll(&queue->send_cq, stale) > 0)
 		;
 	return !start(queue);
 }
@@ -122,6 +129,23 @@ static void repair(void *argument)
 	queue->is_repaired = !build(queue);
 }
 
+void braid_ud_queue_complete(struct braid_ud_queue *queue, uint64_t until)
+{
+	for (; queue->completed < until; queue->completed++)
+		if (queue->held[queue->completed % BRAID_UD_SEND_DEPTH])
+			braid_send_buffer_release(
+				queue->held[queue->completed % BRAID_UD_SEND_DEPTH]);
+}
+
+void braid_ud_queue_grow(struct braid_ud_queue *queue, bool is_in_use)
+{
+	if (queue->is_broken)
+		return;
+	braid_receive_queue_tend(&queue->receives, is_in_use ? RECEIVE_DEPTH : 0);
+	braid_stock_grow(&queue->sends.stock,
+			 is_in_use && queue->sends.was_short ? BRAID_UD_SEND_DEPTH : 0);
+}
+
 void braid_ud_queue_tend(struct braid_ud_queue *queue, const struct braid_rail *rail)
 {
 	queue->is_broken |=
@@ -133,7 +157,7 @@ void braid_ud_queue_tend(struct braid_ud_queue *queue, const struct braid_rail *
 		queue->repair = braid_errand_start(queue->nic->helpers, repair, queue);
 	}
 	if (braid_errand_is_over(&queue->repair) && queue->is_repaired) {
-		queue->completed = queue->posted;
+		braid_ud_queue_complete(queue, queue->posted);
 		queue->is_broken = queue->placement.pkey_index != rail->pkey_index;
 	}
 }
@@ -142,7 +166,7 @@ void braid_ud_queue_stop(struct braid_ud_queue *queue)
 {
 	braid_errand_cancel(&queue->repair);
 	/* The last send is often a FIN or its reply, and goes down with the queue pair. */
-	if (queue->qp && queue->posted != queue->completed)
+	if (queue->qp.plain && queue->posted != queue->completed)
 		braid_host_nap(LAST_SEND_NS);
 	demolish(queue);
 }
@@ -152,12 +176,14 @@ void braid_ud_queue_release(struct braid_ud_queue *queue)
 	if (--queue->users)
 		return;
 	braid_ud_queue_stop(queue);
-	braid_slab_close(&queue->bounce);
-	braid_receive_queue_close(&queue->receives);
+	braid_stock_close(&queue->sends.stock);
+	braid_stock_close(&queue->receives.stock);
+	braid_queue_domain_close(&queue->domain);
 	free(queue);
 }
 
-int braid_ud_queue_open(const struct braid_rail *rail, struct braid_ud_queue **opened)
+int braid_ud_queue_open(const struct braid_rail *rail, bool starts_small,
+			struct braid_ud_queue **opened)
 {
 	struct braid_ud_queue *queue = calloc(1, sizeof(*queue));
 
@@ -166,13 +192,17 @@ int braid_ud_queue_open(const struct braid_rail *rail, struct braid_ud_queue **o
 	queue->nic = rail->nic;
 	queue->users = 1;
 	place_on(queue, rail);
+	braid_queue_domain_open(&queue->domain, rail->nic);
 
-	int error = open_buffers(queue, rail->locator.mtu);
+	int error = open_buffers(queue, rail->locator.mtu, starts_small);
 	if (error || (error = build(queue))) {
 		braid_ud_queue_release(queue);
 		return error;
 	}
-	queue->signal_mask = braid_min(BRAID_SIGNAL_INTERVAL, (queue->bounce.count + 1) / 2) - 1;
+	/* Half of the buffers may be lent, and unsignalled sends must not hold all the rest. */
+	for (queue->signal_mask = SIGNAL_INTERVAL - 1;
+	     2 * queue->signal_mask >= queue->sends.stock.count;)
+		queue->signal_mask /= 2;
 	*opened = queue;
 	return 0;
 }

@@ -416,7 +416,6 @@ int braid_udp_open(const struct braid_rail *rail, struct braid_udp_options optio
 	static const struct braid_carrier_ops ops = {.link = "udp",
 						     .aim = aim,
 						     .send = send_packets,
-						     .poll = poll_socket,
 						     .arm = arm_socket,
 						     .follow_rail = follow_rail,
 						     .close = close_carrier};
@@ -424,8 +423,9 @@ int braid_udp_open(const struct braid_rail *rail, struct braid_udp_options optio
 
 	if (!udp)
 		return -ENOMEM;
-	*udp = (struct udp){.carrier = {.ops = &ops, .rail = rail, .name = rail->name},
-			    .options = options};
+	*udp = (struct udp){
+		.carrier = {.ops = &ops, .poll = poll_socket, .rail = rail, .name = rail->name},
+		.options = options};
 
 	int file = open_socket(udp, &options.port, options.settings);
 	if (file < 0) {

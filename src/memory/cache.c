@@ -281,11 +281,22 @@ static struct braid_cache_entry *list(struct braid_cache *cache, struct braid_ex
 	return NULL;
 }
 
-/* The watch comes first, so that no change can slip in between it and the pinning. */
-static bool may_keep(const struct braid_cache *cache, struct braid_extent extent)
+bool braid_cache_would_keep(const struct braid_cache *cache, size_t size)
 {
-	return fits(cache, braid_extent_size(extent), braid_extent_size(extent)) &&
-	       braid_watch_range(range_of(extent));
+	return fits(cache, size, size) && braid_watch_state() == BRAID_WATCH_WORKS;
+}
+
+/*
+ * The watch comes first, so that no change can slip in between it and the pinning. Earlier changes,
+ * such as the one that a new watch lists, must not evict the entry that is yet to come.
+ */
+static bool may_keep(struct braid_cache *cache, struct braid_extent extent)
+{
+	if (!fits(cache, braid_extent_size(extent), braid_extent_size(extent)) ||
+	    !braid_watch_range(range_of(extent)))
+		return false;
+	evict_changed(cache);
+	return true;
 }
 
 /* No entry may serve the range already. */

@@ -42,6 +42,8 @@ static inline bool braid_cache_survives_fork(void)
 }
 
 void braid_cache_open(struct braid_cache *cache, uint64_t byte_limit, struct braid_rails *rails);
+/* Whether it can keep a buffer of this size, if that is ordinary memory. */
+bool braid_cache_would_keep(const struct braid_cache *cache, size_t size);
 /* Lets go of memory that the application has freed, unless another thread is in the cache. */
 void braid_cache_tend(struct braid_cache *cache);
 void braid_cache_close(struct braid_cache *cache);

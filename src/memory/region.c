@@ -13,10 +13,14 @@
 struct ibv_mr *braid_region_on(struct braid_region *region, const struct braid_nic *nic)
 {
 	struct ibv_mr *registration = region->registrations[nic->index];
+	/* Nobody takes the order of bytes for a sign: a completion or a flush tells that all are
+	 * in. */
+	int ordering = region->keeps_order ? 0 : IBV_ACCESS_RELAXED_ORDERING;
 
-	/* The parentheses bypass a macro that picks another call when `access` is not constant. */
-	if (!registration && !(registration = (ibv_reg_mr)(nic->protection, region->range.iov_base,
-							   region->range.iov_len, region->access)))
+	if (!registration &&
+	    !(registration = ibv_reg_mr_iova2(
+		      nic->protection, region->range.iov_base, region->range.iov_len,
+		      (uintptr_t)region->range.iov_base, region->access | ordering)))
 		braid_info("%s cannot register %zu bytes: %s\n", nic->name, region->range.iov_len,
 			   strerror(errno));
 	region->registrations[nic->index] = registration;
@@ -44,7 +48,9 @@ static bool try_slab(struct braid_slab *slab, const struct braid_nic *nic, int a
 		return false;
 	/* Spares a fork from copying pinned pages that the child cannot use. */
 	madvise(memory, size, MADV_DONTFORK);
-	slab->region = (struct braid_region){.range = {memory, size}, .access = access};
+	slab->region = (struct braid_region){.range = {memory, size},
+					     .access = access,
+					     .keeps_order = access & IBV_ACCESS_REMOTE_READ};
 
 	struct ibv_mr *registration = braid_region_on(&slab->region, nic);
 	if (!registration) {

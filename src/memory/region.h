@@ -10,6 +10,7 @@
 struct braid_region {
 	struct iovec range;
 	int access;
+	bool keeps_order; /* a read of it must not pass earlier writes */
 	struct ibv_mr *_Atomic registrations[BRAID_NIC_MAX];
 };
 
@@ -25,7 +26,7 @@ struct braid_slab {
 	uint32_t count;
 };
 
-/* Memory that peers may read, and that holds nothing. */
+/* Memory that holds nothing, and that peers read to flush their writes. */
 int braid_slab_open_readable(struct braid_slab *slab, const struct braid_nic *nic, uint32_t size);
 /* How many receive buffers one queue may have, so that the first does not lock all there is. */
 uint32_t braid_slab_share(const struct braid_nic *nic, uint32_t buffer_size, uint32_t wanted);

@@ -11,15 +11,13 @@
 #include <linux/userfaultfd.h>
 #include <poll.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/host.h"
 #include "base/log.h"
+#include "memory/maps.h"
 
 /* Linux 5.11 added this. An older kernel refuses it, and the cache stays off. */
 #ifndef UFFD_USER_MODE_ONLY
@@ -36,39 +34,39 @@ struct uffdio_continue {
 #define UFFDIO_CONTINUE _IOWR(UFFDIO, 0x07, struct uffdio_continue)
 #endif
 
+/* Linux 5.19 added this. */
+#ifndef UFFD_FEATURE_WP_HUGETLBFS_SHMEM
+#define UFFD_FEATURE_WP_HUGETLBFS_SHMEM (1 << 12)
+#endif
+
 #define HISTORY 1024
-/* /proc/self/maps takes about a microsecond for every two lines. */
-#define SHORT_MAPS_LINES 512
-#define LONG_READS_REST 16
-#define SIGHTINGS 1024
 #define EVENTS (UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP)
 
 static struct {
 	atomic_int file; /* -1 if there is no watch */
-	atomic_bool is_reading;
+	enum braid_watch_state state;
+	atomic_uint lister_count; /* threads that may have a change to list */
 	_Atomic uint64_t count;
 	struct {
 		atomic_uintptr_t start, end;
 	} changes[HISTORY];
 } watch = {.file = -1};
 
-/* Among many mappings, only a buffer that comes again is worth the search for its own. */
-static struct {
-	atomic_bool is_long;
-	_Atomic uint64_t read_at_ns;
-	atomic_uintptr_t sightings[SIGHTINGS];
-} maps_file;
-
-static void list_change(const struct uffd_msg *event)
+/* Call it as a lister. */
+static void list_change(uintptr_t start, uintptr_t end)
 {
-	bool is_remap = event->event == UFFD_EVENT_REMAP;
-	uint64_t count = watch.count;
+	uint64_t place = watch.count++ % HISTORY;
 
-	watch.changes[count % HISTORY].start =
-		is_remap ? event->arg.remap.from : event->arg.remove.start;
-	watch.changes[count % HISTORY].end =
-		is_remap ? event->arg.remap.from + event->arg.remap.len : event->arg.remove.end;
-	watch.count = count + 1;
+	watch.changes[place].start = start;
+	watch.changes[place].end = end;
+}
+
+static void list_event(const struct uffd_msg *event)
+{
+	if (event->event == UFFD_EVENT_REMAP)
+		list_change(event->arg.remap.from, event->arg.remap.from + event->arg.remap.len);
+	else
+		list_change(event->arg.remove.start, event->arg.remove.end);
 }
 
 static void *monitor(void *argument BRAID_UNUSED)
@@ -79,10 +77,10 @@ static void *monitor(void *argument BRAID_UNUSED)
 	/* Ends only if the application closes our descriptor, which also ends the watching. */
 	while (poll(&events, 1, -1) < 0 || !(events.revents & ~POLLIN)) {
 		/* Reading lets the thread that made the change go on, before we have listed it. */
-		watch.is_reading = true;
+		watch.lister_count++;
 		if (read(events.fd, &event, sizeof(event)) == sizeof(event))
-			list_change(&event);
-		watch.is_reading = false;
+			list_event(&event);
+		watch.lister_count--;
 	}
 	watch.file = -1;
 	return NULL;
@@ -94,7 +92,7 @@ static void forget_in_child(void)
 	if (watch.file >= 0)
 		close(watch.file);
 	watch.file = -1;
-	watch.is_reading = false;
+	watch.lister_count = 0;
 }
 
 /*
@@ -104,6 +102,7 @@ static void forget_in_child(void)
  *	EAGAIN	a change, anywhere, has yet to be read
  *	ENOENT	the range is not within one watched mapping
  *	EINVAL	neither
+ *	EFAULT	the same, for whole pages of MAP_HUGETLB, which it has looked for in a file in vain
  *
  * UFFDIO_WRITEPROTECT would tell the same, but it splits a huge page and takes the write bit off
  * a small one. Before Linux 5.19 the next store then moves that page away from the NIC.
@@ -123,77 +122,52 @@ static bool can_probe(int file)
 	return probe(file, (uintptr_t)&watch & ~(page_size - 1), page_size) == ENOENT;
 }
 
+/* The kernel takes a request for features only once, and refuses it whole. */
+static enum braid_watch_state open_file(int *file, uint64_t features)
+{
+	struct uffdio_api api = {.api = UFFD_API, .features = features};
+
+	if (*file >= 0)
+		close(*file);
+	*file = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
+	if (*file < 0)
+		return errno == EINVAL ? BRAID_WATCH_NEEDS_KERNEL : BRAID_WATCH_IS_DENIED;
+	/* An architecture that cannot protect may accept the request, and leave it out of its
+	 * answer. */
+	if (ioctl(*file, UFFDIO_API, &api) || features & ~api.features)
+		return BRAID_WATCH_NEEDS_PROTECTION;
+	return can_probe(*file) ? BRAID_WATCH_WORKS : BRAID_WATCH_NEEDS_KERNEL;
+}
+
 static void start(void)
 {
-	struct uffdio_api api = {.api = UFFD_API,
-				 .features = EVENTS | UFFD_FEATURE_PAGEFAULT_FLAG_WP};
-	int file = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
+	const uint64_t needed = EVENTS | UFFD_FEATURE_PAGEFAULT_FLAG_WP;
 	struct braid_thread thread;
+	int file = -1;
 
-	if (file >= 0 && !ioctl(file, UFFDIO_API, &api) && can_probe(file) &&
-	    !pthread_atfork(NULL, NULL, forget_in_child)) {
+	watch.state = open_file(&file, needed | UFFD_FEATURE_WP_HUGETLBFS_SHMEM);
+	if (watch.state == BRAID_WATCH_NEEDS_PROTECTION)
+		watch.state = open_file(&file, needed);
+	if (watch.state == BRAID_WATCH_WORKS && !pthread_atfork(NULL, NULL, forget_in_child)) {
 		watch.file = file;
 		if (braid_host_start_thread(&thread, "braid-watch", monitor, NULL)) {
 			pthread_detach(thread.id);
 			return;
 		}
 	}
-	braid_info("registrations are not cached: userfaultfd is not usable (%s)\n",
-		   strerror(errno));
+	braid_info(
+		"registrations are not cached: userfaultfd is not usable; braid-info says why\n");
 	watch.file = -1;
 	if (file >= 0)
 		close(file);
 }
 
-/*
- * Widens a range to whole mappings. Watching part of one would split it, and mremap refuses a split
- * mapping. False unless all are private, anonymous and writable: a file can shrink with no event.
- */
-static bool widen(struct braid_extent *range, size_t line_limit)
+enum braid_watch_state braid_watch_state(void)
 {
-	FILE *maps = fopen("/proc/self/maps", "re");
-	uintptr_t covered = range->start, start, end;
-	size_t capacity = 0, line_count = 0;
-	char *line = NULL;
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	while (maps && covered < range->end && line_count++ < line_limit &&
-	       getline(&line, &capacity, maps) > 0) {
-		char *rest;
-
-		start = strtoull(line, &rest, 16);
-		end = strtoull(rest + 1, &rest, 16);
-		if (end <= covered)
-			continue;
-		if (start > covered || strncmp(rest, " rw", 3) != 0 ||
-		    !strstr(rest, "p 00000000 00:00 0 "))
-			break;
-		range->start = braid_min(range->start, start);
-		covered = end;
-	}
-	free(line);
-	if (maps)
-		fclose(maps);
-	maps_file.is_long = line_count > SHORT_MAPS_LINES;
-
-	bool is_covered = covered >= range->end;
-	range->end = covered;
-	return is_covered;
-}
-
-static bool widen_if_worth_it(struct braid_extent *range)
-{
-	size_t slot = braid_hash(BRAID_HASH_START, &range->start, sizeof(range->start)) % SIGHTINGS;
-	uint64_t start_ns = braid_host_now_ns();
-
-	if (atomic_exchange(&maps_file.sightings[slot], range->start) != range->start ||
-	    start_ns < maps_file.read_at_ns)
-		return !maps_file.is_long && widen(range, SHORT_MAPS_LINES);
-
-	bool is_covered = widen(range, SIZE_MAX);
-	if (maps_file.is_long)
-		maps_file.read_at_ns =
-			start_ns + LONG_READS_REST * (braid_host_now_ns() - start_ns);
-	return is_covered;
+	pthread_once(&once, start);
+	return watch.file >= 0 ? BRAID_WATCH_WORKS : watch.state ?: BRAID_WATCH_IS_DENIED;
 }
 
 struct braid_extent braid_watch_pages_of(struct iovec range)
@@ -204,19 +178,39 @@ struct braid_extent braid_watch_pages_of(struct iovec range)
 				     braid_round_up(start + range.iov_len, page_size)};
 }
 
-/* A mapping that is watched already is registered again, which fails if the watcher is another. */
+static bool enrol(struct braid_extent extent)
+{
+	struct uffdio_register request = {
+		{extent.start, braid_extent_size(extent)}, UFFDIO_REGISTER_MODE_WP, 0};
+
+	return !ioctl(watch.file, UFFDIO_REGISTER, &request);
+}
+
+/*
+ * A mapping that is not watched may lie where a watched one was replaced with no event. What is
+ * known of that one must go before the address looks current again.
+ */
+static bool enrol_mapping(struct braid_extent mapping)
+{
+	if (!braid_watch_is_current((struct iovec){(void *)mapping.start, 1})) {
+		watch.lister_count++;
+		list_change(mapping.start, mapping.end);
+		watch.lister_count--;
+	}
+	return enrol(mapping);
+}
+
+/*
+ * Watching part of a mapping would split it, and mremap refuses a split mapping. One that is
+ * watched already is enrolled again, which fails if the watcher is another.
+ */
 bool braid_watch_range(struct iovec range)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	struct braid_extent whole = braid_watch_pages_of(range);
+	struct braid_extent pages = braid_watch_pages_of(range);
 
-	pthread_once(&once, start);
-	if (watch.file < 0 || (!braid_watch_is_current(range) && !widen_if_worth_it(&whole)))
-		return false;
-
-	struct uffdio_register request = {
-		{whole.start, whole.end - whole.start}, UFFDIO_REGISTER_MODE_WP, 0};
-	return !ioctl(watch.file, UFFDIO_REGISTER, &request);
+	return braid_watch_state() == BRAID_WATCH_WORKS &&
+	       ((braid_watch_is_current(range) && enrol(pages)) ||
+		braid_each_private_mapping(pages, enrol_mapping));
 }
 
 /* Halving finds the borders between mappings, or else a page that is not watched. */
@@ -226,7 +220,7 @@ static bool are_current(uintptr_t start, size_t page_count, size_t page_size)
 	size_t half = page_count / 2;
 
 	if (refusal != ENOENT || !half)
-		return refusal == EINVAL;
+		return refusal == EINVAL || refusal == EFAULT;
 	return are_current(start, half, page_size) &&
 	       are_current(start + half * page_size, page_count - half, page_size);
 }
@@ -245,10 +239,16 @@ bool braid_watch_is_current(struct iovec range)
 
 bool braid_watch_next_change(uint64_t *cursor, struct braid_extent *change)
 {
-	/* Ends: the monitor's read does not block. */
-	while (watch.is_reading)
-		braid_host_yield();
-	if (*cursor == watch.count)
+	/* Ends: the monitor's read does not block. The second look covers a lister that came since.
+	 */
+	uint64_t listed;
+
+	do {
+		while (watch.lister_count)
+			braid_host_yield();
+		listed = watch.count;
+	} while (watch.lister_count);
+	if (*cursor >= listed)
 		return false;
 	*change = (struct braid_extent){watch.changes[*cursor % HISTORY].start,
 					watch.changes[*cursor % HISTORY].end};

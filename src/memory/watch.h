@@ -9,6 +9,16 @@
 
 #include "memory/extents.h"
 
+enum braid_watch_state {
+	BRAID_WATCH_WORKS,
+	BRAID_WATCH_IS_DENIED,	  /* userfaultfd is refused, or the process lacks what it takes */
+	BRAID_WATCH_NEEDS_KERNEL, /* that has userfaultfd as of Linux 5.13 */
+	BRAID_WATCH_NEEDS_PROTECTION, /* of writes, which each architecture gained in its own time
+				       */
+};
+
+/* Starts the watch if this is the first call. */
+enum braid_watch_state braid_watch_state(void);
 /* The whole pages that hold a range. They are watched, and pinned, all or nothing. */
 struct braid_extent braid_watch_pages_of(struct iovec range);
 /* False if changes to this range could go unseen. */

@@ -11,28 +11,49 @@
 #define EARLY_ROUND_BURST 16
 #define DELAY_HALF_LIFE_NS (10 * BRAID_SECOND)
 #define SILENT_ROUND_GAP_NS (500 * BRAID_US)
+/* A NIC holds back what an RC queue has no room for, so windows may add up to more than that. */
+#define RC_WINDOW_MIN (2 * BRAID_RC_RECEIVES_EACH)
+/* Senders remember their windows, and many of them may start at once. */
+#define RC_WINDOW_MAX 368
 
 /*
  * Incast overruns a receive queue even on a lossless fabric, so recent senders divide it among
  * them. Each keeps one place of its share free for a probe.
  */
-static void share_windows(struct braid_network *network)
+static uint32_t window_of(const struct braid_carrier *carrier)
 {
-	uint32_t senders =
-		braid_max(braid_max(network->sender_count, network->last_sender_count), 1);
+	const struct braid_carrier *elder = carrier->elder;
+	uint32_t senders = braid_max(braid_max(elder->sender_count, elder->last_sender_count), 1);
+	uint32_t share = elder->capacity / (carrier->has_queue_per_sender ? 1 : senders);
+	uint32_t window = braid_max(share, 2) - 1;
 
-	for (unsigned i = 0; i < network->carrier_count; i++) {
-		struct braid_carrier *carrier = network->carriers[i];
-		uint32_t share = carrier->capacity / (carrier->has_queue_per_sender ? 1 : senders);
-
-		carrier->window =
-			braid_window_encode(braid_min(braid_max(share, 2) - 1, BRAID_WINDOW_MAX));
-	}
+	if (!braid_carrier_is_rc(carrier))
+		return braid_min(window, BRAID_WINDOW_MAX);
+	return braid_min(braid_max(window, braid_min(RC_WINDOW_MIN, elder->capacity)),
+			 RC_WINDOW_MAX);
 }
 
-BRAID_SLOW void braid_network_add_sender(struct braid_network *network)
+static void share_windows(struct braid_network *network)
 {
-	network->sender_count++;
+	for (unsigned i = 0; i < network->carrier_count; i++)
+		network->carriers[i]->window = braid_window_encode(window_of(network->carriers[i]));
+}
+
+BRAID_SLOW void braid_network_add_sender(struct braid_network *network,
+					 struct braid_sender_note *note,
+					 struct braid_carrier *carrier)
+{
+	uint64_t bit = 1ULL << carrier->elder->index;
+
+	if (note->epoch != network->epoch) {
+		*note = (struct braid_sender_note){.epoch = network->epoch};
+		network->sender_count++;
+	}
+	note->carrier = carrier;
+	if (note->counted & bit)
+		return;
+	note->counted |= bit;
+	carrier->elder->sender_count++;
 	share_windows(network);
 }
 
@@ -44,6 +65,11 @@ static void add_carrier(struct braid_network *network, struct braid_carrier *car
 	carrier->owner = network->owner;
 	carrier->attention = network->local->attention;
 	braid_list_init(&carrier->hot_link);
+	if (!carrier->elder)
+		carrier->elder = carrier;
+	if (carrier->elder == carrier && carrier->socket < 0)
+		network->queues[network->queue_count++] = carrier;
+	carrier->index = network->carrier_count;
 	network->carriers[network->carrier_count++] = carrier;
 	share_windows(network);
 }
@@ -116,7 +142,8 @@ static void open_queues(void *argument)
 	struct braid_rc *rc;
 
 	if (!opening->connection_max)
-		opening->error = braid_ud_open(&opening->rail, NULL, &opening->carrier);
+		opening->error =
+			braid_ud_open(&opening->rail, opening->starts_small, &opening->carrier);
 	else if (!(opening->error = braid_rc_open(&opening->rail, opening->connection_max, &rc)))
 		opening->carrier = &rc->carrier;
 }
@@ -152,6 +179,7 @@ static void adopt(struct braid_network *network)
 		network->rc_by_nic[rail->nic->index] =
 			container_of(carrier, struct braid_rc, carrier);
 		network->rc_by_nic[rail->nic->index]->broken = opening->broken;
+		carrier->poll = network->upcalls->poll_rc;
 		carrier->rail = rail;
 		add_carrier(network, carrier);
 	}
@@ -184,8 +212,10 @@ static bool open_quickly(struct braid_network *network, const struct braid_rail 
 	if (braid_locator_has_ud(&rail->locator) && !sibling)
 		return elder_of(network->local->rails, rail);
 
-	int error = braid_locator_has_ud(&rail->locator) ? braid_ud_open(rail, sibling, &carrier)
+	int error = braid_locator_has_ud(&rail->locator) ? braid_ud_join(rail, sibling, &carrier)
 							 : open_socket(network, rail, &carrier);
+	if (!error && braid_locator_has_ud(&rail->locator))
+		carrier->elder = sibling->elder;
 	adopt_datagram_carrier(network, rail, carrier, error);
 	return true;
 }
@@ -210,12 +240,26 @@ static void start_opening(struct braid_network *network, struct braid_opening op
 	finish_opening(network);
 }
 
+/* A host's only port will carry the first contacts of the whole job. Of several, most may not. */
+static struct braid_opening ud_opening(const struct braid_network *network,
+				       const struct braid_rail *rail)
+{
+	const struct braid_rail_view *rails = network->local->rails;
+	struct braid_opening opening = {.rail = *rail};
+
+	for (const struct braid_rail *other = rails->rails; other < rails->rails + rails->count;
+	     other++)
+		opening.starts_small |= other->is_up && braid_locator_has_ud(&other->locator) &&
+					!braid_rails_share_port(other, rail);
+	return opening;
+}
+
 void braid_network_add_rail(struct braid_network *network, const struct braid_rail *rail)
 {
 	if (open_quickly(network, rail))
 		network->upcalls->rail_changed(network->owner, rail->locator.rail, true);
 	else
-		start_opening(network, (struct braid_opening){.rail = *rail});
+		start_opening(network, ud_opening(network, rail));
 }
 
 void braid_network_open(struct braid_network *network, struct braid_local *local, unsigned links,
@@ -235,7 +279,7 @@ void braid_network_open(struct braid_network *network, struct braid_local *local
 			(struct braid_rail_log){.revision = rail->revision, .was_up = rail->is_up};
 		if (!rail->is_up || open_quickly(network, rail))
 			continue;
-		network->opening = (struct braid_opening){.rail = *rail};
+		network->opening = ud_opening(network, rail);
 		open_queues(&network->opening);
 		adopt(network);
 	}
@@ -342,7 +386,7 @@ size_t braid_network_connection_count(const struct braid_network *network)
 	size_t count = 0;
 
 	for (unsigned i = 0; i < network->local->rails->nic_count; i++)
-		count += network->rc_by_nic[i] ? network->rc_by_nic[i]->by_serial.count : 0;
+		count += network->rc_by_nic[i] ? network->rc_by_nic[i]->connection_count : 0;
 	return count;
 }
 
@@ -392,6 +436,19 @@ static unsigned poll_sockets(struct braid_network *network, struct braid_carrier
 	return events;
 }
 
+__attribute__((noinline)) unsigned braid_network_poll_next_cold(struct braid_network *network)
+{
+	for (unsigned left = network->queue_count; left; left--) {
+		if (++network->queue_turn >= network->queue_count)
+			network->queue_turn = 0;
+
+		struct braid_carrier *carrier = network->queues[network->queue_turn];
+		if (!braid_list_is_linked(&carrier->hot_link))
+			return poll_and_warm(network, carrier);
+	}
+	return 0;
+}
+
 unsigned braid_network_poll_cold(struct braid_network *network, bool may_use_syscall)
 {
 	struct braid_carrier *sockets[BRAID_RAIL_MAX];
@@ -424,6 +481,22 @@ unsigned braid_network_arm(struct braid_network *network, struct braid_nap *nap)
 	return events;
 }
 
+static void grow_queues(struct braid_network *network)
+{
+	bool has_grown = false;
+
+	for (unsigned i = 0; i < network->carrier_count; i++) {
+		struct braid_carrier *carrier = network->carriers[i];
+		uint32_t capacity = carrier->capacity;
+
+		if (carrier->ops->grow)
+			carrier->ops->grow(carrier, carrier->was_used);
+		has_grown |= carrier->capacity != capacity;
+	}
+	if (has_grown)
+		share_windows(network);
+}
+
 void braid_network_tend(struct braid_network *network)
 {
 	if (network->opening.errand)
@@ -431,6 +504,7 @@ void braid_network_tend(struct braid_network *network)
 	for (unsigned i = 0; i < network->local->rails->nic_count; i++)
 		if (network->rc_by_nic[i])
 			braid_rc_tend(network->rc_by_nic[i], network->local->now_ns);
+	grow_queues(network);
 }
 
 void braid_network_start_epoch(struct braid_network *network, bool is_node_busy)
@@ -439,8 +513,11 @@ void braid_network_start_epoch(struct braid_network *network, bool is_node_busy)
 
 	braid_network_follow_rails(network);
 	network->epoch++;
-	network->last_sender_count = network->sender_count;
 	network->sender_count = 0;
+	for (unsigned i = 0; i < network->carrier_count; i++) {
+		network->carriers[i]->last_sender_count = network->carriers[i]->sender_count;
+		network->carriers[i]->sender_count = 0;
+	}
 	share_windows(network);
 	braid_list_each (struct braid_carrier, carrier, &network->hot, hot_link)
 		is_busy |= carrier->was_used;

@@ -14,6 +14,7 @@
 
 struct braid_network_upcalls {
 	braid_receive_fn *receive, *unreachable;
+	braid_poll_fn *poll_rc;
 	/* If it `has_moved`, routes over it are invalid. Otherwise only its MTU or speed is new. */
 	void (*rail_changed)(void *owner, unsigned rail, bool has_moved);
 };
@@ -31,14 +32,25 @@ struct BRAID_PRIVATE braid_opening {
 	struct braid_errand *errand;
 	struct braid_rail rail;	 /* a copy, which does not change under the errand */
 	uint32_t connection_max; /* of an RC carrier; 0 for a datagram one */
+	bool starts_small;
 	void (*broken)(void *connection_owner);
 	struct braid_carrier *carrier;
 	int error;
 };
 
+/* Where a peer has been counted as a sender. */
+struct BRAID_PRIVATE braid_sender_note {
+	struct braid_carrier *carrier; /* of its last frame */
+	uint64_t counted;	       /* a bit for each elder carrier, in that epoch */
+	uint32_t epoch;
+};
+
+_Static_assert(BRAID_RAIL_MAX + BRAID_NIC_MAX <= 64, "one word lists the carriers");
+
 struct BRAID_PRIVATE braid_network {
 	struct braid_list hot; /* carriers to poll every time */
-	uint32_t epoch, sender_count, last_sender_count;
+	uint32_t epoch, sender_count;
+	unsigned queue_count, queue_turn;
 	unsigned hello_count; /* of rounds, in this poll of a cold carrier */
 
 	struct braid_local *local;
@@ -47,6 +59,7 @@ struct BRAID_PRIVATE braid_network {
 	void *owner;
 	unsigned carrier_count;
 	struct braid_carrier *carriers[BRAID_RAIL_MAX + BRAID_NIC_MAX];
+	struct braid_carrier *queues[BRAID_RAIL_MAX + BRAID_NIC_MAX]; /* the elders of verbs */
 	struct braid_carrier *by_rail[BRAID_RAIL_MAX];
 	struct braid_rc *rc_by_nic[BRAID_NIC_MAX];
 	bool nic_lacks_rc[BRAID_NIC_MAX];
@@ -173,7 +186,7 @@ uint32_t braid_network_backlogged_rails(const struct braid_network *network);
 /* Returns the number of events. */
 BRAID_INLINE unsigned braid_carrier_poll(struct braid_carrier *carrier)
 {
-	unsigned events = carrier->ops->poll(carrier);
+	unsigned events = carrier->poll(carrier);
 
 	carrier->streak = events ? carrier->streak + events : 0;
 	return events;
@@ -192,6 +205,8 @@ BRAID_INLINE unsigned braid_network_poll_hot(struct braid_network *network, unsi
 	return events;
 }
 
+/* Polls one verbs queue that is not hot, and another the next time. */
+unsigned braid_network_poll_next_cold(struct braid_network *network);
 /* Polls the carriers that are not hot. All their sockets together take one system call. */
 unsigned braid_network_poll_cold(struct braid_network *network, bool may_use_syscall);
 /* Lets any arrival end the nap, and returns the events that have come already. */
@@ -205,14 +220,21 @@ void braid_network_tend(struct braid_network *network);
  */
 void braid_network_start_epoch(struct braid_network *network, bool is_node_busy);
 
-void braid_network_add_sender(struct braid_network *network);
-/* Counts a peer once in each epoch. `epoch` is the peer's own note of the last. */
-BRAID_INLINE void braid_network_count_sender(struct braid_network *network, uint32_t *epoch)
+void braid_network_add_sender(struct braid_network *network, struct braid_sender_note *note,
+			      struct braid_carrier *carrier);
+/* Counts a peer once in each epoch, on each receive queue that its frames come by. */
+BRAID_INLINE void braid_network_count_sender(struct braid_network *network,
+					     struct braid_sender_note *note,
+					     struct braid_carrier *carrier)
 {
-	if (likely(*epoch == network->epoch))
-		return;
-	*epoch = network->epoch;
-	braid_network_add_sender(network);
+	if (unlikely(note->epoch != network->epoch || note->carrier != carrier))
+		braid_network_add_sender(network, note, carrier);
+}
+
+/* That of its last frame, or NULL. */
+static inline const struct braid_carrier *braid_sender_carrier(const struct braid_sender_note *note)
+{
+	return note->carrier;
 }
 
 /* In this epoch. */

@@ -96,9 +96,14 @@ static inline uint32_t pml_context(const ompi_communicator_t *comm)
 #endif
 }
 
+static inline uint64_t pml_send_tag(const ompi_communicator_t *comm, int tag)
+{
+	return (uint64_t)pml_context(comm) << 32 | (uint32_t)tag;
+}
+
 static inline uint64_t pml_tag(const ompi_communicator_t *comm, int tag)
 {
-	return (uint64_t)pml_context(comm) << 32 | (tag == MPI_ANY_TAG ? 0 : (uint32_t)tag);
+	return pml_send_tag(comm, tag == MPI_ANY_TAG ? 0 : tag);
 }
 
 /* MPI_ANY_TAG must not take the negative tags of collectives. */

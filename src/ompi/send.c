@@ -19,7 +19,7 @@ static int post(struct pml_request *request)
 	request->core.flags = flags_for(request->mode);
 	braid_enter(pml.worker);
 	braid_note_busy(pml.worker);
-	error = braid_send(pml_peer(comm, request->peer), pml_tag(comm, request->tag),
+	error = braid_send(pml_peer(comm, request->peer), pml_send_tag(comm, request->tag),
 			   ompi_comm_rank(comm), &request->core);
 	pml_leave();
 	if (error)
@@ -96,7 +96,7 @@ BRAID_INLINE bool send_now(struct iovec range, int target, int tag, mca_pml_base
 {
 	braid_note_busy(pml.worker);
 	return mode != MCA_PML_BASE_SEND_SYNCHRONOUS && range.iov_len <= BRAID_INJECT_MAX &&
-	       braid_send_now(pml_peer(comm, target), pml_tag(comm, tag), ompi_comm_rank(comm),
+	       braid_send_now(pml_peer(comm, target), pml_send_tag(comm, tag), ompi_comm_rank(comm),
 			      range.iov_base, range.iov_len, PML_MESSAGE_FLAGS | flags);
 }
 
@@ -163,8 +163,8 @@ static __attribute__((noinline)) int send_and_poll(struct iovec range, int targe
 	waiter.core.flags = flags_for(mode);
 	braid_buffer_init(&waiter.core.buffer, &range, 1);
 
-	int error = braid_send(pml_peer(comm, target), pml_tag(comm, tag), ompi_comm_rank(comm),
-			       &waiter.core);
+	int error = braid_send(pml_peer(comm, target), pml_send_tag(comm, tag),
+			       ompi_comm_rank(comm), &waiter.core);
 	if (error) {
 		pml_leave();
 		return pml_error_code(-error, NULL, comm, target);

@@ -84,8 +84,6 @@ void braid_lane_kill(struct braid_lane *lane);
 /* Chooses the primary lane, after any change to the lanes or their connections. */
 void braid_lanes_review(struct braid_paths *paths);
 
-/* health.c */
-uint64_t braid_lane_round_trip_ns(const struct braid_lane *lane);
 /* How long it may be silent before that is looked into. */
 uint64_t braid_lane_patience_ns(const struct braid_lane *lane);
 /* Takes in its progress since the last tick. Returns for how long it has had work and none. */

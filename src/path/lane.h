@@ -143,6 +143,12 @@ static inline unsigned braid_lane_index(const struct braid_lane *lane)
 	return lane->index;
 }
 
+static inline bool braid_lane_belongs_to(const struct braid_lane *lane,
+					 const struct braid_paths *paths)
+{
+	return lane->paths == paths;
+}
+
 static inline unsigned braid_lane_peer_rail(const struct braid_lane *lane)
 {
 	return lane->path.way.peer_rail;
@@ -168,10 +174,22 @@ static inline bool braid_lane_is_rdma(const struct braid_lane *lane)
 	return braid_way_is_rdma(lane->path.way);
 }
 
+static inline bool braid_lane_is_connected(const struct braid_lane *lane)
+{
+	return lane->rc.state == BRAID_RC_OPEN;
+}
+
 /* NULL unless it is open. */
 static inline struct braid_rc_connection *braid_lane_connection(const struct braid_lane *lane)
 {
-	return lane->rc.state == BRAID_RC_OPEN ? lane->rc.connection : NULL;
+	return braid_lane_is_connected(lane) ? lane->rc.connection : NULL;
+}
+
+/* The same, for a caller who knows that it is. */
+static inline struct braid_rc_connection *braid_lane_open_connection(const struct braid_lane *lane)
+{
+	BRAID_ASSERT(lane->rc.state == BRAID_RC_OPEN);
+	return lane->rc.connection;
 }
 
 static inline struct braid_route *braid_lane_datagram_route(struct braid_lane *lane)
@@ -211,6 +229,8 @@ static inline bool braid_lane_has_sibling(const struct braid_lane *lane)
 
 /* health.c */
 
+/* health.c */
+uint64_t braid_lane_round_trip_ns(const struct braid_lane *lane);
 void braid_lane_note_round_trip(struct braid_lane *lane, uint64_t sample_ns);
 /* A hello or a probe on it was answered. */
 void braid_lane_note_answer(struct braid_lane *lane);

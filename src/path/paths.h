@@ -257,6 +257,10 @@ bool braid_paths_tick(struct braid_paths *paths, uint32_t frames_sent, bool awai
 void braid_paths_visit(struct braid_paths *paths);
 /* Asks for a connection as soon as there is room for one. */
 void braid_paths_urge_connection(struct braid_paths *paths);
+/* Whether the primary lane has no connection, and is likely to have one soon. */
+bool braid_paths_expect_connection(const struct braid_paths *paths);
+/* Whether a connection lacks only its test, which is not yet late. */
+bool braid_paths_test_connection(const struct braid_paths *paths);
 /* The peer answers probes but acks nothing, so a connection with frames on it is given up. */
 void braid_lane_drop_if_stuck(struct braid_lane *lane);
 

@@ -281,7 +281,7 @@ static void start_test(struct braid_lane *lane)
 {
 	enter(lane, BRAID_RC_TESTING);
 	lane->rc.stalled_since_ns = lane->paths->local->now_ns;
-	braid_rc_test(lane->rc.connection);
+	braid_rc_flush(lane->rc.connection);
 	braid_network_use(lane->paths->network, lane->rc.connection->route.carrier);
 }
 
@@ -359,6 +359,26 @@ static bool deserves_connection(const struct braid_lane *lane)
 void braid_paths_urge_connection(struct braid_paths *paths)
 {
 	paths->recent_traffic = braid_max(paths->recent_traffic, 8 * TRAFFIC_TO_PROMOTE);
+}
+
+bool braid_paths_expect_connection(const struct braid_paths *paths)
+{
+	const struct braid_lane *lane = paths->primary;
+
+	if (lane->rc.state != BRAID_RC_NONE)
+		return lane->rc.state != BRAID_RC_OPEN;
+	return braid_lane_is_live(lane) && braid_lane_is_rdma(lane) && !paths->is_stopped &&
+	       paths->local->now_ns >= lane->rc.cool_until_ns &&
+	       braid_network_may_connect(paths->network);
+}
+
+bool braid_paths_test_connection(const struct braid_paths *paths)
+{
+	braid_each_lane (lane, paths)
+		if (lane->rc.state == BRAID_RC_TESTING &&
+		    paths->local->now_ns - lane->rc.stalled_since_ns < braid_lane_patience_ns(lane))
+			return true;
+	return false;
 }
 
 /*

@@ -1,4 +1,5 @@
 portable_sources += \
+	src/receive/absorption.c \
 	src/receive/arrival.c \
 	src/receive/copies.c src/receive/delivery.c \
 	src/receive/flow_control.c \

@@ -91,7 +91,6 @@ static void send_cts(struct braid_receive *receive)
 {
 	if (!expect_frames(receive))
 		return;
-	receive->has_voids = false;
 	enter(receive, BRAID_RECEIVE_STREAMING);
 	/* A response with no exposure needs no CTS, and is on its way already. */
 	if (receive->info.flags & BRAID_IS_RESPONSE && !receive->info.arrived)
@@ -136,6 +135,7 @@ static bool start_pull(struct braid_receive *receive, const char *exposure)
 	pull->receive = receive;
 	pull->transfer.local = braid_receive_buffer(receive);
 	pull->transfer.is_write = false;
+	pull->transfer.start = receive->offset;
 	pull->transfer.length = length_of(receive);
 	pull->transfer.is_peer_busy = braid_outbox_awaits_reply(&inbox->outbox);
 	pull->transfer.finish = finish_pull;
@@ -150,9 +150,15 @@ static __attribute__((noinline)) void deliver_unfinished(struct braid_receive *r
 							 const struct braid_message_info *info,
 							 const char *bytes)
 {
+	if (unlikely(braid_is_absorbed(info))) {
+		braid_absorption_deliver(*(struct braid_absorption *const *)bytes,
+					 braid_receive_request(receive));
+		return;
+	}
 	receive->info = *info;
 	receive->posting.tag = info->tag;
 	receive->offset = 0;
+	receive->has_voids = false;
 	receive->copies = BRAID_UNMEASURED;
 	receive->state = BRAID_RECEIVE_UNLISTED;
 	enter(receive, BRAID_RECEIVE_MATCHED);
@@ -236,4 +242,22 @@ void braid_inbox_take_data(struct braid_inbox *inbox, struct braid_prefix prefix
 	braid_reply_done(&receive->info, EFAULT);
 	braid_receive_end(inbox->matcher, receive, EREMOTEIO,
 			  "the sender could not read its buffer");
+}
+
+void braid_inbox_take_exposure(struct braid_inbox *inbox, uint64_t ticket, const char *bytes,
+			       size_t size)
+{
+	struct braid_receive *receive = find_streaming(inbox, ticket);
+	struct braid_exposure exposure;
+	uint64_t length;
+
+	if (!receive || !braid_exposure_decode(&exposure, bytes, size, &length) ||
+	    length != receive->info.length || !exposure.rail_count) {
+		braid_channel_reject_frame(braid_inbox_channel(inbox));
+		return;
+	}
+	receive->info.arrived = size;
+	enter(receive, BRAID_RECEIVE_MATCHED);
+	if (receive->has_voids || !start_pull(receive, bytes))
+		send_cts(receive);
 }

@@ -134,6 +134,22 @@ void braid_receive_take_more(struct braid_inbox *inbox, const char *bytes, size_
 void braid_receive_end(struct braid_matcher *matcher, struct braid_receive *receive, int error,
 		       const char *text);
 
+/* absorption.c */
+struct braid_absorption;
+
+/* Such an unexpected message has its absorption in place of its bytes. */
+static inline bool braid_is_absorbed(const struct braid_message_info *info)
+{
+	return info->kind == BRAID_RTS && !info->ticket;
+}
+
+/* Asks for the data of an RTS. NULL if memory is short. */
+struct braid_absorption *braid_absorption_start(const struct braid_message_info *info);
+/* Finishes the receive, now or once the data is here. */
+void braid_absorption_deliver(struct braid_absorption *absorption, struct braid_request *request);
+/* Its message is gone. */
+void braid_absorption_let_go(struct braid_absorption *absorption);
+
 /* copies.c */
 /* For an RTS with an exposure: whether to ask for a stream all the same. */
 bool braid_copies_prefer_stream(const struct braid_receive *receive);

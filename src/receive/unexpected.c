@@ -12,6 +12,11 @@ static size_t stored_size(const struct braid_message_info *info)
 	return braid_round_up(info->kind == BRAID_EAGER ? info->length : info->arrived, GRAIN);
 }
 
+static size_t charged_size(const struct braid_message_info *info)
+{
+	return braid_is_absorbed(info) ? info->length : stored_size(info);
+}
+
 static bool awaits_match(const struct braid_message *message)
 {
 	return message->info.ticket;
@@ -47,18 +52,31 @@ void braid_message_keep(const struct braid_message_info *info, const char *bytes
 	if (unlikely(braid_hub_sends_datagrams(braid_sender_hub(&receiver->sender))) &&
 	    receiver->unexpected_count >= DATAGRAMS_MAX)
 		return;
-	if (unlikely(receiver->is_closed) && info->kind == BRAID_RTS) {
-		refuse(info);
-		return;
-	}
 
-	/* Without its exposure, an RTS is answered with a CTS once it is matched. */
 	struct braid_message_info kept = *info;
-	if (unlikely(info->kind == BRAID_RTS) && !braid_may_keep_exposure(receiver))
-		kept.arrived = 0;
+	struct braid_absorption *absorption = NULL;
+
+	if (unlikely(info->kind == BRAID_RTS)) {
+		bool has_room = braid_may_keep_exposure(receiver);
+
+		if (has_room && info->flags & BRAID_WANTS_RECEIPT &&
+		    (absorption = braid_absorption_start(info))) {
+			kept.ticket = 0;
+			kept.arrived = sizeof(void *);
+			bytes = (const char *)&absorption;
+		} else if (receiver->is_closed) {
+			refuse(info);
+			return;
+		} else if (!has_room) {
+			/* Without its exposure, it is answered with a CTS once it is matched. */
+			kept.arrived = 0;
+		}
+	}
 
 	struct braid_message *message = malloc(sizeof(*message) + stored_size(&kept));
 	if (unlikely(!message)) {
+		if (absorption)
+			braid_absorption_let_go(absorption);
 		braid_channel_give_up_for_memory(braid_inbox_channel(inbox));
 		return;
 	}
@@ -67,7 +85,7 @@ void braid_message_keep(const struct braid_message_info *info, const char *bytes
 	braid_match_keep(&inbox->matcher->match, message);
 	inbox->message_count++;
 	receiver->unexpected_count++;
-	receiver->unexpected_bytes += stored_size(&kept);
+	receiver->unexpected_bytes += charged_size(&kept);
 	braid_flow_control_tighten(inbox);
 	if (kept.kind == BRAID_EAGER && kept.arrived == kept.length)
 		braid_message_note_whole(message);
@@ -84,7 +102,9 @@ void braid_message_free(struct braid_message *message)
 		inbox->filling_message = NULL;
 	inbox->message_count--;
 	receiver->unexpected_count--;
-	receiver->unexpected_bytes -= stored_size(&message->info);
+	receiver->unexpected_bytes -= charged_size(&message->info);
+	if (unlikely(braid_is_absorbed(&message->info)))
+		braid_absorption_let_go(*(struct braid_absorption **)message->bytes);
 	braid_match_forget(&inbox->matcher->match, message);
 	free(message);
 	braid_flow_control_relax(receiver);

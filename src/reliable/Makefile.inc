@@ -1,4 +1,5 @@
 portable_sources += \
+	src/reliable/brief.c \
 	src/reliable/datagram.c \
 	src/reliable/fin.c \
 	src/reliable/inbound.c \

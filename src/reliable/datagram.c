@@ -38,8 +38,8 @@ static bool send_once(struct braid_reliable *reliable, struct braid_frame *frame
 		carrier->stats.dropped++;
 		return true;
 	}
-	frame->header.kind = BRAID_PACKET_DATAGRAM;
-	frame->header.way = route->way;
+	frame->header = (struct braid_header){.kind = BRAID_PACKET_DATAGRAM, .way = route->way};
+	braid_reliable_address(reliable, &frame->header);
 	braid_reliable_use(reliable, route);
 	if (!carrier->ops->send(route, &packet, 1))
 		return false;

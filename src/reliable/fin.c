@@ -27,7 +27,9 @@ void braid_fin_take(struct braid_reliable *reliable, const struct braid_header *
 
 	if (header->kind != BRAID_PACKET_FIN_REPLY)
 		say(reliable, is_fin ? BRAID_PACKET_FIN_REPLY : BRAID_PACKET_FIN);
-	reliable->fins_left = 0;
+	/* Any other packet shows only that the peer has not heard. */
+	if (is_fin || header->kind == BRAID_PACKET_FIN_REPLY)
+		reliable->fins_left = 0;
 	if (is_fin)
 		reliable->common->upcalls.peer_left(reliable->owner, header->flags & BRAID_GAVE_UP);
 }

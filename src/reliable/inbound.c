@@ -58,10 +58,11 @@ BRAID_INLINE void deliver(struct braid_reliable *reliable, uint8_t kind, const c
 }
 
 static BRAID_SLOW void take_out_of_order(struct braid_reliable *reliable,
-					 struct braid_carrier *carrier,
-					 const struct braid_header *header, const char *body,
-					 size_t size)
+					 struct braid_carrier *carrier, uint32_t sequence,
+					 uint8_t kind, const char *body, size_t size)
 {
+	const struct braid_header *header =
+		&(struct braid_header){.kind = kind, .sequence = sequence};
 	struct braid_inbound *in = &reliable->in;
 	struct braid_early_frame *early;
 
@@ -85,11 +86,10 @@ BRAID_INLINE void take_sequenced(struct braid_reliable *reliable, struct braid_c
 {
 	struct braid_inbound *in = &reliable->in;
 
-	in->carrier = carrier;
-	braid_network_count_sender(braid_paths_network(&reliable->paths), &in->epoch);
+	braid_network_count_sender(braid_paths_network(&reliable->paths), &in->sender, carrier);
 	if (unlikely(header->sequence != in->expected || in->early ||
 		     header->kind == BRAID_PACKET_PIECE)) {
-		take_out_of_order(reliable, carrier, header, body, size);
+		take_out_of_order(reliable, carrier, header->sequence, header->kind, body, size);
 		return;
 	}
 	deliver(reliable, header->kind, body, size);
@@ -159,6 +159,13 @@ void braid_reliable_take(struct braid_reliable *reliable, struct braid_carrier *
 	}
 }
 
+void braid_inbound_take_frame(struct braid_reliable *reliable, struct braid_carrier *carrier,
+			      const struct braid_header *header, const char *body, size_t size)
+{
+	braid_loss_take_ack(reliable, header);
+	take_sequenced(reliable, carrier, header, body, size);
+}
+
 bool braid_reliable_take_usual(struct braid_reliable *reliable, struct braid_carrier *carrier,
 			       const struct braid_header *header, const char *body, size_t size)
 {
@@ -169,7 +176,6 @@ bool braid_reliable_take_usual(struct braid_reliable *reliable, struct braid_car
 			return false;
 		note_serial(&reliable->in, header);
 	}
-	braid_loss_take_ack(reliable, header);
-	take_sequenced(reliable, carrier, header, body, size);
+	braid_inbound_take_frame(reliable, carrier, header, body, size);
 	return true;
 }

@@ -12,6 +12,10 @@ enum braid_frame_state {
 	BRAID_FRAME_SACKED, /* the peer has it, behind a gap */
 };
 
+/* The `pool` of a frame that lies in a send buffer of a carrier. */
+#define BRAID_IN_SEND_BUFFER BRAID_FRAME_POOLS
+#define BRAID_SMALL_BODY_MAX 120
+
 struct braid_frame {
 	struct braid_frame *next;
 	struct iovec lent;
@@ -25,12 +29,30 @@ struct braid_frame {
 	char body[];
 };
 
+_Static_assert(offsetof(struct braid_frame, header) <= BRAID_HEADROOM, "it fits a send buffer");
+
 struct braid_early_frame {
 	uint64_t missing_units;
 	uint16_t size;
 	uint8_t kind;
 	char body[];
 };
+
+/* The rest of its header is filled in when it is queued and sent. */
+static inline void braid_frame_init(struct braid_frame *frame, unsigned pool)
+{
+	memset(frame, 0, offsetof(struct braid_frame, header));
+	frame->pool = pool;
+	frame->header.kind = BRAID_PACKET_FRAME;
+}
+
+static inline void braid_reliable_address(const struct braid_reliable *reliable,
+					  struct braid_header *header)
+{
+	header->version = BRAID_WIRE_VERSION;
+	header->to = reliable->peer_id;
+	header->from = reliable->own_id;
+}
 
 static inline uint64_t braid_reliable_now_ns(const struct braid_reliable *reliable)
 {
@@ -53,6 +75,20 @@ static inline void braid_reliable_use(struct braid_reliable *reliable,
 	braid_network_use(braid_paths_network(&reliable->paths), route->carrier);
 }
 
+/* The one whose window is granted, in a packet that leaves by this route. */
+static inline const struct braid_carrier *braid_inbound_carrier(const struct braid_inbound *in,
+								const struct braid_route *route)
+{
+	return braid_sender_carrier(&in->sender) ?: route->carrier;
+}
+
+/* The ack has left with a frame. */
+static inline void braid_inbound_note_acked(struct braid_inbound *in)
+{
+	in->owed_count = 0;
+	in->has_owed_for_a_tick = false;
+}
+
 /* reliable.c */
 /* False if the carrier is full, and the hello is still owed. */
 bool braid_reliable_send_hello(struct braid_reliable *reliable);
@@ -61,6 +97,11 @@ bool braid_reliable_send_hello(struct braid_reliable *reliable);
 void braid_outbound_init(struct braid_reliable *reliable);
 bool braid_outbound_queue_control(struct braid_reliable *reliable,
 				  const struct braid_control *control);
+/* A frame in registered memory, which needs no second copy. NULL if the carrier has none. */
+struct braid_frame *braid_frame_borrow(const struct braid_carrier *carrier, size_t body_size);
+/* Puts it behind the others, with the next sequence number. */
+void braid_frame_queue(struct braid_reliable *reliable, struct braid_frame *frame,
+		       size_t body_size);
 void braid_frame_free(struct braid_reliable *reliable, struct braid_frame *frame);
 void braid_frame_lend_zeroes(struct braid_frame *frame);
 bool braid_outbound_discard(struct braid_reliable *reliable);
@@ -71,6 +112,22 @@ bool braid_transmit_signal(struct braid_reliable *reliable, struct braid_route *
 			   struct braid_header header, struct iovec body);
 /* The common case on RC: the new frame is the only one to send, and the window stays open. */
 bool braid_transmit_lone_frame(struct braid_reliable *reliable);
+
+/* The frame has left, for the first time or again. */
+void braid_frame_note_sent(struct braid_outbound *out, struct braid_lane *lane,
+			   struct braid_frame *frame, struct braid_carrier *carrier, bool is_rc);
+
+/* brief.c */
+static inline bool braid_frame_is_brief(const struct braid_frame *frame)
+{
+	return frame->header.kind == BRAID_PACKET_FRAME && *frame->body & BRAID_IS_BRIEF;
+}
+
+/* In a copy of the start of a frame's body, puts back the word that a brief header has replaced. */
+void braid_brief_restore(const struct braid_frame *frame, char *copy);
+/* Sends frames whose packets are ready, each with a brief header if it may have one. */
+unsigned braid_brief_send(struct braid_rc_connection *connection, struct braid_frame **frames,
+			  struct braid_packet *packets, unsigned count);
 
 /* datagram.c */
 void braid_datagram_transmit(struct braid_reliable *reliable);
@@ -88,6 +145,9 @@ void braid_loss_follow_lane(struct braid_reliable *reliable, struct braid_lane *
 /* inbound.c */
 void braid_inbound_send_ack(struct braid_reliable *reliable);
 bool braid_inbound_tick(struct braid_reliable *reliable);
+/* Takes a frame, with the ack and the window of its header. */
+void braid_inbound_take_frame(struct braid_reliable *reliable, struct braid_carrier *carrier,
+			      const struct braid_header *header, const char *body, size_t size);
 
 /* reorder.c */
 /* Keeps an early frame, or a piece of any frame. False if it is malformed or memory is short. */

@@ -41,7 +41,10 @@ bool braid_loss_take_ack(struct braid_reliable *reliable, const struct braid_hea
 
 	if (unlikely(count > out->sent - out->acked))
 		return false;
-	out->peer_window = braid_window_decode(header->window);
+	if (unlikely(header->window != out->window_code)) {
+		out->window_code = header->window;
+		out->peer_window = braid_window_decode(header->window);
+	}
 	if (count) {
 		for (out->acked = header->ack; count; count--) {
 			struct braid_frame *frame = out->oldest;

@@ -12,9 +12,11 @@
 #define UNSENT_MIN 4
 /* A burst of UDP sends starts with this many single datagrams, and goes on in batches as large. */
 #define BURST_BATCH 8
+#define POSTED_AT_ONCE (2 * BRAID_KIB)
 #define POOL_KEEP_BYTES BRAID_MIB
 
-static const size_t body_capacities[BRAID_FRAME_POOLS] = {120, 1500, BRAID_FRAME_MAX};
+static const size_t body_capacities[BRAID_FRAME_POOLS] = {BRAID_SMALL_BODY_MAX, 1500,
+							  BRAID_FRAME_MAX};
 
 void braid_reliable_common_init(struct braid_reliable_common *common,
 				const struct braid_local *local, const unsigned *poll_count,
@@ -73,27 +75,40 @@ BRAID_INLINE struct braid_frame *new_frame(struct braid_reliable *reliable, size
 
 	struct braid_frame *frame = braid_pool_get(&reliable->common->frame_pools[pool]);
 	if (likely(frame))
-		*frame = (struct braid_frame){.pool = pool,
-					      .header = {.version = BRAID_WIRE_VERSION,
-							 .kind = BRAID_PACKET_FRAME,
-							 .to = reliable->peer_id,
-							 .from = reliable->own_id}};
+		braid_frame_init(frame, pool);
 	else
 		note_starving(reliable);
 	return frame;
 }
 
-void braid_frame_free(struct braid_reliable *reliable, struct braid_frame *frame)
+struct braid_frame *braid_frame_borrow(const struct braid_carrier *carrier, size_t body_size)
 {
-	braid_pool_put(&reliable->common->frame_pools[frame->pool], frame);
+	struct braid_send_buffer *buffer = braid_send_buffers_lend(
+		carrier->send_buffers, sizeof(struct braid_header) + body_size);
+
+	if (!buffer)
+		return NULL;
+
+	struct braid_frame *frame =
+		container_of((void *)buffer->packet, struct braid_frame, header);
+	braid_frame_init(frame, BRAID_IN_SEND_BUFFER);
+	return frame;
 }
 
-BRAID_INLINE void queue(struct braid_reliable *reliable, struct braid_frame *frame,
-			size_t body_size)
+void braid_frame_free(struct braid_reliable *reliable, struct braid_frame *frame)
+{
+	if (frame->pool == BRAID_IN_SEND_BUFFER)
+		braid_send_buffer_release(braid_send_buffer_of(&frame->header));
+	else
+		braid_pool_put(&reliable->common->frame_pools[frame->pool], frame);
+}
+
+void braid_frame_queue(struct braid_reliable *reliable, struct braid_frame *frame, size_t body_size)
 {
 	struct braid_outbound *out = &reliable->out;
 
-	BRAID_ASSERT(body_size <= body_capacities[frame->pool]);
+	BRAID_ASSERT(frame->pool == BRAID_IN_SEND_BUFFER ||
+		     body_size <= body_capacities[frame->pool]);
 	BRAID_ASSERT(!out->oldest == (out->acked == out->queued));
 	frame->body_size = body_size;
 	frame->header.sequence = out->queued++;
@@ -142,13 +157,23 @@ void *braid_reliable_reserve(struct braid_reliable *reliable, size_t *size, size
 		*size = braid_min(*size, frame_max(reliable));
 	if (!has_room(reliable) || *size < least)
 		return NULL;
-	reliable->out.reserved = new_frame(reliable, *size);
+
+	const struct braid_carrier *carrier =
+		*size > BRAID_SMALL_BODY_MAX
+			? braid_lane_route(braid_paths_primary(&reliable->paths))->carrier
+			: NULL;
+	struct braid_frame *frame =
+		carrier && carrier->send_buffers ? braid_frame_borrow(carrier, *size) : NULL;
+	reliable->out.reserved = frame ? frame : new_frame(reliable, *size);
 	return reliable->out.reserved ? reliable->out.reserved->body : NULL;
 }
 
+/* A NIC can send one frame while the next is filled, and that takes longer than a doorbell. */
 void braid_reliable_commit(struct braid_reliable *reliable, size_t size)
 {
-	queue(reliable, reliable->out.reserved, size);
+	braid_frame_queue(reliable, reliable->out.reserved, size);
+	if (size >= POSTED_AT_ONCE && braid_lane_is_rdma(braid_paths_primary(&reliable->paths)))
+		braid_reliable_transmit(reliable);
 }
 
 BRAID_FLAT void braid_reliable_send(struct braid_reliable *reliable, size_t size, bool poll_follows)
@@ -156,7 +181,7 @@ BRAID_FLAT void braid_reliable_send(struct braid_reliable *reliable, size_t size
 	const struct braid_reliable_common *common = reliable->common;
 	struct braid_outbound *out = &reliable->out;
 
-	queue(reliable, out->reserved, size);
+	braid_frame_queue(reliable, out->reserved, size);
 	if (!braid_skips_fast_paths && braid_transmit_lone_frame(reliable))
 		return;
 
@@ -183,7 +208,7 @@ size_t braid_reliable_lend(struct braid_reliable *reliable, struct iovec prefix,
 		frame->lent = (struct iovec){(char *)data.iov_base + taken,
 					     braid_min(step, data.iov_len - taken)};
 		taken += frame->lent.iov_len;
-		queue(reliable, frame, prefix.iov_len);
+		braid_frame_queue(reliable, frame, prefix.iov_len);
 	}
 	return taken;
 }
@@ -211,7 +236,7 @@ bool braid_outbound_queue_control(struct braid_reliable *reliable,
 		return false;
 	frame->header.kind = BRAID_PACKET_CONTROL;
 	memcpy(frame->body, control, sizeof(*control));
-	queue(reliable, frame, sizeof(*control));
+	braid_frame_queue(reliable, frame, sizeof(*control));
 	braid_reliable_make_ready(reliable);
 	return true;
 }

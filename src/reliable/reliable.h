@@ -41,7 +41,8 @@ struct BRAID_PRIVATE braid_outbound {
 	/* acked <= sent <= queued: the first sequence number that is not. */
 	uint32_t acked, sent, queued;
 	uint32_t lost_count;
-	bool has_doubts; /* a frame may have a `doubted_lane` */
+	uint8_t window_code; /* that `peer_window` came from */
+	bool has_doubts;     /* a frame may have a `doubted_lane` */
 	uint32_t peer_window;
 	uint32_t burst_length, burst_poll; /* frames sent since that poll */
 	uint32_t starved_at;		   /* the frame for which there was last no memory */
@@ -49,11 +50,10 @@ struct BRAID_PRIVATE braid_outbound {
 };
 
 struct BRAID_PRIVATE braid_inbound {
-	uint32_t expected, first; /* `first` is what was expected when this was made */
-	uint32_t owed_count;	  /* frames not acked yet */
-	uint32_t epoch;
+	uint32_t expected, first;	  /* `first` is what was expected when this was made */
+	uint32_t owed_count;		  /* frames not acked yet */
 	struct braid_early_frame **early; /* by sequence number, modulo the window */
-	struct braid_carrier *carrier;	  /* of the last frame */
+	struct braid_sender_note sender;
 	uint32_t early_count;
 	struct braid_echoes echoes;
 	bool wants_ack_now, has_owed_for_a_tick;
@@ -182,6 +182,17 @@ void braid_reliable_commit(struct braid_reliable *reliable, size_t size);
 void braid_reliable_send(struct braid_reliable *reliable, size_t size, bool poll_follows);
 size_t braid_reliable_lend(struct braid_reliable *reliable, struct iovec prefix, struct iovec data);
 void braid_reliable_recall(struct braid_reliable *reliable, uint32_t mark);
+/* brief.c */
+void *braid_reliable_reserve_brief(struct braid_reliable *reliable, size_t size, bool is_inline);
+void braid_reliable_send_brief(struct braid_reliable *reliable, void *body, size_t size,
+			       bool is_inline);
+/* A packet with a full header has come by the connection. Brief ones may follow, if it is ours. */
+void braid_reliable_keep_step(struct braid_reliable *reliable,
+			      struct braid_rc_connection *connection,
+			      const struct braid_header *header);
+/* False if the packet is dropped. */
+bool braid_reliable_take_brief(struct braid_rc_connection *connection, char *packet, size_t size);
+
 /* transmit.c */
 void braid_reliable_transmit(struct braid_reliable *reliable);
 

@@ -1,12 +1,14 @@
 /* Puts queued frames on the wire, within the peer's window and the congestion window. */
 #include "reliable/internal.h"
 
-/* Fills in the ack and the window, which every packet carries for the other direction. */
-static void stamp(const struct braid_inbound *in, const struct braid_route *route,
+/* Fills in what every packet has, with the ack and the window for the other direction. */
+static void stamp(const struct braid_reliable *reliable, const struct braid_route *route,
 		  struct braid_header *header)
 {
-	const struct braid_carrier *rx = in->carrier ? in->carrier : route->carrier;
+	const struct braid_inbound *in = &reliable->in;
+	const struct braid_carrier *rx = braid_inbound_carrier(in, route);
 
+	braid_reliable_address(reliable, header);
 	header->way = route->way;
 	header->ack = in->expected;
 	header->window = rx->window;
@@ -23,10 +25,7 @@ bool braid_transmit_signal(struct braid_reliable *reliable, struct braid_route *
 {
 	if (!route->carrier)
 		return true;
-	header.version = BRAID_WIRE_VERSION;
-	header.to = reliable->peer_id;
-	header.from = reliable->own_id;
-	stamp(&reliable->in, route, &header);
+	stamp(reliable, route, &header);
 	if (!braid_packet_is_of_round(&header))
 		braid_reliable_use(reliable, route);
 	return route->carrier->ops->send(
@@ -38,8 +37,8 @@ static size_t payload_size(const struct braid_frame *frame)
 	return frame->body_size + frame->lent.iov_len;
 }
 
-BRAID_INLINE void note_sent(struct braid_outbound *out, struct braid_lane *lane,
-			    struct braid_frame *frame, struct braid_carrier *carrier, bool is_rc)
+void braid_frame_note_sent(struct braid_outbound *out, struct braid_lane *lane,
+			   struct braid_frame *frame, struct braid_carrier *carrier, bool is_rc)
 {
 	if (unlikely(frame->state == BRAID_FRAME_LOST)) {
 		out->lost_count--;
@@ -79,8 +78,9 @@ static BRAID_SLOW bool send_in_pieces(struct braid_reliable *reliable, struct br
 	char whole[BRAID_FRAME_MAX];
 
 	memcpy(whole, frame->body, frame->body_size);
+	braid_brief_restore(frame, whole);
 	braid_copy(whole + frame->body_size, frame->lent.iov_base, frame->lent.iov_len);
-	stamp(&reliable->in, route, &head.header);
+	stamp(reliable, route, &head.header);
 	head.header.kind = BRAID_PACKET_PIECE;
 	for (; frame->pieces_sent < count; frame->pieces_sent++) {
 		size_t offset = (first + frame->pieces_sent) % count * step;
@@ -97,7 +97,7 @@ static BRAID_SLOW bool send_in_pieces(struct braid_reliable *reliable, struct br
 		if (!route->carrier->ops->send(route, &packet, 1))
 			return false;
 	}
-	note_sent(&reliable->out, lane, frame, route->carrier, false);
+	braid_frame_note_sent(&reliable->out, lane, frame, route->carrier, false);
 	return true;
 }
 
@@ -127,12 +127,36 @@ BRAID_INLINE unsigned gather(const struct braid_outbound *out, struct braid_lane
 	return count;
 }
 
+/* The start of a packet. */
+struct head {
+	struct braid_header header;
+	char first_word[sizeof(struct braid_brief_header)];
+};
+
+/* A NIC may still be reading a frame when it goes again, so what changes then is a copy. */
+BRAID_INLINE struct braid_packet packet_of(struct braid_frame *frame, struct head *copy)
+{
+	const size_t word = sizeof(copy->first_word);
+
+	if (likely(frame->state != BRAID_FRAME_LOST) ||
+	    (frame->pool != BRAID_IN_SEND_BUFFER && !braid_frame_is_brief(frame)))
+		return (struct braid_packet){
+			{&frame->header, sizeof(frame->header) + frame->body_size}, frame->lent};
+	BRAID_ASSERT(frame->body_size > word);
+	memcpy(copy, (char *)frame + offsetof(struct braid_frame, header), sizeof(*copy));
+	braid_brief_restore(frame, copy->first_word);
+	return (struct braid_packet){{copy, sizeof(*copy)},
+				     {frame->body + word, frame->body_size - word}};
+}
+
 /* False if the carrier is full. */
 BRAID_INLINE bool send_frames(struct braid_reliable *reliable, struct braid_lane *lane,
 			      struct braid_route *route, bool is_rc, struct braid_frame **frames,
 			      unsigned count, bool wants_ack)
 {
 	struct braid_packet packets[BRAID_BATCH_MAX];
+	struct head copies[BRAID_BATCH_MAX];
+	struct braid_header *header = NULL;
 	unsigned whole = 0;
 
 	braid_reliable_use(reliable, route);
@@ -141,27 +165,27 @@ BRAID_INLINE bool send_frames(struct braid_reliable *reliable, struct braid_lane
 
 		if (unlikely(sizeof(frame->header) + payload_size(frame) > route->mtu))
 			break;
-		stamp(&reliable->in, route, &frame->header);
-		frame->header.flags = braid_lane_index(lane) << BRAID_LANE_SHIFT;
-		frame->header.serial = braid_lane_serial(lane) + 1 + whole;
-		packets[whole] = (struct braid_packet){
-			{&frame->header, sizeof(frame->header) + frame->body_size}, frame->lent};
+		packets[whole] = packet_of(frame, &copies[whole]);
+		header = packets[whole].head.iov_base;
+		stamp(reliable, route, header);
+		header->flags = braid_lane_index(lane) << BRAID_LANE_SHIFT;
+		header->serial = braid_lane_serial(lane) + 1 + whole;
 	}
 	if (unlikely(!whole))
 		return send_in_pieces(reliable, lane, frames[0]);
 	if (wants_ack) {
-		frames[whole - 1]->header.flags |= BRAID_ACK_NOW;
+		header->flags |= BRAID_ACK_NOW;
 		if (!is_rc)
 			braid_timer_time(&reliable->timer, lane, braid_lane_serial(lane) + whole);
 	}
 
-	unsigned taken = route->carrier->ops->send(route, packets, whole);
+	unsigned taken =
+		is_rc ? braid_brief_send(braid_lane_connection(lane), frames, packets, whole)
+		      : route->carrier->ops->send(route, packets, whole);
 	for (unsigned i = 0; i < braid_min(taken, whole); i++)
-		note_sent(&reliable->out, lane, frames[i], route->carrier, is_rc);
-	if (likely(taken)) {
-		reliable->in.owed_count = 0;
-		reliable->in.has_owed_for_a_tick = false;
-	}
+		braid_frame_note_sent(&reliable->out, lane, frames[i], route->carrier, is_rc);
+	if (likely(taken))
+		braid_inbound_note_acked(&reliable->in);
 	if (likely(!route->carrier->has_met_fault))
 		return taken == whole;
 	route->carrier->has_met_fault = false;

@@ -23,12 +23,18 @@ struct braid_send {
 	struct braid_envelope envelope;
 	uint64_t ticket; /* 0 if no reply will come */
 	size_t offset, end;
-	void *copy; /* of an injected payload, or of operands */
+	uint64_t wait_until_ns; /* for a connection, before it streams */
+	bool may_expose;	/* later, since its RTS left before there was a connection */
+	void *copy;		/* of an injected payload, or of operands */
 	struct braid_pinning *pinning;
 	const struct braid_access_head *head; /* of an access */
 } __attribute__((may_alias));
 
 _Static_assert(sizeof(struct braid_send) <= sizeof((struct braid_request){0}.reserved), "it fits");
+
+/* A message of this size is worth waiting for a connection, and so much of a stream is worth a
+ * read. */
+#define BRAID_LARGE_SIZE (256 * BRAID_KIB)
 
 struct braid_queued_reply {
 	struct braid_list link;

@@ -188,6 +188,12 @@ static inline bool braid_sender_has_work(const struct braid_sender *sender)
 	return !braid_list_is_empty(&sender->pending) || braid_hub_has_frames_ready(&sender->hub);
 }
 
+/* Whether only an arrival or a call can bring it work. */
+static inline bool braid_sender_is_quiet(const struct braid_sender *sender)
+{
+	return braid_list_is_empty(&sender->pending) && braid_hub_is_quiet(&sender->hub);
+}
+
 static inline void braid_outbox_flush_replies(struct braid_outbox *outbox)
 {
 	if (!braid_list_is_empty(&outbox->replies))

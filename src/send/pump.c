@@ -127,34 +127,47 @@ static void await_reply(struct braid_send *send, enum braid_send_state state)
 	braid_send_move(send, state, &send->outbox->awaiting);
 }
 
+/* False until the buffer is registered, if the peer is to read it by RDMA. */
+static bool pin(struct braid_send *send)
+{
+	struct braid_channel *channel = &send->outbox->channel;
+
+	if (!send->pinning)
+		send->pinning = braid_channel_pin(channel, braid_send_buffer(send));
+	return !send->pinning || braid_channel_is_pinned(channel, send->pinning);
+}
+
+/* Returns the exposure's size, or 0 if the peer cannot read the buffer. */
+static size_t expose(struct braid_send *send, struct braid_exposure *exposure)
+{
+	if (braid_channel_expose(&send->outbox->channel, braid_send_buffer(send), send->pinning,
+				 exposure))
+		return braid_exposure_size(exposure);
+	braid_unpin(send->pinning);
+	send->pinning = NULL;
+	return 0;
+}
+
 static bool send_rts(struct braid_send *send)
 {
 	struct braid_channel *channel = &send->outbox->channel;
 	const struct braid_buffer *buffer = braid_send_buffer(send);
 	struct braid_exposure exposure;
+	char *frame = pin(send) ? braid_channel_reserve_whole(channel, BRAID_RTS_MAX) : NULL;
 
-	if (!send->pinning)
-		send->pinning = braid_channel_pin(channel, buffer);
-	if (send->pinning && !braid_channel_is_pinned(channel, send->pinning))
-		return false;
-
-	char *frame = braid_channel_reserve_whole(channel, BRAID_RTS_MAX);
 	if (!frame)
 		return false;
 	write_head(send, frame);
 
-	size_t size = head_size(send);
-	bool is_exposed = braid_channel_expose(channel, buffer, send->pinning, &exposure);
-	if (is_exposed) {
-		memcpy(frame + size, &exposure, braid_exposure_size(&exposure));
-		size += braid_exposure_size(&exposure);
-	} else {
-		braid_unpin(send->pinning);
-		send->pinning = NULL;
-	}
-	braid_channel_commit(channel, size);
+	size_t size = head_size(send), exposed_size = expose(send, &exposure);
+	memcpy(frame + size, &exposure, exposed_size);
+	braid_channel_commit(channel, size + exposed_size);
+	send->may_expose = !exposed_size && buffer->length >= BRAID_LARGE_SIZE &&
+			   !braid_buffer_is_packed(buffer) && !braid_channel_rdma_rails(channel);
+	if (send->may_expose)
+		braid_channel_seek_rdma(channel);
 	/* The read that asked for this response serves as its CTS. */
-	if (send->envelope.flags & BRAID_IS_RESPONSE && !is_exposed)
+	if (send->envelope.flags & BRAID_IS_RESPONSE && !exposed_size)
 		braid_send_start_streaming(send, buffer->length);
 	else
 		await_reply(send, BRAID_SEND_RTS_SENT);
@@ -246,12 +259,41 @@ static size_t lend_frames(struct braid_send *send, struct braid_prefix prefix)
 		braid_buffer_run(braid_send_buffer(send), send->offset, send->end - send->offset));
 }
 
+/* The receiver reads what has not been streamed. If that fails, another CTS resumes the stream. */
+static bool send_exposure(struct braid_send *send)
+{
+	struct {
+		struct braid_prefix prefix;
+		struct braid_exposure exposure;
+	} frame = {.prefix = {BRAID_EXPOSURE, send->ticket}};
+
+	if (!pin(send))
+		return false;
+
+	size_t exposed_size = expose(send, &frame.exposure);
+	if (exposed_size && !send_whole(send->outbox, &frame, sizeof(frame.prefix) + exposed_size))
+		return false;
+	if (exposed_size)
+		await_reply(send, BRAID_SEND_RTS_SENT);
+	send->may_expose = false;
+	return true;
+}
+
 static bool advance_stream(struct braid_outbox *outbox)
 {
 	struct braid_send *send = braid_list_first(&outbox->streams, struct braid_send, link);
 
 	if (!send)
 		return false;
+	if (unlikely(send->may_expose) && send->end - send->offset >= BRAID_LARGE_SIZE) {
+		struct braid_channel *channel = &outbox->channel;
+
+		if (braid_channel_rdma_rails(channel))
+			return send_exposure(send);
+		if (braid_hub_now_ns(braid_channel_hub(channel)) < send->wait_until_ns &&
+		    braid_channel_seek_rdma(channel))
+			return false;
+	}
 
 	struct braid_prefix prefix = {BRAID_DATA, send->ticket};
 	size_t taken = braid_buffer_is_packed(braid_send_buffer(send)) ? pack_frame(send, prefix)

@@ -1,11 +1,16 @@
 /* What a peer's replies mean for our sends. */
 #include "send/internal.h"
 
+/* Making a connection takes about a tenth of this, unless many are made at once. */
+#define CONNECTION_WAIT_NS (20 * BRAID_MS)
+
 void braid_send_start_streaming(struct braid_send *send, size_t length)
 {
 	braid_unpin(send->pinning);
 	send->pinning = NULL;
 	send->end = length;
+	send->wait_until_ns =
+		braid_hub_now_ns(braid_channel_hub(&send->outbox->channel)) + CONNECTION_WAIT_NS;
 	send->lent_until = braid_channel_lending_mark(&send->outbox->channel);
 	braid_send_move(send, BRAID_SEND_STREAMING, &send->outbox->streams);
 	braid_outbox_make_pending(send->outbox);
@@ -62,7 +67,7 @@ void braid_outbox_take_reply(struct braid_outbox *outbox, const struct braid_rep
 		braid_receipts_take(outbox, reply->length);
 	else if (reply->kind == BRAID_FLOW_CONTROL && reply->length <= BRAID_FLOW_LIMITS)
 		braid_limits_take(outbox, reply);
-	else if (reply->kind == BRAID_CTS && has_sent_rts && reply->length &&
+	else if (reply->kind == BRAID_CTS && has_sent_rts && reply->length > send->offset &&
 		 reply->length <= braid_send_buffer(send)->length)
 		braid_send_start_streaming(send, reply->length);
 	else if (reply->kind == BRAID_DONE && is_awaited)

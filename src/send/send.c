@@ -138,6 +138,12 @@ static bool may_go_eager(const struct braid_send *send)
 		braid_channel_takes_at_once(&outbox->channel, BRAID_RTS_MAX + buffer->length));
 }
 
+/* It is short enough to go eager, and like such a message it awaits no match. */
+static bool is_read_by_choice(const struct braid_send *send)
+{
+	return send->envelope.kind == BRAID_RTS && send->envelope.flags & BRAID_WANTS_RECEIPT;
+}
+
 /* Only a message can lie unexpected, so only a message heeds a pause or awaits a match. */
 bool braid_send_choose_protocol(struct braid_send *send)
 {
@@ -146,8 +152,14 @@ bool braid_send_choose_protocol(struct braid_send *send)
 	/* An inject has completed, and must never depend on its sender again. */
 	bool is_paused = send->outbox->flow_limits & BRAID_PAUSED && length &&
 			 !braid_send_has(send, BRAID_INJECT);
-	bool is_rts = send->envelope.kind == BRAID_RTS || !may_go_eager(send) ||
-		      (braid_send_is_message(send) && is_paused);
+	bool must_wait = (send->envelope.kind == BRAID_RTS && !is_read_by_choice(send)) ||
+			 !may_go_eager(send) || (braid_send_is_message(send) && is_paused);
+	bool is_read =
+		!must_wait && length > BRAID_INJECT_MAX && braid_send_is_message(send) &&
+		!braid_send_has(send, BRAID_AWAIT_MATCH) &&
+		(is_read_by_choice(send) ||
+		 braid_channel_favours_rdma(&send->outbox->channel, braid_send_buffer(send)));
+	bool is_rts = must_wait || is_read;
 	bool awaits_match =
 		is_rts || length > BRAID_EAGER_MAX ||
 		(braid_send_is_message(send) && braid_send_has(send, BRAID_AWAIT_MATCH));
@@ -155,6 +167,7 @@ bool braid_send_choose_protocol(struct braid_send *send)
 	send->envelope.kind = is_rts ? BRAID_RTS : BRAID_EAGER;
 	send->envelope.length = is_rts ? 0 : length;
 	send->envelope.flags &= ~BRAID_WANTS_RECEIPT;
+	send->envelope.flags |= is_read ? BRAID_WANTS_RECEIPT : 0;
 	if (send->ticket)
 		return true;
 	if (!awaits_match && !send->head) {
@@ -181,6 +194,7 @@ void braid_send_prepare(struct braid_request *request, struct braid_outbox *outb
 	send->lent_until = 0;
 	send->envelope = envelope;
 	send->ticket = send->offset = send->end = 0;
+	send->may_expose = false;
 	send->copy = NULL;
 	send->pinning = NULL;
 	send->head = head;
@@ -263,21 +277,59 @@ BRAID_INLINE void address_envelope(struct braid_envelope *envelope, uint64_t tag
 	envelope->data = data;
 }
 
-static __attribute__((noinline)) BRAID_FLAT bool send_on_any_link(struct braid_outbox *outbox,
-								  uint64_t tag, uint64_t data,
-								  const void *bytes, size_t length,
-								  unsigned flags)
+BRAID_INLINE void fill_frame(struct braid_outbox *outbox, struct braid_envelope *frame,
+			     uint64_t tag, uint64_t data, const void *bytes, size_t length,
+			     unsigned flags)
+{
+	outbox->budget -= sizeof(*frame) + length;
+	address_envelope(frame, tag, data, flags, length);
+	braid_copy(frame + 1, bytes, length);
+}
+
+/* Each of the next three is a fast path of its own, which ends in a jump to the one before. */
+#define FAST_PATH static __attribute__((noinline)) BRAID_FLAT
+
+FAST_PATH bool send_on_any_link(struct braid_outbox *outbox, uint64_t tag, uint64_t data,
+				const void *bytes, size_t length, unsigned flags)
 {
 	size_t size = sizeof(struct braid_envelope) + length;
 	struct braid_envelope *frame = braid_channel_reserve_whole(&outbox->channel, size);
 
 	if (unlikely(!frame))
 		return false;
-	outbox->budget -= size;
-	address_envelope(frame, tag, data, flags, length);
-	braid_copy(frame + 1, bytes, length);
+	fill_frame(outbox, frame, tag, data, bytes, length, flags);
 	braid_channel_send(&outbox->channel, size, flags & BRAID_POLL_FOLLOWS);
 	return true;
+}
+
+BRAID_INLINE bool send_briefly(struct braid_outbox *outbox, uint64_t tag, uint64_t data,
+			       const void *bytes, size_t length, unsigned flags, bool is_inline)
+{
+	size_t size = sizeof(struct braid_envelope) + length;
+	struct braid_envelope *frame =
+		braid_channel_reserve_brief(&outbox->channel, size, is_inline);
+
+	if (!frame)
+		return false;
+	fill_frame(outbox, frame, tag, data, bytes, length, flags);
+	braid_channel_send_brief(&outbox->channel, frame, size, is_inline);
+	return true;
+}
+
+FAST_PATH bool send_in_place(struct braid_outbox *outbox, uint64_t tag, uint64_t data,
+			     const void *bytes, size_t length, unsigned flags)
+{
+	if (send_briefly(outbox, tag, data, bytes, length, flags, false))
+		return true;
+	return send_on_any_link(outbox, tag, data, bytes, length, flags);
+}
+
+FAST_PATH bool send_inline(struct braid_outbox *outbox, uint64_t tag, uint64_t data,
+			   const void *bytes, size_t length, unsigned flags)
+{
+	if (send_briefly(outbox, tag, data, bytes, length, flags, true))
+		return true;
+	return send_in_place(outbox, tag, data, bytes, length, flags);
 }
 
 /* The commonest case makes no call, and so saves no register. */
@@ -290,12 +342,12 @@ bool braid_outbox_send_now(struct braid_outbox *outbox, uint64_t tag, uint64_t d
 	BRAID_ASSERT(length <= BRAID_INJECT_MAX);
 	if (unlikely(braid_skips_fast_paths || outbox->queued_count || size > outbox->budget))
 		return false;
+	if (braid_channel_is_connected_by_rc(&outbox->channel))
+		return send_inline(outbox, tag, data, bytes, length, flags);
 	if (!braid_copy_is_inline(length) ||
 	    !(frame = braid_channel_reserve_in_ring(&outbox->channel, size)))
 		return send_on_any_link(outbox, tag, data, bytes, length, flags);
-	outbox->budget -= size;
-	address_envelope(frame, tag, data, flags, length);
-	braid_copy(frame + 1, bytes, length);
+	fill_frame(outbox, frame, tag, data, bytes, length, flags);
 	braid_channel_send_in_ring(&outbox->channel, size);
 	return true;
 }

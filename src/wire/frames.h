@@ -30,7 +30,8 @@ enum braid_frame_kind {
 	BRAID_RECEIPTS,	    /* as many as `length` */
 	BRAID_CLOSING, /* the sender waits in its close, and would see whether frames are taken */
 	BRAID_ASK_SIBLING, /* for the record of the one whose number is in `length` */
-	BRAID_SIBLING, /* not a reply: a prefix with that ticket, and the record if there is one */
+	BRAID_SIBLING,	/* not a reply: a prefix with that ticket, and the record if there is one */
+	BRAID_EXPOSURE, /* nor this: a prefix, and where to read the rest of its stream instead */
 };
 
 enum braid_flow_limit {
@@ -45,10 +46,10 @@ enum braid_envelope_flags {
 	BRAID_IS_TAGGED = BRAID_TAGGED,
 	BRAID_HAS_DATA = BRAID_WITH_DATA,
 	BRAID_HAS_TICKET = 4,
-	BRAID_IS_ACCESS = 8,	/* an access head follows the ticket header */
-	BRAID_IS_RESPONSE = 16, /* to the access whose ticket is in `tag` */
-	BRAID_IS_CM_REPLY = 32, /* opens a connection, or refuses it if `tag` is not 0 */
-	BRAID_WANTS_RECEIPT = 64,
+	BRAID_IS_ACCESS = 8,	  /* an access head follows the ticket header */
+	BRAID_IS_RESPONSE = 16,	  /* to the access whose ticket is in `tag` */
+	BRAID_IS_CM_REPLY = 32,	  /* opens a connection, or refuses it if `tag` is not 0 */
+	BRAID_WANTS_RECEIPT = 64, /* on an RTS: take it in and say DONE, matched or not */
 	BRAID_HAS_RECEIPTS = 128,
 };
 
@@ -58,6 +59,39 @@ struct braid_envelope {
 	uint32_t length; /* of an eager message */
 	uint64_t tag, data;
 };
+
+#define BRAID_WHOLE_MESSAGE_MIN sizeof(struct braid_envelope)
+
+/* The first word of a frame of this size that is a whole eager message, with no receipts. */
+static inline uint64_t braid_whole_message_word(uint8_t flags, size_t frame_size)
+{
+	return (frame_size - sizeof(struct braid_envelope)) << 32 | (uint64_t)flags << 8 |
+	       BRAID_EAGER;
+}
+
+static inline uint8_t braid_message_flags_of(const char *frame)
+{
+	return frame[offsetof(struct braid_envelope, flags)];
+}
+
+/* Whether a brief header can stand in for its first word. */
+static inline bool braid_is_whole_message(const char *frame, size_t size)
+{
+	uint64_t word;
+
+	if (size < BRAID_WHOLE_MESSAGE_MIN)
+		return false;
+	memcpy(&word, frame, sizeof(word));
+	return word == braid_whole_message_word(braid_message_flags_of(frame), size);
+}
+
+/* Puts that word back in place of a brief header. */
+static inline void braid_restore_message(char *frame, size_t size)
+{
+	uint64_t word = braid_whole_message_word(braid_message_flags_of(frame), size);
+
+	memcpy(frame, &word, sizeof(word));
+}
 
 struct braid_ticket_header {
 	uint64_t ticket; /* names the send in replies; never 0 */
@@ -88,7 +122,8 @@ struct braid_reply {
 	uint8_t kind, unused[3];
 	uint32_t error; /* on BRAID_DONE: why a transfer failed, or 0 */
 	uint64_t ticket;
-	uint64_t length; /* on BRAID_CTS: the bytes to send; on BRAID_DONE: see BRAID_LONG_EAGER_MAX
+	uint64_t length; /* on BRAID_CTS: where the stream ends; on BRAID_DONE: see
+			  * BRAID_LONG_EAGER_MAX
 			  */
 };
 
@@ -103,6 +138,9 @@ static inline size_t braid_datagram_size_max(size_t frame_max)
 	 sizeof(struct braid_access_head) + sizeof(struct braid_exposure))
 
 _Static_assert(sizeof(struct braid_envelope) == 24, "wire layout");
+_Static_assert(offsetof(struct braid_envelope, flags) ==
+		       offsetof(struct braid_brief_header, message_flags),
+	       "the flags keep their place");
 _Static_assert(sizeof(struct braid_reply) == 24, "wire layout");
 _Static_assert(sizeof(struct braid_exposure) == 232, "wire layout");
 _Static_assert(sizeof(struct braid_access_head) == 104, "wire layout");

@@ -56,6 +56,21 @@ struct braid_header {
 	uint32_t ack;	   /* the first frame not yet received */
 };
 
+/*
+ * On RC, a packet may start with this instead. Its connection tells the rest: who sent it, and that
+ * its frame follows the last one. That frame is a whole eager message, whose first word is left
+ * out.
+ */
+struct braid_brief_header {
+	uint8_t mark; /* BRAID_IS_BRIEF, a bit that no version and no kind of frame has */
+	uint8_t message_flags;
+	uint8_t window;
+	uint8_t sequence; /* its low byte, as a check */
+	uint32_t ack;
+};
+
+#define BRAID_IS_BRIEF 0x80
+
 /* Windows of 128 and more are rounded down to a multiple of 8. */
 static inline uint8_t braid_window_encode(uint32_t frames)
 {
@@ -154,6 +169,7 @@ struct braid_bootstrap_packet {
 #define BRAID_FRAME_MAX (BRAID_PACKET_MAX - sizeof(struct braid_header))
 
 _Static_assert(sizeof(struct braid_header) == 32, "wire layout");
+_Static_assert(sizeof(struct braid_brief_header) == 8, "wire layout");
 _Static_assert(sizeof(struct braid_piece) == 8, "wire layout");
 _Static_assert(sizeof(struct braid_control) == 40, "wire layout");
 _Static_assert(sizeof(struct braid_bootstrap_packet) == BRAID_CONNREQ_SIZE, "wire layout");

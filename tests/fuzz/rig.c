@@ -70,11 +70,11 @@ WRAP(int, braid_udp_open, const struct braid_rail *rail,
 	static const struct braid_carrier_ops ops = {.link = "udp",
 						     .aim = aim,
 						     .send = send_nowhere,
-						     .poll = find_nothing,
 						     .follow_rail = do_nothing,
 						     .close = do_nothing};
 
 	carrier = (struct braid_carrier){.ops = &ops,
+					 .poll = find_nothing,
 					 .rail = rail,
 					 .name = "none",
 					 .locator = rail->locator,

@@ -40,6 +40,7 @@ sim_sources = \
 	tests/sim/verbs/completion.c \
 	tests/sim/verbs/control.h \
 	tests/sim/verbs/device.c \
+	tests/sim/verbs/extended.c \
 	tests/sim/verbs/faults.c \
 	tests/sim/verbs/memory.c \
 	tests/sim/verbs/objects.h \
@@ -85,6 +86,7 @@ sim_sources = \
 	tests/sim/scenarios/departures.c \
 	tests/sim/scenarios/bootstrap_ports.c \
 	tests/sim/scenarios/devices.c \
+	tests/sim/scenarios/rendezvous.c \
 	tests/sim/scenarios/revival.c \
 	tests/sim/scenarios/failover.c \
 	tests/sim/scenarios/flows.c \
@@ -120,12 +122,15 @@ sim_sources = \
 	tests/sim/random/steps.c \
 	tests/sim/random/workload.c \
 	tests/sim/scale/churn.c \
+	tests/sim/scale/costs.c \
 	tests/sim/scale/crowd.c \
 	tests/sim/scale/crowd.h \
 	tests/sim/scale/flood.c \
 	tests/sim/scale/huge.c \
+	tests/sim/scale/pair.c tests/sim/scale/pair.h \
 	tests/sim/scale/peers.c \
 	tests/sim/scale/permutation.c \
+	tests/sim/scale/timed.c \
 	tests/sim/scale/storms.c \
 	tests/support/tap.c tests/support/tap.h
 

@@ -2,7 +2,8 @@
 check_PROGRAMS += tests/unit/watch
 TESTS += tests/unit/watch
 tests_unit_watch_SOURCES = tests/unit/watch.c tests/support/tap.c tests/support/tap.h \
-	src/base/host.c src/base/inquiry.c src/base/log.c src/base/thread.c src/memory/watch.c
+	src/base/host.c src/base/inquiry.c src/base/log.c src/base/thread.c \
+	src/memory/maps.c src/memory/watch.c
 tests_unit_watch_CFLAGS = $(AM_CFLAGS)
 
 check_PROGRAMS += tests/unit/cache
@@ -10,7 +11,7 @@ TESTS += tests/unit/cache
 tests_unit_cache_SOURCES = tests/unit/cache.c tests/support/tap.c tests/support/tap.h \
 	src/base/check.c src/base/host.c src/base/inquiry.c src/base/log.c src/base/map.c \
 	src/base/thread.c src/memory/cache.c src/memory/extents.c src/memory/region.c \
-	src/memory/watch.c
+	src/memory/maps.c src/memory/watch.c
 tests_unit_cache_CFLAGS = $(AM_CFLAGS) -DBRAID_CHECKED $(SANITIZE_CFLAGS)
 
 check_PROGRAMS += tests/unit/secret

@@ -23,11 +23,12 @@ enum ibv_fork_status ibv_is_fork_initialized(void)
 	return IBV_FORK_UNNEEDED;
 }
 
-struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *addr, size_t length, int access)
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+				unsigned access)
 {
 	struct ibv_mr *mr = malloc(sizeof(*mr));
 
-	CHECK(mr);
+	CHECK(mr && iova == (uintptr_t)addr);
 	*mr = (struct ibv_mr){.pd = pd,
 			      .addr = addr,
 			      .length = length,

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/host.h"
@@ -31,6 +32,9 @@ static char *map_watched(void)
 	char *memory = map_at(NULL, PROT_READ | PROT_WRITE, MAP_PRIVATE);
 
 	CHECK(memory && braid_watch_range((struct iovec){memory, SIZE}));
+	/* A mapping that was not watched counts as changed. */
+	for (struct braid_extent change; braid_watch_next_change(&cursor, &change);)
+		;
 	return memory;
 }
 
@@ -125,6 +129,7 @@ static void asking_splits_no_huge_page(void)
 	if (!before)
 		tap_skip("the kernel gives no transparent huge pages");
 	CHECK(braid_watch_range((struct iovec){memory, 2 * HUGE_PAGE}));
+	is_unchanged(memory);
 	CHECK(is_unchanged(memory) && is_unchanged(memory + HUGE_PAGE - SIZE / 2));
 	CHECK(huge_page_kib() >= before);
 }
@@ -154,6 +159,54 @@ static void a_segment_attached_over_any_page_is_noticed(void)
 	}
 }
 
+/* Neither does it for the detach, so the address can come to be watched again in silence. */
+static void a_mapping_in_place_of_a_segment_is_noticed(void)
+{
+	char *memory = map_watched();
+	int segment = shmget(IPC_PRIVATE, SIZE, 0600);
+
+	CHECK(segment >= 0);
+	is_unchanged(memory);
+
+	void *attached = shmat(segment, memory, SHM_REMAP);
+	CHECK(!shmctl(segment, IPC_RMID, NULL) && attached == memory && !shmdt(memory));
+	CHECK(map_at(memory, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED_NOREPLACE));
+	CHECK(braid_watch_range((struct iovec){memory, SIZE}));
+	CHECK(!is_unchanged(memory));
+}
+
+static char *map_huge(int flags)
+{
+	char *memory = mmap(NULL, 2 * HUGE_PAGE, PROT_READ | PROT_WRITE,
+			    MAP_ANONYMOUS | MAP_HUGETLB | flags, -1, 0);
+
+	CHECK(memory != MAP_FAILED);
+	return memset(memory, 1, 2 * HUGE_PAGE);
+}
+
+static void huge_pages_are_watched(void)
+{
+	char *memory = map_huge(MAP_PRIVATE);
+
+	for (int i = 0; i < 2; i++)
+		CHECK(braid_watch_range((struct iovec){memory + SIZE, SIZE}));
+	is_unchanged(memory);
+	CHECK(is_unchanged(memory) && braid_watch_is_current((struct iovec){memory, HUGE_PAGE}));
+	CHECK(!madvise(memory, HUGE_PAGE, MADV_DONTNEED));
+	CHECK(!is_unchanged(memory));
+	CHECK(!munmap(memory, HUGE_PAGE));
+	CHECK(!is_unchanged(memory) && is_unchanged(memory + HUGE_PAGE));
+	CHECK(!braid_watch_range((struct iovec){map_huge(MAP_SHARED), SIZE}));
+}
+
+static bool has_query_for_mappings(void)
+{
+	struct utsname kernel;
+
+	CHECK(!uname(&kernel));
+	return strverscmp(kernel.release, "6.11") >= 0;
+}
+
 static long bytes_read(void)
 {
 	FILE *totals = fopen("/proc/self/io", "r");
@@ -167,7 +220,7 @@ static long bytes_read(void)
 }
 
 /* The list of 20,000 mappings is a megabyte long, and takes longer to read than any transfer. */
-static void many_mappings_are_searched_only_for_a_buffer_that_returns(void)
+static void many_mappings_make_no_miss_dearer(void)
 {
 	char *buffers[10];
 
@@ -178,9 +231,12 @@ static void many_mappings_are_searched_only_for_a_buffer_that_returns(void)
 
 	long before = bytes_read();
 	for (size_t i = 0; i < BRAID_COUNT(buffers); i++)
-		braid_watch_range((struct iovec){buffers[i], SIZE});
-	CHECK(bytes_read() - before < 200000);
+		CHECK(braid_watch_range((struct iovec){buffers[i], SIZE}) ||
+		      !has_query_for_mappings());
+	CHECK(bytes_read() - before < (has_query_for_mappings() ? 1000 : 200000));
+	/* An older kernel's list is read only for a buffer that returns. */
 	CHECK(braid_watch_range((struct iovec){buffers[0], SIZE}));
+	is_unchanged(buffers[0]);
 	CHECK(is_unchanged(buffers[0]));
 }
 
@@ -194,8 +250,11 @@ int main(int argc, char **argv)
 		TAP_TEST(asking_splits_no_huge_page),
 		TAP_TEST(a_buffer_may_span_mappings),
 		TAP_TEST(a_segment_attached_over_any_page_is_noticed),
-		TAP_TEST(many_mappings_are_searched_only_for_a_buffer_that_returns),
+		TAP_TEST(a_mapping_in_place_of_a_segment_is_noticed),
+		TAP_TEST(many_mappings_make_no_miss_dearer),
+		TAP_TEST(huge_pages_are_watched),
 	};
 
-	return tap_main(tests, BRAID_COUNT(tests), argc, argv);
+	/* The last needs pages that only root can reserve, so the lab runs it. */
+	return tap_main(tests, BRAID_COUNT(tests) - !getenv("HAS_HUGE_PAGES"), argc, argv);
 }

@@ -13,6 +13,7 @@
 #include "base/host.h"
 #include "link/socket.h"
 #include "memory/cache.h"
+#include "memory/crossover.h"
 #include "memory/watch.h"
 #include "ompi/choice.h"
 #include "pmix/client.h"
@@ -168,24 +169,35 @@ static struct verdict try_cross_process_copy(void)
 static struct verdict try_cache(const struct braid_settings *settings,
 				const struct braid_rails *rails)
 {
-	struct iovec page = {mmap(NULL, getpagesize(), PROT_READ | PROT_WRITE,
-				  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
-			     getpagesize()};
+	static const struct {
+		const char *cause, *remedy;
+	} problems[] = {
+		[BRAID_WATCH_IS_DENIED] = {"userfaultfd is denied",
+					   "allow the call in the container's seccomp profile"},
+		[BRAID_WATCH_NEEDS_KERNEL] =
+			{"this kernel's userfaultfd is too old",
+			 "use Linux 5.13 or later, such as Enterprise Linux 9's"},
+		[BRAID_WATCH_NEEDS_PROTECTION] = {"this kernel's userfaultfd cannot write-protect",
+						  "use Linux 5.13 or later; on arm64, 6.10"}};
+	const char *cause = NULL, *remedy = NULL;
 
-	if (!settings->cache_bytes)
-		return (struct verdict){command_format("it is turned off"),
-					"unset FI_BRAID_CACHE_SIZE"};
-	if (rails->nic_count && !braid_cache_survives_fork())
-		return (struct verdict){
-			command_format(
-				"registered pages are hidden from a child of fork, so each large RDMA transfer registers its buffer"),
-			"use Linux 5.13 or later"};
-	if (page.iov_base != MAP_FAILED && braid_watch_range(page))
+	if (!settings->cache_bytes) {
+		cause = "it is turned off";
+		remedy = "unset FI_BRAID_CACHE_SIZE";
+	} else if (rails->nic_count && !braid_cache_survives_fork()) {
+		cause = "registered pages are hidden from a child of fork";
+		remedy = problems[BRAID_WATCH_NEEDS_KERNEL].remedy;
+	} else {
+		cause = problems[braid_watch_state()].cause;
+		remedy = problems[braid_watch_state()].remedy;
+	}
+	if (!cause)
 		return (struct verdict){command_format("userfaultfd keeps it current"), NULL};
 	return (struct verdict){
 		command_format(
-			"userfaultfd is denied or cannot write-protect, so each large RDMA transfer registers its buffer"),
-		"use Linux 5.13 or later (6.10 on arm64), and allow the call in the container's seccomp profile"};
+			"%s, so messages of up to %zu KiB may be copied, and larger ones are registered each time",
+			cause, BRAID_CROSSOVER_MAX / BRAID_KIB),
+		remedy};
 }
 
 static void print_verdict(const char *key, const char *title, struct verdict verdict)

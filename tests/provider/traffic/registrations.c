@@ -78,7 +78,9 @@ static void without_the_cache_each_transfer_registers(void)
 	setenv("FI_BRAID_CACHE_SIZE", "0", 1);
 	open_warm_pair();
 	for (int i = 0; i < 3; i++)
-		pass(from, to, LARGE_SIZE);
+		pass(from, to, MIB);
+	/* Far below that size, copying costs less than registering. */
+	pass(from, to, 16 * KIB);
 	expect_registrations(6, 6);
 }
 
@@ -204,13 +206,14 @@ static void remapped_buffers_are_not_stale(void)
 	expect_registrations(2 * COUNT_OF(changes), 2 * COUNT_OF(changes));
 }
 
+/* This and the next also run with no cache, where a shorter message might not be registered. */
 static void freed_buffers_are_not_stale(void)
 {
 	open_warm_pair();
 	for (int i = 0; i < 6; i++) {
-		uint8_t *from = allocate(1, LARGE_SIZE), *to = allocate(1, LARGE_SIZE);
+		uint8_t *from = allocate(1, MIB), *to = allocate(1, MIB);
 
-		pass(from, to, LARGE_SIZE);
+		pass(from, to, MIB);
 		free(from);
 		free(to);
 		malloc_trim(0);
@@ -262,7 +265,7 @@ static void rival_hooks_and_freeing_threads_do_no_harm(void)
 	open_warm_pair();
 	CHECK(!pthread_create(&thread, NULL, free_all_the_time, NULL));
 	for (int i = 0; i < 10; i++) {
-		pass(from, to, LARGE_SIZE);
+		pass(from, to, MIB);
 		hooked_unmaps = 0;
 		CHECK(mmap(from, MIB, PROT_READ | PROT_WRITE, ANONYMOUS | MAP_FIXED, -1, 0) ==
 		      from);

@@ -50,6 +50,7 @@ struct sim_host *sim_add_host(void)
 	host->clock_offset_ns = sim_spread(BRAID_SECOND, 10000000 * BRAID_SECOND);
 	host->can_fence_threads = sim_one_in(2);
 	host->needs_fork_protection = sim_one_in(2);
+	host->copy_bytes_per_us = 2000 << sim_mix(host->clock_offset_ns) % 4;
 	host->socket_buffer_limit = 4 * SIM_MIB;
 	sim_queue_push(&sim_hosts, host);
 
@@ -197,6 +198,7 @@ static struct sim_device *add_device(struct sim_nic *nic, uint8_t link_layer, en
 			 .phys_state = 5,
 			 .link_layer = link_layer},
 		.pkeys = {0xffff},
+		.calls = sim_mix(nic->host->clock_offset_ns + nic->host->devices.count) % 3,
 		.max_inline = 220,
 		.max_rc_qps = 65536,
 	};

@@ -49,6 +49,13 @@ struct sim_interface {
 	struct sim_nic *nic;
 };
 
+/* What a device's provider has. Each includes those before it. */
+enum sim_calls {
+	SIM_PLAIN_CALLS,
+	SIM_EXTENDED_CALLS,
+	SIM_THREAD_DOMAINS
+};
+
 /* An RDMA device with one port, or one port of a device that has two. */
 struct sim_device {
 	struct ibv_device verbs;
@@ -60,6 +67,7 @@ struct sim_device {
 	struct ibv_gid_entry withdrawn_gids[SIM_GID_SLOTS]; /* which peers may still name */
 	unsigned gid_changes;
 	uint16_t pkeys[SIM_PKEY_SLOTS];
+	enum sim_calls calls;
 	uint32_t max_inline;
 	unsigned max_rc_qps;
 	/* As rxe: no LAST_WQE_REACHED, completions outlive their queue pair, hollow reads. */
@@ -72,9 +80,10 @@ struct sim_device {
 	/* Creating a path fails when nobody that is plugged in holds the destination GID. */
 	bool resolves_neighbours;
 	bool lacks_ud, has_moved_pkey;
-	bool never_leaves_reset;  /* as irdma, for which a reset is an error */
-	bool keeps_link_local;	  /* GIDs, when its others are withdrawn */
-	uint64_t qp_bytes_per_us; /* the most that one queue pair sends; 0 for no limit */
+	bool never_leaves_reset; /* as irdma, for which a reset is an error */
+	bool keeps_link_local;	 /* GIDs, when its others are withdrawn */
+	/* The most that one queue pair sends, and that it serves to reads; 0 for no limit. */
+	uint64_t qp_bytes_per_us, qp_read_bytes_per_us;
 	/* Each time its MAC address changes, the paths that were made to it go nowhere. */
 	unsigned moves;
 
@@ -88,8 +97,10 @@ struct sim_host {
 	char name[32];
 	uint64_t clock_offset_ns;
 	bool can_fence_threads, refuses_cma, needs_fork_protection;
-	bool has_yama;		  /* which refuses it too, until a process admits its siblings */
-	uint64_t cma_ns;	  /* what each cross-memory read takes */
+	bool has_yama;		    /* which refuses it too, until a process admits its siblings */
+	uint64_t cma_ns;	    /* what each cross-memory read takes */
+	uint64_t copy_bytes_per_us; /* what braid measures; the simulator charges nothing for it */
+	bool lacks_watch;
 	bool has_steady_memory;	  /* all of it can be watched, and none is remapped */
 	int gso_error;		  /* 0 where GSO works */
 	bool is_behind_small_mtu; /* so that kernels refuse GSO towards it */

@@ -48,11 +48,12 @@ static void begin(struct sim_event *event)
 	}
 	sim_act_as(process);
 	process->is_on_errand = true;
+	process->charged_ns = 0;
 	errand->run(errand->argument);
 	process->is_on_errand = false;
 	sim_act_as(NULL);
 	event->fire = end;
-	sim_schedule(event, sim_now() + process->charged_ns - charged_ns);
+	sim_schedule(event, sim_now() + process->charged_ns);
 	process->charged_ns = charged_ns;
 }
 

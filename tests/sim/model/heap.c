@@ -50,3 +50,9 @@ void sim_heap_free(void *memory)
 	sim_self()->heap_bytes -= footprint(memory);
 	free(memory);
 }
+
+void *sim_heap_count_copy(void *to, const void *from, size_t size)
+{
+	sim_self()->counters[SIM_COPIED_BYTES] += size;
+	return memcpy(to, from, size);
+}

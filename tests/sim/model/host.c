@@ -11,7 +11,17 @@
 
 uint64_t braid_host_now_ns(void)
 {
-	return sim_now() + sim_self()->host->clock_offset_ns;
+	const struct sim_process *self = sim_self();
+
+	/* A helper thread sees the time that its calls have taken. */
+	return sim_now() + self->host->clock_offset_ns +
+	       (self->is_on_errand ? self->charged_ns : 0);
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): the real one writes to it. */
+uint64_t braid_host_time_copy_ns(char *memory BRAID_UNUSED, size_t size)
+{
+	return size / 2 * BRAID_US / sim_self()->host->copy_bytes_per_us;
 }
 
 /*

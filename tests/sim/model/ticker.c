@@ -76,6 +76,7 @@ static void run_tick(struct sim_event *event)
 		return;
 	}
 	sim_act_as(process);
+	process->counters[SIM_WAKE_UPS]++;
 	ticker->is_roused = false;
 	ticker->nap.duration_ns = ticker->nap.file_count = 0;
 	sim_begin_poll();

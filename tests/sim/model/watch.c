@@ -17,10 +17,15 @@ struct braid_extent braid_watch_pages_of(struct iovec range)
 				     (uintptr_t)range.iov_base + range.iov_len};
 }
 
+enum braid_watch_state braid_watch_state(void)
+{
+	return sim_self()->host->lacks_watch ? BRAID_WATCH_IS_DENIED : BRAID_WATCH_WORKS;
+}
+
 bool braid_watch_range(struct iovec range)
 {
 	(void)range;
-	return !happens(4);
+	return !sim_self()->host->lacks_watch && !happens(4);
 }
 
 bool braid_watch_is_current(struct iovec range)

@@ -53,6 +53,9 @@ enum sim_counter sim_step_of(struct sim_packet *packet)
 	enum sim_wire_kind operation = sim_wire_kind_of(packet);
 	struct braid_header header;
 
+	if (operation == SIM_WIRE_SEND && packet->carrier == SIM_RC && packet->size &&
+	    *sim_packet_payload(packet) & BRAID_IS_BRIEF)
+		return SIM_AT_EAGER;
 	if (operation != SIM_WIRE_SEND || packet->size < sizeof(header))
 		return LOOK_UP(by_operation, operation);
 	memcpy(&header, sim_packet_payload(packet), sizeof(header));

@@ -118,8 +118,8 @@ static void heat_every_connection(void)
 		printf("# %ld queue pairs; pinned %ld KiB\n", self->held[SIM_RC_QP],
 		       self->held[SIM_LOCKED_BYTES] / 1024);
 		CHECK_EQ(self->counters[SIM_RC_PEAK], 128);
-		CHECK(self->held[SIM_REGISTERED_BYTES] <= 16 * (long)SIM_MIB);
-		CHECK(self->held[SIM_LOCKED_BYTES] <= 21 * (long)SIM_MIB);
+		CHECK(self->held[SIM_REGISTERED_BYTES] <= 44 * (long)SIM_MIB);
+		CHECK(self->held[SIM_LOCKED_BYTES] <= 51 * (long)SIM_MIB);
 	}
 	crowd_barrier();
 }
@@ -129,4 +129,39 @@ SIM_TEST(pinned_memory_and_queue_pairs_have_a_ceiling, 1)
 	crowd_gather(200, 1, "ud,rc");
 	crowd_shrink_others();
 	crowd_run(heat_every_connection, 60 * BRAID_SECOND);
+}
+
+#define PORTS 8
+
+static void stay_silent_and_then_talk(void)
+{
+	const struct sim_process *self = sim_self();
+
+	crowd_poll_for(100 * BRAID_MS);
+
+	long silent_bytes = self->held[SIM_LOCKED_BYTES];
+	crowd_barrier();
+	crowd_inject(crowd_insert(!sim_my_rank()), 0, 8);
+	crowd_receive(1, 8);
+	crowd_poll_for(100 * BRAID_MS);
+	if (sim_my_rank() == 0)
+		printf("# %d ports pin %ld KiB, and %ld KiB once one is in use\n", PORTS,
+		       silent_bytes / 1024, self->held[SIM_LOCKED_BYTES] / 1024);
+	/* Even with two endpoints each, 128 such ranks pin less than 2 GiB. */
+	CHECK(silent_bytes <= 8 * (long)SIM_MIB);
+	CHECK(self->held[SIM_LOCKED_BYTES] > silent_bytes + 7 * (long)SIM_MIB);
+	CHECK(self->held[SIM_LOCKED_BYTES] < silent_bytes + 9 * (long)SIM_MIB);
+	crowd_barrier();
+}
+
+SIM_TEST(rails_that_carry_nothing_pin_little, 1)
+{
+	for (int rank = 0; rank < 2; rank++) {
+		struct sim_host *host = sim_add_host();
+
+		for (int port = 0; port < PORTS; port++)
+			sim_add_infiniband(host, 1 + port)->limits.max_qp_wr = 16384;
+	}
+	crowd_gather_on_hosts();
+	crowd_run(stay_silent_and_then_talk, 60 * BRAID_SECOND);
 }

@@ -4,8 +4,7 @@
 
 #include "tests/sim/scale/crowd.h"
 
-#define RESENT_PERCENT_MAX 5
-
+static double resent_percent_max = 5;
 static uint32_t message_count;
 static size_t message_size;
 static uint64_t longest_ns;
@@ -56,7 +55,7 @@ static void run(const char *name, void (*body)(void), uint32_t count, size_t siz
 	crowd_run(body, 60 * BRAID_SECOND);
 	printf("# %s, %d ranks, %u of %zu bytes: %.1f ms, %.2f%% of frames resent\n", name,
 	       crowd_size, count, size, (double)longest_ns / BRAID_MS, crowd_resent_percent());
-	CHECK(crowd_resent_percent() < RESENT_PERCENT_MAX);
+	CHECK(crowd_resent_percent() < resent_percent_max);
 }
 
 SIM_TEST(cold_all_to_all_resends_little, 1)
@@ -87,6 +86,17 @@ static void converge(uint32_t count, size_t size)
 SIM_TEST(thousandfold_incast_resends_little, 1)
 {
 	converge(20, 8);
+}
+
+/* Where a host has several ports, each starts with few buffers. */
+SIM_TEST(incast_on_a_port_that_starts_small_ends_soon, 1)
+{
+	crowd_gather(1001, 1, "ud,rc");
+	crowd_shrink_others();
+	sim_add_infiniband(crowd[0].process->host, 2);
+	resent_percent_max = 10;
+	run("incast", send_to_rank_zero, 20, 8);
+	CHECK(longest_ns < 50 * BRAID_MS);
 }
 
 SIM_TEST(benchmark_incast, 5)

@@ -202,7 +202,7 @@ static void outlive_a_write(void)
 	struct sim_request request = {.region = stage_open_target(REGION_SIZE),
 				      .size = REGION_SIZE};
 	if (sim_my_rank() == 0) {
-		for (int i = 0; i < 3; i++)
+		while (stage_rail_bytes(1) < REGION_SIZE)
 			sim_await(sim_start_access(SIM_IS_WRITE, request));
 		sim_faults.drops = holds_writes_on_second_rail;
 		sim_await(sim_start_access(SIM_IS_WRITE, request));

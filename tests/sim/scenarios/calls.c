@@ -2,6 +2,7 @@
 #include <rdma/fi_cm.h>
 
 #include "tests/sim/model/outage.h"
+#include "tests/sim/random/rails.h"
 #include "tests/sim/scenarios/stage.h"
 
 #define MESSAGE_SIZE (2 * SIM_MIB)
@@ -40,6 +41,38 @@ SIM_TEST(connection_survives_loss_duplication_and_delay, 60)
 	sim_faults.duplication = sim_faults.delay = SIM_PICK(0, 200);
 	sim_faults.longest_delay_ns = 5 * BRAID_MS;
 	sim_run_job(talk_and_shut_down, 300 * BRAID_SECOND);
+}
+
+static bool is_shutting_down;
+
+/* The first FINs are lost, among them the one that answers a packet which crossed them. */
+static bool loses_first_fins(struct sim_packet *packet)
+{
+	static int lost_count;
+
+	return is_shutting_down && sim_step_of(packet) == SIM_AT_FIN && lost_count++ < 4;
+}
+
+static void shut_down_on_a_talker(void)
+{
+	sim_open();
+	stage_warm_up();
+	sim_barrier();
+	if (sim_my_rank() == 0) {
+		is_shutting_down = true;
+		SIM_MUST(fi_shutdown(sim_me()->ep, 0));
+	} else {
+		SIM_SEND(.peer = 0, .size = 8, .tolerated_error = FI_EHOSTUNREACH);
+	}
+	CHECK(!sim_await_event(FI_SHUTDOWN));
+}
+
+SIM_TEST(shutdown_is_repeated_until_it_is_answered, 2)
+{
+	stage_connection(STAGE_UD);
+	sim_ranks[1].tolerates_orphan_errors = true;
+	sim_faults.drops = loses_first_fins;
+	sim_run_job(shut_down_on_a_talker, 5 * BRAID_SECOND);
 }
 
 static void stripe_and_lose_a_rail(void)

@@ -96,7 +96,10 @@ static void burst_at_a_stopped_rank(void)
 	}
 	if (me == 0)
 		sim_stop(sim_self(), 50 * BRAID_MS);
-	exchange_with_all(1, 30 * SIM_KIB);
+	for (int i = 0; i < 4 * (me ? 1 : sim_job_size - 1); i++)
+		(me ? sim_start_send : sim_start_receive)(
+			(struct sim_request){.peer = me ? 0 : SIM_ANY_RANK, .size = 8 * SIM_KIB});
+	sim_await_all();
 	sim_barrier();
 }
 

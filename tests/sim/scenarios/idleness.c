@@ -86,3 +86,56 @@ SIM_TEST(busy_peers_beyond_the_budget_do_not_thrash, 1)
 	sim_run_job(stay_busy_with_all, 120 * BRAID_SECOND);
 	CHECK(sim_total(SIM_RC_CONNECTED) >= 6 && sim_total(SIM_RC_CONNECTED) <= 5 * 2);
 }
+
+static void lie_idle(void)
+{
+	sim_open();
+	stage_warm_up();
+	stage_ping_pong(1, SIM_MIB);
+	sim_sleep(3 * BRAID_SECOND);
+
+	uint64_t before = sim_self()->counters[SIM_WAKE_UPS];
+	sim_sleep(10 * BRAID_SECOND);
+	CHECK(sim_self()->counters[SIM_WAKE_UPS] - before <= 10 * 10);
+	sim_barrier();
+}
+
+SIM_TEST(idle_rank_wakes_at_most_ten_times_a_second, 8)
+{
+	stage_ranks(stage_any_link(), 2);
+	sim_run_job(lie_idle, 60 * BRAID_SECOND);
+}
+
+static bool loses_one_packet(struct sim_packet *packet BRAID_UNUSED)
+{
+	sim_faults.drops = NULL;
+	return true;
+}
+
+/* The send must rouse its own progress thread, and the resend that of the receiver. */
+static void send_once_between_computations(void)
+{
+	sim_open();
+	stage_warm_up();
+	sim_barrier();
+	sim_sleep(BRAID_SECOND + sim_below(BRAID_SECOND / 2));
+	if (sim_my_rank() == 0) {
+		sim_faults.drops = loses_one_packet;
+
+		const struct sim_operation *send =
+			SIM_SEND(.peer = 1, .size = 8, .flags = FI_DELIVERY_COMPLETE);
+		sim_sleep(40 * BRAID_MS);
+		sim_drain_completions();
+		CHECK(send->completed_at);
+	} else {
+		sim_sleep(BRAID_SECOND);
+		sim_await(SIM_RECEIVE(.peer = 0, .size = 8));
+	}
+	sim_barrier();
+}
+
+SIM_TEST(dozing_rank_is_as_quick_as_one_that_computes, 12)
+{
+	stage_ranks(stage_any_link(), 2);
+	sim_run_job(send_once_between_computations, 60 * BRAID_SECOND);
+}

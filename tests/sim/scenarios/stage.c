@@ -2,13 +2,22 @@
 
 #define PING_PONG_TAG 0x9196
 
+/* Without a cache, a message of a few hundred KiB is copied, and most scenarios want it read. */
+static struct sim_host *add_host(void)
+{
+	struct sim_host *host = sim_add_host();
+
+	host->needs_fork_protection = false;
+	return host;
+}
+
 void stage_ranks(enum stage_link link, int count)
 {
 	struct sim_host *host = NULL;
 
 	for (int i = 0; i < count; i++) {
 		if (!host || link != STAGE_SHM)
-			host = sim_add_host();
+			host = add_host();
 		if (link == STAGE_UDP)
 			sim_add_ethernet(host, 0, 0, AF_INET);
 		else if (link != STAGE_SHM)
@@ -21,7 +30,7 @@ void stage_rails(enum stage_link link, int count, uint64_t bytes_per_us)
 {
 	sim_launcher.has_pmix = true;
 	for (int rank = 0; rank < 2; rank++) {
-		struct sim_host *host = sim_add_host();
+		struct sim_host *host = add_host();
 
 		sim_add_rank(host)->links = link == STAGE_UD ? "ud" : NULL;
 		for (int rail = 0; rail < count; rail++) {

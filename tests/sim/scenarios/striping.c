@@ -11,7 +11,6 @@
 static enum sim_kind kind;
 static uint64_t bytes_per_us;
 static bool is_stopped;
-static int extra_warm_ups;
 
 static void start_transfers(struct sim_region *region, int count)
 {
@@ -59,7 +58,7 @@ static void measure(void)
 	if (is_stopped)
 		stop_as_the_second_rail_starts(region);
 	/* These open the other lanes, and bring their keys. */
-	for (int i = 0; i < WARM_UP_COUNT + extra_warm_ups; i++)
+	for (int i = 0; i < WARM_UP_COUNT; i++)
 		transfer(region, 1);
 	sim_barrier();
 
@@ -105,11 +104,8 @@ SIM_TEST(equal_rdma_rails_add_up, 5)
 
 SIM_TEST(slow_rdma_rail_does_not_hold_back_a_fast_one, 5)
 {
-	/* New flows start with guessed speeds, and unequal rails add up to less for some 20 ms. */
-	extra_warm_ups = 2;
 	stage_one_to_three(STAGE_RC);
 	check_speed(any_kind(), 2, 85);
-	extra_warm_ups = 0;
 }
 
 SIM_TEST(rails_add_up_again_soon_after_a_process_was_stopped, 3)

@@ -189,6 +189,51 @@ SIM_TEST(idle_verbs_queue_is_seen_soon_by_a_seldom_poller, 8)
 	sim_run_job(greet_a_seldom_poller, 10 * BRAID_SECOND);
 }
 
+#define POLL_NS 30
+
+static uint64_t polls_until_message(void)
+{
+	struct sim_operation *receive = SIM_RECEIVE(.peer = 0, .size = 8);
+
+	while (!receive->completed_at) {
+		sim_sleep(POLL_NS);
+		sim_drain_completions();
+	}
+	return (receive->completed_ns - greeting->started_ns) / POLL_NS;
+}
+
+/* Traffic on the node is what makes an unused carrier cold. */
+static void greet_one_that_is_busy_elsewhere(void)
+{
+	sim_open();
+	if (sim_my_rank() == 0) {
+		stage_warm_up();
+		for (int i = 0; i < 2; i++) {
+			sim_barrier();
+			sim_poll_for(10 * BRAID_US);
+			sim_await(greeting = SIM_SEND(.peer = 1, .size = 8));
+		}
+		return;
+	}
+	stage_warm_up();
+	sim_barrier();
+
+	uint64_t usual_polls = polls_until_message();
+	for (int i = 0; i < 100; i++) {
+		SIM_SEND(.peer = 1, .size = 8);
+		sim_await(SIM_RECEIVE(.peer = 1, .size = 8));
+		sim_poll_for(BRAID_MS);
+	}
+	sim_barrier();
+	CHECK(polls_until_message() <= usual_polls + 4);
+}
+
+SIM_TEST(first_message_after_a_long_wait_costs_what_any_other_does, 8)
+{
+	stage_ranks(STAGE_RC, 2);
+	sim_run_job(greet_one_that_is_busy_elsewhere, 10 * BRAID_SECOND);
+}
+
 static uint64_t count_our_yields(bool shares_cpu, bool runtime_yields)
 {
 	uint64_t before = own_count(SIM_YIELDS);

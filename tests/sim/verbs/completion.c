@@ -145,6 +145,7 @@ void sim_complete(struct sim_qp *qp, struct sim_completion completion)
 	if (queued->verbs.status != IBV_WC_SUCCESS)
 		spoil(&queued->verbs);
 	sim_queue_push(&cq->completions, queued);
+	qp->context->owner->counters[SIM_SEND_COMPLETIONS] += !completion.is_receive;
 	if (cq->is_armed) {
 		eventfd_write(cq->verbs.channel->fd, 1);
 		((struct sim_channel *)cq->verbs.channel)->events++;
@@ -180,6 +181,9 @@ int sim_poll_cq(struct ibv_cq *verbs, int capacity, struct ibv_wc *completions)
 	struct sim_cq *cq = (struct sim_cq *)verbs;
 	int count = 0;
 
+	SIM_REQUIRE(
+		!cq->has_no_lock || sim_now() >= cq->cleaned_until_ns || sim_self()->is_on_errand,
+		"polled a CQ that has no lock while another thread destroyed a queue pair on it");
 	if (cq->has_failed)
 		return -1;
 	while (count < capacity && cq->completions.count) {

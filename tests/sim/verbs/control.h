@@ -17,6 +17,15 @@ enum sim_wire_kind {
 	SIM_WIRE_NO_ACCESS,
 };
 
+/* What a device takes for things, besides moving bytes. */
+struct sim_costs {
+	uint64_t doorbell_ns; /* until an idle send queue starts */
+	uint64_t command_ns;  /* to its firmware: each step in the life of a queue pair */
+	uint64_t registration_ns, registration_ns_per_mib;
+};
+
+extern struct sim_costs sim_costs;
+
 /* Any datagram is a send. */
 enum sim_wire_kind sim_wire_kind_of(const struct sim_packet *packet);
 

@@ -10,6 +10,15 @@
 
 #undef ibv_query_port
 
+/* libibverbs looks for the extended calls in front of a context. */
+#define EXTENSION_SIZE offsetof(struct verbs_context, context)
+
+/* Registration costs what UCX takes it to. */
+struct sim_costs sim_costs = {.doorbell_ns = 400,
+			      .command_ns = 200 * BRAID_US,
+			      .registration_ns = 16 * BRAID_US,
+			      .registration_ns_per_mib = 63 * BRAID_US};
+
 struct ibv_device **ibv_get_device_list(int *num_devices)
 {
 	if (SIM_REFUSES())
@@ -54,7 +63,8 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 	if (SIM_REFUSES())
 		return NULL;
 
-	struct sim_context *context = sim_allocate(sizeof(*context));
+	struct verbs_context *extension = sim_allocate(EXTENSION_SIZE + sizeof(struct sim_context));
+	struct sim_context *context = (struct sim_context *)&extension->context;
 
 	context->verbs = (struct ibv_context){
 		.device = device,
@@ -68,6 +78,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 		.num_comp_vectors = 1,
 	};
 	context->device = (struct sim_device *)device;
+	sim_extend_context(extension, context->device);
 	context->owner = sim_self();
 	context->owner->held[SIM_DEVICE_CONTEXT]++;
 	sim_queue_push(&context->device->contexts, context);
@@ -85,7 +96,7 @@ int ibv_close_device(struct ibv_context *verbs)
 	sim_queue_free(&context->events);
 	sim_queue_remove(&context->device->contexts, context);
 	context->owner->held[SIM_DEVICE_CONTEXT]--;
-	free(context);
+	free((char *)context - EXTENSION_SIZE);
 	return 0;
 }
 

@@ -43,6 +43,10 @@ int ibv_dealloc_pd(struct ibv_pd *verbs)
 	SIM_REQUIRE(!pd->queues && !pd->mrs.count && !pd->ahs.count,
 		    "freed a PD that still has %d queues, %zu regions and %zu address handles",
 		    pd->queues, pd->mrs.count, pd->ahs.count);
+	if (pd->underlying) {
+		pd->underlying->queues--;
+		--*pd->td_parents;
+	}
 	sim_context_of(verbs->context)->children--;
 	sim_queue_free(&pd->mrs);
 	sim_queue_free(&pd->ahs);
@@ -81,14 +85,18 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 {
 	static uint32_t last_key;
 
+	if (SIM_REFUSES())
+		return NULL;
+	/* A poll may need the cache, whose lock the caller holds. */
+	sim_block(0, false);
 	SIM_REQUIRE(ibv_is_fork_initialized() != IBV_FORK_DISABLED,
 		    "registered memory without fork protection");
 	SIM_REQUIRE(addr && length, "registered an empty range");
 	SIM_REQUIRE(access & IBV_ACCESS_LOCAL_WRITE ||
 			    !(access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)),
 		    "remote write access needs local write access");
-	/* As UCX models it. */
-	sim_charge(16 * BRAID_US + length * 6 / 100);
+	sim_charge(sim_costs.registration_ns +
+		   length * sim_costs.registration_ns_per_mib / SIM_MIB);
 	if (sim_chance(sim_faults.mr_refusal) ||
 	    ((struct sim_pd *)pd)->mrs.count >=
 		    (size_t)sim_context_of(pd->context)->device->limits.max_mr ||
@@ -107,6 +115,7 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 				    .lkey = last_key,
 				    .rkey = last_key + 1};
 	sim_self()->counters[SIM_MRS_CREATED]++;
+	sim_self()->counters[SIM_RELAXED_MRS] += !!(access & IBV_ACCESS_RELAXED_ORDERING);
 	sim_self()->held[SIM_REGISTERED_BYTES] += (long)length;
 	mr->iova = iova;
 	mr->access = access;
@@ -116,10 +125,6 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 
 struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
 {
-	if (SIM_REFUSES())
-		return NULL;
-	/* A poll may need the cache, whose lock the caller holds. */
-	sim_block(0, false);
 	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, access);
 }
 
@@ -155,7 +160,7 @@ static struct sim_mr *find_region(struct ibv_pd *pd, uint32_t key, bool remote)
 {
 	struct sim_mr *mr;
 
-	for (size_t i = 0; (mr = sim_queue_at(&((struct sim_pd *)pd)->mrs, i)); i++)
+	for (size_t i = 0; (mr = sim_queue_at(&sim_pd_of(pd)->mrs, i)); i++)
 		if (key == (remote ? mr->verbs.rkey : mr->verbs.lkey))
 			return mr;
 	sim_fail("%s %#x names no region of this PD", remote ? "rkey" : "lkey", key);
@@ -175,7 +180,7 @@ char *sim_memory_for_peer(struct ibv_pd *pd, uint32_t rkey, uint64_t address, si
 {
 	const struct ibv_mr *gone;
 
-	for (size_t i = 0; (gone = sim_queue_at(&((struct sim_pd *)pd)->revoked, i)); i++)
+	for (size_t i = 0; (gone = sim_queue_at(&sim_pd_of(pd)->revoked, i)); i++)
 		if (gone->rkey == rkey)
 			return NULL;
 	return translate(find_region(pd, rkey, true), address, size, access);

@@ -30,7 +30,10 @@ struct sim_context {
 
 struct sim_pd {
 	struct ibv_pd verbs;
-	int queues; /* queue pairs and shared receive queues */
+	int queues; /* queue pairs, shared receive queues and parent domains */
+	/* Of a parent domain, which stands for that one and has a thread domain. */
+	struct sim_pd *underlying;
+	int *td_parents;
 	struct sim_queue mrs, ahs;
 	struct sim_queue revoked; /* regions that are gone, and whose keys peers may rightly hold */
 };
@@ -78,8 +81,13 @@ struct sim_completion {
 };
 
 struct sim_cq {
-	struct ibv_cq verbs;
-	bool is_armed, has_failed;
+	union {
+		struct ibv_cq verbs;
+		struct ibv_cq_ex extended;
+	};
+	struct ibv_wc current; /* of an extended poll */
+	bool is_armed, has_failed, is_in_poll, has_no_lock;
+	uint64_t cleaned_until_ns; /* by a helper thread that destroys a queue pair */
 	size_t locked_bytes;
 	unsigned unacked_events;
 	struct sim_queue completions;
@@ -113,7 +121,10 @@ struct sim_send {
 };
 
 struct sim_qp {
-	struct ibv_qp verbs;
+	union {
+		struct ibv_qp verbs;
+		struct ibv_qp_ex extended;
+	};
 	struct sim_context *context;
 	struct sim_device *port; /* which lists it; the first, until it is given one */
 	size_t locked_bytes;
@@ -186,8 +197,15 @@ static inline struct sim_qp *sim_qp_of_device(const struct sim_device *port, siz
 	return sim_queue_at(&first->second_port->qps, index - first->qps.count);
 }
 
-/* What a command to a device's firmware takes, and what a wait for a neighbour in vain does. */
-#define SIM_COMMAND_NS (200 * BRAID_US)
+/* That whose regions and address handles a queue of this domain may use. */
+static inline struct sim_pd *sim_pd_of(struct ibv_pd *verbs)
+{
+	struct sim_pd *pd = (struct sim_pd *)verbs;
+
+	return pd->underlying ? pd->underlying : pd;
+}
+
+/* What a wait for a neighbour in vain takes. */
 #define SIM_NEIGHBOUR_NS BRAID_SECOND
 
 static inline void sim_verbs_block(void)
@@ -212,6 +230,9 @@ static inline void *sim_refuse(int error)
 void sim_event_raise(struct sim_context *context, enum ibv_event_type type, void *object);
 void sim_event_announce(const struct sim_device *port, enum ibv_event_type type);
 void sim_event_forget(struct sim_context *context, const void *object);
+
+/* extended.c */
+void sim_extend_context(struct verbs_context *context, const struct sim_device *device);
 
 /* memory.c */
 /* What a queue's ring takes of locked memory, as on mlx5. */

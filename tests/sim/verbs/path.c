@@ -152,7 +152,7 @@ struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 		return sim_refuse(error);
 	if (is_roce(device)) {
 		check_is_new((struct sim_pd *)pd, &path);
-		sim_charge(SIM_COMMAND_NS / 4);
+		sim_charge(sim_costs.command_ns / 4);
 		sim_verbs_block();
 	}
 	if (sim_chance(sim_faults.ah_refusal) ||
@@ -261,7 +261,9 @@ static uint64_t flow_of(const struct sim_wire *wire, const struct sim_path *path
 
 static void apply_limits(struct sim_qp *qp, struct sim_packet *packet)
 {
-	uint64_t ceiling = qp->port->qp_bytes_per_us;
+	bool is_read = sim_wire_kind_of(packet) == SIM_WIRE_READ_RESPONSE;
+	uint64_t ceiling =
+		(is_read ? qp->port->qp_read_bytes_per_us : 0) ?: qp->port->qp_bytes_per_us;
 	size_t mtu = packet->carrier == SIM_RC ? sim_mtu_bytes(qp->attributes.path_mtu) : SIZE_MAX;
 
 	packet->largest_on_wire = (packet->size < mtu ? packet->size : mtu) + HEADER_BYTES;

@@ -131,7 +131,7 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
 	SIM_REQUIRE(wanted->send_cq && wanted->send_cq->context == pd->context && wanted->recv_cq &&
 			    wanted->recv_cq->context == pd->context,
 		    "a queue pair needs two CQs of its own device");
-	sim_charge(SIM_COMMAND_NS);
+	sim_charge(sim_costs.command_ns);
 	if (context->is_dead)
 		return sim_refuse(EIO);
 	if (wanted->qp_type == IBV_QPT_UD && context->device->lacks_ud)
@@ -191,7 +191,10 @@ int ibv_destroy_qp(struct ibv_qp *verbs)
 		sim_verbs_block();
 	SIM_TRACE("destroys QP %ld", verbs->qp_num);
 	SIM_REQUIRE(!qp->unacked_events, "an unacked event would block ibv_destroy_qp");
-	sim_charge(SIM_COMMAND_NS);
+	sim_charge(sim_costs.command_ns);
+	if (sim_self()->is_on_errand)
+		((struct sim_cq *)verbs->recv_cq)->cleaned_until_ns =
+			sim_now() + sim_costs.command_ns;
 	sim_event_forget(qp->context, qp);
 	sim_write_abandon(qp);
 	sim_cancel(&qp->transmitter);
@@ -401,7 +404,7 @@ int ibv_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int attr_mask)
 	/* Stopping one may not be put off. */
 	if (attr->qp_state != IBV_QPS_ERR)
 		sim_verbs_block();
-	sim_charge(SIM_COMMAND_NS);
+	sim_charge(sim_costs.command_ns);
 	if (qp->context->is_dead)
 		return EIO;
 	SIM_TRACE("moves QP %ld to state %ld", verbs->qp_num, attr->qp_state);

@@ -7,7 +7,6 @@
 
 #include "tests/sim/verbs/objects.h"
 
-#define DOORBELL_NS 400
 #define LONGEST_STALL_NS (3 * BRAID_MS)
 
 static void check_request(const struct sim_qp *qp, const struct ibv_send_wr *request)
@@ -72,7 +71,7 @@ static struct sim_send *record(struct sim_qp *qp, const struct ibv_send_wr *requ
 		send->request.send_flags |= IBV_SEND_SIGNALED;
 	if (qp->verbs.qp_type == IBV_QPT_UD) {
 		send->ah = (struct sim_ah *)request->wr.ud.ah;
-		SIM_REQUIRE(send->ah && send->ah->verbs.pd == qp->verbs.pd,
+		SIM_REQUIRE(send->ah && send->ah->verbs.pd == &sim_pd_of(qp->verbs.pd)->verbs,
 			    "a UD send needs an address handle of its own PD");
 		send->ah->requests++;
 	}
@@ -117,6 +116,8 @@ int sim_post_send(struct ibv_qp *verbs, struct ibv_send_wr *request, struct ibv_
 		if (verbs->state != IBV_QPS_RTS)
 			sim_send_finish_oldest(qp, IBV_WC_WR_FLUSH_ERR);
 	}
+	qp->context->owner->counters[SIM_DOORBELLS]++;
+	qp->context->owner->counters[SIM_LOCKED_POSTS] += !((struct sim_pd *)verbs->pd)->underlying;
 	sim_send_wake(qp);
 	sim_stir(qp->context->owner);
 	return 0;
@@ -128,7 +129,7 @@ void sim_send_wake(struct sim_qp *qp)
 		return;
 
 	uint64_t stall_ns = sim_chance(sim_faults.nic_stall) ? sim_spread(0, LONGEST_STALL_NS) : 0;
-	sim_schedule(&qp->transmitter, sim_now() + DOORBELL_NS + stall_ns);
+	sim_schedule(&qp->transmitter, sim_now() + sim_costs.doorbell_ns + stall_ns);
 }
 
 void sim_send_transmit(struct sim_event *event)
