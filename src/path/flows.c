@@ -17,6 +17,11 @@
 /* Where all flows share one path, no replacement helps, so reviews grow rare. */
 #define REPLACEMENTS_PER_DOUBLING 4
 #define REPLACEMENTS_MAX (8 * REPLACEMENTS_PER_DOUBLING)
+/*
+ * Flows that fell evenly on a few of the paths are all as fast as each other. So the slowest is
+ * replaced this often even if it keeps up.
+ */
+#define BLIND_DRAWS 4
 
 /*
  * Over RDMA, bulk data needs a connection for each flow. On InfiniBand only that tells them apart.
@@ -89,7 +94,7 @@ static void review(struct braid_paths *paths)
 {
 	struct braid_flows *flows = &paths->flows;
 	struct braid_lane *slowest = NULL;
-	double least = SLOW_SHARE;
+	double least = flows->blind_draws < BLIND_DRAWS ? 1 : SLOW_SHARE;
 
 	braid_each_lane (lane, paths) {
 		if (has_stood_trial(lane) && braid_way_is_hashed(paths, lane->path.way) &&
@@ -99,7 +104,10 @@ static void review(struct braid_paths *paths)
 		}
 	}
 	if (slowest) {
-		flows->replacements += flows->replacements < REPLACEMENTS_MAX;
+		if (least >= SLOW_SHARE)
+			flows->blind_draws++;
+		else
+			flows->replacements += flows->replacements < REPLACEMENTS_MAX;
 		slowest->is_draining = true;
 		braid_lanes_review(paths);
 	} else {

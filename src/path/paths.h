@@ -73,7 +73,7 @@ struct BRAID_PRIVATE braid_race {
 struct BRAID_PRIVATE braid_flows {
 	uint64_t review_at_ns;
 	uint16_t shunned; /* a bit for each flow that was slow or dead */
-	uint8_t replacements;
+	uint8_t replacements, blind_draws;
 };
 
 struct BRAID_PRIVATE braid_paths {
