@@ -1,7 +1,10 @@
 ACLOCAL_AMFLAGS = -I build-aux/m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -I$(srcdir) \
-	$(FABRIC_CFLAGS) $(VERBS_CFLAGS) $(HWLOC_CFLAGS) $(PMIX_CFLAGS)
+	$(FABRIC_CFLAGS) $(VERBS_CFLAGS) $(HWLOC_CFLAGS) $(PMIX_CFLAGS) \
+	-DCONFIGURED_PREFIX='"$(prefix)"' -DCONFIGURED_ETC='"$(sysconfdir)"' \
+	-DCONFIGURED_BIN='"$(bindir)"' -DCONFIGURED_CORE='"$(pkglibdir)"' \
+	-DCONFIGURED_PROVIDER='"$(providerdir)"'
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(WARN_CFLAGS)
 
 # The simulator builds the portable sources too, and supplies its own host sources.
@@ -18,6 +21,7 @@ include src/reliable/Makefile.inc
 include src/bulk/Makefile.inc
 include src/bootstrap/Makefile.inc
 include src/channel/Makefile.inc
+include src/census/Makefile.inc
 include src/match/Makefile.inc
 include src/send/Makefile.inc
 include src/receive/Makefile.inc

@@ -111,10 +111,12 @@ mpi_tests_mpi_cost_LDADD = $(MPI_LIBS) -ldl
 # The same programs for another MPI: make mpi-tests/verify-mpich MPI_PREFIX=DIRECTORY
 other_verifiers = mpi-tests/verify-openmpi5 mpi-tests/verify-mpich
 other_speeds = mpi-tests/speed-openmpi5 mpi-tests/speed-mpich
-MOSTLYCLEANFILES += $(other_verifiers) $(other_speeds)
+other_stucks = mpi-tests/stuck-openmpi5 mpi-tests/stuck-mpich
+MOSTLYCLEANFILES += $(other_verifiers) $(other_speeds) $(other_stucks)
+$(other_stucks): $(mpi_tests_stuck_SOURCES)
 $(other_verifiers): $(mpi_tests_verify_SOURCES)
 $(other_speeds): $(mpi_tests_speed_SOURCES)
-$(other_verifiers) $(other_speeds):
+$(other_verifiers) $(other_speeds) $(other_stucks):
 	$(AM_V_CCLD)$(MKDIR_P) mpi-tests && $(CC) -D_GNU_SOURCE -I$(srcdir) $(AM_CFLAGS) $(CFLAGS) \
 		-isystem "$(MPI_PREFIX)/include" -o $@ $$(printf '%s\n' $^ | grep '\.c$$') \
 		-L"$(MPI_PREFIX)/lib" -Wl,-rpath,"$(MPI_PREFIX)/lib" -lmpi

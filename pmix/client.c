@@ -174,6 +174,30 @@ bool braid_pmix_has_joined(void)
 	return has_joined;
 }
 
+uint32_t braid_pmix_job_size(void)
+{
+	return has_joined ? job_size : 0;
+}
+
+void braid_pmix_host_of(uint32_t rank, char *name, size_t size)
+{
+	/* The rank may never have started, so nobody is to ask it. */
+	pmix_info_t only_at_hand = {.key = PMIX_OPTIONAL,
+				    .value = {.type = PMIX_BOOL, .data.flag = true}};
+	pmix_proc_t process = braid_pmix_self;
+	pmix_value_t *host = NULL;
+
+	process.rank = rank;
+	*name = '\0';
+	if (braid_libpmix.get(&process, PMIX_HOSTNAME, &only_at_hand, 1, &host) != PMIX_SUCCESS)
+		return;
+	if (host->type == PMIX_STRING) {
+		braid_append(name, size, "%s", host->data.string);
+		free(host->data.string);
+	}
+	free(host);
+}
+
 const char *braid_pmix_version(void)
 {
 	pthread_mutex_lock(&mutex);

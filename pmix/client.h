@@ -24,6 +24,10 @@ bool braid_pmix_is_in_use(void);
 /* Becomes a client, publishes what was put until now, and describes the job. */
 bool braid_pmix_join(struct braid_job *job);
 bool braid_pmix_has_joined(void);
+/* 0 unless it has. */
+uint32_t braid_pmix_job_size(void);
+/* After a join. Empty if the launcher does not tell. */
+void braid_pmix_host_of(uint32_t rank, char *name, size_t size);
 /* That of the library, or NULL if there is none. It needs no launcher. */
 const char *braid_pmix_version(void);
 /* Called once, when the provider is unloaded. */

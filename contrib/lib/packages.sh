@@ -12,7 +12,7 @@ fuzz_packages=(clang libclang-rt-dev)
 debian_packages=(build-essential debhelper dpkg-dev git)
 cross_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
 test_packages=(clang-format clang-tidy clang-tools shellcheck mypy libfabric-bin tshark groff-base
-	mpich libmpich-dev lmod time "${bench_packages[@]}" "${fuzz_packages[@]}")
+	nftables python3-prometheus-client mpich libmpich-dev lmod time "${bench_packages[@]}" "${fuzz_packages[@]}")
 
 run_apt() {
 	local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o Dpkg::Use-Pty=0 "$@")

@@ -25,6 +25,7 @@ struct braid_attention {
 	 * millisecond, since receipts or frames may be waiting for a poll.
 	 */
 	atomic_bool was_asked, is_prompt;
+	atomic_bool has_census; /* for that thread to drive; it changes only under the lock */
 	struct braid_ticker *progress_thread;
 };
 
@@ -43,6 +44,12 @@ static inline void braid_ask_for_promptness(struct braid_attention *attention)
 		return;
 	atomic_store(&attention->was_asked, true);
 	if (!atomic_load(&attention->is_prompt) && attention->progress_thread)
+		braid_host_rouse_ticker(attention->progress_thread);
+}
+
+static inline void braid_ask_for_census(struct braid_attention *attention)
+{
+	if (!atomic_exchange(&attention->has_census, true) && attention->progress_thread)
 		braid_host_rouse_ticker(attention->progress_thread);
 }
 

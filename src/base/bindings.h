@@ -5,6 +5,7 @@
 #include "base/address.h"
 #include "base/map.h"
 #include "base/request.h"
+#include "base/wait.h"
 
 struct braid_peer;
 struct braid_matcher;
@@ -34,6 +35,7 @@ struct braid_bindings {
 	struct braid_map named_siblings;
 
 	struct braid_matcher *matcher;
+	const char *route;	/* the front end, in words; may be NULL */
 	unsigned rights;	/* that peers have through this endpoint */
 	bool sees_all_accesses; /* so that peers get no RDMA keys */
 
@@ -51,6 +53,12 @@ struct braid_bindings {
 			      struct braid_address *address);
 	/* Of a connection: it has opened or ended. The end may be told more than once. */
 	void (*tell)(const struct braid_bindings *bound, const struct braid_cm_event *event);
+	/* For braid-info: fills in what a tagged wait means to MPI. */
+	void (*explain)(struct braid_wait *wait);
+	/* For the same, without PMIx: gives each address that the application knows to `take`. */
+	void (*list_addresses)(const struct braid_bindings *bound,
+			       void (*take)(void *argument, const struct braid_address *address),
+			       void *argument);
 };
 
 static inline uint64_t braid_sibling_key(uint64_t name, unsigned sibling)

@@ -46,6 +46,12 @@
 /* For a message to the user. */
 #define BRAID_TEXT_SIZE 400
 
+/* For qsort. */
+static inline int braid_compare(uint64_t a, uint64_t b)
+{
+	return (a > b) - (a < b);
+}
+
 static inline uint64_t braid_min(uint64_t a, uint64_t b)
 {
 	return a < b ? a : b;

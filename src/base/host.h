@@ -84,9 +84,9 @@ void braid_host_join_thread(struct braid_thread *thread);
 
 /* A thread that calls `tick` with an empty nap, takes the nap that it describes, and repeats. */
 typedef void braid_tick_fn(void *argument, struct braid_nap *nap);
-/* Appends to the text. Between two ticks, this answers braid-info; NULL for no answers. */
-typedef void braid_describe_fn(void *argument, char *text, size_t capacity);
-struct braid_ticker *braid_host_start_ticker(braid_tick_fn *tick, braid_describe_fn *describe,
+/* Between two ticks, takes over a connection from braid-info. With NULL, the thread takes none. */
+typedef void braid_caller_fn(void *argument, int connection);
+struct braid_ticker *braid_host_start_ticker(braid_tick_fn *tick, braid_caller_fn *take_caller,
 					     void *argument);
 /* Cuts the current or the next nap short. */
 void braid_host_rouse_ticker(struct braid_ticker *ticker);

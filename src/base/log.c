@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/output.h"
+
 static braid_log_fn *_Atomic writer;
 
 void braid_log_to(braid_log_fn *write)
@@ -24,15 +26,13 @@ void braid_log(enum braid_log_level level, const char *function, int line, const
 
 void braid_notice(const char *format, ...)
 {
-	char text[1024], line[sizeof("braid: \n") + sizeof(text)];
+	char text[2048];
 	va_list arguments;
 
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	/* Since glibc 2.37, fprintf writes 128 bytes at a time, and the ranks' lines would mix. */
-	snprintf(line, sizeof(line), "braid: %s\n", text);
-	fputs(line, stderr);
+	braid_output_line(text, NULL);
 }
 
 void braid_append(char *text, size_t capacity, const char *format, ...)

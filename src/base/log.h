@@ -24,7 +24,7 @@ BRAID_EXPORT void braid_log(enum braid_log_level level, const char *function, in
 #define braid_warn(...) braid_log(BRAID_LOG_WARN, __func__, __LINE__, __VA_ARGS__)
 #define braid_info(...) braid_log(BRAID_LOG_INFO, __func__, __LINE__, __VA_ARGS__)
 
-/* One line on stderr at any log level, in one write so that the lines of ranks do not mix. */
+/* One line at any log level. base/output.h says where it goes. */
 BRAID_EXPORT void braid_notice(const char *format, ...) BRAID_PRINTF(1);
 
 /* Adds to the string in `text`, and cuts what does not fit. */

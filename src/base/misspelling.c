@@ -1,6 +1,7 @@
 /* Finds environment variables that were meant to be settings. libfabric would ignore them. */
 #include <ctype.h>
 #include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -63,30 +64,48 @@ static const struct braid_setting *nearest_to(const char *word, unsigned *edits)
 	return nearest;
 }
 
+/* NULL if it has no such prefix. */
+static const char *after_prefix(const char *word)
+{
+	if (!strncmp(word, "FIBRAID", 7) || !strncmp(word, "FIBRIAD", 7))
+		return word + 7;
+	return strncmp(word, "BRAID", 5) ? NULL : word + 5;
+}
+
+static struct braid_suggestion suggest(const char *word)
+{
+	struct braid_suggestion suggestion = {"braid-info lists them"};
+	unsigned edits;
+	const struct braid_setting *nearest = nearest_to(after_prefix(word) ?: word, &edits);
+
+	if (edits <= braid_max(2, strlen(nearest->name) / 3))
+		snprintf(suggestion.text, sizeof(suggestion.text),
+			 "did you mean " BRAID_SETTING_PREFIX "%s?", nearest->name);
+	return suggestion;
+}
+
+struct braid_suggestion braid_settings_suggest(const char *name)
+{
+	char word[WORD_SIZE] = "";
+
+	simplify(name, strlen(name), word);
+	return suggest(word);
+}
+
 static void check(const char *variable, int length)
 {
 	char word[WORD_SIZE] = "", right[WORD_SIZE] = BRAID_SETTING_PREFIX;
 	unsigned edits;
 
 	simplify(variable, length, word);
-
-	bool has_prefix = !strncmp(word, "FIBRAID", 7);
-	const char *rest = has_prefix || !strncmp(word, "FIBRIAD", 7) ? word + 7
-			   : !strncmp(word, "BRAID", 5)		      ? word + 5
-								      : NULL;
-	if (!rest)
+	if (!after_prefix(word))
 		return;
+	braid_append(right, sizeof(right), "%s", nearest_to(after_prefix(word), &edits)->name);
 
-	const struct braid_setting *nearest = nearest_to(rest, &edits);
-	braid_append(right, sizeof(right), "%s", nearest->name);
-	if ((!strncmp(variable, right, length) && !right[length]) || (!has_prefix && edits))
-		return;
-	if (edits <= braid_max(2, strlen(nearest->name) / 3))
-		braid_notice("%.*s is not a setting, and is ignored: did you mean %s?", length,
-			     variable, right);
-	else
-		braid_notice("%.*s is not a setting, and is ignored: braid-info lists them", length,
-			     variable);
+	bool is_right = !strncmp(variable, right, length) && !right[length];
+	if (!is_right && (!edits || !strncmp(word, "FIBRAID", 7)))
+		braid_notice("%.*s is not a setting, and is ignored: %s", length, variable,
+			     suggest(word).text);
 }
 
 void braid_settings_warn_of_misspellings(void)

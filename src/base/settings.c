@@ -8,6 +8,7 @@
 
 #include "base/host.h"
 #include "base/log.h"
+#include "base/site.h"
 
 #define SEPARATORS ",; \t\r\n"
 /* Job scripts and module files leave quotes and line ends around values. */
@@ -164,6 +165,21 @@ static bool parse_truth(const char *text, bool *truth)
 static bool parse_stats(char *text, struct braid_settings *settings)
 {
 	return parse_truth(text, &settings->prints_stats);
+}
+
+static bool parse_announce(char *text, struct braid_settings *settings)
+{
+	return parse_truth(text, &settings->announces);
+}
+
+static bool parse_log_file(char *text, struct braid_settings *settings)
+{
+	if (!strcasecmp(text, "stderr"))
+		return true;
+	for (const char *at = text; (at = strchr(at, '%')); at += 2)
+		if (!at[1] || !strchr("hrjp%", at[1]))
+			return false;
+	return snprintf(settings->log_file, BRAID_LOG_FILE_SIZE, "%s", text) < BRAID_LOG_FILE_SIZE;
 }
 
 static bool parse_pmix(char *text, struct braid_settings *settings)
@@ -325,47 +341,113 @@ static const struct braid_setting table[] = {
 	 "bytes, with K, M or G, or 0 to cache nothing", parse_cache_size},
 	{"PMIX", "0", "Join PMIx even if nothing else has, so that peers can name this rank",
 	 TRUTHS, parse_pmix},
-	{"STATS", "0", "Print each link's counters on stderr when an endpoint closes", TRUTHS,
-	 parse_stats},
+	{"STATS", "0", "Print each link's counters when an endpoint closes", TRUTHS, parse_stats},
+	{"ANNOUNCE", "0", "Say once, at the start, which route, links and rails the job uses",
+	 TRUTHS, parse_announce},
+	{"LOG_FILE", "stderr", "Where braid's lines go",
+	 "stderr, or a path of under 512 bytes, in which %h is the host, %r the rank, %j the job, %p the process and %% a percent sign",
+	 parse_log_file},
 };
+
+_Static_assert(BRAID_COUNT(table) == BRAID_SETTING_COUNT, "each has its place");
 
 const struct braid_setting *braid_setting_at(size_t index)
 {
 	return index < BRAID_COUNT(table) ? &table[index] : NULL;
 }
 
-static bool parse(const struct braid_setting *setting, const char *value,
-		  struct braid_settings *settings)
+size_t braid_setting_index(const char *name)
+{
+	size_t index = 0, prefix = strlen(BRAID_SETTING_PREFIX);
+
+	name += strncasecmp(name, BRAID_SETTING_PREFIX, prefix) ? 0 : prefix;
+	while (index < BRAID_COUNT(table) && strcasecmp(name, table[index].name) != 0)
+		index++;
+	return index;
+}
+
+static bool is_blank(const char *value)
+{
+	return !value || !value[strspn(value, PADDING)];
+}
+
+const char *braid_setting_value(size_t index, enum braid_origin *origin)
+{
+	char name[BRAID_NAME_SIZE];
+
+	snprintf(name, sizeof(name), BRAID_SETTING_PREFIX "%s", table[index].name);
+
+	const char *values[] = {[BRAID_FROM_DEFAULT] = table[index].fallback,
+				[BRAID_FROM_SITE] = braid_site()->values[index].text,
+				[BRAID_FROM_ENVIRONMENT] = getenv(name)};
+	*origin = !is_blank(values[BRAID_FROM_ENVIRONMENT]) ? BRAID_FROM_ENVIRONMENT
+		  : !is_blank(values[BRAID_FROM_SITE])	    ? BRAID_FROM_SITE
+							    : BRAID_FROM_DEFAULT;
+	return values[*origin];
+}
+
+static bool parse(size_t index, const char *value, struct braid_settings *settings)
 {
 	char text[BRAID_RAIL_PATTERN_MAX * (BRAID_NAME_SIZE + 2)];
+	struct braid_given *given = &settings->given[index];
 
-	value += strspn(value, PADDING);
+	value = is_blank(value) ? table[index].fallback : value + strspn(value, PADDING);
+
 	size_t length = strlen(value);
-	while (length && strchr(PADDING, value[length - 1]))
+	while (strchr(PADDING, value[length - 1]))
 		length--;
 	if (length >= sizeof(text))
 		return false;
-	if (length)
-		snprintf(text, length + 1, "%s", value);
-	else
-		snprintf(text, sizeof(text), "%s", setting->fallback);
-	return setting->parse(text, settings);
+	snprintf(text, length + 1, "%s", value);
+	braid_append(given->text, sizeof(given->text), "%s", text);
+	return table[index].parse(text, settings);
+}
+
+/* Parses it into settings that have nothing else. */
+static bool digest(size_t index, const char *value, uint64_t *result, char *complaint,
+		   size_t capacity)
+{
+	struct braid_settings alone;
+
+	memset(&alone, 0, sizeof(alone));
+	if (parse(index, value, &alone)) {
+		*result = braid_hash(BRAID_HASH_START, &alone,
+				     offsetof(struct braid_settings, given));
+		return true;
+	}
+	snprintf(complaint, capacity, BRAID_SETTING_PREFIX "%s=%.200s is not valid: it accepts %s",
+		 table[index].name, value, table[index].accepts);
+	return false;
+}
+
+bool braid_setting_accepts(size_t index, const char *value, char *complaint, size_t capacity)
+{
+	return digest(index, value, &(uint64_t){0}, complaint, capacity);
+}
+
+bool braid_given_is_default(const struct braid_settings *settings, size_t index)
+{
+	uint64_t usual;
+
+	return digest(index, "", &usual, NULL, 0) && settings->given[index].digest == usual;
 }
 
 int braid_settings_read(struct braid_settings *settings, char *complaint, size_t capacity)
 {
 	memset(settings, 0, sizeof(*settings));
+	if (*braid_site()->complaint) {
+		*complaint = '\0';
+		braid_append(complaint, capacity, "%s", braid_site()->complaint);
+		return -EINVAL;
+	}
 	for (size_t i = 0; i < BRAID_COUNT(table); i++) {
-		char name[BRAID_NAME_SIZE];
+		enum braid_origin origin;
+		const char *value = braid_setting_value(i, &origin);
 
-		snprintf(name, sizeof(name), BRAID_SETTING_PREFIX "%s", table[i].name);
-
-		const char *value = getenv(name);
-		if (!parse(&table[i], value ? value : "", settings)) {
-			snprintf(complaint, capacity, "%s=%.200s is not valid: it accepts %s", name,
-				 value ? value : "", table[i].accepts);
+		if (!digest(i, value, &settings->given[i].digest, complaint, capacity))
 			return -EINVAL;
-		}
+		parse(i, value, settings);
+		settings->given[i].origin = origin;
 	}
 	return 0;
 }

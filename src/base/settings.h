@@ -7,6 +7,8 @@
 #define BRAID_NAME_SIZE 72 /* a verbs device name, a colon and a port */
 #define BRAID_RAIL_PATTERN_MAX 32
 #define BRAID_AUTO_CLASS (-1)
+#define BRAID_LOG_FILE_SIZE 512
+#define BRAID_SETTING_COUNT 14
 
 enum braid_links {
 	BRAID_LINK_SHM = 1,
@@ -31,6 +33,19 @@ struct braid_gid_choice {
 	unsigned subnet_bits;
 };
 
+enum braid_origin {
+	BRAID_FROM_DEFAULT,
+	BRAID_FROM_SITE,
+	BRAID_FROM_ENVIRONMENT
+};
+
+/* How one setting was given, by which those of ranks are compared. */
+struct braid_given {
+	uint64_t digest; /* of its meaning, however that was spelt */
+	uint8_t origin;
+	char text[87]; /* cut to fit */
+};
+
 struct braid_settings {
 	unsigned links;
 	unsigned rc_max;
@@ -41,10 +56,12 @@ struct braid_settings {
 	int traffic_class;		 /* or BRAID_AUTO_CLASS */
 	uint16_t first_port, port_count; /* no ports: the kernel chooses */
 	struct braid_gid_choice gid;
-	bool joins_pmix, prints_stats;
+	bool joins_pmix, prints_stats, announces;
 	bool rails_are_excluded;
 	unsigned rail_count;
 	struct braid_rail_pattern rails[BRAID_RAIL_PATTERN_MAX];
+	char log_file[BRAID_LOG_FILE_SIZE];
+	struct braid_given given[BRAID_SETTING_COUNT];
 };
 
 struct braid_setting {
@@ -59,8 +76,21 @@ struct braid_setting {
 
 /* NULL past the last. */
 BRAID_EXPORT const struct braid_setting *braid_setting_at(size_t index);
+/* In any letter case, with or without the prefix. BRAID_SETTING_COUNT if there is none. */
+size_t braid_setting_index(const char *name);
 /* misspelling.c: prints a line for each variable that looks like a setting and is none. */
 void braid_settings_warn_of_misspellings(void);
+/* The same file: what to tell someone who has written a name that is none. */
+struct braid_suggestion {
+	char text[80];
+} braid_settings_suggest(const char *name);
+
+/* The text that counts for a setting: the environment's, the site file's or its default. */
+const char *braid_setting_value(size_t index, enum braid_origin *origin);
+bool braid_setting_accepts(size_t index, const char *value, char *complaint, size_t capacity);
+
+/* Whether it means what its default does, wherever it came from. */
+bool braid_given_is_default(const struct braid_settings *settings, size_t index);
 
 /* On a bad value, gives -EINVAL and a complaint that names it and what is accepted. */
 int braid_settings_read(struct braid_settings *settings, char *complaint, size_t capacity);

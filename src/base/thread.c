@@ -20,7 +20,7 @@ struct braid_ticker {
 	atomic_bool is_stopping;
 	int inquiries; /* a listener, or -1 */
 	braid_tick_fn *tick;
-	braid_describe_fn *describe;
+	braid_caller_fn *take_caller;
 	void *argument;
 };
 
@@ -96,8 +96,10 @@ static void take_nap(const struct braid_ticker *ticker, const struct braid_nap *
 		braid_host_nap(nap->duration_ns);
 	if (files[0].revents)
 		eventfd_read(ticker->alarm, &rousings);
-	if (files[1].revents)
-		braid_inquiry_answer(ticker->inquiries, ticker->describe, ticker->argument);
+
+	int caller = files[1].revents ? braid_inquiry_accept(ticker->inquiries) : -1;
+	if (caller >= 0)
+		ticker->take_caller(ticker->argument, caller);
 }
 
 static void *run_ticker(void *argument)
@@ -122,7 +124,7 @@ static void free_ticker(struct braid_ticker *ticker)
 	free(ticker);
 }
 
-struct braid_ticker *braid_host_start_ticker(braid_tick_fn *tick, braid_describe_fn *describe,
+struct braid_ticker *braid_host_start_ticker(braid_tick_fn *tick, braid_caller_fn *take_caller,
 					     void *argument)
 {
 	struct braid_ticker *ticker = calloc(1, sizeof(*ticker));
@@ -130,8 +132,8 @@ struct braid_ticker *braid_host_start_ticker(braid_tick_fn *tick, braid_describe
 	if (!ticker)
 		return NULL;
 	ticker->tick = tick;
-	ticker->describe = describe;
-	ticker->inquiries = describe ? braid_inquiry_listen() : -1;
+	ticker->take_caller = take_caller;
+	ticker->inquiries = take_caller ? braid_inquiry_listen() : -1;
 	ticker->argument = argument;
 	ticker->alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (ticker->alarm < 0 ||

@@ -1,4 +1,5 @@
 portable_sources += \
+	src/channel/aside.c \
 	src/channel/channel.c \
 	src/channel/channel.h \
 	src/channel/connect.c \

@@ -89,6 +89,13 @@ const char *braid_channel_close_reason(const struct braid_channel *channel)
 	return channel->close_reason ? channel->close_reason : "a peer is gone";
 }
 
+bool braid_channel_peer_is_gone(const struct braid_channel *channel)
+{
+	return braid_channel_has_ended(channel) &&
+	       (channel->state == BRAID_CHANNEL_CLOSED || channel->has_left_node ||
+		(channel->remote && braid_paths_are_refused(braid_remote_paths(channel->remote))));
+}
+
 /* Returns whether the peer has left frames unread. */
 static bool finish_shm(struct braid_channel *channel)
 {

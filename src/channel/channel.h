@@ -29,6 +29,9 @@ struct BRAID_PRIVATE braid_channel {
 	struct braid_reliable *network_tx;
 	enum braid_channel_state state : 8;
 	bool is_connection : 1, is_client : 1;
+	bool is_aside : 1;  /* a connection that a census has made */
+	bool is_parked : 1; /* such a one, which its peer has yet to take */
+	bool was_silence_told : 1;
 	bool has_unheard_frames : 1; /* the peer's ring could not be taken on */
 	bool has_left_node : 1;	     /* the peer's shared-memory socket was found gone */
 	unsigned alias_count : 20;   /* channels that were merged into this one */
@@ -100,6 +103,11 @@ static inline bool braid_channel_is_connection(const struct braid_channel *chann
 	return channel->is_connection;
 }
 
+static inline bool braid_channel_is_aside(const struct braid_channel *channel)
+{
+	return channel->is_aside;
+}
+
 static inline bool braid_channel_is_client(const struct braid_channel *channel)
 {
 	return channel->is_client;
@@ -124,8 +132,11 @@ void braid_channel_give_up_for_memory(struct braid_channel *channel);
 /* Ends a connection now, and tells the peer. Never call it from an upcall. */
 void braid_channel_disconnect(struct braid_channel *channel);
 const char *braid_channel_close_reason(const struct braid_channel *channel);
-/* Appends a line for each way to the peer, with what is under way on it. */
-void braid_channel_describe(const struct braid_channel *channel, char *text, size_t capacity);
+/* Whether it has ended because the peer has closed or died, as its host has told. */
+bool braid_channel_peer_is_gone(const struct braid_channel *channel);
+/* Notes each way to the peer, with what is under way on it; or only those that are down. */
+void braid_channel_note_lanes(const struct braid_channel *channel, bool only_faults,
+			      struct braid_account *account);
 
 /* Frames that a close of the hub would lose. */
 size_t braid_channel_undelivered(const struct braid_channel *channel);

@@ -102,7 +102,7 @@ static int connect_by_network(struct braid_channel *channel, int shm_error, bool
 		braid_notice("%s cannot share memory with a peer (%s): using the network",
 			     channel->hub->local.self.host, strerror(-shm_error));
 	braid_reliable_introduce(&remote->reliable);
-	if (channel->is_connection)
+	if (channel->is_connection && !channel->is_aside)
 		braid_paths_urge_connection(braid_remote_paths(remote));
 	channel->network_tx = &remote->reliable;
 	return 0;

@@ -224,22 +224,25 @@ struct braid_channel *braid_channel_to(struct braid_hub *hub, const struct braid
 int braid_channel_introduced(struct braid_hub *hub, uint64_t key, const struct braid_record *record,
 			     struct braid_channel **channel)
 {
-	if (hub->kind != BRAID_HUB_CONNECTIONS) {
-		if (record->id != key)
-			return -EINVAL;
+	if (hub->kind != BRAID_HUB_CONNECTIONS && record->id == key)
 		return (*channel = braid_channel_to(hub, record)) ? 0 : -ENOMEM;
-	}
 	*channel = braid_map_get(&hub->by_id, key);
-	if (!*channel || ((*channel)->record->id && (*channel)->record->id != record->id))
+	if (!*channel)
+		return braid_aside_accept(hub, key, record, channel);
+	if (!(*channel)->is_connection ||
+	    ((*channel)->record->id && (*channel)->record->id != record->id))
 		return -EINVAL;
 	return braid_channel_learn(*channel, record);
 }
 
-bool braid_hub_knows(const struct braid_hub *hub, const struct braid_record *record)
+struct braid_channel *braid_hub_channel_of(const struct braid_hub *hub,
+					   const struct braid_record *record)
 {
-	return braid_map_get(&hub->by_id, record->id) ||
-	       (braid_hub_has_in_job(hub, record) &&
-		braid_map_get(&hub->by_rank, braid_rank_key(record->rank, record->index)));
+	struct braid_channel *channel = braid_map_get(&hub->by_id, record->id);
+
+	return channel || !braid_hub_has_in_job(hub, record)
+		       ? channel
+		       : look_up(&hub->by_rank, braid_rank_key(record->rank, record->index));
 }
 
 static void merge(struct braid_channel *channel, struct braid_channel *survivor)
@@ -272,7 +275,8 @@ void braid_channel_take_record(struct braid_channel *channel, const void *bytes,
 	    braid_channel_has_ended(channel))
 		return;
 
-	struct braid_channel *survivor = braid_map_get(&channel->hub->by_id, record.id);
+	struct braid_channel *survivor =
+		channel->is_aside ? NULL : braid_map_get(&channel->hub->by_id, record.id);
 	/* A survivor that is known only through a sibling has no locator yet. */
 	braid_channel_learn(survivor ? survivor : channel, &record);
 	if (survivor && survivor != channel)

@@ -1,6 +1,4 @@
-/* The life of a hub: its identity, its links, its published record and its statistics. */
-#include <inttypes.h>
-
+/* The life of a hub: its identity, its links and its published record. */
 #include "base/log.h"
 #include "channel/internal.h"
 #include "pmix/client.h"
@@ -116,6 +114,10 @@ static void publish(struct braid_hub *hub, const struct braid_hub_config *config
 			self->index = index;
 		}
 	}
+	if (!self->job && braid_identity().rank != BRAID_NO_RANK) {
+		self->has_rank = true;
+		self->rank = braid_identity().rank;
+	}
 	braid_local_encode(local);
 	local->published_revision = self->revision;
 	if (self->job && !self->sibling)
@@ -133,6 +135,7 @@ static void init(struct braid_hub *hub, struct braid_shared *shared,
 				  .kind = config->kind,
 				  .pinner.cache = &shared->cache,
 				  .polls_until_clock = 1,
+				  .moved_at_ns = BRAID_SECOND,
 				  .local = {.now_ns = BRAID_SECOND, /* 0 means "never" in timers */
 					    .host_now_ns = braid_host_now_ns(),
 					    .sends_datagrams = config->kind == BRAID_HUB_DATAGRAMS,
@@ -175,70 +178,15 @@ void braid_hub_attend(struct braid_hub *hub, struct braid_attention *attention)
 	braid_network_attend(&hub->network);
 }
 
-static void print_stats(const struct braid_record *self, const char *link, const char *rail,
-			const struct braid_link_stats *stats, uint64_t registrations)
+uint32_t braid_hub_job_size(const struct braid_hub *hub)
 {
-	char line[BRAID_TEXT_SIZE] = "";
-
-	if (!(stats->messages || stats->read_bytes || stats->written_bytes || stats->dropped ||
-	      registrations))
-		return;
-	if (self->job)
-		braid_append(line, sizeof(line), " rank=%u", self->rank);
-	braid_append(line, sizeof(line), " link=%s", link);
-	if (rail)
-		braid_append(line, sizeof(line), " rail=%s", rail);
-	braid_notice("stats host=%s%s messages=%" PRIu64 " bytes=%" PRIu64 " resends=%" PRIu64
-		     " read_bytes=%" PRIu64 " dropped=%" PRIu64 " written_bytes=%" PRIu64
-		     " registrations=%" PRIu64,
-		     self->host, line, stats->messages,
-		     stats->bytes + stats->read_bytes + stats->written_bytes, stats->resends,
-		     stats->read_bytes, stats->dropped, stats->written_bytes, registrations);
-}
-
-static void print_all_stats(const struct braid_hub *hub)
-{
-	const struct braid_record *self = &hub->local.self;
-	uint64_t dropped = braid_port_dropped(&hub->port) + hub->dropped_answers;
-
-	print_stats(self, "self", NULL, &hub->shm.self_stats, 0);
-	print_stats(self, "shm", NULL, &hub->shm.stats, 0);
-	print_stats(self, BRAID_BOOTSTRAP_STATS_NAME, NULL,
-		    &(struct braid_link_stats){.dropped = dropped}, 0);
-	for (unsigned i = 0; i < braid_network_carrier_count(&hub->network); i++) {
-		const struct braid_carrier *carrier = braid_network_carrier(&hub->network, i);
-
-		print_stats(self, carrier->ops->link, carrier->name, &carrier->stats,
-			    braid_carrier_is_rc(carrier) ? carrier->rail->nic->registration_count
-							 : 0);
-	}
-}
-
-static void add_stats(struct braid_link_stats *sum, const struct braid_link_stats *stats)
-{
-	sum->messages += stats->messages;
-	sum->bytes += stats->bytes + stats->read_bytes + stats->written_bytes;
-	sum->resends += stats->resends;
-	sum->read_bytes += stats->read_bytes;
-	sum->written_bytes += stats->written_bytes;
-	sum->dropped += stats->dropped;
-}
-
-struct braid_link_stats braid_hub_totals(const struct braid_hub *hub)
-{
-	struct braid_link_stats sum = {0};
-
-	add_stats(&sum, &hub->shm.self_stats);
-	add_stats(&sum, &hub->shm.stats);
-	for (unsigned i = 0; i < braid_network_carrier_count(&hub->network); i++)
-		add_stats(&sum, &braid_network_carrier(&hub->network, i)->stats);
-	return sum;
+	return hub->local.self.job ? braid_pmix_job_size() : 0;
 }
 
 void braid_hub_close(struct braid_hub *hub)
 {
 	if (hub->local.settings->prints_stats)
-		print_all_stats(hub);
+		braid_hub_print_stats(hub);
 	braid_shm_close(&hub->shm);
 	braid_port_close(&hub->port);
 	braid_network_stop(&hub->network);

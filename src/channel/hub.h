@@ -75,6 +75,11 @@ struct BRAID_PRIVATE braid_hub {
 	struct braid_list channels; /* in the order of their next visit */
 	uint64_t tick_at_ns, tend_at_ns, epoch_at_ns, trim_at_ns;
 	uint64_t shm_frames; /* sent before this epoch */
+	/* The application's traffic, as last counted, and when that count last rose. */
+	int64_t traffic;
+	uint64_t moved_at_ns, review_at_ns;
+	uint64_t aside_count, aside_frames;
+	uint64_t silences_paid_until_ns; /* each line about a silent peer moves it on */
 	unsigned syscall_at_poll;
 	bool is_listeners_turn, has_explained_version;
 	struct braid_pinner pinner;
@@ -155,8 +160,6 @@ bool braid_hub_has_left(const struct braid_hub *hub);
 void braid_hub_close(struct braid_hub *hub);
 /* Gives its devices back, after the close. This may block, so call it with no lock. */
 void braid_hub_release(struct braid_hub *hub);
-/* The sums of what FI_BRAID_STATS prints for its links. */
-struct braid_link_stats braid_hub_totals(const struct braid_hub *hub);
 /* In the child of a fork: lets go of the sockets by which peers judge that the parent lives. */
 void braid_hub_disown(struct braid_hub *hub);
 
@@ -178,8 +181,11 @@ void braid_channel_take_record(struct braid_channel *channel, const void *bytes,
 /* NULL if there is none. */
 struct braid_channel *braid_hub_find(const struct braid_hub *hub, uint64_t id);
 bool braid_hub_has_in_job(const struct braid_hub *hub, const struct braid_record *record);
-/* Whether braid_channel_to would find one. */
-bool braid_hub_knows(const struct braid_hub *hub, const struct braid_record *record);
+/* The one that braid_channel_to would find, or NULL. */
+struct braid_channel *braid_hub_channel_of(const struct braid_hub *hub,
+					   const struct braid_record *record);
+/* The number of ranks that it can name through PMIx, which may be 0. */
+uint32_t braid_hub_job_size(const struct braid_hub *hub);
 /* The port is queried again when it is next named, in case it has a new owner. */
 void braid_hub_forget_bootstrap(struct braid_hub *hub, const struct braid_ip_port *bootstrap);
 
@@ -189,5 +195,48 @@ struct braid_channel *braid_channel_for_connection(struct braid_hub *hub);
 int braid_channel_request_connection(struct braid_channel *channel, struct braid_ip_port *from,
 				     const struct braid_ip_port *to, struct iovec data);
 int braid_channel_accept(struct braid_channel *channel, const struct braid_client *client);
+
+/* aside.c */
+
+/* Whether anyone can have its record for the asking. */
+static inline bool braid_hub_is_public(const struct braid_hub *hub)
+{
+	return hub->local.self.has_bootstrap;
+}
+
+static inline bool braid_hub_takes_censuses(const struct braid_hub *hub)
+{
+	return hub->kind == BRAID_HUB_PEERS && !hub->local.self.sibling && !hub->local.is_leaving &&
+	       !braid_hub_is_public(hub);
+}
+
+/* Its first reservation connects it, and braid_channel_disconnect ends it. NULL if memory is short.
+ */
+struct braid_channel *braid_aside_open(struct braid_hub *hub, const struct braid_record *record);
+/* In place of braid_channel_send, so that the frame does not count as the application's. */
+void braid_aside_send(struct braid_channel *aside, size_t size);
+/*
+ * Ends one whose peer is silent, or on this node *parks* it until the peer reads it or dies. Its
+ * greeting holds descriptors, which count against all of the user's processes, so a stopped peer
+ * must not get one for each question.
+ */
+void braid_aside_give_up(struct braid_channel *aside);
+/* NULL unless that peer still has one to read. */
+const struct braid_channel *braid_aside_find_parked(const struct braid_hub *hub,
+						    const struct braid_record *record);
+
+/* status.c */
+
+/* The sums of what FI_BRAID_STATS prints for its links. */
+struct braid_link_stats braid_hub_totals(const struct braid_hub *hub);
+/* The time since the application last sent or read anything, to within a quarter second. */
+uint64_t braid_hub_quiet_ns(struct braid_hub *hub);
+/* Prints its links and rails. */
+void braid_hub_announce(const struct braid_hub *hub, const char *route);
+void braid_hub_note_links(const struct braid_hub *hub, struct braid_account *account);
+/* Forgets the last sounding, and if another `is_wanted`, picks a peer on each rail for that. */
+void braid_hub_start_sounding(struct braid_hub *hub, bool is_wanted);
+/* Run it every few milliseconds. The links' notes then have the result. */
+void braid_hub_sound(struct braid_hub *hub);
 
 #endif

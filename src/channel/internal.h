@@ -42,6 +42,15 @@ static inline bool braid_channel_uses_network(const struct braid_channel *channe
 uint64_t braid_hub_mask(const struct braid_hub *hub, uint64_t id);
 void braid_hub_explain_version(struct braid_hub *hub, unsigned version);
 
+/* aside.c. Makes the other end of an aside, or gives -EINVAL if the token is not that of one. */
+int braid_aside_accept(struct braid_hub *hub, uint64_t token, const struct braid_record *record,
+		       struct braid_channel **channel);
+void braid_aside_visit(struct braid_channel *aside);
+
+/* status.c */
+void braid_hub_print_stats(const struct braid_hub *hub);
+void braid_hub_review_traffic(struct braid_hub *hub);
+
 /* channel.c */
 /* The only function that changes `state`. */
 void braid_channel_enter(struct braid_channel *channel, enum braid_channel_state state);
@@ -65,6 +74,7 @@ bool braid_lookup_can_fetch(const struct braid_channel *channel);
 /* Asks PMIx for the whole record, if it may have one. `refresh` bypasses its memory of a miss. */
 void braid_lookup_fetch(struct braid_channel *channel, bool refresh);
 void braid_lookup_stop_fetching(struct braid_channel *channel);
+int braid_channel_list_by_token(struct braid_channel *channel, uint64_t token);
 void braid_lookup_tick(struct braid_channel *channel);
 void braid_lookup_end(struct braid_channel *channel);
 extern const struct braid_port_upcalls braid_lookup_port_upcalls;

@@ -76,7 +76,7 @@ struct braid_channel *braid_channel_for_connection(struct braid_hub *hub)
 	return channel;
 }
 
-static int list_by_token(struct braid_channel *channel, uint64_t token)
+int braid_channel_list_by_token(struct braid_channel *channel, uint64_t token)
 {
 	struct braid_map *by_id = &channel->hub->by_id;
 
@@ -101,7 +101,8 @@ int braid_channel_request_connection(struct braid_channel *channel, struct braid
 	int error =
 		braid_connector_open(&hub->local, hub->secret, from, to, data, &channel->connector);
 
-	if (error || (error = list_by_token(channel, ~braid_connector_token(channel->connector)))) {
+	if (error || (error = braid_channel_list_by_token(
+			      channel, ~braid_connector_token(channel->connector)))) {
 		close_connector(channel);
 		return error;
 	}
@@ -116,7 +117,7 @@ int braid_channel_accept(struct braid_channel *channel, const struct braid_clien
 	int error = braid_channel_learn(channel, &client->record);
 
 	if (!error)
-		error = list_by_token(channel, client->token);
+		error = braid_channel_list_by_token(channel, client->token);
 	if (!error)
 		braid_channel_connect(channel);
 	return error;
@@ -142,7 +143,7 @@ static void tick_connector(struct braid_channel *channel)
 
 void braid_lookup_ask(struct braid_channel *channel, bool is_first_try)
 {
-	if (channel->is_connection)
+	if (channel->is_connection && !channel->is_aside)
 		braid_connector_send(channel->connector);
 	else if (channel->record->sibling)
 		channel->hub->upcalls.ask_for_sibling(channel);

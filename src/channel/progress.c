@@ -19,6 +19,7 @@
 #define TEND_NS BRAID_MS
 /* Senders are counted, and unused carriers go cold, once in this time. */
 #define EPOCH_NS (20 * BRAID_MS)
+#define TRAFFIC_REVIEW_NS (250 * BRAID_MS)
 /* After so long without a frame, spare frames go back to the C library. */
 #define TRIM_AFTER_NS (2 * BRAID_SECOND)
 /* The progress thread polls far more often than this, so a longer gap means we were stopped. */
@@ -45,6 +46,10 @@ static void start_epoch(struct braid_hub *hub)
 	hub->epoch_at_ns = hub->local.now_ns + EPOCH_NS;
 	braid_network_start_epoch(&hub->network, hub->shm.stats.messages != hub->shm_frames);
 	hub->shm_frames = hub->shm.stats.messages;
+	if (hub->local.now_ns >= hub->review_at_ns) {
+		hub->review_at_ns = hub->local.now_ns + TRAFFIC_REVIEW_NS;
+		braid_hub_review_traffic(hub);
+	}
 	if (is_busy) {
 		hub->trim_at_ns = hub->local.now_ns + TRIM_AFTER_NS;
 	} else if (hub->local.now_ns >= hub->trim_at_ns) {

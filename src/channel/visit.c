@@ -2,6 +2,7 @@
  * Each channel is visited about once a second. With nothing in flight no timer runs, so only a
  * visit finds a dead peer, or takes back what an idle or a departed one holds.
  */
+#include "base/log.h"
 #include "channel/internal.h"
 
 /*
@@ -10,6 +11,10 @@
  */
 #define QUIET_VISITS 2
 #define VISITS_PER_SPARE_CHECK 4
+#define SILENCE_TO_TELL_NS (10 * BRAID_SECOND)
+/* A dead host has many ranks. So many get a line at once, and then one in each interval. */
+#define SILENCE_BURST 4
+#define SILENCE_INTERVAL_NS (60 * BRAID_SECOND)
 
 void braid_channel_schedule_visit(struct braid_channel *channel)
 {
@@ -74,13 +79,51 @@ static void destroy_if_unused(struct braid_channel *channel)
 	braid_channel_destroy(channel);
 }
 
+/* A peer on this node has no time limit, since its death would be seen. */
+static uint64_t silence_of(const struct braid_channel *channel)
+{
+	if (channel->state == BRAID_CHANNEL_CONNECTING && channel->connecting_since_ns)
+		return channel->hub->local.now_ns - channel->connecting_since_ns;
+	return channel->remote ? braid_reliable_silence_ns(&channel->remote->reliable) : 0;
+}
+
+static void tell_of_silence(struct braid_channel *channel)
+{
+	struct braid_hub *hub = channel->hub;
+	uint64_t silent_ns = silence_of(channel), timeout_ns = hub->local.settings->timeout_ns;
+	uint64_t paid_until_ns =
+		braid_max(hub->silences_paid_until_ns, hub->local.now_ns) + SILENCE_INTERVAL_NS;
+	bool is_silent = silent_ns >= SILENCE_TO_TELL_NS;
+	char name[BRAID_TEXT_SIZE];
+
+	if (is_silent == channel->was_silence_told || channel->is_aside ||
+	    silent_ns >= timeout_ns ||
+	    (is_silent && paid_until_ns > hub->local.now_ns + SILENCE_BURST * SILENCE_INTERVAL_NS))
+		return;
+	channel->was_silence_told = is_silent;
+	*name = '\0';
+	braid_record_describe(channel->record, name, sizeof(name));
+	if (!is_silent) {
+		braid_notice("%s answers again", name);
+		return;
+	}
+	hub->silences_paid_until_ns = paid_until_ns;
+	braid_notice(
+		"%s has been silent for %.0f s, and will be given up in %.0f s; FI_BRAID_TIMEOUT extends that, and braid-info --job may tell why",
+		name, (double)silent_ns / BRAID_SECOND,
+		(double)(timeout_ns - silent_ns) / BRAID_SECOND);
+}
+
 void braid_channel_visit(struct braid_channel *channel)
 {
 	channel->quiet_visits += channel->quiet_visits < QUIET_VISITS;
+	if (channel->is_aside)
+		braid_aside_visit(channel);
 	if (braid_channel_has_ended(channel)) {
 		destroy_if_unused(channel);
 		return;
 	}
+	tell_of_silence(channel);
 	if (has_missed_news(channel))
 		braid_channel_remote(channel);
 	if (channel->remote)

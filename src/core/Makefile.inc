@@ -1,4 +1,5 @@
 portable_sources += \
+	src/core/account.c \
 	src/core/closing.c \
 	src/core/connection.h \
 	src/core/context.c \
@@ -6,6 +7,7 @@ portable_sources += \
 	src/core/endpoint.c \
 	src/core/fork.c \
 	src/core/host.c \
+	src/core/inquiries.c \
 	src/core/internal.h \
 	src/core/mr.c \
 	src/core/operations.c \

@@ -155,6 +155,7 @@ void braid_endpoint_close(struct braid_endpoint *endpoint)
 	struct wait wait = begin(endpoint);
 	braid_engine_start_closing(&endpoint->engine);
 	await_work(&wait, NULL);
+	braid_censuses_abandon(braid_engine_censuses(&endpoint->engine));
 	braid_hub_leave(hub);
 	while (!braid_hub_has_left(hub))
 		nap_then_poll(&wait, false);

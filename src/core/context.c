@@ -5,6 +5,7 @@
 static void destroy(struct braid_context *context)
 {
 	braid_fork_unlist(&context->link);
+	braid_inquiries_close(context);
 	braid_cache_close(&context->shared.cache);
 	braid_rails_close(&context->shared.rails);
 	braid_mr_table_destroy(&context->mrs);
@@ -23,6 +24,7 @@ int braid_context_open(const struct braid_settings *settings, const char *device
 	braid_list_init(&context->active);
 	braid_list_init(&context->workers);
 	braid_list_init(&context->endpoints);
+	braid_list_init(&context->callers);
 	if (braid_fork_list_context(context)) {
 		free(context);
 		return -ENOMEM;
@@ -38,8 +40,8 @@ int braid_context_open(const struct braid_settings *settings, const char *device
 		braid_rails_warn_of_unmatched(&shared->rails);
 	braid_cache_open(&shared->cache, shared->settings.cache_bytes, &shared->rails);
 	braid_mr_table_init(&context->mrs);
-	context->progress_thread = braid_host_start_ticker(braid_progress_thread_tick,
-							   braid_context_describe, context);
+	context->progress_thread =
+		braid_host_start_ticker(braid_progress_thread_tick, braid_take_caller, context);
 	if (!context->progress_thread) {
 		braid_notice("cannot start a thread; check `ulimit -u` and `ulimit -n`");
 		destroy(context);

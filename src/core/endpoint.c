@@ -65,6 +65,18 @@ static void start_polling(const struct braid_sibling *sibling)
 	pthread_mutex_unlock(&context->mutex);
 }
 
+/* For the whole job, so only its first rank does it. */
+static void announce(struct braid_endpoint *endpoint)
+{
+	static atomic_bool has_announced;
+	const struct braid_hub *hub = braid_endpoint_hub(endpoint);
+	uint32_t rank = braid_identity().rank;
+
+	if (braid_hub_local(hub)->settings->announces && (!rank || rank == BRAID_NO_RANK) &&
+	    !atomic_exchange(&has_announced, true))
+		braid_hub_announce(hub, braid_engine_route(&endpoint->engine));
+}
+
 /* Nobody polls them until all are open, so that the first can answer for each from the start. */
 int braid_endpoints_open(const struct braid_endpoint_config *config, struct braid_sibling *siblings,
 			 unsigned count)
@@ -78,6 +90,8 @@ int braid_endpoints_open(const struct braid_endpoint_config *config, struct brai
 		open_count++;
 	if (!error && count > 1)
 		error = introduce(siblings, count);
+	if (!error)
+		announce(siblings->opened);
 	for (struct braid_sibling *sibling = siblings; sibling < siblings + open_count; sibling++) {
 		if (!error) {
 			start_polling(sibling);
@@ -219,7 +233,7 @@ bool braid_peer_is_known(struct braid_endpoint *endpoint, const struct braid_con
 {
 	struct braid_record record = to_record(contact);
 
-	return braid_hub_knows(braid_endpoint_hub(endpoint), &record);
+	return braid_hub_channel_of(braid_endpoint_hub(endpoint), &record);
 }
 
 struct braid_peer *braid_connection_open(struct braid_endpoint *endpoint,

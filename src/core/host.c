@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/output.h"
 #include "core/internal.h"
 #include "link/socket.h"
 #include "pmix/client.h"
@@ -15,10 +16,11 @@ int braid_read_settings(struct braid_settings *settings)
 {
 	static pthread_once_t first_reading = PTHREAD_ONCE_INIT;
 	static _Atomic uint64_t last_complaint;
-	char complaint[BRAID_TEXT_SIZE];
+	char complaint[4 * BRAID_TEXT_SIZE];
 	int error = braid_settings_read(settings, complaint, sizeof(complaint));
 	uint64_t digest = error ? braid_hash(BRAID_HASH_START, complaint, strlen(complaint)) : 0;
 
+	braid_output_to(error ? "" : settings->log_file);
 	pthread_once(&first_reading, braid_settings_warn_of_misspellings);
 	if (atomic_exchange(&last_complaint, digest) != digest && error)
 		braid_notice("%s", complaint);

@@ -8,6 +8,16 @@
 #include "core/core.h"
 #include "engine/engine.h"
 
+/* The making of a context's account, and then its result. */
+struct braid_watch {
+	unsigned topics, wanted_topics;
+	bool is_wanted, sounds;
+	uint64_t ends_at_ns;	 /* 0 unless it is under way */
+	uint64_t finished_at_ns; /* 0 unless there is a result */
+	struct braid_process_note self;
+	struct braid_account findings;
+};
+
 struct braid_context {
 	pthread_mutex_t mutex;
 	struct braid_list active; /* the workers that have an endpoint */
@@ -18,6 +28,10 @@ struct braid_context {
 	unsigned process_id;
 	struct braid_list link, workers, endpoints; /* changed only through braid_fork_list */
 	struct braid_shared shared;
+	/* Only the progress thread uses these. */
+	struct braid_list callers;
+	uint64_t caller_count;
+	struct braid_watch watch;
 };
 
 struct braid_endpoint {
@@ -53,10 +67,22 @@ unsigned braid_worker_polls_per_sweep(const struct braid_worker *worker);
 
 /* progress.c */
 braid_tick_fn braid_progress_thread_tick;
-braid_describe_fn braid_context_describe;
 /* Call it with the lock. */
 void braid_worker_end_doze(struct braid_worker *worker);
 uint64_t braid_next_nap(uint64_t nap_ns, bool was_busy);
+
+/* inquiries.c */
+braid_caller_fn braid_take_caller;
+/* Call it with the context's mutex. It shortens the nap while a question is open. */
+void braid_inquiries_serve(struct braid_context *context, struct braid_nap *nap);
+void braid_inquiries_close(struct braid_context *context);
+
+/* account.c */
+/* As a census's upcall. If it gives NULL, the next of these makes a start on what was asked. */
+const struct braid_notes *braid_account_since(void *context, unsigned topics, uint64_t since_ns);
+/* Call it with the context's mutex. Returns whether it had anything to do. */
+bool braid_account_advance(struct braid_context *context);
+void braid_account_forget(struct braid_context *context);
 
 /* closing.c */
 /* For a wait with no lock: naps, and then polls every worker that is free. */

@@ -1,5 +1,4 @@
 /* The progress thread, which polls the workers that the application does not. */
-#include "base/log.h"
 #include "core/internal.h"
 
 #define NAP_MIN_NS (100 * BRAID_US)
@@ -147,41 +146,6 @@ void braid_progress_thread_tick(void *argument, struct braid_nap *nap)
 	nap->duration_ns = DOZE_NS;
 	braid_list_each (struct braid_worker, worker, &context->active, active_link)
 		nap->duration_ns = braid_min(nap->duration_ns, look_at(worker, now_ns, nap));
-	pthread_mutex_unlock(&context->mutex);
-}
-
-static void describe(struct braid_worker *worker, char *text, size_t capacity)
-{
-	/* The progress thread naps only while it does the application's polling. */
-	const char *activity = worker->armed_count ? "sleeps until a completion"
-			       : worker->nap_ns	   ? "is not calling braid"
-						   : "is polling";
-
-	braid_each_endpoint (endpoint, worker) {
-		const struct braid_record *self = braid_hub_self(braid_endpoint_hub(endpoint));
-
-		if (self->sibling)
-			braid_append(text, capacity, "context %u of ", self->sibling);
-		if (self->job)
-			braid_append(text, capacity, "endpoint %u of rank %u", self->index,
-				     self->rank);
-		else
-			braid_append(text, capacity, "an endpoint");
-		braid_append(text, capacity, " on %s, whose application %s\n", self->host,
-			     activity);
-		braid_engine_describe(&endpoint->engine, text, capacity);
-	}
-}
-
-void braid_context_describe(void *argument, char *text, size_t capacity)
-{
-	struct braid_context *context = argument;
-
-	pthread_mutex_lock(&context->mutex);
-	braid_list_each (struct braid_worker, worker, &context->active, active_link) {
-		braid_lock_for_control(&worker->lock);
-		describe(worker, text, capacity);
-		braid_unlock(&worker->lock);
-	}
+	braid_inquiries_serve(context, nap);
 	pthread_mutex_unlock(&context->mutex);
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/output.h"
 #include "bootstrap/listener.h"
 #include "core/connection.h"
 
@@ -134,10 +135,14 @@ bool braid_server_close(struct braid_server *server)
 	if (server->thread)
 		braid_host_stop_ticker(server->thread);
 	braid_listener_close(&server->listener);
-	if (braid_listener_dropped(&server->listener) && server->settings.prints_stats)
-		braid_notice("stats link=" BRAID_BOOTSTRAP_STATS_NAME
-			     " messages=0 dropped=%" PRIu64,
+	if (braid_listener_dropped(&server->listener) && server->settings.prints_stats) {
+		char fields[BRAID_TEXT_SIZE] = "";
+
+		braid_append(fields, sizeof(fields),
+			     "link=" BRAID_BOOTSTRAP_STATS_NAME " messages=0 dropped=%" PRIu64,
 			     braid_listener_dropped(&server->listener));
+		braid_output_line("stats", fields);
+	}
 	pthread_mutex_destroy(&server->mutex);
 	free(server);
 	return true;

@@ -95,10 +95,18 @@ static struct braid_worker *note_call(struct braid_worker *worker)
 	return worker;
 }
 
+static BRAID_SLOW struct braid_worker *name_call(struct braid_worker *worker)
+{
+	worker->wants_call = false;
+	braid_name_mpi_call(worker->call);
+	return worker;
+}
+
 struct braid_worker *braid_enter_slowly(struct braid_worker *worker)
 {
 	braid_lock_slowly(&worker->lock);
-	return note_call(follow(worker));
+	worker = note_call(follow(worker));
+	return unlikely(worker->wants_call) ? name_call(worker) : worker;
 }
 
 struct braid_worker *braid_enter_for_control(struct braid_worker *worker)
@@ -201,6 +209,7 @@ static void merge(struct braid_worker *one, struct braid_worker *other)
 	}
 	take_chores(merged, &survivor->attention.chores);
 	survivor->attention.has_deferred_frames |= merged->attention.has_deferred_frames;
+	survivor->attention.has_census |= merged->attention.has_census;
 	merged->successor = survivor;
 	survivor->users++;
 	braid_unlock(&merged->lock);

@@ -3,6 +3,7 @@
 #define BRAID_CORE_WORKER_H
 
 #include "base/attention.h"
+#include "base/identity.h"
 #include "base/lock.h"
 
 struct BRAID_PRIVATE braid_worker {
@@ -21,12 +22,14 @@ struct BRAID_PRIVATE braid_worker {
 	struct braid_context *context;
 	bool was_called; /* since the progress thread last stood in */
 	bool is_dozing;	 /* that thread is, and the next call must rouse it */
+	bool wants_call; /* the next call is to put the name of its MPI function here */
+	char call[BRAID_CALL_SIZE];
 
 	/* The context's mutex guards the rest. */
 	unsigned users;
 	unsigned endpoint_count; /* it changes under the worker's lock too */
 	struct braid_list link, active_link;
-	unsigned poll_count_at_look, poll_count_at_rest;
+	unsigned poll_count_at_look, poll_count_at_rest, poll_count_at_watch;
 	uint64_t nap_ns;
 	/*
 	 * On the host's clock: until when the progress thread leaves it to the application, wakes

@@ -48,7 +48,8 @@ bool braid_engine_is_receiving(struct braid_engine *engine)
 
 static bool has_work(struct braid_channel *channel)
 {
-	return braid_channel_undelivered(channel) || braid_peer_has_work(braid_peer_of(channel));
+	return !braid_channel_is_aside(channel) &&
+	       (braid_channel_undelivered(channel) || braid_peer_has_work(braid_peer_of(channel)));
 }
 
 /* Sends that await a match do not count: they have not completed, so they may be cancelled. */

@@ -107,12 +107,15 @@ static __attribute__((noinline)) void take_any(struct braid_inbox *inbox, const 
 	const size_t skip = sizeof(struct braid_prefix);
 	struct braid_prefix prefix;
 
-	if (size < skip) {
+	if (size < skip || braid_channel_is_aside(channel) != (*frame == BRAID_NOTES)) {
 		braid_channel_reject_frame(channel);
 		return;
 	}
 	memcpy(&prefix, frame, skip);
-	if (prefix.kind <= BRAID_RTS && size >= sizeof(struct braid_envelope))
+	if (prefix.kind == BRAID_NOTES)
+		braid_census_take_notes(&braid_engine_of(peer)->censuses, channel,
+					(struct iovec){(char *)frame + skip, size - skip});
+	else if (prefix.kind <= BRAID_RTS && size >= sizeof(struct braid_envelope))
 		take_message(peer, frame, size);
 	else if (prefix.kind == BRAID_MORE && size > skip)
 		braid_inbox_take_more(inbox, frame + skip, size - skip);

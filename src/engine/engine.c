@@ -101,6 +101,15 @@ static void end_peer(struct braid_channel *channel, bool has_lost_frames)
 		bound->lost(bound, text);
 }
 
+static void end_channel(struct braid_channel *channel, bool has_lost_frames)
+{
+	if (braid_channel_is_aside(channel))
+		braid_census_take_end(&braid_engine_at(braid_channel_hub(channel))->censuses,
+				      channel);
+	else
+		end_peer(channel, has_lost_frames);
+}
+
 static ssize_t describe_reply(struct braid_outbox *outbox, const struct braid_reply *reply,
 			      void *frame)
 {
@@ -129,7 +138,7 @@ int braid_engine_open(struct braid_engine *engine, struct braid_shared *shared,
 							  .awaits = awaits_peer,
 							  .void_frame = braid_void_frame,
 							  .refused = braid_connection_take_refusal,
-							  .ended = end_peer,
+							  .ended = end_channel,
 							  .merged = merge_peer,
 							  .has_unread = has_unread,
 							  .holds = holds_peer};
@@ -138,6 +147,7 @@ int braid_engine_open(struct braid_engine *engine, struct braid_shared *shared,
 								.review = review_peer};
 
 	engine->bound = bound;
+	braid_censuses_init(&engine->censuses, braid_engine_hub(engine), bound);
 	braid_accessor_init(&engine->accessor, mrs);
 	braid_receiver_init(braid_accessor_receiver(&engine->accessor));
 	braid_sender_init(braid_engine_sender(engine), &from_sender);
@@ -148,6 +158,7 @@ void braid_engine_close(struct braid_engine *engine)
 {
 	struct braid_bindings *bound = engine->bound;
 
+	braid_censuses_abandon(&engine->censuses);
 	/* The peers go in any order, so none may lead to another by then. */
 	braid_each_channel (channel, braid_engine_hub(engine))
 		braid_inbox_drop_messages(braid_inbox_of(channel), false);

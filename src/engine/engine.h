@@ -9,6 +9,7 @@
 #define BRAID_ENGINE_ENGINE_H
 
 #include "access/access.h"
+#include "census/census.h"
 
 struct BRAID_PRIVATE braid_peer {
 	struct braid_partner partner;
@@ -37,6 +38,7 @@ struct BRAID_PRIVATE braid_engine {
 	unsigned sibling_count;
 	struct braid_map asking; /* peers that await a sibling's record, by ticket */
 	uint64_t question_count;
+	struct braid_censuses censuses;
 };
 
 static inline struct braid_partner *braid_peer_partner(struct braid_peer *peer)
@@ -80,6 +82,21 @@ static inline bool braid_engine_is_connecting(const struct braid_engine *engine)
 	return engine->connecting_count;
 }
 
+static inline bool braid_engine_is_closing(const struct braid_engine *engine)
+{
+	return engine->is_closing;
+}
+
+static inline struct braid_censuses *braid_engine_censuses(struct braid_engine *engine)
+{
+	return &engine->censuses;
+}
+
+static inline const char *braid_engine_route(const struct braid_engine *engine)
+{
+	return engine->bound->route ? engine->bound->route : "the core";
+}
+
 /* engine.c */
 
 /* For zeroed memory. All that it is given but `config` must outlive it. */
@@ -88,8 +105,12 @@ int braid_engine_open(struct braid_engine *engine, struct braid_shared *shared,
 		      struct braid_bindings *bound);
 /* Discards whatever is under way. engine/closing.h has what comes before. */
 void braid_engine_close(struct braid_engine *engine);
-/* Appends a line for each thing that it waits for. */
-void braid_engine_describe(struct braid_engine *engine, char *text, size_t capacity);
+
+/* waits.c */
+
+/* Returns how many busy peers it has left out, beyond `peer_max`. */
+unsigned braid_engine_note_waits(struct braid_engine *engine, unsigned peer_max,
+				 struct braid_account *account);
 
 /* names.c */
 

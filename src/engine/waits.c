@@ -1,50 +1,67 @@
-/* Says in words what an engine waits for, and on which peer. */
-#include "base/log.h"
+/* Notes what an engine waits for, and on which peer. */
 #include "engine/internal.h"
 
-#define PEERS_SHOWN 64
-
-/* Takes back a heading that has got no line. */
-static bool keep_if(bool has_lines, char *heading)
+static void note_waits(const struct braid_bindings *bound, struct braid_noted_peer peer,
+		       const struct braid_waits *waits, struct braid_account *account)
 {
-	if (!has_lines)
-		*heading = '\0';
-	return has_lines;
+	for (unsigned i = 0; i < waits->count; i++) {
+		struct braid_note note = {.kind = BRAID_NOTE_WAIT,
+					  .wait = {peer, waits->queues[i]}};
+
+		if (bound->explain && note.wait.wait.is_tagged)
+			bound->explain(&note.wait.wait);
+		braid_account_add(account, note);
+	}
 }
 
-static bool describe_peer(struct braid_peer *peer, char *text, size_t capacity)
+static struct braid_waits waits_on(struct braid_peer *peer)
 {
-	const struct braid_channel *channel = braid_peer_channel(peer);
-	unsigned access_count = braid_partner_access_count(&peer->partner);
-	char *heading = text + strlen(text);
+	struct braid_waits waits = {0};
 
-	braid_append(text, capacity, "  peer ");
-	braid_record_describe(braid_channel_record(channel), text, capacity);
-	braid_append(text, capacity, "\n");
-
-	bool has_lines = braid_inbox_describe(braid_peer_inbox(peer), text, capacity);
-	has_lines |= braid_outbox_describe(braid_peer_outbox(peer), text, capacity);
-	if (access_count)
-		braid_append(text, capacity, "    unfinished RMA and atomics: %u\n", access_count);
-	braid_channel_describe(channel, text, capacity);
-	return keep_if(has_lines || access_count || braid_channel_unread(channel), heading);
+	braid_inbox_list_waits(braid_peer_inbox(peer), &waits);
+	braid_outbox_list_waits(braid_peer_outbox(peer), &waits);
+	braid_waits_add(&waits,
+			(struct braid_wait){.kind = BRAID_AWAITS_ACCESS,
+					    .count = braid_partner_access_count(&peer->partner)});
+	return waits;
 }
 
-void braid_engine_describe(struct braid_engine *engine, char *text, size_t capacity)
+static bool is_held_up(const struct braid_waits *waits)
 {
-	char *heading = text + strlen(text);
-	size_t count = 0;
+	for (unsigned i = 0; i < waits->count; i++)
+		if (waits->queues[i].kind != BRAID_IS_UNRECEIVED)
+			return true;
+	return false;
+}
 
-	braid_append(text, capacity, "  any peer\n");
+unsigned braid_engine_note_waits(struct braid_engine *engine, unsigned peer_max,
+				 struct braid_account *account)
+{
+	struct braid_waits waits = {0};
+	unsigned count = 0;
 
-	bool awaits_anyone =
-		keep_if(braid_matcher_describe(engine->bound->matcher, text, capacity), heading);
-	braid_each_channel (channel, braid_engine_hub(engine))
-		count += count < PEERS_SHOWN
-				 ? describe_peer(braid_peer_of(channel), text, capacity)
-				 : describe_peer(braid_peer_of(channel), (char[1]){""}, 1);
-	if (count > PEERS_SHOWN)
-		braid_append(text, capacity, "  and %zu more peers\n", count - PEERS_SHOWN);
-	if (!count && !awaits_anyone)
-		braid_append(text, capacity, "  waits for nothing\n");
+	braid_matcher_list_waits(engine->bound->matcher, &waits);
+	note_waits(engine->bound,
+		   (struct braid_noted_peer){.rank = BRAID_NO_RANK, .is_anyone = true}, &waits,
+		   account);
+	/* Peers that are waited for go before those that have merely sent early. */
+	for (int wants_held_up = 1; wants_held_up >= 0; wants_held_up--) {
+		braid_each_channel (channel, braid_engine_hub(engine)) {
+			struct braid_peer *peer = braid_peer_of(channel);
+
+			waits = waits_on(peer);
+
+			bool is_busy = waits.count || braid_channel_unread(channel);
+			if (braid_channel_is_aside(channel) || is_held_up(&waits) != wants_held_up)
+				continue;
+			count += is_busy;
+			if (count > peer_max)
+				continue;
+			note_waits(braid_peer_bindings(peer),
+				   braid_record_note(braid_channel_record(channel)), &waits,
+				   account);
+			braid_channel_note_lanes(channel, !is_busy, account);
+		}
+	}
+	return count - braid_min(count, peer_max);
 }

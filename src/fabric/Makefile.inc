@@ -20,6 +20,7 @@ provider_sources = \
 	src/fabric/eq.c \
 	src/fabric/info.c \
 	src/fabric/message.c \
+	src/fabric/mpich.h \
 	src/fabric/mr.c \
 	src/fabric/multi.c \
 	src/fabric/nic.c \
@@ -35,6 +36,7 @@ provider_sources = \
 	src/fabric/seat.c \
 	src/fabric/seat.h \
 	src/fabric/shared.c \
+	src/fabric/totals.h \
 	src/fabric/unconnected.c \
 	src/fabric/unsupported.c \
 	src/fabric/unsupported.h \

@@ -1,6 +1,7 @@
 /* What unconnected and scalable endpoints share: a name, and an address vector. */
 #include "fabric/address.h"
 #include "fabric/av.h"
+#include "fabric/mpich.h"
 
 int braid_addressed_bind_av(struct braid_addressed *addressed, struct fid *object)
 {
@@ -48,6 +49,9 @@ static int open_endpoints(struct braid_addressed *addressed, enum braid_endpoint
 		owners[i]->av = addressed->av;
 		owners[i]->bound.find_name =
 			addressed->ep.caps & FI_SOURCE ? braid_av_find_name : NULL;
+		owners[i]->bound.list_addresses = braid_av_list;
+		owners[i]->bound.explain =
+			addressed->has_mpich_tags ? braid_explain_mpich_tag : NULL;
 		siblings[i] =
 			(struct braid_sibling){owners[i]->seat->held, &owners[i]->bound, NULL};
 	}
@@ -121,6 +125,8 @@ int braid_addressed_set_name(struct fid *fid, void *name, size_t size)
 
 int braid_addressed_init(struct braid_addressed *addressed, const struct fi_info *info)
 {
+	addressed->has_mpich_tags =
+		info->ep_attr && braid_is_mpich_tag_format(info->ep_attr->mem_tag_format);
 	addressed->secret = braid_secret_of(info, addressed->ep.domain->secret);
 	return info->src_addr ? braid_addressed_set_name(&addressed->ep.fid.fid, info->src_addr,
 							 info->src_addrlen)

@@ -27,6 +27,19 @@ bool braid_av_read(const struct braid_av *av, fi_addr_t index, struct braid_cont
 	return has_entry(av, index) && !braid_contact_read(contact, &av->addresses[index]);
 }
 
+void braid_av_list(const struct braid_bindings *bound,
+		   void (*take)(void *argument, const struct braid_address *address),
+		   void *argument)
+{
+	struct braid_av *av = braid_owner_of(bound)->av;
+
+	pthread_mutex_lock(&av->mutex);
+	for (fi_addr_t index = 0; index < av->count; index++)
+		if (has_entry(av, index))
+			take(argument, &av->addresses[index]);
+	pthread_mutex_unlock(&av->mutex);
+}
+
 static int make_room(struct braid_av *av)
 {
 	size_t capacity = av->capacity + av->capacity / 4 + 64;

@@ -40,7 +40,10 @@ int braid_av_announce(struct braid_av *av, fi_addr_t index);
 /* For FI_SOURCE, a peer must get its name before the application has used that. */
 int braid_av_build_index(struct braid_av *av);
 int braid_av_name_those_due(struct braid_owner *owner);
-/* For the bindings. */
+/* These two are for the bindings. */
+void braid_av_list(const struct braid_bindings *bound,
+		   void (*take)(void *argument, const struct braid_address *address),
+		   void *argument);
 uint64_t braid_av_find_name(const struct braid_bindings *bound, const struct braid_contact *peer,
 			    struct braid_address *address);
 

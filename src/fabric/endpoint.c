@@ -2,6 +2,7 @@
 #include "fabric/endpoint.h"
 
 #include "base/log.h"
+#include "fabric/totals.h"
 #include "fabric/unsupported.h"
 
 #define MULTI_RECEIVE_MIN 64
@@ -85,7 +86,8 @@ static int bind_object(struct fid *fid, struct fid *object, uint64_t flags)
 
 void braid_owner_init(struct braid_owner *owner, struct braid_seat *seat, uint64_t caps)
 {
-	*owner = (struct braid_owner){.bound = {.rights = braid_rights_of(caps),
+	*owner = (struct braid_owner){.bound = {.route = "libfabric",
+						.rights = braid_rights_of(caps),
 						.lost = braid_report_lost,
 						.served = braid_report_served,
 						.count_unread = braid_count_unread},
@@ -199,6 +201,11 @@ static int get_option(struct fid *fid, int level, int name, void *value, size_t 
 
 	if (level == FI_OPT_ENDPOINT && name == FI_OPT_CM_DATA_SIZE && ep->type->is_connected)
 		return braid_hand_over_size(BRAID_CM_DATA_MAX, value, size);
+	if (level == FI_OPT_ENDPOINT && name == BRAID_OPT_TOTALS && ep->owner &&
+	    ep->owner->endpoint && *size == sizeof(struct braid_link_stats)) {
+		*(struct braid_link_stats *)value = braid_endpoint_totals(ep->owner->endpoint);
+		return 0;
+	}
 	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
 		return -FI_ENOPROTOOPT;
 

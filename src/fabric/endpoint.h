@@ -63,7 +63,7 @@ struct braid_addressed {
 	struct braid_ep ep;
 	struct braid_av *av;
 	struct braid_secret secret;
-	bool has_bootstrap;
+	bool has_bootstrap, has_mpich_tags;
 	struct braid_ip_port bootstrap;
 	struct braid_endpoint *first; /* that has the address, once it is open */
 };

@@ -1,4 +1,5 @@
 /* fi_getinfo: what braid offers, and whether that meets a caller's hints. libfabric checks none. */
+#include <inttypes.h>
 #include <strings.h>
 
 #include "base/log.h"
@@ -89,6 +90,17 @@ static bool is_met(bool condition, const char *text)
 /* FI_LOG_LEVEL=info then shows which hint ruled braid out. */
 #define MET(condition) is_met(condition, #condition)
 
+static bool has_all(uint64_t asked, uint64_t offered, enum fi_type type)
+{
+	uint64_t lacking = asked & ~offered;
+	char names[BRAID_TEXT_SIZE] = "";
+
+	if (lacking)
+		braid_info("the hints ask for what braid lacks: %s (0x%" PRIx64 ")\n",
+			   fi_tostr_r(names, sizeof(names), &lacking, type), lacking);
+	return !lacking;
+}
+
 static bool is_our_name(const char *name)
 {
 	return !name || !strcasecmp(name, BRAID_PROVIDER_NAME);
@@ -118,8 +130,9 @@ int braid_traffic_class_of(const struct fi_info *info, int otherwise)
 
 static bool serves_tx(const struct fi_tx_attr *tx)
 {
-	return MET(!(tx->caps & ~CAPS)) && MET(!(tx->op_flags & ~BRAID_TX_OP_FLAGS)) &&
-	       MET(!(tx->msg_order & ~ORDERS)) && MET(!tx->comp_order) &&
+	return has_all(tx->caps, CAPS, FI_TYPE_CAPS) &&
+	       has_all(tx->op_flags, BRAID_TX_OP_FLAGS, FI_TYPE_OP_FLAGS) &&
+	       has_all(tx->msg_order, ORDERS, FI_TYPE_MSG_ORDER) && MET(!tx->comp_order) &&
 	       MET(is_our_class(tx->tclass)) && MET(tx->inject_size <= BRAID_INJECT_MAX) &&
 	       MET(tx->size <= QUEUE_SIZE_MAX) && MET(tx->iov_limit <= BRAID_IOV_LIMIT) &&
 	       MET(tx->rma_iov_limit <= BRAID_IOV_LIMIT);
@@ -127,8 +140,9 @@ static bool serves_tx(const struct fi_tx_attr *tx)
 
 static bool serves_rx(const struct fi_rx_attr *rx)
 {
-	return MET(!(rx->caps & ~CAPS)) && MET(!(rx->op_flags & ~BRAID_RX_OP_FLAGS)) &&
-	       MET(!(rx->msg_order & ~ORDERS)) && MET(!rx->comp_order) &&
+	return has_all(rx->caps, CAPS, FI_TYPE_CAPS) &&
+	       has_all(rx->op_flags, BRAID_RX_OP_FLAGS, FI_TYPE_OP_FLAGS) &&
+	       has_all(rx->msg_order, ORDERS, FI_TYPE_MSG_ORDER) && MET(!rx->comp_order) &&
 	       MET(rx->size <= QUEUE_SIZE_MAX) && MET(rx->iov_limit <= BRAID_IOV_LIMIT);
 }
 
@@ -163,14 +177,16 @@ static bool serves_domain(const struct fi_domain_attr *domain)
 	       MET(domain->max_ep_stx_ctx <= OBJECT_COUNT_MAX) &&
 	       MET(domain->max_ep_srx_ctx <= OBJECT_COUNT_MAX) &&
 	       MET(domain->cntr_cnt <= OBJECT_COUNT_MAX) && MET(domain->mr_iov_limit <= 1) &&
-	       MET(!(domain->caps & ~REACH_CAPS)) && MET(is_our_class(domain->tclass)) &&
+	       has_all(domain->caps, REACH_CAPS, FI_TYPE_CAPS) &&
+	       MET(is_our_class(domain->tclass)) &&
 	       MET(domain->auth_key_size <= BRAID_AUTH_KEY_MAX) &&
 	       MET(domain->auth_key || !domain->auth_key_size);
 }
 
 bool braid_info_is_served(const struct fi_info *hints)
 {
-	return MET(!(hints->caps & ~CAPS)) && MET(braid_format_is_served(hints->addr_format)) &&
+	return has_all(hints->caps, CAPS, FI_TYPE_CAPS) &&
+	       MET(braid_format_is_served(hints->addr_format)) &&
 	       (!hints->tx_attr || serves_tx(hints->tx_attr)) &&
 	       (!hints->rx_attr || serves_rx(hints->rx_attr)) &&
 	       (!hints->ep_attr || serves_endpoint(hints->ep_attr)) &&

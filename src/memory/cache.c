@@ -326,13 +326,23 @@ static struct braid_cache_entry *acquire(struct braid_cache *cache, struct iovec
 	int cached_access = access | IBV_ACCESS_LOCAL_WRITE;
 	if ((entry = find(cache, range, cached_access))) {
 		entry->users++;
+		cache->hits++;
 		return entry;
 	}
+	cache->misses++;
 	/* The rest of an MR is likely to follow. */
 	if (mr && holds(mr, range))
 		entry = add(cache, mr->region.range,
 			    cached_access | (mr->region.access & IBV_ACCESS_REMOTE_READ));
 	return entry ?: add(cache, range, cached_access) ?: new_entry(cache, range, access);
+}
+
+void braid_cache_count(struct braid_cache *cache, uint64_t *hits, uint64_t *misses)
+{
+	pthread_mutex_lock(&cache->mutex);
+	*hits = cache->hits;
+	*misses = cache->misses;
+	pthread_mutex_unlock(&cache->mutex);
 }
 
 struct braid_cache_entry *braid_cache_acquire(struct braid_cache *cache, struct iovec range,

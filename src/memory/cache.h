@@ -22,6 +22,7 @@ struct braid_cache {
 	size_t locked_bytes, lock_limit;
 	uint64_t cursor;      /* among the watch's changes */
 	struct braid_map mrs; /* by descriptor */
+	uint64_t hits, misses;
 };
 
 /* A region that lives on while transfers use it, even after its eviction or the close of its MR. */
@@ -46,6 +47,7 @@ void braid_cache_open(struct braid_cache *cache, uint64_t byte_limit, struct bra
 bool braid_cache_would_keep(const struct braid_cache *cache, size_t size);
 /* Lets go of memory that the application has freed, unless another thread is in the cache. */
 void braid_cache_tend(struct braid_cache *cache);
+void braid_cache_count(struct braid_cache *cache, uint64_t *hits, uint64_t *misses);
 void braid_cache_close(struct braid_cache *cache);
 
 /*

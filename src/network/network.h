@@ -27,6 +27,19 @@ struct BRAID_PRIVATE braid_rail_log {
 	bool was_up, has_told_mtu;
 };
 
+/* Pings to one peer on one rail, numbered from 1. path/status.c sends them. */
+struct braid_sounding {
+	uint64_t peer_id; /* 0 for none */
+	uint8_t round, sent, answered;
+	uint8_t due; /* the highest number that was answered */
+};
+
+/* What braid-info is told of a rail. */
+struct braid_rail_record {
+	uint64_t failovers;
+	struct braid_sounding sounding;
+};
+
 /* A carrier that is opened in mid-job. It registers megabytes, so that is an errand. */
 struct BRAID_PRIVATE braid_opening {
 	struct braid_errand *errand;
@@ -65,6 +78,7 @@ struct BRAID_PRIVATE braid_network {
 	bool nic_lacks_rc[BRAID_NIC_MAX];
 	struct braid_opening opening; /* one at a time */
 	struct braid_rail_log rail_logs[BRAID_RAIL_MAX];
+	struct braid_rail_record rail_records[BRAID_RAIL_MAX];
 	/* A bit for each rail that has reached some peer, and for each that has failed to. */
 	uint32_t reaching_rails, missing_rails;
 	uint64_t early_round_at_ns, silent_round_at_ns;
@@ -123,6 +137,20 @@ static inline void braid_network_note_reach(struct braid_network *network, unsig
 					    bool reaches)
 {
 	*(reaches ? &network->reaching_rails : &network->missing_rails) |= 1U << rail;
+}
+
+static inline struct braid_rail_record *braid_network_record_of(const struct braid_network *network,
+								unsigned rail)
+{
+	return (struct braid_rail_record *)&network->rail_records[rail];
+}
+
+static inline void braid_network_restart_sounding(struct braid_network *network, unsigned rail,
+						  uint64_t peer_id)
+{
+	struct braid_sounding *sounding = &network->rail_records[rail].sounding;
+
+	*sounding = (struct braid_sounding){.peer_id = peer_id, .round = sounding->round + 1};
 }
 
 /* Whether it has been tried, and has never reached anyone. */
@@ -243,6 +271,8 @@ static inline unsigned braid_network_sender_count(const struct braid_network *ne
 	return network->sender_count;
 }
 
+/* Whether the user should hear that it is down. */
+bool braid_network_cares_for(const struct braid_network *network, const struct braid_rail *rail);
 /* Prints that a rail has lost or regained a peer. False if that would flood the log. */
 bool braid_network_report_reach(struct braid_network *network, unsigned rail,
 				const struct braid_record *peer, bool reaches);

@@ -99,7 +99,7 @@ bool braid_network_has_lost_rail(const struct braid_network *network)
 /*
  * Interfaces that the job does not use come and go, and the rails of a port mostly change together.
  */
-static bool is_of_interest(const struct braid_network *network, const struct braid_rail *rail)
+bool braid_network_cares_for(const struct braid_network *network, const struct braid_rail *rail)
 {
 	const struct braid_rail_view *rails = network->local->rails;
 	bool is_first = true, is_used = false;
@@ -124,7 +124,7 @@ static void tell_of_change(struct braid_network *network, const struct braid_rai
 
 	log->was_up = rail->is_up;
 	log->revision = rail->revision;
-	if (!is_of_interest(network, rail))
+	if (!braid_network_cares_for(network, rail))
 		return;
 	if (!rail->is_up && was_up)
 		print(network, index, "is down: %s", rail->problem);

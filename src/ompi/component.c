@@ -73,6 +73,8 @@ static int open_core(bool has_threads)
 	pml.bound.matcher = braid_matcher_open(NULL);
 	pml.bound.rights = BRAID_MAY_READ | BRAID_MAY_WRITE;
 	pml.bound.lost = abort_for_loss;
+	pml.bound.route = "Open MPI components";
+	pml.bound.explain = pml_explain_tag;
 	if (!pml.worker || !pml.bound.matcher)
 		return -ENOMEM;
 

@@ -121,6 +121,7 @@ void pml_restore_selections(void);
 /* reports.c */
 void pml_start_logging(void);
 int pml_register_counters(void);
+void pml_explain_tag(struct braid_wait *wait);
 
 /* peers.c */
 int pml_publish(void);

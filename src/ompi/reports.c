@@ -1,4 +1,7 @@
-/* The log, which follows FI_LOG_LEVEL as it does under libfabric, and the counters for MPI_T. */
+/*
+ * The log, which follows FI_LOG_LEVEL as it does under libfabric; the counters for MPI_T; and what
+ * tags mean, for braid-info.
+ */
 #include "ompi/front.h"
 
 #include <opal/mca/base/mca_base_pvar.h>
@@ -65,4 +68,13 @@ int pml_register_counters(void)
 			MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS, read_counter,
 			NULL, NULL, (void *)&counters[i]);
 	return OMPI_SUCCESS;
+}
+
+/* Open MPI's own traffic, which is nearly all collectives, has negative tags. */
+void pml_explain_tag(struct braid_wait *wait)
+{
+	wait->is_mpi = true;
+	wait->is_collective = (int32_t)wait->tag < 0;
+	wait->communicator = wait->tag >> 32;
+	wait->mpi_tag = wait->ignore ? BRAID_ANY_MPI_TAG : (int32_t)wait->tag;
 }

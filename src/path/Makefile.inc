@@ -13,5 +13,6 @@ portable_sources += \
 	src/path/race.c \
 	src/path/search.c \
 	src/path/spread.c \
+	src/path/status.c \
 	src/path/unreachable.c \
 	src/path/way.c

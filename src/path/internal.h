@@ -11,6 +11,8 @@
 #define BRAID_SILENCE_NS (100 * BRAID_MS)
 /* A ping's serial has this bit if it is for a race, and not for the MTU. */
 #define BRAID_RACE_PING 0x8000
+/* One with that bit and this size sounds its rail instead. */
+#define BRAID_SOUNDING_SIZE (sizeof(struct braid_header) + 8)
 
 static inline bool braid_ways_share_pair(struct braid_way a, struct braid_way b)
 {
@@ -128,6 +130,9 @@ void braid_pace_begin(struct braid_lane *lane);
 
 /* race.c */
 void braid_race_take_pong(struct braid_lane *lane, uint16_t serial);
+
+/* status.c */
+void braid_sounding_take_pong(struct braid_lane *lane, uint16_t serial);
 void braid_race_tick(struct braid_paths *paths, uint32_t frames_sent);
 
 /* unreachable.c */

@@ -231,6 +231,8 @@ void braid_lane_kill(struct braid_lane *lane)
 
 	/* One lane stands for a pair that is down. */
 	bool is_last = braid_lanes_on_pair(paths, lane->path.way) == 1;
+	if (lane->state == BRAID_LANE_PROVEN && is_last && !paths->is_stopped)
+		braid_network_record_of(paths->network, lane->path.way.rail)->failovers++;
 	enter(lane,
 	      lane->state == BRAID_LANE_PROVEN && is_last ? BRAID_LANE_DOWN : BRAID_LANE_VACANT);
 	lane->is_draining = false;

@@ -149,6 +149,8 @@ void braid_paths_take_ping(struct braid_paths *paths, const struct braid_header 
 		    size <= path.route.mtu)
 			paths->upcalls->send_ping(paths, &path.route, BRAID_PACKET_PONG,
 						  header->serial, size);
+	} else if (lane && header->serial & BRAID_RACE_PING && size == BRAID_SOUNDING_SIZE) {
+		braid_sounding_take_pong(lane, header->serial);
 	} else if (lane && header->serial & BRAID_RACE_PING) {
 		braid_race_take_pong(lane, header->serial);
 	} else if (lane) {
@@ -235,33 +237,6 @@ bool braid_paths_tick(struct braid_paths *paths, uint32_t frames_sent, bool awai
 	braid_each_lane (lane, paths)
 		is_running |= braid_mtu_tick(lane) || braid_lane_has_rdma_under_way(lane);
 	return is_running;
-}
-
-static void describe_lane(const struct braid_lane *lane, char *text, size_t capacity)
-{
-	if (lane->path.way.rail == BRAID_NO_RAIL ||
-	    (!braid_lane_is_live(lane) && braid_lanes_on_pair(lane->paths, lane->path.way)))
-		return;
-
-	const struct braid_rail *rail = &lane->paths->local->rails->rails[lane->path.way.rail];
-	braid_append(text, capacity, "    rail %s", rail->name);
-	if (lane->path.way.flow && braid_lane_is_live(lane))
-		braid_append(text, capacity, ", flow %u", lane->path.way.flow);
-	braid_append(text, capacity, ": ");
-	if (braid_lane_is_live(lane))
-		braid_append(text, capacity, "%s, %u frames not acked\n",
-			     braid_lane_connection(lane) ? "rc"
-							 : lane->path.route.carrier->ops->link,
-			     lane->congestion.datagram_count + lane->congestion.rc_count);
-	else
-		braid_append(text, capacity, "%s\n",
-			     rail->is_up ? "does not reach the peer" : rail->problem);
-}
-
-void braid_paths_describe(const struct braid_paths *paths, char *text, size_t capacity)
-{
-	braid_each_lane (lane, paths)
-		describe_lane(lane, text, capacity);
 }
 
 bool braid_paths_may_meet_firewall(const struct braid_paths *paths)

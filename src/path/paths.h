@@ -16,8 +16,8 @@ struct braid_paths_upcalls {
 	/* Sends our record. False if the carrier is full. */
 	bool (*send_hello)(struct braid_paths *paths, struct braid_route *route,
 			   enum braid_packet_kind kind, uint16_t round);
-	/* Sends a ping or a pong that is padded to `size`, unless the carrier is full. */
-	void (*send_ping)(struct braid_paths *paths, struct braid_route *route,
+	/* Sends a ping or a pong that is padded to `size`. False if the carrier is full. */
+	bool (*send_ping)(struct braid_paths *paths, struct braid_route *route,
 			  enum braid_packet_kind kind, uint16_t serial, size_t size);
 	/* Queues it in sequence with the frames. False if memory is short. */
 	bool (*send_control)(struct braid_paths *paths, const struct braid_control *control);
@@ -282,8 +282,23 @@ struct braid_lane *braid_paths_lane_for_frames(struct braid_paths *paths, unsign
 /* Call it after the frames of one ack have been noted, while frames are striped. */
 void braid_paths_note_acks(struct braid_paths *paths);
 
-/* Appends a line for each lane. */
-void braid_paths_describe(const struct braid_paths *paths, char *text, size_t capacity);
+/* Whether the peer's host says that its port is closed. */
+static inline bool braid_paths_are_refused(const struct braid_paths *paths)
+{
+	return paths->search.refused_rails;
+}
+
+/* status.c */
+
+/* A bit for each of our rails that has been shown to reach the peer. */
+uint32_t braid_paths_working_rails(const struct braid_paths *paths);
+/* On any rail of that one's port. 0 if it is not known. */
+uint64_t braid_paths_round_trip_on(const struct braid_paths *paths, const struct braid_rail *rail);
+/* Sends more of the rail's pings, if there is room for them. */
+void braid_paths_sound(struct braid_paths *paths, unsigned rail);
+/* Completes the note for each lane, or only for those that are down. */
+void braid_paths_note_lanes(const struct braid_paths *paths, bool only_faults,
+			    struct braid_note note, struct braid_account *account);
 /* Whether the peer has never answered, though it was sought by UDP. */
 bool braid_paths_may_meet_firewall(const struct braid_paths *paths);
 #define BRAID_FIREWALL_HINT \

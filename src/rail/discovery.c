@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/host.h"
+#include "base/identity.h"
 #include "base/log.h"
 #include "rail/netdev.h"
 
@@ -234,9 +235,13 @@ void braid_rails_open(struct braid_rails *rails, const struct braid_settings *se
 void braid_rails_warn_of_unmatched(const struct braid_rails *rails)
 {
 	const struct braid_settings *settings = rails->settings;
+	uint32_t rank = braid_identity().rank;
 
+	/* One list of exclusions may well serve unlike hosts, so a job hears of that only once. */
+	if (settings->rails_are_excluded && rank && rank != BRAID_NO_RANK)
+		return;
 	for (unsigned i = 0; i < settings->rail_count; i++)
-		if (rails->unmatched_patterns >> i & 1 && !settings->rails_are_excluded)
+		if (rails->unmatched_patterns >> i & 1)
 			braid_notice("FI_BRAID_RAILS names %s, which matches no rail of this host",
 				     settings->rails[i].text);
 }

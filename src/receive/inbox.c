@@ -107,56 +107,55 @@ bool braid_inbox_awaits_message(struct braid_inbox *inbox)
 	return was_probed || first_posted(&inbox->queues);
 }
 
-static bool describe(const struct braid_receive *first, size_t count, const char *what, char *text,
-		     size_t capacity)
+static void list(const struct braid_receive *first, size_t count, enum braid_wait_kind kind,
+		 struct braid_waits *waits)
 {
 	if (first)
-		braid_describe_queue(text, capacity, what, count, NULL,
-				     braid_receive_request(first)->flags, first->posting.tag,
-				     braid_receive_buffer(first)->length);
-	return first;
+		braid_waits_add(waits, (struct braid_wait){
+					       .kind = kind,
+					       .count = count,
+					       .is_tagged = !!(braid_receive_request(first)->flags &
+							       BRAID_TAGGED),
+					       .tag = first->posting.tag,
+					       .ignore = first->posting.ignore,
+					       .length = braid_receive_buffer(first)->length});
 }
 
-static bool describe_list(struct braid_list *receives, const char *what, char *text,
-			  size_t capacity)
+static void list_matched(struct braid_list *receives, struct braid_waits *waits)
 {
-	return describe(braid_list_first(receives, struct braid_receive, link),
-			braid_list_length(receives), what, text, capacity);
+	list(braid_list_first(receives, struct braid_receive, link), braid_list_length(receives),
+	     BRAID_AWAITS_DATA, waits);
 }
 
-static bool describe_posted(const struct braid_queues *queues, char *text, size_t capacity)
+static void list_posted(const struct braid_queues *queues, struct braid_waits *waits)
 {
-	bool has_lines = false;
-
 	for (unsigned is_tagged = 0; is_tagged < 2; is_tagged++)
-		has_lines |=
-			describe(braid_receive_of(braid_queues_first_posting(queues, is_tagged)),
-				 braid_queues_count_postings(queues, is_tagged),
-				 "receives that await a message", text, capacity);
-	return has_lines;
+		list(braid_receive_of(braid_queues_first_posting(queues, is_tagged)),
+		     braid_queues_count_postings(queues, is_tagged), BRAID_AWAITS_MESSAGE, waits);
 }
 
-bool braid_matcher_describe(struct braid_matcher *matcher, char *text, size_t capacity)
+void braid_matcher_list_waits(struct braid_matcher *matcher, struct braid_waits *waits)
 {
-	return describe_posted(braid_match_anyone(&matcher->match), text, capacity);
+	list_posted(braid_match_anyone(&matcher->match), waits);
 }
 
-bool braid_inbox_describe(struct braid_inbox *inbox, char *text, size_t capacity)
+void braid_inbox_list_waits(struct braid_inbox *inbox, struct braid_waits *waits)
 {
 	const struct braid_queues *queues = &inbox->queues;
-	bool has_lines = describe_posted(queues, text, capacity);
 
-	describe_list(&inbox->streaming, "receives whose data is being sent", text, capacity);
-	describe_list(&inbox->pulling, "receives whose data is being read", text, capacity);
+	list_posted(queues, waits);
+	list_matched(&inbox->streaming, waits);
+	list_matched(&inbox->pulling, waits);
 	for (unsigned is_tagged = 0; is_tagged < 2; is_tagged++) {
 		const struct braid_message *first = braid_queues_first_message(queues, is_tagged);
 
 		if (first)
-			braid_describe_queue(
-				text, capacity, "messages from it that no receive has taken",
-				braid_queues_count_messages(queues, is_tagged), NULL,
-				first->info.flags, first->info.tag, first->info.length);
-		has_lines |= first != NULL;
+			braid_waits_add(waits,
+					(struct braid_wait){.kind = BRAID_IS_UNRECEIVED,
+							    .count = braid_queues_count_messages(
+								    queues, is_tagged),
+							    .is_tagged = is_tagged,
+							    .tag = first->info.tag,
+							    .length = first->info.length});
 	}
-	return has_lines || braid_inbox_is_receiving(inbox);
 }

@@ -68,6 +68,16 @@ static inline struct braid_receiver *braid_receiver_of(const struct braid_hub *h
 	return container_of(braid_sender_of(hub), struct braid_receiver, sender);
 }
 
+static inline size_t braid_receiver_unexpected_bytes(const struct braid_receiver *receiver)
+{
+	return receiver->unexpected_bytes;
+}
+
+static inline size_t braid_receiver_unexpected_count(const struct braid_receiver *receiver)
+{
+	return receiver->unexpected_count;
+}
+
 static inline const struct braid_bindings *braid_inbox_bindings(const struct braid_inbox *inbox)
 {
 	return inbox->bound;
@@ -145,9 +155,9 @@ void braid_inbox_hand_over(struct braid_inbox *inbox, struct braid_inbox *surviv
 /* Whether a receive names the peer, or a probe has since the last call. */
 bool braid_inbox_awaits_message(struct braid_inbox *inbox);
 
-/* Both append a line for each kind of thing that is waiting, and give false if there is none. */
-bool braid_inbox_describe(struct braid_inbox *inbox, char *text, size_t capacity);
-bool braid_matcher_describe(struct braid_matcher *matcher, char *text, size_t capacity);
+void braid_inbox_list_waits(struct braid_inbox *inbox, struct braid_waits *waits);
+/* Its receives that name no peer. */
+void braid_matcher_list_waits(struct braid_matcher *matcher, struct braid_waits *waits);
 
 /* receive.c; core/core.h has their rules. `source` is NULL for any. */
 

@@ -19,14 +19,14 @@ static bool send_hello(struct braid_paths *paths, struct braid_route *route,
 				     owner_of(paths)->common->local->encoded_self);
 }
 
-static void send_ping(struct braid_paths *paths, struct braid_route *route,
+static bool send_ping(struct braid_paths *paths, struct braid_route *route,
 		      enum braid_packet_kind kind, uint16_t serial, size_t size)
 {
 	static char padding[BRAID_FRAME_MAX];
 
-	braid_transmit_signal(owner_of(paths), route,
-			      (struct braid_header){.kind = kind, .serial = serial},
-			      (struct iovec){padding, size - sizeof(struct braid_header)});
+	return braid_transmit_signal(owner_of(paths), route,
+				     (struct braid_header){.kind = kind, .serial = serial},
+				     (struct iovec){padding, size - sizeof(struct braid_header)});
 }
 
 static bool send_control(struct braid_paths *paths, const struct braid_control *control)
@@ -166,12 +166,11 @@ bool braid_reliable_tick(struct braid_reliable *reliable)
 	return braid_timer_tick(reliable) || is_running;
 }
 
-void braid_reliable_describe(const struct braid_reliable *reliable, char *text, size_t capacity)
+uint64_t braid_reliable_silence_ns(const struct braid_reliable *reliable)
 {
-	uint64_t silent_ns = braid_reliable_now_ns(reliable) - reliable->timer.progressed_at_ns;
+	const struct braid_timer *timer = &reliable->timer;
 
-	braid_paths_describe(&reliable->paths, text, capacity);
-	if (reliable->out.oldest && reliable->timer.deadline_ns && silent_ns > BRAID_SECOND)
-		braid_append(text, capacity, "    the peer has acked nothing for %.1f s\n",
-			     (double)silent_ns / BRAID_SECOND);
+	return timer->deadline_ns && !timer->has_progressed
+		       ? braid_reliable_now_ns(reliable) - timer->progressed_at_ns
+		       : 0;
 }

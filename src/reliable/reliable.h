@@ -151,8 +151,8 @@ void braid_reliable_check_on_peer(struct braid_reliable *reliable);
 void braid_reliable_serve(struct braid_reliable *reliable);
 /* Returns whether it needs more ticks. */
 bool braid_reliable_tick(struct braid_reliable *reliable);
-/* Appends a line for each lane, and one if the peer is silent. */
-void braid_reliable_describe(const struct braid_reliable *reliable, char *text, size_t capacity);
+/* The time that counts towards FI_BRAID_TIMEOUT. */
+uint64_t braid_reliable_silence_ns(const struct braid_reliable *reliable);
 
 /* The sequence numbers of the next frame to be queued, to be acked, and to be delivered. */
 static inline uint32_t braid_reliable_queued(const struct braid_reliable *reliable)

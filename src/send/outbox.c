@@ -90,42 +90,26 @@ void braid_outbox_hand_over(struct braid_outbox *outbox, struct braid_outbox *su
 	forget_replies(outbox);
 }
 
-void braid_describe_queue(char *text, size_t capacity, const char *what, size_t count,
-			  const char *kind, unsigned flags, uint64_t tag, size_t size)
-{
-	braid_append(text, capacity, "    %s: %zu (first: ", what, count);
-	if (flags & BRAID_TAGGED)
-		braid_append(text, capacity, "tag 0x%" PRIx64 ", ", tag);
-	else if (kind)
-		braid_append(text, capacity, "%s, ", kind);
-	braid_append(text, capacity, "%zu bytes)\n", size);
-}
-
-static void describe(struct braid_list *sends, const char *what, char *text, size_t capacity)
+/* Accesses are counted elsewhere. */
+static void list(struct braid_list *sends, enum braid_wait_kind kind, struct braid_waits *waits)
 {
 	const struct braid_send *first = braid_list_first(sends, struct braid_send, link);
 
-	if (!first)
-		return;
-
-	const char *kind = !first->head				 ? NULL
-			   : first->head->opcode >= BRAID_ATOMIC ? "atomic"
-								 : "RMA";
-	braid_describe_queue(text, capacity, what, braid_list_length(sends), kind,
-			     first->envelope.flags, first->envelope.tag,
-			     braid_send_buffer(first)->length);
+	if (first && braid_send_is_message(first))
+		braid_waits_add(
+			waits,
+			(struct braid_wait){.kind = kind,
+					    .count = braid_list_length(sends),
+					    .is_tagged = !!(first->envelope.flags & BRAID_TAGGED),
+					    .tag = first->envelope.tag,
+					    .length = braid_send_buffer(first)->length});
 }
 
-bool braid_outbox_describe(struct braid_outbox *outbox, char *text, size_t capacity)
+void braid_outbox_list_waits(struct braid_outbox *outbox, struct braid_waits *waits)
 {
-	describe(&outbox->fenced, "operations behind a fence", text, capacity);
-	describe(&outbox->queued,
-		 outbox->flow_limits ? "operations that the peer, being flooded, holds back"
-				     : "operations that await room on the link",
-		 text, capacity);
-	describe(&outbox->awaiting, "operations that await the peer's receive or reply", text,
-		 capacity);
-	describe(&outbox->unconfirmed, "messages that await word of their arrival", text, capacity);
-	describe(&outbox->streams, "operations whose data is being sent", text, capacity);
-	return any_send(outbox);
+	list(&outbox->awaiting, BRAID_AWAITS_RECEIVE, waits);
+	list(&outbox->fenced, BRAID_AWAITS_ROOM, waits);
+	list(&outbox->queued, outbox->flow_limits ? BRAID_AWAITS_RELIEF : BRAID_AWAITS_ROOM, waits);
+	list(&outbox->unconfirmed, BRAID_AWAITS_DATA, waits);
+	list(&outbox->streams, BRAID_AWAITS_DATA, waits);
 }

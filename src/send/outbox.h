@@ -5,6 +5,7 @@
 #ifndef BRAID_SEND_OUTBOX_H
 #define BRAID_SEND_OUTBOX_H
 
+#include "base/wait.h"
 #include "channel/hub.h"
 #include "wire/frames.h"
 
@@ -117,11 +118,7 @@ static inline bool braid_outbox_awaits_reply(const struct braid_outbox *outbox)
 }
 
 bool braid_outbox_has_work(const struct braid_outbox *outbox);
-/* Appends a line for each kind of send that is under way. False if there is none. */
-bool braid_outbox_describe(struct braid_outbox *outbox, char *text, size_t capacity);
-/* Such a line, with the tag if `flags` has BRAID_TAGGED. `kind` may be NULL. */
-void braid_describe_queue(char *text, size_t capacity, const char *what, size_t count,
-			  const char *kind, unsigned flags, uint64_t tag, size_t size);
+void braid_outbox_list_waits(struct braid_outbox *outbox, struct braid_waits *waits);
 
 /* send.c */
 

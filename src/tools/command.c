@@ -43,6 +43,14 @@ void *command_allocate(size_t count, size_t size)
 	return memory;
 }
 
+/* The capacity is the next power of two, so it need not be kept. */
+void *command_make_room(void *array, size_t count, size_t size)
+{
+	if (!(count & (count - 1)) && !(array = reallocarray(array, count ? 2 * count : 1, size)))
+		errx(EXIT_FAILURE, "out of memory");
+	return array;
+}
+
 char *command_format(const char *format, ...)
 {
 	va_list arguments;
@@ -83,7 +91,7 @@ const char *command_provider_directory(void)
 	/* In the build tree; in a prefix, even one that has been moved; or where it was to go. */
 	return holds(own, "../.libs", PROVIDER_FILE, found) ||
 			       holds(own, "../lib/libfabric", PROVIDER_FILE, found) ||
-			       holds("", PROVIDER_DIRECTORY, PROVIDER_FILE, found)
+			       holds("", CONFIGURED_PROVIDER, PROVIDER_FILE, found)
 		       ? found
 		       : NULL;
 }
@@ -93,7 +101,7 @@ const char *command_need_provider_directory(void)
 	const char *directory = command_provider_directory();
 
 	if (!directory)
-		errx(EXIT_FAILURE, PROVIDER_FILE " is missing from %s", PROVIDER_DIRECTORY);
+		errx(EXIT_FAILURE, PROVIDER_FILE " is missing from %s", CONFIGURED_PROVIDER);
 	return directory;
 }
 

@@ -14,6 +14,11 @@ _Noreturn void command_refuse(const char *format, ...) BRAID_PRINTF(1);
 /* These exit if memory is short. */
 void *command_allocate(size_t count, size_t size);
 char *command_format(const char *format, ...) BRAID_PRINTF(1);
+void *command_make_room(void *array, size_t count, size_t size);
+/* Adds an element to an array that has only ever grown by this, and gives its address. */
+#define COMMAND_EXTEND(array, count) \
+	((array) = command_make_room(array, count, sizeof(__typeof__(*(array)))), \
+	 &(array)[(count)++])
 
 /* Where this command lies. */
 const char *command_directory(void);

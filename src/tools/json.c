@@ -1,35 +1,22 @@
 #include "tools/json.h"
 
-#include <locale.h>
-#include <stdio.h>
-#include <string.h>
-#include <wchar.h>
+#include <inttypes.h>
+
+#include "tools/text.h"
 
 static int depth;
 static bool has_member;
 
-/* JSON is UTF-8, whatever the user's locale. A byte that is not becomes U+FFFD. */
+static bool escape(FILE *out, unsigned letter)
+{
+	return (letter < ' ' || letter == '"' || letter == '\\') && fprintf(out, "\\u%04x", letter);
+}
+
 static void quote(const char *text)
 {
-	locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", 0), before = uselocale(utf8);
-	wchar_t letter;
-
 	putchar('"');
-	for (size_t left = strlen(text), size; left; text += size, left -= size) {
-		size = mbrtowc(&letter, text, left, &(mbstate_t){0});
-		if (size > left || letter > 0x10ffff) {
-			size = 1;
-			fputs("\\ufffd", stdout);
-		} else if (letter < ' ' || letter == '"' || letter == '\\') {
-			printf("\\u%04x", (unsigned)letter);
-		} else {
-			fwrite(text, 1, size, stdout);
-		}
-	}
+	text_put(stdout, text, escape);
 	putchar('"');
-	uselocale(before);
-	if (utf8)
-		freelocale(utf8);
 }
 
 static void start_member(const char *key)
@@ -76,6 +63,12 @@ void json_number(const char *key, double number)
 		printf("%.12g", number);
 	else
 		fputs("null", stdout);
+}
+
+void json_count(const char *key, uint64_t count)
+{
+	start_member(key);
+	printf("%" PRIu64, count);
 }
 
 void json_truth(const char *key, bool truth)

@@ -32,6 +32,7 @@ enum braid_frame_kind {
 	BRAID_ASK_SIBLING, /* for the record of the one whose number is in `length` */
 	BRAID_SIBLING,	/* not a reply: a prefix with that ticket, and the record if there is one */
 	BRAID_EXPOSURE, /* nor this: a prefix, and where to read the rest of its stream instead */
+	BRAID_NOTES,	/* only on an aside: a prefix, and whole notes of wire/notes.h */
 };
 
 enum braid_flow_limit {

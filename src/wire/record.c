@@ -11,6 +11,7 @@
 #define HAS_BOOTSTRAP 0x04
 #define HAS_JOB 0x08
 #define IS_CUT 0x10
+#define HAS_RANK 0x20
 /* The second byte of a socket address is 0, which tells the two apart. */
 #define ALWAYS_SET 0x80
 
@@ -121,7 +122,8 @@ static void code_identity(struct cursor *cursor, struct braid_record *record)
 	uint8_t version = BRAID_WIRE_VERSION, host_length = strlen(record->host);
 	uint8_t traits = ALWAYS_SET | (record->shares_memory ? SHARES_MEMORY : 0) |
 			 (record->is_whole ? IS_WHOLE : 0) |
-			 (record->has_bootstrap ? HAS_BOOTSTRAP : 0) | (record->job ? HAS_JOB : 0);
+			 (record->has_bootstrap ? HAS_BOOTSTRAP : 0) | (record->job ? HAS_JOB : 0) |
+			 (record->has_rank && record->is_whole ? HAS_RANK : 0);
 
 	field(cursor, &version, 1);
 	field(cursor, &traits, 1);
@@ -142,6 +144,9 @@ static void code_identity(struct cursor *cursor, struct braid_record *record)
 	}
 	if (!record->is_whole)
 		return;
+	record->has_rank = traits & HAS_RANK;
+	if (record->has_rank)
+		field(cursor, &record->rank, 4);
 	field(cursor, &record->revision, 1);
 	field(cursor, &record->sibling, 1);
 	field(cursor, &host_length, 1);
@@ -268,13 +273,30 @@ int braid_record_decode(struct braid_record *record, const void *bytes, size_t s
 	return 0;
 }
 
+uint64_t braid_address_id(const struct braid_address *address)
+{
+	uint64_t id;
+
+	memcpy(&id, address->bytes + 2, sizeof(id));
+	return *address->bytes == BRAID_WIRE_VERSION ? id : 0;
+}
+
+static size_t size_when_cut(const struct braid_record *record)
+{
+	return offsetof(struct braid_record, locators) +
+	       record->locator_count * sizeof(struct braid_locator);
+}
+
 struct braid_record *braid_record_copy(const struct braid_record *record)
 {
-	size_t size = offsetof(struct braid_record, locators) +
-		      record->locator_count * sizeof(struct braid_locator);
-	void *copy = malloc(size);
+	void *copy = malloc(size_when_cut(record));
 
-	return copy ? memcpy(copy, record, size) : NULL;
+	return copy ? memcpy(copy, record, size_when_cut(record)) : NULL;
+}
+
+void braid_record_expand(struct braid_record *record, const struct braid_record *copy)
+{
+	memcpy(record, copy, size_when_cut(copy));
 }
 
 const struct braid_locator *braid_record_locator(const struct braid_record *record, unsigned rail)
@@ -289,7 +311,7 @@ void braid_record_describe(const struct braid_record *record, char *text, size_t
 {
 	char ip[INET6_ADDRSTRLEN];
 
-	if (record->job)
+	if (record->job || record->has_rank)
 		braid_append(text, capacity, "rank %u", record->rank);
 	else
 		braid_append(text, capacity, "the peer");
@@ -305,4 +327,19 @@ void braid_record_describe(const struct braid_record *record, char *text, size_t
 	else if (record->locator_count)
 		braid_append(text, capacity, " at %s",
 			     braid_ip_format(&record->locators[0].ip, ip));
+}
+
+struct braid_noted_peer braid_record_note(const struct braid_record *record)
+{
+	struct braid_noted_peer peer = {.id = record->id - record->sibling,
+					.node = record->node,
+					.rank = record->job || record->has_rank ? record->rank
+										: BRAID_NO_RANK};
+	char ip[INET6_ADDRSTRLEN];
+
+	braid_append(peer.host, sizeof(peer.host), "%s",
+		     *record->host || !record->locator_count
+			     ? record->host
+			     : braid_ip_format(&record->locators[0].ip, ip));
+	return peer;
 }

@@ -7,8 +7,8 @@
 
 #include "base/address.h"
 #include "rail/rail.h"
+#include "wire/notes.h"
 
-#define BRAID_HOST_SIZE 48
 /* It fits the smallest frame, with a prefix. The last locators are left out if need be. */
 #define BRAID_RECORD_SIZE_MAX 472
 
@@ -18,6 +18,7 @@ struct braid_record {
 	uint32_t job; /* 0 without PMIx */
 	uint32_t rank;
 	uint16_t index; /* among the endpoints of its rank */
+	bool has_rank;	/* though no job: its launcher has no PMIx. An address leaves that out */
 	bool shares_memory;
 	bool is_whole; /* a record, not an address */
 	bool has_bootstrap;
@@ -40,8 +41,13 @@ int braid_record_decode(struct braid_record *record, const void *bytes, size_t s
 
 /* A copy cut to its locators, for free(). */
 struct braid_record *braid_record_copy(const struct braid_record *record);
+/* The other way round: from such a copy to a whole struct. */
+void braid_record_expand(struct braid_record *record, const struct braid_record *copy);
+/* Without decoding the rest. 0 if it has none. */
+uint64_t braid_address_id(const struct braid_address *address);
 const struct braid_locator *braid_record_locator(const struct braid_record *record, unsigned rail);
 /* Appends a name for people, such as "rank 3 on n1". */
 void braid_record_describe(const struct braid_record *record, char *text, size_t capacity);
+struct braid_noted_peer braid_record_note(const struct braid_record *record);
 
 #endif

@@ -67,7 +67,7 @@ static void fuzz_settings(const uint8_t *bytes, size_t size)
 		"FI_BRAID_LINKS",	  "FI_BRAID_RAILS",	    "FI_BRAID_RC_MAX",
 		"FI_BRAID_TIMEOUT",	  "FI_BRAID_PKEY",	    "FI_BRAID_GID",
 		"FI_BRAID_SERVICE_LEVEL", "FI_BRAID_TRAFFIC_CLASS", "FI_BRAID_CACHE_SIZE",
-		"FI_BRAID_STATS",	  "FI_BRAID_PMIX"};
+		"FI_BRAID_STATS",	  "FI_BRAID_PMIX",	    "FI_BRAID_LOG_FILE"};
 	static char entry[4096];
 	struct braid_settings settings;
 	char complaint[200] = "";
@@ -89,10 +89,23 @@ static void fuzz_settings(const uint8_t *bytes, size_t size)
 	unsetenv(name);
 }
 
+static void fuzz_notes(const uint8_t *bytes, size_t size)
+{
+	struct iovec rest = {(void *)bytes, size};
+	struct braid_notes notes = {0};
+	struct braid_note note;
+
+	while (braid_note_read(&rest, &note))
+		braid_notes_add(&notes, note);
+	REQUIRE(braid_notes_front(&notes, SIZE_MAX).iov_len == size - rest.iov_len);
+	braid_notes_clear(&notes);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
 	static void (*const parsers[])(const uint8_t *, size_t) = {
-		fuzz_frames, fuzz_record, fuzz_address, fuzz_settings, fuzz_ports, fuzz_greeting};
+		fuzz_frames, fuzz_record,   fuzz_address, fuzz_settings,
+		fuzz_ports,  fuzz_greeting, fuzz_notes};
 
 	if (size)
 		parsers[*bytes % BRAID_COUNT(parsers)](bytes + 1, size - 1);

@@ -18,6 +18,7 @@ sim_sources = \
 	tests/sim/model/heap.c \
 	tests/sim/model/heap.h \
 	tests/sim/model/host.c \
+	tests/sim/model/inquiry.c \
 	tests/sim/model/interfaces.c \
 	tests/sim/model/launcher.h \
 	tests/sim/model/local.c \
@@ -78,6 +79,9 @@ sim_sources = \
 	tests/sim/rules/teardown.c \
 	tests/sim/rules/writes.c \
 	tests/sim/scenarios/accesses.c \
+	tests/sim/scenarios/asking.c \
+	tests/sim/scenarios/asking.h \
+	tests/sim/scenarios/census.c \
 	tests/sim/scenarios/bootstrap.c \
 	tests/sim/scenarios/calls.c \
 	tests/sim/scenarios/closing.c \
@@ -121,6 +125,7 @@ sim_sources = \
 	tests/sim/random/rounds.c \
 	tests/sim/random/steps.c \
 	tests/sim/random/workload.c \
+	tests/sim/scale/census.c \
 	tests/sim/scale/churn.c \
 	tests/sim/scale/costs.c \
 	tests/sim/scale/crowd.c \
@@ -132,7 +137,8 @@ sim_sources = \
 	tests/sim/scale/permutation.c \
 	tests/sim/scale/timed.c \
 	tests/sim/scale/storms.c \
-	tests/support/tap.c tests/support/tap.h
+	tests/support/tap.c tests/support/tap.h \
+	src/tools/command.c src/tools/text.c $(verdict_sources)
 
 check_LIBRARIES = tests/sim/libprovider.a tests/sim/libprovider-sanitized.a
 sim_provider_flags = $(AM_CFLAGS) -DBRAID_CHECKED -DSIM_IN_PROVIDER -include tests/sim/model/heap.h
@@ -149,7 +155,7 @@ sim_wrapped = \
 	-Wl,--wrap=getifaddrs,--wrap=freeifaddrs,--wrap=if_indextoname,--wrap=if_nametoindex \
 	-Wl,--wrap=getaddrinfo,--wrap=freeaddrinfo \
 	-Wl,--wrap=mmap,--wrap=munmap,--wrap=process_vm_readv,--wrap=eventfd_write \
-	-Wl,--wrap=hwloc_topology_init,--wrap=sched_getaffinity,--wrap=braid_notice \
+	-Wl,--wrap=hwloc_topology_init,--wrap=sched_getaffinity \
 	-Wl,--wrap=pthread_mutex_lock
 
 # Without libibverbs, a verbs call that the model lacks is a link error.

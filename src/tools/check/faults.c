@@ -4,69 +4,35 @@
 
 #include "tools/check/check.h"
 
-#define SLOW_BANDWIDTH_SHARE 0.5
-#define SLOW_LATENCY_FACTOR 5
-
 static struct fault *faults;
 static size_t fault_count;
 
 static void add(struct fault fault)
 {
-	if (!(faults = reallocarray(faults, fault_count + 1, sizeof(*faults))))
-		errx(EXIT_FAILURE, "out of memory");
-	faults[fault_count++] = fault;
+	*COMMAND_EXTEND(faults, fault_count) = fault;
 }
 
-/* A port that has come up at a lower speed is still like those of its name. */
-static bool are_alike(const struct rail *a, const struct rail *b)
+static void judge_figures(struct standards *standards, const struct trial *trial, unsigned index,
+			  struct fault fault, const char *path)
 {
-	return !strcmp(a->name, b->name) || a->bits_per_second == b->bits_per_second;
-}
+	const struct result *result = &trial->results[index];
+	char *slowness = explain_slowness(standards, trial, index);
 
-/* How many good results of similar rails are far better than this one, out of `*total`. */
-static size_t count_betters(const struct findings *findings, const struct rail *rail,
-			    const struct result *result, size_t *total, struct result *best)
-{
-	size_t count = 0;
-
-	each_trial (at, findings) {
-		for (unsigned i = 0; i < at->from->rail_count; i++) {
-			const struct result *other = &at->results[i];
-
-			if (other->outcome != GOOD || !are_alike(rail, &at->from->rails[i]))
-				continue;
-			++*total;
-			count += result->megabytes_per_s <
-					 SLOW_BANDWIDTH_SHARE * other->megabytes_per_s ||
-				 result->least_latency_us >
-					 SLOW_LATENCY_FACTOR * other->least_latency_us;
-			if (other->megabytes_per_s > best->megabytes_per_s)
-				best->megabytes_per_s = other->megabytes_per_s;
-			if (other->least_latency_us < best->least_latency_us)
-				best->least_latency_us = other->least_latency_us;
-		}
+	if (is_lossy(result)) {
+		fault.kind = "lossy";
+		fault.text =
+			command_format("%s loses %.2g%% of its packets, in the best of %u tests",
+				       path, loss_percent_of(result), result->test_count);
+		add(fault);
+	} else if (slowness) {
+		fault.kind = "slow";
+		fault.text = command_format("%s is slow: %s", path, slowness);
+		add(fault);
 	}
-	return count;
+	free(slowness);
 }
 
-static void judge_speed(const struct findings *findings, const struct rail *rail,
-			const struct result *result, struct fault fault, const char *path)
-{
-	struct result best = *result;
-	size_t total = 0, betters = count_betters(findings, rail, result, &total, &best);
-
-	/* One lucky result is not the standard; a quarter of them are. */
-	if (4 * betters <= total)
-		return;
-	fault.kind = "slow";
-	fault.text = command_format(
-		"%s is slow: %.4g MB/s and %.4g us, where the best has %.4g MB/s and %.4g us", path,
-		result->megabytes_per_s, result->least_latency_us, best.megabytes_per_s,
-		best.least_latency_us);
-	add(fault);
-}
-
-static void judge(const struct findings *findings, const struct trial *trial, unsigned index)
+static void judge(struct standards *standards, const struct trial *trial, unsigned index)
 {
 	static const struct {
 		const char *kind, *text;
@@ -84,7 +50,7 @@ static void judge(const struct findings *findings, const struct trial *trial, un
 			      NULL};
 
 	if (result->outcome == UNTRIED || result->outcome == PEER_DOWN ||
-	    result->outcome == UNREPORTED)
+	    result->outcome == UNREPORTED || result->outcome == UNTESTED)
 		return;
 	if (result->outcome == UNMATCHED) {
 		add((struct fault){"unmatched", fault.host, fault.rail, fault.peer_host, NULL,
@@ -96,7 +62,7 @@ static void judge(const struct findings *findings, const struct trial *trial, un
 	char *path = command_format("%s of %s to %s of %s", fault.rail, fault.host, fault.peer_rail,
 				    fault.peer_host);
 	if (result->outcome == GOOD) {
-		judge_speed(findings, rail, result, fault, path);
+		judge_figures(standards, trial, index, fault, path);
 	} else {
 		fault.kind = wordings[result->outcome].kind;
 		fault.text = command_format("%s %s", path, wordings[result->outcome].text);
@@ -127,10 +93,19 @@ static void judge_host(const struct host *host)
 
 struct fault *find_faults(const struct findings *findings)
 {
-	for (size_t i = 0; i < findings->silent_count; i++)
-		add((struct fault){"silent",
-				   .text = command_format("rank %u was not reached by any rail",
-							  findings->silent_ranks[i])});
+	struct standards standards = standards_of(findings);
+
+	if (is_interrupted)
+		add((struct fault){"interrupted",
+				   .text = command_format("a signal ended the check early")});
+	for (size_t i = 0; i < findings->silent_count; i++) {
+		const struct host *host = &findings->silent_hosts[i];
+
+		add((struct fault){"silent", host->name,
+				   .text = command_format("rank %u%s%s was not reached by any rail",
+							  host->rank, *host->name ? " on " : "",
+							  host->name)});
+	}
 	for (size_t i = 0; i < findings->host_count; i++)
 		judge_host(&findings->hosts[i]);
 	each_trial (at, findings) {
@@ -139,8 +114,9 @@ struct fault *find_faults(const struct findings *findings)
 				"silent", at->from->name,
 				.text = command_format("%s stopped answering", at->from->name)});
 		for (unsigned i = 0; i < at->from->rail_count; i++)
-			judge(findings, at, i);
+			judge(&standards, at, i);
 	}
 	add((struct fault){0});
+	standards_free(&standards);
 	return faults;
 }

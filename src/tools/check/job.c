@@ -1,15 +1,13 @@
-/* Who tests what, and when. Orders and results travel on an endpoint that has every rail. */
+/* Rank 0's orders and the others' results, which travel on an endpoint that has every rail. */
 #include <rdma/fi_errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "tools/check/check.h"
 
 /* For ranks to start, unless FI_BRAID_TIMEOUT is set. */
 #define START_LIMIT "60"
-#define QUIET_PROGRESS_S 5
 #define FOR_EVER_S 1e9
 
 enum task {
@@ -21,16 +19,28 @@ enum task {
 
 struct order {
 	enum task task;
-	struct host peer;
+	unsigned rails;
+	union {
+		struct host peer;
+		/* Those of rank 0's environment, which mpirun gives to no other host. Each ends in
+		 * a 0. */
+		char settings[4096];
+	};
 };
 
 static struct port control;
 static struct host self;
 
+/* A launcher ends the job if a rank fails, and rank 0 could then not report on it. */
+static _Noreturn void drop_out(const char *text)
+{
+	errx(job.rank ? EXIT_SUCCESS : EXIT_FAILURE, "%s: %s", self.name, text);
+}
+
 static void must(ssize_t result, const char *what)
 {
 	if (result < 0)
-		errx(EXIT_FAILURE, "%s cannot %s: %s", self.name, what, fi_strerror((int)-result));
+		drop_out(command_format("cannot %s: %s", what, fi_strerror((int)-result)));
 }
 
 /* A loss shows when the answer fails to come. */
@@ -50,7 +60,7 @@ static struct operation *expect_from(uint32_t rank, void *bytes, size_t size)
 	return receive;
 }
 
-/* Frees the receive. */
+/* Frees the receive, unless a signal has left it posted. */
 static bool has_come(struct operation *receive, double limit_s)
 {
 	if (port_await(receive, limit_s) && !receive->is_over) {
@@ -59,15 +69,52 @@ static bool has_come(struct operation *receive, double limit_s)
 		port_await(receive, FOR_EVER_S);
 	}
 
-	bool has_succeeded = !receive->error;
-	free(receive);
+	bool has_succeeded = receive->is_over && !receive->error;
+	if (receive->is_over)
+		free(receive);
 	return has_succeeded;
 }
 
 static void prepare(bool is_alone)
 {
-	find_rails(&self, is_alone);
+	static struct braid_settings settings;
+	char complaint[4 * BRAID_TEXT_SIZE];
+
+	if (braid_settings_read(&settings, complaint, sizeof(complaint)))
+		drop_out(complaint);
+	find_rails(&self, &settings, is_alone);
 	open_rails(&self);
+}
+
+static void pack_settings(struct order *order)
+{
+	char *at = order->settings, *end = at + sizeof(order->settings);
+
+	for (size_t i = 0; braid_setting_at(i); i++) {
+		enum braid_origin origin;
+		const char *value = braid_setting_value(i, &origin);
+
+		if (origin == BRAID_FROM_ENVIRONMENT &&
+		    strlen(value) + BRAID_SETTING_COUNT < (size_t)(end - at))
+			at = stpcpy(at, value);
+		*at++ = '\0';
+	}
+}
+
+/* A host's own environment outranks them. */
+static void adopt_settings(const struct order *order)
+{
+	const char *at = order->settings;
+
+	for (size_t i = 0; braid_setting_at(i); i++, at += strlen(at) + 1) {
+		char *name = command_format(BRAID_SETTING_PREFIX "%s", braid_setting_at(i)->name);
+		enum braid_origin origin;
+
+		braid_setting_value(i, &origin);
+		if (*at && origin != BRAID_FROM_ENVIRONMENT)
+			setenv(name, at, true);
+		free(name);
+	}
 }
 
 static void obey(void)
@@ -79,25 +126,17 @@ static void obey(void)
 	do {
 		/* Ends: the receive fails if rank 0 dies or cannot be reached. */
 		if (!has_come(expect_from(0, &order, sizeof(order)), FOR_EVER_S))
-			errx(EXIT_FAILURE, "%s has lost rank 0", self.name);
+			drop_out(is_interrupted ? "a signal ended the check"
+						: "rank 0 cannot be reached");
 		if (order.task == TRY_PEER) {
-			try_rails(&self, &order.peer, results);
+			try_rails(&self, &order.peer, order.rails, results);
 			send_to(0, results, sizeof(results));
 		} else if (order.task != FINISH) {
+			adopt_settings(&order);
 			prepare(order.task == OPEN_RAILS_ALONE);
 			send_to(0, &self, sizeof(self));
 		}
 	} while (order.task != FINISH);
-}
-
-static void give_order(uint32_t rank, enum task task, const struct host *peer)
-{
-	static struct order order;
-
-	order.task = task;
-	if (peer)
-		order.peer = *peer;
-	send_to(rank, &order, peer ? sizeof(order) : offsetof(struct order, peer));
 }
 
 /* Fills in all hosts but the first, and drops those that stay silent. */
@@ -115,10 +154,16 @@ static void gather(struct findings *findings)
 		has_answered[i] = has_come(receives[i], FOR_EVER_S);
 	findings->host_count = 1;
 	for (size_t i = 1; i < count; i++) {
-		if (has_answered[i])
+		if (has_answered[i]) {
 			hosts[findings->host_count++] = hosts[i];
-		else
-			findings->silent_ranks[findings->silent_count++] = hosts[i].rank;
+			continue;
+		}
+
+		struct host *silent =
+			COMMAND_EXTEND(findings->silent_hosts, findings->silent_count);
+		*silent = hosts[i];
+		if (!*silent->name)
+			braid_pmix_host_of(silent->rank, silent->name, sizeof(silent->name));
 	}
 	hosts[0] = self;
 	free(has_answered);
@@ -130,33 +175,35 @@ static void choose_hosts(struct findings *findings)
 {
 	struct host *hosts = findings->hosts;
 	size_t count = findings->host_count;
+	struct braid_map seen = {0};
 
 	findings->is_one_host = true;
 	for (size_t i = 1; i < count; i++)
 		findings->is_one_host &= hosts[i].node == self.node;
-	findings->host_count = 1;
-	for (size_t i = 1; i < count; i++) {
-		bool is_new = true;
-
-		for (size_t j = 0; j < findings->host_count && !findings->is_one_host; j++)
-			is_new &= hosts[j].node != hosts[i].node;
-		if (is_new)
+	if (findings->is_one_host)
+		return;
+	findings->host_count = 0;
+	for (size_t i = 0; i < count; i++)
+		if (!braid_map_get(&seen, hosts[i].node) &&
+		    !braid_map_put(&seen, hosts[i].node, &seen))
 			hosts[findings->host_count++] = hosts[i];
-	}
+	braid_map_destroy(&seen);
 }
 
 static void meet_hosts(struct findings *findings)
 {
+	static struct order order;
+
 	findings->hosts = command_allocate(job.size, sizeof(struct host));
-	findings->silent_ranks = command_allocate(job.size, sizeof(uint32_t));
 	findings->host_count = job.size;
 	for (uint32_t rank = 0; rank < job.size; rank++)
 		findings->hosts[rank].rank = rank;
 	gather(findings);
 	choose_hosts(findings);
+	order.task = findings->is_one_host ? OPEN_RAILS_ALONE : OPEN_RAILS;
+	pack_settings(&order);
 	for (size_t i = 1; i < findings->host_count; i++)
-		give_order(findings->hosts[i].rank,
-			   findings->is_one_host ? OPEN_RAILS_ALONE : OPEN_RAILS, NULL);
+		send_to(findings->hosts[i].rank, &order, sizeof(order));
 	prepare(findings->is_one_host);
 	gather(findings);
 	for (size_t i = 0; i < findings->host_count && findings->is_one_host; i++)
@@ -164,102 +211,68 @@ static void meet_hosts(struct findings *findings)
 			     findings->hosts[i].rank);
 }
 
-static void plan_trials(struct findings *findings)
+void run_together(struct trial **trials, size_t count)
 {
-	size_t count = findings->host_count;
-	size_t shifts = options.tests_all_pairs ? count - 1 : count > 1;
+	struct report {
+		struct operation *receive;
+		struct result results[CHECKED_RAILS_MAX];
+	} *reports = command_allocate(count, sizeof(*reports));
+	static struct order order = {.task = TRY_PEER};
 
-	findings->trials = command_allocate(shifts * count, sizeof(struct trial));
-	for (size_t i = 0; i < count; i++)
-		for (size_t shift = 1; shift <= shifts; shift++)
-			findings->trials[findings->trial_count++] =
-				(struct trial){.from = &findings->hosts[i],
-					       .to = &findings->hosts[(i + shift) % count]};
-}
-
-/* A launcher hides the terminal from its ranks, so without one there is a line now and then. */
-static void show_progress(size_t done, size_t count)
-{
-	static double shown_at;
-
-	if (isatty(STDERR_FILENO)) {
-		fprintf(stderr, done < count ? "\r%zu of %zu pairs of hosts tested" : "\r\033[K",
-			done, count);
-	} else if (done < count && !options.prints_json &&
-		   (!done || seconds_now() - shown_at >= QUIET_PROGRESS_S)) {
-		warnx("%zu of %zu pairs of hosts tested", done, count);
-		shown_at = seconds_now();
-	}
-}
-
-/* Runs as many trials at once as can share no host, and returns their number. */
-static size_t run_round(struct findings *findings, bool *is_done)
-{
-	struct operation **receives = command_allocate(findings->trial_count, sizeof(void *));
-	bool *is_busy = command_allocate(findings->host_count, sizeof(bool));
-	struct trial *own = NULL;
-	size_t count = 0;
-
-	for (size_t i = 0; i < findings->trial_count; i++) {
-		struct trial *trial = &findings->trials[i];
-		bool *from = &is_busy[trial->from - findings->hosts];
-		bool *to = &is_busy[trial->to - findings->hosts];
-
-		if (is_done[i] || *from || *to)
+	for (size_t i = 0; i < count; i++) {
+		if (!trials[i]->from->rank)
 			continue;
-		is_done[i] = *from = *to = true;
-		count++;
-		if (trial->from->rank == 0) {
-			own = trial;
-		} else {
-			receives[i] = expect_from(trial->from->rank, trial->results,
-						  sizeof(trial->results));
-			give_order(trial->from->rank, TRY_PEER, trial->to);
-		}
+		order.rails = trials[i]->due_rails;
+		order.peer = *trials[i]->to;
+		reports[i].receive = expect_from(trials[i]->from->rank, reports[i].results,
+						 sizeof(reports[i].results));
+		send_to(trials[i]->from->rank, &order, sizeof(order));
 	}
-	if (own)
-		try_rails(&self, own->to, own->results);
-	for (size_t i = 0; i < findings->trial_count; i++)
-		if (receives[i] && !has_come(receives[i], trial_limit_s()))
-			for (unsigned rail = 0; rail < CHECKED_RAILS_MAX; rail++)
-				findings->trials[i].results[rail].outcome = UNREPORTED;
-	free(is_busy);
-	free(receives);
-	return count;
-}
+	for (size_t i = 0; i < count; i++)
+		if (!trials[i]->from->rank)
+			try_rails(&self, trials[i]->to, trials[i]->due_rails, reports[i].results);
+
+	double deadline = seconds_now() + trial_limit_s();
+	for (size_t i = 0; i < count; i++) {
+		bool is_lost = reports[i].receive &&
+			       !has_come(reports[i].receive, deadline - seconds_now());
+
+		/* What a signal has cut short says nothing of the rail. */
+		for (unsigned rail = 0; rail < trials[i]->from->rail_count && !is_interrupted;
+		     rail++)
+			if (trials[i]->due_rails >> rail & 1)
+				take_result(&trials[i]->results[rail],
+					    is_lost ? &(struct result){.outcome = UNREPORTED}
+						    : &reports[i].results[rail]);
+	}
+	if (!is_interrupted)
+		free(reports);
+} /* NOLINT(clang-analyzer-unix.Malloc): after a signal, receives may still fill them. */
 
 static void lead(struct findings *findings)
 {
 	meet_hosts(findings);
-	plan_trials(findings);
-
-	bool *is_done = command_allocate(findings->trial_count, sizeof(bool));
-	for (size_t done = 0; done < findings->trial_count; done += run_round(findings, is_done))
-		show_progress(done, findings->trial_count);
-	show_progress(findings->trial_count, findings->trial_count);
-	free(is_done);
+	run_schedule(findings);
 	for (uint32_t rank = 1; rank < job.size; rank++)
-		give_order(rank, FINISH, NULL);
+		send_to(rank, &(enum task){FINISH}, sizeof(enum task));
 }
 
 /* Rails that are under suspicion must not be the only ones that carry the results. */
 static void open_control(void)
 {
-	static const char *const narrowing[] = {"FI_BRAID_RAILS", "FI_BRAID_LINKS"};
-	char *saved[BRAID_COUNT(narrowing)];
+	static const char *const changed[][2] = {
+		{"FI_BRAID_RAILS", "all"}, {"FI_BRAID_LINKS", "all"}, {"FI_BRAID_TIMEOUT", NULL}};
+	char *saved[BRAID_COUNT(changed)];
 
-	for (size_t i = 0; i < BRAID_COUNT(narrowing); i++) {
-		const char *value = getenv(narrowing[i]);
-
-		saved[i] = command_format("%s", value ? value : "");
-		unsetenv(narrowing[i]);
+	for (size_t i = 0; i < BRAID_COUNT(changed); i++) {
+		saved[i] = command_format("%s", getenv(changed[i][0]) ?: "");
+		setenv(changed[i][0], changed[i][1] ?: *saved[i] ? saved[i] : START_LIMIT, true);
 	}
-	setenv("FI_BRAID_TIMEOUT", START_LIMIT, false);
 	must(port_open(&control, FI_MSG | FI_DIRECTED_RECV), "open an endpoint");
 	must(fi_av_insertsym(control.av, "rank0", job.rank ? 1 : job.size, "0", 1, NULL, 0, NULL),
 	     "name the job's ranks");
-	for (size_t i = 0; i < BRAID_COUNT(narrowing); i++) {
-		setenv(narrowing[i], saved[i], true);
+	for (size_t i = 0; i < BRAID_COUNT(changed); i++) {
+		setenv(changed[i][0], saved[i], true);
 		free(saved[i]);
 	}
 }

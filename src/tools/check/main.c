@@ -6,48 +6,82 @@
 #include "tools/check/check.h"
 
 static const char help[] =
-	"Usage: LAUNCHER braid-check [--all-pairs] [--timeout SECONDS] [--json]\n"
-	"Tests every rail between hosts with verified data, and names those that are dead or slow.\n"
+	"Usage: LAUNCHER braid-check [OPTION...]\n"
+	"Tests every rail between hosts with verified data, and names those that are dead, slow or lossy.\n"
 	"Start one rank on each host, with a PMIx launcher:\n"
 	"\n"
 	"  mpirun --map-by ppr:1:node --host n1,n2 braid-check      (Open MPI)\n"
 	"  srun --mpi=pmix -N 2 --ntasks-per-node 1 braid-check\n"
 	"\n"
-	"  --all-pairs   tests each host against every other, and not just the next\n"
-	"  --timeout     the silence after which a rail counts as dead (5)\n"
-	"  --json        prints JSON, for scripts\n"
+	"  --all-pairs               tests each host against every other, and not just the next\n"
+	"  --timeout SECONDS         the silence after which a rail counts as dead (5)\n"
+	"  --max-loss PERCENT        of packets (0.3)\n"
+	"  --min-bandwidth MB/S      (none)\n"
+	"  --max-latency US          (none)\n"
+	"  --min-port-share PERCENT  of the ports' own speed (25, for RDMA hardware and slow ports)\n"
+	"  --json                    prints JSON, for scripts\n"
 	"  --help, --version\n"
 	"\n"
 	"It exits with 0 if all is well, 1 on a fault, and 2 if it was started wrongly.\n";
 
-struct options options = {.timeout_s = 5};
+struct options options = {.timeout_s = 5, .max_loss_percent = 0.3, .min_port_percent = -1};
 struct braid_job job;
+volatile sig_atomic_t is_interrupted;
 
-static void take_timeout(const char *text)
+static const struct quantity {
+	const char *option, *unit, *takes;
+	double *value, least, most;
+} quantities[] = {
+	{"--timeout", "s", "seconds", &options.timeout_s, 0.1, 3600},
+	{"--max-loss", "%", "a percentage", &options.max_loss_percent, 0, 100},
+	{"--min-bandwidth", "MB/s", "MB/s", &options.min_megabytes_per_s, 0, 1e7},
+	{"--max-latency", "us", "microseconds", &options.max_latency_us, 0, 1e7},
+	{"--min-port-share", "%", "a percentage", &options.min_port_percent, 0, 100},
+};
+
+static void take_quantity(const struct quantity *quantity, const char *text)
 {
 	char *end = NULL;
+	double value = text ? strtod(text, &end) : 0;
 
-	options.timeout_s = text ? strtod(text, &end) : 0;
-	if (!(options.timeout_s >= 0.1 && options.timeout_s <= 3600) || !end ||
-	    (*end && strcmp(end, "s") != 0))
-		command_refuse("--timeout takes seconds, from 0.1 to 3600");
+	if (!end || end == text || !(value >= quantity->least && value <= quantity->most) ||
+	    (*end && strcmp(end + strspn(end, " "), quantity->unit) != 0))
+		command_refuse("%s takes %s, from %g to %.0f", quantity->option, quantity->takes,
+			       quantity->least, quantity->most);
+	*quantity->value = value;
+}
+
+static const struct quantity *quantity_named(const char *argument)
+{
+	size_t length = strcspn(argument, "=");
+
+	for (const struct quantity *at = quantities; at < quantities + BRAID_COUNT(quantities);
+	     at++)
+		if (strlen(at->option) == length && !strncmp(argument, at->option, length))
+			return at;
+	return NULL;
 }
 
 static void parse_arguments(char **arguments)
 {
 	for (char **at = arguments; *at; at++) {
+		const struct quantity *quantity = quantity_named(*at);
+
 		command_take_common_option(*at, help);
 		if (!strcmp(*at, "--json"))
 			options.prints_json = true;
 		else if (!strcmp(*at, "--all-pairs"))
 			options.tests_all_pairs = true;
-		else if (!strcmp(*at, "--timeout"))
-			take_timeout(*++at);
-		else if (!strncmp(*at, "--timeout=", strlen("--timeout=")))
-			take_timeout(strchr(*at, '=') + 1);
+		else if (quantity)
+			take_quantity(quantity, strchr(*at, '=') ? strchr(*at, '=') + 1 : *++at);
 		else
 			command_refuse("unknown argument %s (see --help)", *at);
 	}
+}
+
+static void interrupt(int number BRAID_UNUSED)
+{
+	is_interrupted = true;
 }
 
 int main(int argc BRAID_UNUSED, char **argv)
@@ -69,6 +103,10 @@ int main(int argc BRAID_UNUSED, char **argv)
 	setenv("FI_PROVIDER", "braid", true);
 	free(path);
 
+	/* A launcher sends these when a rank has died or time is up, a little before it kills. */
+	signal(SIGTERM, interrupt);
+	signal(SIGINT, interrupt);
+
 	static struct findings findings;
 	findings = run_trials();
 	if (job.rank == 0) {
@@ -78,6 +116,7 @@ int main(int argc BRAID_UNUSED, char **argv)
 		print_report(&findings, faults);
 		status = fflush(stdout) || faults->kind ? EXIT_FAILURE : EXIT_SUCCESS;
 	}
-	port_close_all();
+	if (!is_interrupted)
+		port_close_all();
 	return status;
 }

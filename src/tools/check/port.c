@@ -5,7 +5,7 @@
 
 #include "tools/check/check.h"
 
-static struct port *ports[1 + CHECKED_RAILS_MAX];
+static struct port *ports[1 + 2 * CHECKED_RAILS_MAX];
 static size_t port_count;
 
 static int open_objects(struct port *port, struct fi_info *info)
@@ -74,7 +74,7 @@ int port_await(const struct operation *operation, double limit_s)
 {
 	double deadline = seconds_now() + limit_s;
 
-	while (!operation->is_over && seconds_now() < deadline)
+	while (!operation->is_over && !is_interrupted && seconds_now() < deadline)
 		for (size_t i = 0; i < port_count; i++)
 			poll_port(ports[i]);
 	return operation->is_over ? operation->error : FI_ETIMEDOUT;

@@ -5,14 +5,16 @@
 
 #include "tools/check/check.h"
 #include "tools/json.h"
+#include "tools/text.h"
 
-#define CELL_WIDTH 26
+#define CELL_WIDTH 36
 
 static const char *const outcomes[] = {
 	[GOOD] = "good",	   [UNTRIED] = "down",
 	[UNMATCHED] = "unmatched", [PEER_DOWN] = "peer down",
 	[DEAD] = "dead",	   [DEAD_WHEN_LARGE] = "loses large packets",
-	[CORRUPT] = "corrupt",	   [UNREPORTED] = "unreported"};
+	[CORRUPT] = "corrupt",	   [UNREPORTED] = "unreported",
+	[UNTESTED] = "untested"};
 
 static int compare_names(const void *a, const void *b)
 {
@@ -35,7 +37,7 @@ static size_t list_rail_names(const struct findings *findings, const char **name
 	return distinct;
 }
 
-static void print_cell(const struct trial *trial, const char *name)
+static void print_cell(FILE *row, const struct trial *trial, const char *name)
 {
 	char cell[2 * CELL_WIDTH] = "-";
 
@@ -45,12 +47,34 @@ static void print_cell(const struct trial *trial, const char *name)
 		if (strcmp(trial->from->rails[i].name, name) != 0)
 			continue;
 		if (result->outcome == GOOD)
-			snprintf(cell, sizeof(cell), "%.1f us %8.1f MB/s", result->latency_us,
-				 result->megabytes_per_s);
+			snprintf(cell, sizeof(cell), "%.1f us %8.1f MB/s %4.1f%% lost",
+				 result->latency_us, result->megabytes_per_s,
+				 loss_percent_of(result));
 		else
 			snprintf(cell, sizeof(cell), "%s", outcomes[result->outcome]);
 	}
-	printf("  %*s", CELL_WIDTH, cell);
+	fprintf(row, "  %*s", CELL_WIDTH, cell);
+}
+
+/* With no trial, the heading. */
+static void print_row(const struct trial *trial, int width, const char **names, size_t count)
+{
+	char *text = NULL;
+	FILE *row = open_memstream(&text, &(size_t){0});
+
+	if (!row)
+		errx(EXIT_FAILURE, "out of memory");
+	fprintf(row, "%-*s  %-*s", width, trial ? trial->from->name : "from", width,
+		trial ? trial->to->name : "to");
+	for (size_t i = 0; i < count; i++) {
+		if (trial)
+			print_cell(row, trial, names[i]);
+		else
+			fprintf(row, "  %*s", CELL_WIDTH, names[i]);
+	}
+	fclose(row);
+	text_line(stdout, "%s", text);
+	free(text);
 }
 
 static void print_matrix(const struct findings *findings)
@@ -62,15 +86,10 @@ static void print_matrix(const struct findings *findings)
 
 	for (size_t i = 0; i < findings->host_count; i++)
 		width = (int)braid_max(width, strlen(findings->hosts[i].name));
-	printf("%-*s  %-*s", width, "from", width, "to");
-	for (size_t i = 0; i < count; i++)
-		printf("  %*s", CELL_WIDTH, names[i]);
-	each_trial (at, findings) {
-		printf("\n%-*s  %-*s", width, at->from->name, width, at->to->name);
-		for (size_t i = 0; i < count; i++)
-			print_cell(at, names[i]);
-	}
-	puts("\n");
+	print_row(NULL, width, names, count);
+	each_trial (at, findings)
+		print_row(at, width, names, count);
+	puts("");
 	free(names);
 }
 
@@ -82,7 +101,7 @@ static void print_text(const struct findings *findings, const struct fault *faul
 		puts("All ranks are on one host, so this tests its rails but no cable.\n");
 	print_matrix(findings);
 	for (; faults[count].kind; count++)
-		printf("FAULT: %s\n", faults[count].text);
+		text_line(stdout, "FAULT: %s", faults[count].text);
 	if (count)
 		printf("%zu fault%s.\n", count, count == 1 ? "" : "s");
 	else
@@ -94,7 +113,7 @@ static void print_path(const struct trial *trial, unsigned index)
 	const struct result *result = &trial->results[index];
 	bool is_good = result->outcome == GOOD;
 	bool is_paired = result->outcome != UNTRIED && result->outcome != UNMATCHED &&
-			 result->outcome != UNREPORTED;
+			 result->outcome != UNREPORTED && result->outcome != UNTESTED;
 
 	json_open(NULL, '{');
 	json_text("host", trial->from->name);
@@ -104,6 +123,10 @@ static void print_path(const struct trial *trial, unsigned index)
 	json_text("outcome", outcomes[result->outcome]);
 	json_number("latency_us", is_good ? result->latency_us : -1);
 	json_number("megabytes_per_second", is_good ? result->megabytes_per_s : -1);
+	json_number("percent_of_port", is_good ? 100 * port_share_of(trial, index) : -1);
+	json_number("loss_percent", is_good ? loss_percent_of(result) : -1);
+	json_count("resends", result->resend_count);
+	json_count("tests", result->test_count);
 	json_close('}');
 }
 

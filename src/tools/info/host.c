@@ -49,10 +49,12 @@ static struct verdict try_provider(void)
 	if (!directory)
 		return (struct verdict){command_format("libbraid-fi.so is missing"),
 					"install braid again"};
+	/* That is how a prefix is meant to work, and no fault. */
 	return (struct verdict){
-		command_format("libfabric does not find braid, which is in %s, by itself",
-			       directory),
-		"start jobs with braid-run, or set FI_PROVIDER_PATH to that directory"};
+		command_format(
+			"it is in %s, where braid-run or FI_PROVIDER_PATH shows it to libfabric",
+			directory),
+		NULL};
 }
 
 /* Empty if there is no Open MPI in PATH. */

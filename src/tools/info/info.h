@@ -6,7 +6,9 @@
 #include "fabric/abi.h"
 #include "rail/rail.h"
 #include "tools/command.h"
+#include "tools/job/picture.h"
 #include "tools/json.h"
+#include "tools/text.h"
 
 extern bool prints_json;
 
@@ -19,7 +21,38 @@ void print_wire(const struct braid_settings *settings);
 /* host.c */
 void print_host_features(const struct braid_settings *settings, const struct braid_rails *rails);
 
-/* waits.c: `process` is 0 for all. Returns the exit status. */
-int print_waits(pid_t process);
+/* asking.c */
+struct jobs {
+	struct picture *pictures;
+	size_t count;
+};
+
+/* Those that this user may see. A `process` other than 0 narrows them to itself, or its job. */
+struct jobs ask_jobs(unsigned topics, uint32_t process);
+void jobs_free(struct jobs *jobs);
+
+/* waits.c */
+/* Returns whether anything was found. */
+bool print_verdicts(const struct jobs *jobs);
+void print_waits(const struct jobs *jobs);
+
+/* counters.c */
+/* The table has rates, if `earlier` is from so many seconds before. It may be empty. */
+void print_counters(const struct jobs *jobs, const struct jobs *earlier, double seconds);
+void print_for_prometheus(const struct jobs *jobs);
+
+static inline void json_rank(const char *key, uint32_t rank)
+{
+	json_number(key, rank == BRAID_NO_RANK ? -1.0 : rank);
+}
+
+static inline void json_identity(const struct rank *rank)
+{
+	json_rank("rank", rank->self.rank);
+	json_text("host", rank->self.host);
+	json_number("process", rank->self.process ? rank->self.process : -1.0);
+	json_text("job", rank->self.job);
+	json_truth("has_answered", has_answered(rank));
+}
 
 #endif

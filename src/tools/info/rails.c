@@ -222,6 +222,16 @@ static void print_sentence(const char *key, const char *title, char *sentence)
 	free(sentence);
 }
 
+static bool has_rdma_device(void)
+{
+	int count = 0;
+	struct ibv_device **devices = ibv_get_device_list(&count);
+
+	if (devices)
+		ibv_free_device_list(devices);
+	return count > 0;
+}
+
 void print_wire(const struct braid_settings *settings)
 {
 	static const char *const carriers[] = {"", "InfiniBand", "RoCE v1 (Ethernet type 0x8915)",
@@ -250,16 +260,21 @@ void print_wire(const struct braid_settings *settings)
 			       : has_rc
 				       ? "UD sends at first, then RC sends, reads and writes to busy peers"
 				       : "UD sends alone")
-		: has_udp ? command_format("plain UDP on %s, %s; no RDMA.", interfaces,
+		: has_udp ? command_format("plain UDP on %s, %s; no RDMA, since %s.", interfaces,
 					   settings->port_count ? "to the ports of FI_BRAID_PORTS"
-								: "between ephemeral ports")
+								: "between ephemeral ports",
+					   has_rdma_device() ? "no RDMA port is usable"
+							     : "this host has no RDMA device")
 			  : command_format("nothing, since no rail leaves this host."));
 	if (rdma)
 		print_sentence("without_rdma", "If RDMA fails:",
 			       has_udp ? command_format("plain UDP on %s.", interfaces)
 				       : command_format("operations wait for FI_BRAID_TIMEOUT."));
-	if (prints_json)
+	if (prints_json) {
+		json_truth("has_rdma", rdma);
+		json_truth("leaves_host", rdma || has_udp);
 		json_close('}');
-	else
+	} else {
 		puts("  Nothing is encrypted.");
+	}
 }

@@ -1,110 +1,199 @@
-/* Asks the braid processes of this host what they wait for. */
-#include <stdio.h>
+/* Prints what ranks wait for: as a verdict on each job, or process by process. */
+#include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/socket.h>
-#include <sys/un.h>
-#include <unistd.h>
 
-#include "base/inquiry.h"
-#include "base/seqpacket.h"
 #include "tools/info/info.h"
+#include "tools/job/verdict.h"
 
-#define PATIENCE_S 5
+static const struct {
+	const char *name, *text;
+} wait_kinds[BRAID_WAIT_KINDS] = {
+	[BRAID_AWAITS_MESSAGE] = {"receive", "receives that await a message"},
+	[BRAID_AWAITS_RECEIVE] = {"send", "sends that await the peer's receive"},
+	[BRAID_AWAITS_ROOM] = {"queued", "sends that await room on the link, or a fence"},
+	[BRAID_AWAITS_RELIEF] = {"held_back", "sends that the peer, being flooded, holds back"},
+	[BRAID_AWAITS_DATA] = {"moving", "operations whose data is on its way"},
+	[BRAID_AWAITS_ACCESS] = {"access", "unfinished RMA and atomics"},
+	[BRAID_IS_UNRECEIVED] = {"unreceived", "messages from it that no receive has taken"}};
 
-static void print_answer(pid_t process, char *answer)
+static void json_peer(const struct picture *picture, const struct braid_noted_peer *peer)
 {
-	if (!prints_json) {
-		printf("process %d: %s", process,
-		       answer ? answer : "gives no answer; it may be stopped\n");
-		return;
-	}
+	const struct rank *rank = picture_find(picture, peer);
+
+	json_rank("peer_rank", rank ? rank->self.rank : peer->rank);
+	json_text("peer_host", rank ? rank->self.host : peer->host);
+}
+
+static void json_wait(const struct picture *picture, const struct braid_wait_note *note)
+{
+	const struct braid_wait *wait = &note->wait;
+	char tag[24] = "";
+
+	if (wait->is_tagged)
+		snprintf(tag, sizeof(tag), "0x%" PRIx64, wait->tag);
 	json_open(NULL, '{');
-	json_number("process", process);
-	json_truth("has_answered", answer);
-	json_open("lines", '[');
-	for (char *line; answer && (line = strsep(&answer, "\n"));)
-		if (*line)
-			json_text(NULL, line);
+	json_text("kind", wait_kinds[wait->kind].name);
+	json_peer(picture, &note->peer);
+	json_truth("is_from_any_peer", note->peer.is_anyone);
+	json_count("count", wait->count);
+	json_count("bytes", wait->length);
+	json_text("raw_tag", tag);
+	json_number("communicator", wait->is_mpi ? (double)wait->communicator : -1);
+	json_number("tag", wait->is_mpi && !wait->is_collective ? wait->mpi_tag : -1);
+	json_truth("is_collective", wait->is_collective);
+	json_close('}');
+}
+
+static void json_lane(const struct picture *picture, const struct braid_noted_lane *lane)
+{
+	json_open(NULL, '{');
+	json_peer(picture, &lane->peer);
+	json_text("link", lane->link);
+	json_text("rail", lane->rail);
+	json_count("flow", lane->flow);
+	json_truth("is_down", lane->is_down);
+	json_count("unacked", lane->unacked);
+	json_number("silent_seconds", (double)lane->silent_ns / BRAID_SECOND);
+	json_close('}');
+}
+
+static void json_waits(const struct picture *picture, const struct rank *rank)
+{
+	bool is_quiet = has_answered(rank) && rank->self.quiet_ns != UINT64_MAX;
+
+	json_open(NULL, '{');
+	json_identity(rank);
+	json_text("state", name_of_state(rank->state));
+	json_text("call", rank->self.call);
+	json_number("quiet_seconds", is_quiet ? (double)rank->self.quiet_ns / BRAID_SECOND : -1);
+	json_open("waits", '[');
+	each_note (note, rank, BRAID_NOTE_WAIT)
+		json_wait(picture, &note->wait);
+	json_close(']');
+	json_open("lanes", '[');
+	each_note (note, rank, BRAID_NOTE_LANE)
+		json_lane(picture, &note->lane);
+	json_close(']');
+	json_count("peers_left_out", rank->self.peers_left_out);
+	json_close('}');
+}
+
+static void json_group(const char *key, const struct group *group)
+{
+	json_open(key, '[');
+	for (size_t i = 0; i < group->count; i++)
+		json_rank(NULL, group->ranks[i]->self.rank);
+	json_close(']');
+}
+
+static void json_verdict(const struct picture *picture, const struct verdict *verdict)
+{
+	json_open(NULL, '{');
+	json_text("verdict", verdict->count ? verdict->findings->kind : "healthy");
+	json_open("findings", '[');
+	for (const struct finding *at = verdict->findings; at != verdict->findings + verdict->count;
+	     at++) {
+		json_open(NULL, '{');
+		json_text("kind", at->kind);
+		json_text("subject", at->subject);
+		json_text("text", at->text.text);
+		json_group("ranks", &at->ranks);
+		json_group("waiters", &at->waiters);
+		json_close('}');
+	}
+	json_close(']');
+	json_open("ranks", '[');
+	each_rank (rank, picture)
+		json_waits(picture, rank);
 	json_close(']');
 	json_close('}');
 }
 
-/* Returns whether there was anything to print. */
-static bool ask(const char *name, pid_t wanted)
+bool print_verdicts(const struct jobs *jobs)
 {
-	static char answer[BRAID_INQUIRY_ANSWER_MAX + 1];
-	struct sockaddr_un address = {.sun_family = AF_UNIX};
-	struct timeval patience = {.tv_sec = PATIENCE_S};
-	int connection = socket(AF_UNIX, SOCK_SEQPACKET, 0);
-	struct msghdr message = {.msg_iov = &(struct iovec){answer, BRAID_INQUIRY_ANSWER_MAX},
-				 .msg_iovlen = 1};
-	struct ucred who;
-	ssize_t size = 0;
-
-	if (connection < 0)
-		err(EXIT_FAILURE, "socket");
-	snprintf(address.sun_path + 1, sizeof(address.sun_path) - 1, "%s", name);
-	setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
-	setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
-	if (!connect(connection, (struct sockaddr *)&address,
-		     offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address.sun_path + 1)) &&
-	    !getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &who, &(socklen_t){sizeof(who)}) &&
-	    (!wanted || who.pid == wanted) && (who.uid == geteuid() || !geteuid()))
-		size = braid_seqpacket_receive(connection, &message, 0);
-	close(connection);
-	if (!size)
-		return false;
-	/* Root may be reading what any user wrote. */
-	for (ssize_t i = 0; i < size; i++)
-		if (answer[i] != '\n' && (answer[i] < ' ' || answer[i] > '~'))
-			answer[i] = '?';
-	answer[size > 0 ? size : 0] = '\0';
-	print_answer(who.pid, size > 0 ? answer : NULL);
-	return true;
-}
-
-/* All at once, because each question adds a socket to the list. Ends with NULL. */
-static char **list_listeners(void)
-{
-	FILE *sockets = fopen("/proc/net/unix", "re");
-	char line[512], name[sizeof(((struct sockaddr_un *)NULL)->sun_path)], **names = NULL;
-	char flags[16];
-	size_t count = 0;
-
-	if (!sockets)
-		err(EXIT_FAILURE, "cannot list sockets in /proc/net/unix");
-	do {
-		if (!(names = reallocarray(names, count + 1, sizeof(*names))))
-			errx(EXIT_FAILURE, "out of memory");
-		names[count] = NULL;
-		while (!names[count] && fgets(line, sizeof(line), sockets))
-			if (sscanf(line, "%*s %*s %*s %15s %*s %*s %*s @%100s", flags, name) == 2 &&
-			    strtoul(flags, NULL, 16) /* it listens */ &&
-			    !strncmp(name, BRAID_INQUIRY_PREFIX, strlen(BRAID_INQUIRY_PREFIX)))
-				names[count] = command_format("%s", name);
-	} while (names[count++]);
-	fclose(sockets);
-	return names;
-}
-
-int print_waits(pid_t process)
-{
-	char **names = list_listeners();
-	bool has_found = false;
+	bool has_findings = false;
 
 	if (prints_json)
 		json_open(NULL, '[');
-	for (char **name = names; *name; name++) {
-		has_found |= ask(*name, process);
-		free(*name);
+	for (size_t i = 0; i < jobs->count; i++) {
+		struct verdict verdict = verdict_on(&jobs->pictures[i]);
+
+		if (i && !prints_json)
+			puts("");
+		if (prints_json)
+			json_verdict(&jobs->pictures[i], &verdict);
+		else
+			print_verdict_on(stdout, &jobs->pictures[i], &verdict);
+		has_findings |= verdict.count != 0;
+		verdict_free(&verdict);
 	}
-	free(names);
 	if (prints_json)
 		json_close(']');
-	if (!has_found && process)
-		warnx("process %d has no braid endpoint, or is another user's", process);
-	else if (!has_found)
-		warnx("no process of yours on this host has a braid endpoint");
-	return has_found ? EXIT_SUCCESS : EXIT_FAILURE;
+	return has_findings;
+}
+
+static void print_wait(const struct braid_wait *wait)
+{
+	if (wait->kind == BRAID_AWAITS_ACCESS)
+		text_line(stdout, "    %s: %u", wait_kinds[wait->kind].text, wait->count);
+	else
+		text_line(stdout, "    %s: %u (first: %s, %" PRIu64 " bytes)",
+			  wait_kinds[wait->kind].text, wait->count, envelope_of(wait).text,
+			  wait->length);
+}
+
+static void print_lane(const struct braid_noted_lane *lane)
+{
+	struct phrase line = {""};
+
+	if (!*lane->rail) {
+		text_line(stdout, "    shared memory: %" PRIu64 " bytes not read by the peer",
+			  lane->unacked);
+		return;
+	}
+	ADD(&line, lane->flow ? "rail %s, flow %u" : "rail %s", lane->rail, lane->flow);
+	if (*lane->link)
+		ADD(&line, ": %s, %" PRIu64 " frames not acked", lane->link, lane->unacked);
+	else
+		ADD(&line, ": does not reach the peer");
+	if (lane->silent_ns >= HELD_UP_NS)
+		ADD(&line, "; the peer has been silent for %s", duration_of(lane->silent_ns).text);
+	text_line(stdout, "    %s", line.text);
+}
+
+static void print_process(const struct picture *picture, const struct rank *rank)
+{
+	const struct braid_noted_peer *last = NULL;
+
+	text_line(stdout, "process %u: %s, %s%s", rank->self.process, place_of(rank).text,
+		  name_of_state(rank->state),
+		  rank->state == COMPUTING ? "" : calls_of(&(struct group){&rank, 1}).text);
+	for (size_t i = 0; i < rank->note_count; i++) {
+		const struct braid_note *note = &rank->notes[i];
+		bool is_wait = note->kind == BRAID_NOTE_WAIT;
+		const struct braid_noted_peer *peer = is_wait ? &note->wait.peer : &note->lane.peer;
+
+		if (!is_wait && note->kind != BRAID_NOTE_LANE)
+			continue;
+		if (!last || memcmp(last, peer, sizeof(*peer)) != 0)
+			text_line(stdout, "  %s", place_of_peer(picture, peer).text);
+		last = peer;
+		if (is_wait)
+			print_wait(&note->wait.wait);
+		else
+			print_lane(&note->lane);
+	}
+	if (rank->self.peers_left_out)
+		printf("  and %u more peers\n", rank->self.peers_left_out);
+}
+
+void print_waits(const struct jobs *jobs)
+{
+	if (prints_json)
+		json_open(NULL, '[');
+	for (size_t i = 0; i < jobs->count; i++)
+		each_rank (rank, &jobs->pictures[i])
+			(prints_json ? json_waits : print_process)(&jobs->pictures[i], rank);
+	if (prints_json)
+		json_close(']');
 }

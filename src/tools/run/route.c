@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/selection.h"
+#include "base/settings.h"
 #include "ompi/choice.h"
 #include "tools/run/run.h"
 
@@ -26,7 +27,10 @@ static void set_default(const char *name, const char *value)
 
 bool route_has_links(void)
 {
-	return value_of("FI_BRAID_LINKS")[strspn(value_of("FI_BRAID_LINKS"), " \t\r\n\"'")];
+	enum braid_origin origin;
+
+	braid_setting_value(braid_setting_index("LINKS"), &origin);
+	return origin != BRAID_FROM_DEFAULT;
 }
 
 /* Open MPI 5 takes vader as another name for sm. */

@@ -179,6 +179,11 @@ size_t sim_process_count(void)
 	return processes.count;
 }
 
+struct sim_process *sim_process_at(size_t rank)
+{
+	return sim_queue_at(&processes, rank);
+}
+
 bool sim_run(uint64_t deadline_ns)
 {
 	run_deadline_ns = deadline_ns;

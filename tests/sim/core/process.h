@@ -22,7 +22,9 @@ enum sim_resource {
 
 struct sim_process {
 	int rank, local_rank;
-	uint64_t cpus; /* a bit for each that it is bound to; 0 for all */
+	unsigned user;
+	const char *mpi_call; /* that is on its stack */
+	uint64_t cpus;	      /* a bit for each that it is bound to; 0 for all */
 	struct sim_host *host;
 	void (*body)(void *argument);
 	void *argument;
@@ -57,6 +59,7 @@ void sim_act_as(struct sim_process *process);
 /* Ranks are given out in the order of these calls. */
 struct sim_process *sim_spawn(struct sim_host *host, void (*body)(void *), void *argument);
 size_t sim_process_count(void);
+struct sim_process *sim_process_at(size_t rank);
 /* Runs until every process has exited or been killed. False if the deadline came first. */
 bool sim_run(uint64_t deadline_ns);
 

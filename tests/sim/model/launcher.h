@@ -7,6 +7,7 @@
 
 struct sim_launcher {
 	bool has_pmix;
+	bool numbers_ranks; /* in the environment, even without PMIx */
 	/* Bounds on how long a fetch runs, and on how long a record takes to become visible. */
 	uint64_t longest_fetch_ns, longest_publication_ns;
 };

@@ -42,6 +42,8 @@ struct sim_faults {
 	bool has_even_delay; /* each is the longest */
 	/* Told of every packet as it leaves its NIC, before its fate is decided. */
 	void (*watch)(struct sim_packet *packet);
+	/* Told of every UD packet that reaches a queue pair. */
+	void (*watch_ud)(int sender, int receiver);
 	/* Asked about every packet, for tests that lose or alter one in particular. */
 	bool (*drops)(struct sim_packet *packet);
 

@@ -1,22 +1,24 @@
 #include "tests/sim/model/notices.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/output.h"
 #include "tests/sim/model/sockets.h"
 
 #define LINE_SIZE 1024
 
-SIM_WRAP(void, braid_notice, const char *format, ...)
+void braid_output_to(const char *pattern)
+{
+	(void)pattern;
+}
+
+void braid_output_line(const char *text, const char *fields)
 {
 	char *line = sim_allocate(LINE_SIZE);
-	va_list arguments;
 
-	va_start(arguments, format);
-	vsnprintf(line, LINE_SIZE, format, arguments);
-	va_end(arguments);
+	snprintf(line, LINE_SIZE, "%s%s%s", text, fields ? " " : "", fields ? fields : "");
 	sim_remark("braid: %s", line);
 	sim_queue_push(&sim_self()->notices, line);
 }

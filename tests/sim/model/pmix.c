@@ -74,6 +74,11 @@ bool braid_pmix_has_joined(void)
 	return sim_launcher.has_pmix;
 }
 
+uint32_t braid_pmix_job_size(void)
+{
+	return sim_launcher.has_pmix ? sim_process_count() : 0;
+}
+
 void braid_pmix_retire(uint32_t index)
 {
 	SIM_REQUIRE(find(sim_self()->rank, index, NULL), "retired record %u, which was never put",

@@ -13,6 +13,7 @@ struct braid_ticker {
 	struct sim_event event;
 	struct sim_process *process;
 	braid_tick_fn *tick;
+	braid_caller_fn *take_caller;
 	void *argument;
 	bool is_roused;
 	struct braid_nap nap;
@@ -45,6 +46,20 @@ void sim_note_readable(int descriptor)
 			}
 		}
 	}
+}
+
+void sim_call_ticker(const struct sim_process *process, int connection)
+{
+	struct braid_ticker *ticker;
+
+	for (size_t i = 0; (ticker = sim_queue_at(&tickers, i)); i++) {
+		if (ticker->process == process && ticker->take_caller) {
+			ticker->take_caller(ticker->argument, connection);
+			braid_host_rouse_ticker(ticker);
+			return;
+		}
+	}
+	sim_fail("the process has no context to ask");
 }
 
 static bool has_readable_file(const struct braid_nap *nap)
@@ -89,8 +104,7 @@ static void run_tick(struct sim_event *event)
 	sim_act_as(NULL);
 }
 
-struct braid_ticker *braid_host_start_ticker(braid_tick_fn *tick,
-					     braid_describe_fn *describe BRAID_UNUSED,
+struct braid_ticker *braid_host_start_ticker(braid_tick_fn *tick, braid_caller_fn *take_caller,
 					     void *argument)
 {
 	if (SIM_REFUSES())
@@ -98,8 +112,11 @@ struct braid_ticker *braid_host_start_ticker(braid_tick_fn *tick,
 
 	struct braid_ticker *ticker = sim_allocate(sizeof(*ticker));
 
-	*ticker = (struct braid_ticker){
-		.event.fire = run_tick, .process = sim_self(), .tick = tick, .argument = argument};
+	*ticker = (struct braid_ticker){.event.fire = run_tick,
+					.process = sim_self(),
+					.tick = tick,
+					.take_caller = take_caller,
+					.argument = argument};
 	ticker->process->held[SIM_TICKER]++;
 	sim_queue_push(&tickers, ticker);
 	braid_host_rouse_ticker(ticker);

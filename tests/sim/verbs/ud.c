@@ -45,6 +45,8 @@ void sim_ud_arrive(struct sim_qp *qp, const struct sim_wire *wire)
 {
 	int sender = wire->packet.sender->rank, receiver = qp->context->owner->rank;
 
+	if (sim_faults.watch_ud)
+		sim_faults.watch_ud(sender, receiver);
 	if (!fits(wire->destination, wire->packet.size))
 		return;
 	if (wire->key != qp->attributes.qkey) {

@@ -36,8 +36,8 @@ finds_no_fault() {
 	shape_rail 2 20
 	check_cluster 0
 	expect_output "^from +to +$(bed rail 1) +$(bed rail 2)$"
-	expect_output '^n1 +n2( +[0-9.]+ us +[0-9.]+ MB/s){2}$'
-	expect_output '^n2 +n1( +[0-9.]+ us +[0-9.]+ MB/s){2}$'
+	expect_output '^n1 +n2( +[0-9.]+ us +[0-9.]+ MB/s +[0-9.]+% lost){2}$'
+	expect_output '^n2 +n1( +[0-9.]+ us +[0-9.]+ MB/s +[0-9.]+% lost){2}$'
 	expect_error '0 of 2 pairs of hosts tested'
 }
 

@@ -18,6 +18,16 @@ drop_all() {
 	on "$1" tc qdisc replace dev "eth$2" root "${queue[@]}"
 }
 
+# lose_on_rail RAIL PERCENT: of the packets each way, at random. Only the lab's kernel is sure to have netem.
+lose_on_rail() {
+	if bed has-devices; then
+		on_hosts "tc qdisc replace dev eth$1 root netem loss $2%"
+	else
+		on_hosts "nft 'flush ruleset; add table inet loss; add chain inet loss in { type filter hook input priority 0; }
+			add rule inet loss in iifname eth$1 numgen random mod 100 < $2 drop'"
+	fi
+}
+
 cut_kinds=(down silent outward inward moved)
 
 address_on() {

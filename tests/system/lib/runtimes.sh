@@ -28,12 +28,10 @@ runtime_test() {
 	fi
 }
 
-# Only PMIx tells braid its rank. Elsewhere, a line of statistics gets the launcher's label.
 take_labels() {
 	local label='\[([0-9]+)\] '
 	! uses_srun || label=' *([0-9]+): '
 	sed -Ei "s/^$label//" "$scratch/out"
-	sed -Ei "/ rank=/! s/^${label}braid: stats /braid: stats rank=\\1 /" "$scratch/err"
 }
 
 # launch RANKS COMMAND...: like mpi_run, but through braid-run, and with $settings.
