@@ -117,8 +117,9 @@ static bool send_note(struct braid_channel *aside, struct braid_note note)
 static void note_absence(struct braid_census *census, const struct braid_record *record,
 			 enum braid_absence absence, const char *reason)
 {
-	struct braid_note note = {.kind = BRAID_NOTE_ABSENCE,
-				  .absence = {braid_record_note(record), absence}};
+	struct braid_note note = {
+		.kind = BRAID_NOTE_ABSENCE,
+		.absence = {.peer = braid_record_note(record), .absence = absence}};
 
 	braid_append(note.absence.reason, sizeof(note.absence.reason), "%s", reason);
 	braid_notes_add(&census->notes, note);

@@ -2,9 +2,8 @@
 #ifndef BRAID_FABRIC_TOTALS_H
 #define BRAID_FABRIC_TOTALS_H
 
-#include <rdma/fabric.h>
-
 #include "base/stats.h"
+#include "fabric/compat.h"
 
 /* At the level FI_OPT_ENDPOINT. Its value is a struct braid_link_stats. */
 #define BRAID_OPT_TOTALS ((int)(FI_PROV_SPECIFIC | 0xb4a1d))
