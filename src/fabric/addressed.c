@@ -14,13 +14,14 @@ int braid_addressed_bind_av(struct braid_addressed *addressed, struct fid *objec
 	return 0;
 }
 
-void braid_addressed_release_av(struct braid_addressed *addressed)
+void braid_addressed_release(struct braid_addressed *addressed)
 {
 	struct braid_domain *domain = addressed->ep.domain;
 
 	braid_domain_lock(domain, &domain->mutex);
 	if (addressed->av)
 		addressed->av->users--;
+	domain->addressed_count--;
 	braid_domain_unlock(domain, &domain->mutex);
 }
 
@@ -123,8 +124,21 @@ int braid_addressed_set_name(struct fid *fid, void *name, size_t size)
 	return error;
 }
 
+/*
+ * Chapel asks for FI_THREAD_DOMAIN, and then gives each of its threads an endpoint. So only a
+ * domain with one endpoint, such as MPICH opens, keeps the lock that is nearly free.
+ */
+static void count_in_domain(struct braid_ep *ep)
+{
+	braid_domain_lock(ep->domain, &ep->domain->mutex);
+	if (++ep->domain->addressed_count == 2)
+		braid_worker_share(ep->seat.held);
+	braid_domain_unlock(ep->domain, &ep->domain->mutex);
+}
+
 int braid_addressed_init(struct braid_addressed *addressed, const struct fi_info *info)
 {
+	count_in_domain(&addressed->ep);
 	addressed->has_mpich_tags =
 		info->ep_attr && braid_is_mpich_tag_format(info->ep_attr->mem_tag_format);
 	addressed->secret = braid_secret_of(info, addressed->ep.domain->secret);

@@ -66,6 +66,7 @@ static int close_domain(struct fid *fid)
 
 	if (domain->users)
 		return -FI_EBUSY;
+	braid_poll_disown_sets(domain);
 	atomic_fetch_sub(&domain->fabric->users, 1);
 	if (domain->only_worker)
 		braid_worker_release(domain->only_worker);
@@ -168,6 +169,7 @@ int braid_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fi
 						   info->domain_attr->auth_key_size);
 	pthread_mutex_init(&domain->mutex, NULL);
 	braid_list_init(&domain->trunks);
+	braid_list_init(&domain->poll_sets);
 	atomic_fetch_add(&domain->fabric->users, 1);
 	*opened = &domain->fid;
 	return 0;

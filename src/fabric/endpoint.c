@@ -55,11 +55,28 @@ static int bind_cntr(struct braid_ep *ep, struct braid_cntr *cntr, uint64_t flag
 		if (cntr->domain != ep->domain || ep->cntrs[braid_counted_kind(left)])
 			return -FI_EINVAL;
 	braid_seat_join(&ep->seat, &cntr->seat);
+
+	/* An enabled endpoint may be completing operations on another thread. */
+	struct braid_worker *worker = braid_seat_enter_for_control(&ep->seat);
+	if (flags & FI_RECV)
+		ep->has_usual_receives = false;
 	for (; flags; flags &= flags - 1) {
 		ep->cntrs[braid_counted_kind(flags)] = cntr;
 		cntr->users++;
 	}
+	braid_leave_control(worker);
 	return 0;
+}
+
+/*
+ * fi_endpoint(3) allows no binding after fi_enable, but Sandia OpenSHMEM makes these. Accesses by
+ * peers cannot be counted so late, since the peers may have RDMA keys by then.
+ */
+static bool may_bind_late(const struct braid_ep *ep, const struct fid *object, uint64_t flags)
+{
+	return object && !braid_domain_is_inherited(ep->domain) &&
+	       (object->fclass == FI_CLASS_STX_CTX ||
+		(object->fclass == FI_CLASS_CNTR && !(flags & BRAID_REMOTE_RIGHTS)));
 }
 
 static int bind_object(struct fid *fid, struct fid *object, uint64_t flags)
@@ -68,7 +85,7 @@ static int bind_object(struct fid *fid, struct fid *object, uint64_t flags)
 	int error;
 
 	braid_domain_lock(ep->domain, &ep->domain->mutex);
-	if (ep->is_enabled)
+	if (ep->is_enabled && !may_bind_late(ep, object, flags))
 		error = -FI_EOPBADSTATE;
 	else if (!object)
 		error = -FI_EINVAL;

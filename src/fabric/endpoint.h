@@ -54,7 +54,7 @@ struct braid_ep {
 	unsigned users;
 	struct braid_eq *eq;
 	struct braid_shared_rx *shared_rx;
-	struct braid_shared_tx *shared_tx;
+	bool has_shared_tx;
 	struct braid_list member_link; /* in `shared_rx` */
 };
 
@@ -115,12 +115,13 @@ int braid_hand_over_size(size_t answer, void *value, size_t *size);
 int braid_addressed_bind_av(struct braid_addressed *addressed, struct fid *object);
 int braid_addressed_start(struct braid_addressed *addressed, enum braid_endpoint_kind kind,
 			  struct braid_owner **owners, unsigned count);
+/* braid_addressed_release undoes it, even if it failed. */
 int braid_addressed_init(struct braid_addressed *addressed, const struct fi_info *info);
 int braid_addressed_get_name(struct braid_addressed *addressed, void *name, size_t *size);
 int braid_addressed_set_name(struct fid *fid, void *name, size_t size);
 /* Harmless on an owner that was never started. */
 void braid_addressed_stop(struct braid_addressed *addressed, struct braid_owner *owner);
-void braid_addressed_release_av(struct braid_addressed *addressed);
+void braid_addressed_release(struct braid_addressed *addressed);
 
 /* The types. */
 

@@ -16,7 +16,8 @@
 #define TAG_FORMAT 0xaaaaaaaaaaaaaaaaULL
 /* In libfabric 2, smaller values name formats instead of describing them. */
 #define TAG_FORMAT_NAMES 0x10000
-#define PROTOCOL (FI_PROV_SPECIFIC | 0xb4a1d)
+/* Far above libfabric's own, but without FI_PROV_SPECIFIC, since Mercury needs a positive int. */
+#define PROTOCOL 0xb4a1d
 
 /* libfabric's own flag, set when ofi_rxm or ofi_rxd looks for a provider to stack on. */
 #define ASKED_BY_A_LAYER (1ULL << 59)
@@ -285,6 +286,12 @@ static int mr_mode_for(uint32_t version, const struct fi_info *hints, uint64_t c
 	/* MPICH and Intel MPI first ask with version 0.0, which is not an old one. */
 	if (version && FI_VERSION_LT(version, FI_VERSION(1, 5)))
 		return FI_MR_BASIC;
+	/*
+	 * Chapel offers this when it has no fixed heap, and stops if any mode is taken. None would
+	 * give RDMA without FI_MR_ALLOCATED.
+	 */
+	if (offered & FI_MR_LOCAL && !(offered & FI_MR_ALLOCATED))
+		return 0;
 	/* fabtests offers every mode with FI_RMA_EVENT, and then uses its own keys and offsets. */
 	if (caps & FI_RMA_EVENT)
 		offered &= FI_MR_ALLOCATED;

@@ -23,7 +23,7 @@
 #define BRAID_NEEDS_REPLY (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 #define BRAID_TX_OP_FLAGS (FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | BRAID_NEEDS_REPLY)
 #define BRAID_RX_OP_FLAGS (FI_COMPLETION | FI_MULTI_RECV)
-/* Each is taken if it is offered, and none is required. */
+/* Each may be taken if it is offered, and none is required. */
 #define BRAID_MR_MODES (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY)
 
 /* The flags that name what a counter counts. They are neighbouring bits. */
@@ -54,6 +54,8 @@ struct braid_domain {
 	unsigned users;
 	struct braid_worker *only_worker; /* if set, every seat is at this one */
 	struct braid_list trunks;	  /* see connected.c */
+	struct braid_list poll_sets;	  /* which are not among its `users` */
+	unsigned addressed_count;	  /* open endpoints that are not connections */
 	uint64_t key_count;
 	struct braid_eq *eq;
 	bool reports_registrations;
@@ -169,6 +171,8 @@ int braid_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attributes,
 bool braid_cntr_take_news(struct braid_cntr *cntr);
 int braid_poll_open(struct fid_domain *domain, struct fi_poll_attr *attributes,
 		    struct fid_poll **poll);
+/* For a domain that is closing. The sets that it leaves behind can only be closed. */
+void braid_poll_disown_sets(struct braid_domain *domain);
 
 int braid_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attributes, struct fid_eq **eq,
 		  void *context);

@@ -1,6 +1,6 @@
 /*
  * Poll sets: one poll of the worker that its members share, and a list of the queues and counters
- * that have news.
+ * that have news. An empty set does not keep its domain open, since Chapel forgets to close one.
  */
 #include "base/map.h"
 #include "fabric/objects.h"
@@ -8,7 +8,8 @@
 
 struct poll_set {
 	struct fid_poll fid;
-	struct braid_domain *domain;
+	struct braid_domain *domain; /* NULL once that has closed */
+	struct braid_list link;
 	struct braid_seat seat;
 	struct braid_list members;
 	struct braid_map by_object; /* under the domain's mutex */
@@ -118,18 +119,46 @@ static int remove_member(struct fid_poll *fid, struct fid *object, uint64_t flag
 	return error;
 }
 
+static void leave_domain(struct poll_set *set)
+{
+	struct braid_domain *domain = set->domain;
+
+	braid_domain_lock(domain, &domain->mutex);
+	braid_list_each_safe (struct member, member, &set->members, link)
+		dismiss(set, member);
+	braid_list_remove(&set->link);
+	braid_worker_release(set->seat.held);
+	braid_domain_unlock(domain, &domain->mutex);
+	braid_map_destroy(&set->by_object);
+	set->domain = NULL;
+}
+
+void braid_poll_disown_sets(struct braid_domain *domain)
+{
+	braid_list_each_safe (struct poll_set, set, &domain->poll_sets, link)
+		leave_domain(set);
+}
+
 static int close_set(struct fid *fid)
 {
 	struct poll_set *set = container_of(fid, struct poll_set, fid.fid);
 
-	braid_domain_lock(set->domain, &set->domain->mutex);
-	braid_list_each_safe (struct member, member, &set->members, link)
-		dismiss(set, member);
-	braid_domain_unlock(set->domain, &set->domain->mutex);
-	braid_map_destroy(&set->by_object);
-	braid_domain_release(set->domain, NULL, &set->seat);
+	if (set->domain)
+		leave_domain(set);
 	free(set);
 	return 0;
+}
+
+static int join_domain(struct poll_set *set, struct braid_domain *domain)
+{
+	set->domain = domain;
+	braid_domain_lock(domain, &domain->mutex);
+
+	int error = braid_domain_open_seat(domain, &set->seat);
+	if (!error)
+		braid_list_append(&domain->poll_sets, &set->link);
+	braid_domain_unlock(domain, &domain->mutex);
+	return error;
 }
 
 int braid_poll_open(struct fid_domain *domain, struct fi_poll_attr *attributes,
@@ -143,12 +172,11 @@ int braid_poll_open(struct fid_domain *domain, struct fi_poll_attr *attributes,
 		return -FI_EINVAL;
 
 	struct poll_set *set = calloc(1, sizeof(*set));
-	if (!set || braid_domain_hold(container_of(domain, struct braid_domain, fid), &set->seat)) {
+	if (!set || join_domain(set, container_of(domain, struct braid_domain, fid))) {
 		free(set);
 		return -FI_ENOMEM;
 	}
 	set->fid = (struct fid_poll){{FI_CLASS_POLL, NULL, &generic_ops}, &ops};
-	set->domain = container_of(domain, struct braid_domain, fid);
 	braid_list_init(&set->members);
 	*opened = &set->fid;
 	return 0;

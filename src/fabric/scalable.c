@@ -70,7 +70,7 @@ static void close_scalable(struct braid_ep *ep)
 		braid_domain_release(ep->domain, NULL, &slot->seat);
 		free(slot);
 	}
-	braid_addressed_release_av(&scalable->addressed);
+	braid_addressed_release(&scalable->addressed);
 }
 
 /* Programs ask for it before they have enabled anything. */

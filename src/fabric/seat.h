@@ -2,7 +2,7 @@
  * A seat is an object's place at a worker of the core. Each queue, counter and endpoint starts with
  * a worker of its own, and binding two objects merges theirs. So threads share a lock only where
  * their objects are connected. Under FI_THREAD_DOMAIN there is one worker, whose lock is nearly
- * free.
+ * free until a second endpoint opens.
  */
 #ifndef BRAID_FABRIC_SEAT_H
 #define BRAID_FABRIC_SEAT_H

@@ -1,6 +1,7 @@
 /*
  * Shared contexts. A receive context is a matcher that several endpoints use, so they share a
- * worker. A transmit context has nothing to hold, since sends have no queue of their own.
+ * worker. A transmit context has nothing to hold, since sends have no queue of their own. So it may
+ * close before its endpoints, as Sandia OpenSHMEM needs.
  */
 #include "fabric/endpoint.h"
 #include "fabric/unsupported.h"
@@ -15,7 +16,6 @@ struct braid_shared_rx {
 struct braid_shared_tx {
 	struct fid_stx fid;
 	struct braid_domain *domain;
-	unsigned users;
 };
 
 static struct braid_shared_rx *shared_rx_of(struct braid_ep *ep)
@@ -57,11 +57,10 @@ int braid_shared_rx_open(struct fid_domain *domain, struct fi_rx_attr *attribute
 static int close_tx(struct fid *fid)
 {
 	struct braid_shared_tx *shared = container_of(fid, struct braid_shared_tx, fid.fid);
-	int error = braid_domain_release(shared->domain, &shared->users, NULL);
 
-	if (!error)
-		free(shared);
-	return error;
+	braid_domain_release(shared->domain, NULL, NULL);
+	free(shared);
+	return 0;
 }
 
 int braid_shared_tx_open(struct fid_domain *domain, struct fi_tx_attr *attributes,
@@ -87,9 +86,8 @@ int braid_shared_bind(struct braid_ep *ep, struct fid *context)
 	struct braid_shared_tx *tx = container_of(context, struct braid_shared_tx, fid.fid);
 	struct braid_ep *rx = container_of(context, struct braid_ep, fid.fid);
 
-	if (context->fclass == FI_CLASS_STX_CTX && !ep->shared_tx && tx->domain == ep->domain) {
-		ep->shared_tx = tx;
-		tx->users++;
+	if (context->fclass == FI_CLASS_STX_CTX && !ep->has_shared_tx && tx->domain == ep->domain) {
+		ep->has_shared_tx = true;
 		return 0;
 	}
 	/* An enable that failed has left it a matcher of its own. */
@@ -136,8 +134,6 @@ void braid_shared_join(struct braid_ep *ep)
 
 void braid_shared_leave(struct braid_ep *ep)
 {
-	if (ep->shared_tx)
-		ep->shared_tx->users--;
 	if (!ep->shared_rx)
 		return;
 	set_member(ep, false);

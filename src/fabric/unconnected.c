@@ -47,7 +47,7 @@ static int enable_datagrams(struct braid_ep *ep)
 static void close_unconnected(struct braid_ep *ep)
 {
 	braid_addressed_stop(&unconnected_of(ep)->addressed, ep->owner);
-	braid_addressed_release_av(&unconnected_of(ep)->addressed);
+	braid_addressed_release(&unconnected_of(ep)->addressed);
 	braid_ep_release_matcher(ep);
 }
 

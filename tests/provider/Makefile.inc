@@ -45,6 +45,7 @@ provider_traffic_sources = $(provider_test_support) \
 	tests/provider/traffic/matching.c \
 	tests/provider/traffic/multi_receive.c \
 	tests/provider/traffic/peek.c \
+	tests/provider/traffic/programs.c \
 	tests/provider/traffic/protection.c \
 	tests/provider/traffic/registrations.c \
 	tests/provider/traffic/rma.c \
@@ -83,6 +84,7 @@ tests_provider_races_libbraid_fi_la_LIBADD = $(FABRIC_LIBS) $(core_libraries)
 
 race_sources = $(provider_test_support) \
 	tests/provider/races/main.c \
+	tests/provider/traffic/programs.c \
 	tests/provider/traffic/scalable.c \
 	tests/provider/traffic/threads.c \
 	tests/provider/traffic/waits.c \

@@ -153,6 +153,32 @@ static void hints_of_mpich(void)
 	CHECK(info->ep_attr->mem_tag_format >= hints->ep_attr->mem_tag_format);
 }
 
+/* Its table of providers keeps the protocol in an int, and gives it back as a hint. */
+static void hints_of_mercury(void)
+{
+	int protocol = (int)answer(API_VERSION, NULL)->ep_attr->protocol;
+
+	CHECK(protocol > UINT16_MAX);
+	node_options.with_caps = FI_RMA | FI_MULTI_RECV;
+	node_options.mr_mode = MPI_MR_MODE | FI_MR_LOCAL | FI_MR_ENDPOINT;
+	node_options.address_format = FI_SOCKADDR_IN;
+	node_options.threading = FI_THREAD_SAFE;
+	node_options.av_type = FI_AV_MAP;
+	node_options.op_flags = FI_INJECT_COMPLETE;
+
+	struct fi_info *hints = usual_hints();
+	hints->ep_attr->protocol = protocol;
+	hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+	hints->domain_attr->control_progress = hints->domain_attr->data_progress =
+		FI_PROGRESS_MANUAL;
+	hints->domain_attr->tclass = FI_TC_BULK_DATA;
+
+	struct fi_info *info = check_satisfies(API_VERSION, hints);
+	CHECK_EQ(info->ep_attr->protocol, protocol);
+	CHECK_EQ(info->addr_format, FI_SOCKADDR_IN);
+	CHECK_EQ(info->domain_attr->data_progress, FI_PROGRESS_MANUAL);
+}
+
 /* From libfabric 2.0, small values name a format instead of marking bits. */
 static void a_named_tag_format_is_not_a_mask(void)
 {
@@ -261,6 +287,7 @@ const struct tap_test hint_tests[] = {
 	TAP_TEST(any_api_version),
 	TAP_TEST(hints_of_open_mpi),
 	TAP_TEST(hints_of_mpich),
+	TAP_TEST(hints_of_mercury),
 	TAP_TEST(a_named_tag_format_is_not_a_mask),
 	TAP_TEST(threading_is_echoed),
 	TAP_TEST(primary_caps_come_only_on_request),

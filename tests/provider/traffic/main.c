@@ -11,7 +11,7 @@ extern const struct tap_test call_tests[], size_tests[], matching_tests[], peek_
 	wait_tests[], registration_tests[], depth_tests[], fork_tests[], connection_tests[],
 	sharing_tests[], scalable_tests[], worker_tests[], datagram_tests[], huge_tests[],
 	guest_tests[], shm_guest_tests[], udp_guest_tests[], shortage_tests[], greeting_tests[],
-	shm_crowd_tests[], udp_crowd_tests[], udp_liveness_tests[];
+	shm_crowd_tests[], udp_crowd_tests[], udp_liveness_tests[], program_tests[];
 
 int main(int argc, char **argv)
 {
@@ -46,6 +46,7 @@ int main(int argc, char **argv)
 		sharing_tests,
 		scalable_tests,
 		worker_tests,
+		program_tests,
 		guest_tests,
 		is_shm ? shm_guest_tests : none,
 		is_shm ? shortage_tests : none,

@@ -96,7 +96,6 @@ static void unconnected_endpoints_share_both_contexts(void)
 		receive_finish(answer);
 		warm_up_towards(receiver, source, client);
 	}
-	CHECK_EQ(fi_close(&transmit->fid), -FI_EBUSY);
 	CHECK_EQ(fi_close(&first->fid), 0);
 	node_close_endpoint(receiver);
 	CHECK_EQ(fi_close(&transmit->fid), 0);

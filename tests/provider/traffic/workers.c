@@ -62,13 +62,24 @@ static void *pass_round_the_ring(void *argument)
 	return NULL;
 }
 
-static void threads_have_an_endpoint_each(void)
+static void give_each_thread_an_endpoint(enum fi_threading threading)
 {
-	node_options.threading = FI_THREAD_COMPLETION;
+	node_options.threading = threading;
 	open_pair();
 	open_members(THREADS, true);
 	run_threads(pass_round_the_ring, THREADS);
 	close_members(THREADS);
+}
+
+static void threads_have_an_endpoint_each(void)
+{
+	give_each_thread_an_endpoint(FI_THREAD_COMPLETION);
+}
+
+/* That model forbids it, but Chapel does it. */
+static void threads_have_an_endpoint_each_under_thread_domain(void)
+{
+	give_each_thread_an_endpoint(FI_THREAD_DOMAIN);
 }
 
 /* An endpoint that is bound to two queues joins their workers, while threads are inside both. */
@@ -188,6 +199,7 @@ static void a_small_message_passes_a_long_copy(void)
 
 const struct tap_test worker_tests[] = {
 	TAP_TEST(threads_have_an_endpoint_each),
+	TAP_TEST(threads_have_an_endpoint_each_under_thread_domain),
 	TAP_TEST(workers_merge_while_they_are_in_use),
 	TAP_TEST(wide_atomics_are_atomic_across_workers),
 	TAP_TEST(a_region_counts_the_writes_of_every_worker),
