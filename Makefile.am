@@ -12,6 +12,7 @@ portable_sources =
 host_sources =
 include src/base/Makefile.inc
 include src/rail/Makefile.inc
+include src/gpu/Makefile.inc
 include src/memory/Makefile.inc
 include src/link/Makefile.inc
 include src/wire/Makefile.inc

@@ -108,6 +108,7 @@ static void release(struct started *started)
 	struct braid_partner *partner = target_of(started);
 	struct braid_accessor *accessor = braid_partner_accessor(partner);
 
+	braid_unstage(&started->response);
 	partner->access_count--;
 	accessor->access_count--;
 	braid_pool_put(&accessor->access_pool, started);
@@ -124,6 +125,14 @@ static void finish(struct braid_request *send)
 		     !braid_list_is_empty(&braid_partner_accessor(target_of(started))->flushes)))
 		tell_flushes(started, error);
 	release(started);
+}
+
+static void finish_response(struct braid_request *response)
+{
+	const struct braid_status *status = &response->status;
+
+	braid_send_finish(&container_of(response, struct started, response)->send, status->error,
+			  status->error ? status->text : NULL);
 }
 
 /* False if the ranges hold less. */
@@ -145,13 +154,8 @@ static int check(struct braid_access *access)
 		return -EMSGSIZE;
 	if (access->head.range_count > BRAID_IOV_LIMIT || !cut_ranges(&access->head, local->length))
 		return -EINVAL;
-	if (access->flags & BRAID_INJECT && access->payload.length > BRAID_INJECT_MAX)
-		return -EMSGSIZE;
-	return braid_buffer_is_reachable(&access->payload) &&
-			       braid_buffer_is_reachable(&access->compared) &&
-			       braid_buffer_is_reachable(&access->result)
-		       ? 0
-		       : -EOPNOTSUPP;
+	return access->flags & BRAID_INJECT && access->payload.length > BRAID_INJECT_MAX ? -EMSGSIZE
+											 : 0;
 }
 
 static bool is_full(const struct braid_partner *partner)
@@ -184,6 +188,7 @@ int braid_partner_access(struct braid_partner *partner, struct braid_access *acc
 	started->number = accessor->started_count++;
 	started->head = access->head;
 	started->has_tried_rdma = false;
+	started->response.hook = finish_response;
 	started->response.buffer = access->result;
 	partner->access_count++;
 	accessor->access_count++;
@@ -192,7 +197,8 @@ int braid_partner_access(struct braid_partner *partner, struct braid_access *acc
 		(struct braid_envelope){.flags = BRAID_IS_ACCESS | (flags & BRAID_WITH_DATA),
 					.data = flags & BRAID_WITH_DATA ? access->data : 0},
 		&started->head);
-	if ((error = braid_send_start(&started->send, &access->compared)))
+	if ((error = braid_stage_if_needed(&started->response)) ||
+	    (error = braid_send_start(&started->send, &access->compared)))
 		release(started);
 	return error;
 }
@@ -220,11 +226,11 @@ bool braid_access_try_rdma(struct braid_request *send)
 	const struct braid_range *range = started->head.ranges;
 	bool is_write = started->head.opcode == BRAID_WRITE;
 
-	transfer->local = is_write ? &send->buffer : &started->response.buffer;
+	transfer->local = braid_buffer_direct(is_write ? &send->buffer : &started->response.buffer);
 	/* Frames carry data, and keep a fenced access behind messages that needed no state. */
 	if (!partner->keys || started->has_tried_rdma || started->head.opcode >= BRAID_ATOMIC ||
 	    send->flags & (BRAID_WITH_DATA | BRAID_FENCE) || started->head.range_count != 1 ||
-	    !range->length || braid_buffer_is_packed(transfer->local))
+	    !range->length || !transfer->local)
 		return false;
 	/*
 	 * One that is refused a key is to fetch it, so it must go by frames however long it waits.
@@ -241,14 +247,6 @@ bool braid_access_try_rdma(struct braid_request *send)
 	return true;
 }
 
-static void finish_response(struct braid_request *response)
-{
-	const struct braid_status *status = &response->status;
-
-	braid_send_finish(&container_of(response, struct started, response)->send, status->error,
-			  status->error ? status->text : NULL);
-}
-
 void braid_access_take_response(const struct braid_message_info *info, const char *bytes)
 {
 	struct braid_partner *partner = braid_partner_at(info);
@@ -261,7 +259,6 @@ void braid_access_take_response(const struct braid_message_info *info, const cha
 		braid_channel_reject_frame(braid_partner_channel(partner));
 		return;
 	}
-	response->hook = finish_response;
 	response->flags = 0;
 	braid_send_take_away(send);
 	braid_inbox_deliver(response, info, bytes);

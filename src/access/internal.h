@@ -3,6 +3,7 @@
 #define BRAID_ACCESS_INTERNAL_H
 
 #include "access/access.h"
+#include "gpu/staging.h"
 
 /* One endpoint's hold on an MR. Accesses count here, so that workers write no line in common. */
 struct braid_hold {

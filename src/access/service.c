@@ -61,6 +61,7 @@ static int reach(struct service *service, const struct braid_access_head *head)
 	struct braid_partner *partner = initiator_of(service);
 	unsigned rights = braid_inbox_bindings(&partner->inbox)->rights;
 	struct iovec segments[BRAID_IOV_LIMIT] = {0};
+	struct braid_gpus *gpus = NULL;
 
 	for (unsigned i = 0; i < head->range_count; i++) {
 		const struct braid_range *range = &head->ranges[i];
@@ -81,9 +82,15 @@ static int reach(struct service *service, const struct braid_access_head *head)
 					     range->length};
 		service->holds[i] = hold;
 		hold->users++;
+		if (unlikely(mr->entry.region.gpus) && range->length)
+			gpus = mr->entry.region.gpus;
 	}
 	braid_buffer_init(&service->memory, segments, head->range_count);
 	service->memory.descriptor = service->holds[0] ? &service->holds[0]->mr->entry : NULL;
+	if (unlikely(gpus)) {
+		service->memory.memory = BRAID_GPU_MEMORY;
+		service->memory.gpus = gpus;
+	}
 	return 0;
 }
 
@@ -107,6 +114,12 @@ static void end(struct service *service)
 static void end_for_memory(struct service *service)
 {
 	braid_channel_give_up_for_memory(braid_partner_channel(initiator_of(service)));
+	end(service);
+}
+
+static void refuse(struct service *service, int error)
+{
+	braid_reply_done(&service->info, error);
 	end(service);
 }
 
@@ -158,23 +171,74 @@ static void respond(struct service *service, const struct braid_buffer *result)
 		response, braid_partner_outbox(initiator_of(service)),
 		(struct braid_envelope){.flags = BRAID_IS_RESPONSE, .tag = service->info.ticket},
 		NULL);
-	if (braid_send_queue(response, NULL))
+
+	int error = braid_send_queue(response, NULL);
+	if (error == -EIO)
+		refuse(service, EIO);
+	else if (error)
 		end_for_memory(service);
 }
 
-static void apply_atomic(struct service *service)
+/* `operands` are those for this part of the access. */
+static void apply(const struct service *service, const struct braid_buffer *memory, char *operands)
 {
-	const struct braid_buffer *memory = &service->memory;
-	char *operands = service->operands;
-
 	if (braid_atomic_is_pair(service->datatype)) {
 		braid_atomic_apply_to_pairs(service->op, service->datatype, memory, operands);
 		return;
 	}
 	for (unsigned i = 0; i < memory->count; operands += memory->segments[i++].iov_len)
 		braid_atomic_apply(service->op, service->datatype, memory->segments[i].iov_base,
-				   operands, operands + memory->length,
+				   operands, operands + service->memory.length,
 				   memory->segments[i].iov_len);
+}
+
+/* One that changes nothing writes nothing, and so cannot undo a store of a kernel's. */
+static bool apply_to_copy(const struct service *service, const struct braid_buffer *memory,
+			  char *operands)
+{
+	static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+	static _Alignas(16) char before[BRAID_ATOMIC_SIZE_MAX], after[BRAID_ATOMIC_SIZE_MAX];
+	struct braid_buffer copy;
+
+	braid_buffer_init(&copy, &(struct iovec){after, memory->length}, 1);
+	pthread_mutex_lock(&mutex);
+
+	bool is_done = braid_gpu_read(memory, before);
+	if (is_done) {
+		memcpy(after, before, memory->length);
+		apply(service, &copy, operands);
+		is_done = !memcmp(after, before, memory->length) || braid_gpu_write(memory, after);
+	}
+	pthread_mutex_unlock(&mutex);
+	return is_done;
+}
+
+/* Ranges may overlap, or be the host's, so each goes by itself. A pair may straddle two. */
+static BRAID_SLOW bool apply_on_gpu(const struct service *service)
+{
+	struct braid_buffer part = service->memory;
+	char *operands = service->operands;
+
+	if (braid_atomic_is_pair(service->datatype))
+		return apply_to_copy(service, &part, operands);
+	for (unsigned i = 0; i < service->memory.count; i++, operands += part.length) {
+		part.count = 1;
+		part.segments[0] = service->memory.segments[i];
+		part.length = part.segments[0].iov_len;
+		if (!part.length || !service->holds[i]->mr->entry.region.gpus)
+			apply(service, &part, operands);
+		else if (!apply_to_copy(service, &part, operands))
+			return false;
+	}
+	return true;
+}
+
+static bool apply_atomic(const struct service *service)
+{
+	if (unlikely(service->memory.memory != BRAID_HOST_MEMORY))
+		return apply_on_gpu(service);
+	apply(service, &service->memory, service->operands);
+	return true;
 }
 
 /* Runs once the payload is here. Eager payloads end in the order sent, which orders atomics. */
@@ -185,15 +249,17 @@ static void carry_out(struct braid_request *receive)
 	int error = receive->status.error == EMSGSIZE ? 0 : receive->status.error;
 	struct braid_buffer old_values;
 
-	if (error || service->refusal) {
-		if (!error)
-			braid_reply_done(&service->info, service->refusal);
+	/* After any other error the initiator has had its answer, or has gone. */
+	if (error && error != EIO) {
 		end(service);
 		return;
 	}
-	if (service->opcode >= BRAID_ATOMIC)
-		apply_atomic(service);
-	else if (service->holds[0])
+	if (error || service->refusal ||
+	    (service->opcode >= BRAID_ATOMIC && !apply_atomic(service))) {
+		refuse(service, service->refusal ?: EIO);
+		return;
+	}
+	if (service->opcode < BRAID_ATOMIC && service->holds[0])
 		braid_keys_grant(initiator_of(service), service->holds[0]);
 	if (service->opcode == BRAID_READ) {
 		respond(service, &service->memory);
@@ -212,11 +278,16 @@ static void carry_out(struct braid_request *receive)
 }
 
 /* Where the payload goes. A refused one goes nowhere. */
-static bool find_landing(struct service *service, struct braid_buffer *landing)
+static bool find_landing(struct service *service)
 {
+	struct braid_buffer *landing = &service->request.buffer;
 	size_t size = 2 * service->memory.length;
 
 	*landing = service->opcode == BRAID_WRITE ? service->memory : (struct braid_buffer){0};
+	if (braid_stage_if_needed(&service->request)) {
+		service->refusal = EIO;
+		*landing = (struct braid_buffer){0};
+	}
 	if (service->opcode < BRAID_ATOMIC || service->refusal)
 		return true;
 	if (size > sizeof(service->few_operands))
@@ -251,7 +322,7 @@ void braid_serve(const struct braid_message_info *info, const struct braid_acces
 	memset(service->holds, 0, sizeof(service->holds));
 	service->operands = memset(service->few_operands, 0, sizeof(service->few_operands));
 	service->refusal = reach(service, head);
-	if (service->refusal != ENOMEM && find_landing(service, &service->request.buffer))
+	if (service->refusal != ENOMEM && find_landing(service))
 		braid_inbox_deliver(&service->request, info, bytes);
 	else
 		end_for_memory(service);

@@ -15,17 +15,18 @@ unsigned braid_buffer_runs(const struct braid_buffer *buffer, size_t offset, siz
 	return count;
 }
 
-void braid_buffer_read(const struct braid_buffer *buffer, size_t offset, void *to, size_t size)
+bool braid_buffer_read(const struct braid_buffer *buffer, size_t offset, void *to, size_t size)
 {
 	struct iovec runs[BRAID_IOV_LIMIT];
 	unsigned count = braid_buffer_runs(buffer, offset, size, runs);
 
 	if (unlikely(braid_buffer_is_packed(buffer)) && size)
-		buffer->packer->pack(buffer->object, offset, to, size);
+		return buffer->packer->pack(buffer->object, offset, to, size);
 	for (unsigned i = 0; i < count; i++) {
 		braid_copy(to, runs[i].iov_base, runs[i].iov_len);
 		to = (char *)to + runs[i].iov_len;
 	}
+	return true;
 }
 
 void braid_buffer_write(const struct braid_buffer *buffer, size_t offset, const void *from,

@@ -11,7 +11,8 @@
 
 enum braid_memory {
 	BRAID_HOST_MEMORY,
-	BRAID_DEVICE_MEMORY, /* the processor cannot touch it, so it needs a packer */
+	BRAID_GPU_MEMORY,    /* some segment is on a GPU, where the processor cannot touch it */
+	BRAID_STAGED_MEMORY, /* the same behind a packer; see gpu/staging.h */
 };
 
 /*
@@ -19,7 +20,8 @@ enum braid_memory {
  * worker's lock and on any thread. Such data is always copied through frames.
  */
 struct braid_packer {
-	void (*pack)(void *object, size_t offset, void *to, size_t size);
+	/* False if the data cannot be read. */
+	bool (*pack)(void *object, size_t offset, void *to, size_t size);
 	void (*unpack)(void *object, size_t offset, const void *from, size_t size);
 };
 
@@ -27,8 +29,11 @@ struct braid_packer {
 struct braid_buffer {
 	size_t length;
 	uint8_t count;
-	uint8_t memory;		/* enum braid_memory */
-	const void *descriptor; /* a hint, which may be anything: the MR that it lies in */
+	uint8_t memory; /* enum braid_memory */
+	union {
+		const void *descriptor;	 /* a hint, which may be anything: the MR that it lies in */
+		struct braid_gpus *gpus; /* for BRAID_GPU_MEMORY */
+	};
 	union {
 		struct iovec segments[BRAID_IOV_LIMIT];
 		struct {
@@ -41,11 +46,6 @@ struct braid_buffer {
 static inline bool braid_buffer_is_packed(const struct braid_buffer *buffer)
 {
 	return !buffer->count && buffer->length;
-}
-
-static inline bool braid_buffer_is_reachable(const struct braid_buffer *buffer)
-{
-	return buffer->memory == BRAID_HOST_MEMORY || !buffer->count;
 }
 
 BRAID_INLINE bool braid_copy_is_inline(size_t size)
@@ -98,7 +98,8 @@ static inline struct iovec braid_buffer_run(const struct braid_buffer *buffer, s
 /* Lists the runs that cover a range, and returns their number. */
 unsigned braid_buffer_runs(const struct braid_buffer *buffer, size_t offset, size_t size,
 			   struct iovec runs[BRAID_IOV_LIMIT]);
-void braid_buffer_read(const struct braid_buffer *buffer, size_t offset, void *to, size_t size);
+/* False if its packer fails. */
+bool braid_buffer_read(const struct braid_buffer *buffer, size_t offset, void *to, size_t size);
 /* Drops what does not fit. */
 void braid_buffer_write(const struct braid_buffer *buffer, size_t offset, const void *from,
 			size_t size);

@@ -182,6 +182,11 @@ static bool parse_log_file(char *text, struct braid_settings *settings)
 	return snprintf(settings->log_file, BRAID_LOG_FILE_SIZE, "%s", text) < BRAID_LOG_FILE_SIZE;
 }
 
+static bool parse_gpu(char *text, struct braid_settings *settings)
+{
+	return parse_truth(text, &settings->takes_gpu_memory);
+}
+
 static bool parse_pmix(char *text, struct braid_settings *settings)
 {
 	return parse_truth(text, &settings->joins_pmix);
@@ -339,6 +344,8 @@ static const struct braid_setting table[] = {
 	 "auto, or a list of any of: v1 or v2, ipv4 or ipv6, a subnet, an index", parse_gid},
 	{"CACHE_SIZE", "1G", "Memory that stays registered for later transfers",
 	 "bytes, with K, M or G, or 0 to cache nothing", parse_cache_size},
+	{"GPU", "0", "Take buffers that are on a GPU, instead of leaving them to the runtime",
+	 TRUTHS, parse_gpu},
 	{"PMIX", "0", "Join PMIx even if nothing else has, so that peers can name this rank",
 	 TRUTHS, parse_pmix},
 	{"STATS", "0", "Print each link's counters when an endpoint closes", TRUTHS, parse_stats},

@@ -8,7 +8,7 @@
 #define BRAID_RAIL_PATTERN_MAX 32
 #define BRAID_AUTO_CLASS (-1)
 #define BRAID_LOG_FILE_SIZE 512
-#define BRAID_SETTING_COUNT 14
+#define BRAID_SETTING_COUNT 15
 
 enum braid_links {
 	BRAID_LINK_SHM = 1,
@@ -56,7 +56,7 @@ struct braid_settings {
 	int traffic_class;		 /* or BRAID_AUTO_CLASS */
 	uint16_t first_port, port_count; /* no ports: the kernel chooses */
 	struct braid_gid_choice gid;
-	bool joins_pmix, prints_stats, announces;
+	bool takes_gpu_memory, joins_pmix, prints_stats, announces;
 	bool rails_are_excluded;
 	unsigned rail_count;
 	struct braid_rail_pattern rails[BRAID_RAIL_PATTERN_MAX];

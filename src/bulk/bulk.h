@@ -9,8 +9,8 @@
 
 /* Moves the bytes from `start` up to `length`. It belongs to the link until `finish` runs. */
 struct braid_transfer {
-	const struct braid_buffer *local;
-	size_t start, length; /* a copy on the node takes them all */
+	const struct braid_buffer *local; /* from braid_buffer_direct */
+	size_t start, length;		  /* a copy on the node takes them all */
 	bool is_write;
 	bool is_peer_busy; /* it probably has as much to copy from us */
 	/*

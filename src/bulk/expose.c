@@ -1,17 +1,29 @@
 /* Decides what memory a peer is to reach, and lists its keys. */
 #include "bulk/bulk.h"
 
+#include "gpu/staging.h"
+
 static const struct braid_rail *lowest_rail(const struct braid_bulk *bulk, unsigned rails)
 {
 	return &bulk->common->rails->rails[__builtin_ctz(rails)];
+}
+
+/* Frames would cost such a buffer a copy by the GPU, which takes longer than a round trip. */
+static BRAID_SLOW bool can_reach_on_gpu(const struct braid_bulk *bulk,
+					const struct braid_buffer *direct)
+{
+	return direct && braid_gpus_nearest_nics(direct->gpus, braid_direct_allocation(direct),
+						 braid_bulk_nics(bulk));
 }
 
 bool braid_bulk_favours_reading(const struct braid_bulk *bulk, const struct braid_buffer *buffer)
 {
 	unsigned rails = braid_paths_rdma_rails(bulk->paths);
 
-	if (!rails || buffer->length <= BRAID_CROSSOVER_MIN || braid_buffer_is_packed(buffer))
+	if (!rails || buffer->length <= BRAID_CROSSOVER_MIN)
 		return false;
+	if (unlikely(braid_buffer_is_packed(buffer)))
+		return can_reach_on_gpu(bulk, braid_buffer_direct(buffer));
 
 	const struct braid_rc *rc = braid_network_rc_on(braid_paths_network(bulk->paths),
 							lowest_rail(bulk, rails)->nic->index);

@@ -50,6 +50,11 @@ static size_t unstarted(const struct braid_transfer *transfer)
 	return transfer->length - transfer->striping.started;
 }
 
+static bool is_on_gpu(const struct braid_transfer *transfer)
+{
+	return unlikely(transfer->local->memory != BRAID_HOST_MEMORY);
+}
+
 /* A transfer is on the waiting list until all of it has started, or a fragment has failed. */
 static void finish_if_settled(struct braid_transfer *transfer)
 {
@@ -159,6 +164,23 @@ static size_t bytes_waiting(const struct braid_bulk *bulk)
 	return bytes;
 }
 
+/* As a set of one. */
+static unsigned nic_of(const struct braid_lane *lane)
+{
+	return 1U << braid_lane_connection(lane)->rail->nic->index;
+}
+
+/* If no NIC can reach the GPU, any will do to find that out. */
+static BRAID_SLOW unsigned nics_near_gpu(const struct braid_bulk *bulk,
+					 const struct braid_transfer *transfer)
+{
+	unsigned nics = 0;
+
+	braid_each_lane (lane, bulk->paths)
+		nics |= can_carry(lane, transfer) ? nic_of(lane) : 0;
+	return braid_pinning_prefer(transfer->striping.pinning, nics) ?: nics;
+}
+
 /*
  * A lane takes no fragment that would end later than another lane would end its share of the work.
  */
@@ -169,10 +191,11 @@ static struct braid_lane *lane_for_fragment(const struct braid_bulk *bulk,
 	size_t waiting = bytes_waiting(bulk);
 	unsigned rails = braid_paths_rdma_rails(bulk->paths);
 	double total_speed = 0;
+	unsigned far_nics = is_on_gpu(transfer) ? ~nics_near_gpu(bulk, transfer) : 0;
 	unsigned count = 0;
 
 	braid_each_lane (lane, bulk->paths) {
-		if (!can_carry(lane, transfer))
+		if (!can_carry(lane, transfer) || (far_nics && far_nics & nic_of(lane)))
 			continue;
 		bids[count++] = (struct braid_bid){lane, load_of(lane), 0, 0};
 		total_speed += braid_lane_bytes_per_ns(lane);
@@ -255,12 +278,6 @@ static bool post(struct braid_bulk *bulk, struct fragment *fragment)
 	return true;
 }
 
-/* As a set of one. */
-static unsigned nic_of(const struct braid_lane *lane)
-{
-	return 1U << braid_lane_connection(lane)->rail->nic->index;
-}
-
 /* False if the transfer must wait for room or for a registration. */
 static bool start_fragment(struct braid_bulk *bulk, struct braid_transfer *transfer)
 {
@@ -339,7 +356,7 @@ void braid_bulk_start(struct braid_bulk *bulk, struct braid_transfer *transfer)
 	*striping = (struct braid_striping){
 		.bulk = bulk, .started = transfer->start, .first_lost = NOTHING_LOST};
 	/* Copying a short transfer through a bounce buffer costs less than registering it. */
-	if (transfer->length > BRAID_PACKET_MAX &&
+	if ((transfer->length > BRAID_PACKET_MAX || is_on_gpu(transfer)) &&
 	    !(striping->pinning = braid_pin(bulk->common->pinner, transfer->local, transfer->length,
 					    transfer->is_write ? 0 : IBV_ACCESS_LOCAL_WRITE,
 					    nics_to_prepare(bulk, transfer)))) {

@@ -41,6 +41,7 @@ struct braid_hub_upcalls {
 struct braid_shared {
 	struct braid_settings settings;
 	struct braid_rails rails;
+	struct braid_gpus gpus;
 	struct braid_cache cache;
 };
 

@@ -1,5 +1,6 @@
 /* The channel's two services, frames and transfers, handed to the link that serves the peer. */
 #include "channel/internal.h"
+#include "gpu/staging.h"
 
 /* Below this, a copy between processes costs more than sending frames. */
 #define EXPOSE_SIZE_MIN (16 * BRAID_KIB)
@@ -58,11 +59,6 @@ unsigned braid_channel_rdma_rails(const struct braid_channel *channel)
 	return channel->remote ? braid_paths_rdma_rails(braid_remote_paths(channel->remote)) : 0;
 }
 
-static bool is_worth_exposing(const struct braid_buffer *buffer)
-{
-	return buffer->length >= EXPOSE_SIZE_MIN && !braid_buffer_is_packed(buffer);
-}
-
 bool braid_channel_favours_rdma(const struct braid_channel *channel,
 				const struct braid_buffer *buffer)
 {
@@ -87,25 +83,31 @@ struct braid_pinning *braid_channel_pin(struct braid_channel *channel,
 {
 	if (!braid_channel_favours_rdma(channel, buffer))
 		return NULL;
-	return braid_pin(&channel->hub->pinner, buffer, buffer->length, IBV_ACCESS_REMOTE_READ,
-			 braid_bulk_nics(&channel->remote->bulk));
+	return braid_pin(&channel->hub->pinner, braid_buffer_direct(buffer), buffer->length,
+			 IBV_ACCESS_REMOTE_READ, braid_bulk_nics(&channel->remote->bulk));
 }
 
 bool braid_channel_is_pinned(struct braid_channel *channel, struct braid_pinning *pinning)
 {
-	return braid_pinning_cover(pinning,
-				   channel->remote ? braid_bulk_nics(&channel->remote->bulk) : 0);
+	unsigned nics = channel->remote ? braid_bulk_nics(&channel->remote->bulk) : 0;
+
+	return braid_pinning_cover(pinning, braid_pinning_prefer(pinning, nics));
 }
 
 bool braid_channel_expose(struct braid_channel *channel, const struct braid_buffer *buffer,
 			  struct braid_pinning *pinning, struct braid_exposure *exposure)
 {
+	const struct braid_buffer *direct = braid_buffer_direct(buffer);
+
 	if (channel->network_tx)
 		braid_paths_note_size(braid_reliable_paths(channel->network_tx), buffer->length);
-	if (channel->shm_tx ? !is_worth_exposing(buffer) : !pinning)
+	if (channel->shm_tx ? !direct || direct->length < EXPOSE_SIZE_MIN : !pinning)
 		return false;
-	braid_exposure_from_buffer(exposure, buffer);
-	return channel->shm_tx || braid_bulk_expose(&channel->remote->bulk, pinning, exposure);
+	braid_exposure_from_buffer(exposure, direct);
+	if (!channel->shm_tx)
+		return braid_bulk_expose(&channel->remote->bulk, pinning, exposure);
+	exposure->has_offer = direct != buffer;
+	return !exposure->has_offer || braid_gpu_offer(direct, &exposure->offer);
 }
 
 struct braid_pinning *braid_channel_pin_mr(struct braid_channel *channel,
@@ -133,11 +135,14 @@ static void finish_on_node(struct braid_shm_pull *pull, bool has_succeeded)
 	transfer->finish(transfer, has_succeeded);
 }
 
+/* On a node, data between a GPU and the host goes by frames, and only one side needs a driver. */
 void braid_channel_transfer(struct braid_channel *channel, struct braid_transfer *transfer)
 {
 	if (transfer->exposure.rail_count && channel->remote) {
 		braid_bulk_start(&channel->remote->bulk, transfer);
-	} else if (!transfer->exposure.rail_count && channel->shm && !transfer->is_write) {
+	} else if (!transfer->exposure.rail_count && channel->shm && !transfer->is_write &&
+		   !transfer->exposure.has_offer ==
+			   (transfer->local->memory == BRAID_HOST_MEMORY)) {
 		transfer->on_node = (struct braid_shm_pull){.exposure = &transfer->exposure,
 							    .target = transfer->local,
 							    .length = transfer->length,

@@ -53,6 +53,9 @@ bool braid_is_own_ip(const struct braid_ip *ip);
 /* The address from which this host would send to `to`. With NULL or no route, its main one. */
 struct braid_ip braid_own_ip(const struct braid_ip *to, bool is_v4);
 
+/* Whether a context with these settings would take buffers that are on a GPU. */
+bool braid_takes_gpu_memory(const struct braid_settings *settings);
+
 /* Joins PMIx, so that peers can be named by rank. False if no launcher serves it. */
 bool braid_join_job(uint32_t *job, uint32_t *rank_count);
 /* Lets peers fetch our records. Call it only once the runtime has published its own data. */
@@ -74,6 +77,12 @@ void braid_context_close(struct braid_context *context);
  * sockets and queue pairs. It must make no call but those that close, lock or poll.
  */
 bool braid_context_is_inherited(const struct braid_context *context);
+
+/*
+ * Marks a buffer of segments if any is on a GPU that the context takes. A buffer that has not been
+ * through here is the host's. The first call for an allocation waits for the default stream.
+ */
+void braid_locate(struct braid_context *context, struct braid_buffer *buffer);
 
 /* ---- Workers. No lock. ---- */
 
@@ -275,11 +284,11 @@ void braid_flush(struct braid_endpoint *endpoint, struct braid_peer *peer,
 
 struct braid_mr_config {
 	struct iovec range;
-	enum braid_memory memory;
 	uint64_t key;
 	uint64_t base;	 /* the address by which accesses name the first byte */
 	unsigned rights; /* of peers; with none, the key means nothing */
 	bool is_sent_from, is_received_into;
+	bool may_be_on_gpu;
 	bool keeps_its_pages; /* so that NICs may keep them, and peers may get RDMA keys */
 	size_t owner_size;    /* see braid_mr_owner */
 };

@@ -11,13 +11,25 @@ static int verbs_access_for(const struct braid_mr_config *config)
 	       (config->rights & BRAID_MAY_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0);
 }
 
+static void locate(struct braid_context *context, struct braid_mr *mr)
+{
+	struct braid_region *region = &mr->entry.region;
+	struct braid_buffer buffer;
+
+	braid_buffer_init(&buffer, &region->range, 1);
+	braid_locate(context, &buffer);
+	if (buffer.memory == BRAID_HOST_MEMORY)
+		return;
+	region->gpus = buffer.gpus;
+	mr->allows_rdma &=
+		braid_gpus_find_shareable(buffer.gpus, region->range, &region->allocation);
+}
+
 int braid_mr_open(struct braid_context *context, const struct braid_mr_config *config,
 		  struct braid_mr **opened)
 {
-	if (config->memory != BRAID_HOST_MEMORY)
-		return -EOPNOTSUPP;
-
 	struct braid_mr *mr = malloc(sizeof(*mr) + config->owner_size);
+
 	if (!mr)
 		return -ENOMEM;
 	*mr = (struct braid_mr){.key = config->key,
@@ -30,6 +42,8 @@ int braid_mr_open(struct braid_context *context, const struct braid_mr_config *c
 		free(mr);
 		return -ENOMEM;
 	}
+	if (config->may_be_on_gpu)
+		locate(context, mr);
 
 	int error = mr->rights ? braid_mr_table_add(&context->mrs, mr) : 0;
 	if (error)

@@ -137,7 +137,8 @@ void braid_progress_thread_tick(void *argument, struct braid_nap *nap)
 	struct braid_context *context = argument;
 	uint64_t now_ns = braid_host_now_ns();
 
-	braid_cache_tend(&context->shared.cache);
+	braid_cache_tend(&context->shared.cache, now_ns);
+	braid_gpus_tend(&context->shared.gpus, now_ns);
 	braid_rails_tend(&context->shared.rails, now_ns);
 	if (pthread_mutex_trylock(&context->mutex)) {
 		nap->duration_ns = NAP_MIN_NS;

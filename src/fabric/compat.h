@@ -14,6 +14,9 @@
 #define FI_PROV_SPECIFIC (1U << 31)
 #endif
 
+/* Added in 1.18. */
+#define BRAID_OPT_CUDA_API_PERMITTED (FI_OPT_XPU_TRIGGER + 1)
+
 /* Added in 2.0 and 2.3. */
 #ifndef FI_TAGGED_DIRECTED_RECV
 #define FI_TAGGED_DIRECTED_RECV (1ULL << 45)

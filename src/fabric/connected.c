@@ -54,7 +54,7 @@ static void tell(const struct braid_bindings *bound, const struct braid_cm_event
 
 	connected->stage = event->is_open ? CONNECTED : OVER;
 	if (event->is_open && ep->tx.cq)
-		ep->tx.directions = ep->caps & BRAID_TX_DIRECTIONS;
+		braid_side_open(ep, &ep->tx, ep->caps & BRAID_TX_DIRECTIONS);
 	if (stage == CONNECTED)
 		shown = (struct braid_cm_event){0};
 	else if (stage != CONNECTING && !(stage == REQUESTED && event->is_open))

@@ -162,6 +162,7 @@ int braid_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fi
 	domain->fabric = container_of(fabric, struct braid_fabric, fid);
 	domain->address_format = braid_format_of(info);
 	domain->mr_mode = mr_mode_of(info);
+	domain->takes_gpu_memory = info->caps & FI_HMEM;
 	domain->mrs_keep_their_pages =
 		domain->mr_mode & FI_MR_ALLOCATED && !braid_host_has_unsafe_mr_cache();
 	if (info->domain_attr)

@@ -133,7 +133,7 @@ void braid_ep_start_receiving(struct braid_ep *ep)
 	if (ep->shared_rx)
 		braid_shared_join(ep);
 	else if (ep->rx.cq)
-		ep->rx.directions = ep->caps & FI_RECV;
+		braid_side_open(ep, &ep->rx, ep->caps & FI_RECV);
 }
 
 void braid_ep_release_matcher(struct braid_ep *ep)
@@ -232,11 +232,27 @@ static int get_option(struct fid *fid, int level, int name, void *value, size_t 
 	return error;
 }
 
-/* MPICH sets this after enabling. */
+/* braid chooses the way to a GPU by itself, and cannot do without its driver. */
+static int set_gpu_option(int name, const void *value, size_t size)
+{
+	if (size != (name == FI_OPT_FI_HMEM_P2P ? sizeof(int) : sizeof(bool)))
+		return -FI_EINVAL;
+
+	bool is_met = name == FI_OPT_FI_HMEM_P2P
+			      ? *(const int *)value == FI_HMEM_P2P_ENABLED ||
+					*(const int *)value == FI_HMEM_P2P_PREFERRED
+			      : *(const bool *)value;
+	return is_met ? 0 : -FI_EOPNOTSUPP;
+}
+
+/* MPICH sets FI_OPT_MIN_MULTI_RECV after enabling. */
 static int set_option(struct fid *fid, int level, int name, const void *value, size_t size)
 {
 	struct braid_ep *ep = ep_of(fid);
 
+	if (level == FI_OPT_ENDPOINT && ep->takes_gpu_memory &&
+	    (name == FI_OPT_FI_HMEM_P2P || name == BRAID_OPT_CUDA_API_PERMITTED))
+		return set_gpu_option(name, value, size);
 	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
 		return -FI_ENOPROTOOPT;
 	if (size != sizeof(size_t))
@@ -312,6 +328,7 @@ struct braid_ep *braid_ep_create(struct braid_domain *domain, const struct braid
 				  .collective = &braid_no_collective_ops};
 	ep->type = type;
 	ep->domain = domain;
+	ep->takes_gpu_memory = domain->takes_gpu_memory;
 	ep->inject_max = BRAID_INJECT_MAX;
 	ep->size_max = BRAID_LENGTH_MAX;
 	ep->multi_receive_min = MULTI_RECEIVE_MIN;
@@ -325,7 +342,7 @@ int braid_ep_create_for(struct fid_domain *fid, const struct fi_info *info,
 {
 	struct braid_domain *domain = container_of(fid, struct braid_domain, fid);
 
-	if (!braid_info_is_served(info))
+	if (!braid_info_is_served(info) || (info->caps & FI_HMEM && !domain->takes_gpu_memory))
 		return -FI_EINVAL;
 	if (braid_traffic_class_of(info, domain->traffic_class) != domain->traffic_class) {
 		braid_notice("an endpoint cannot have another traffic class than its domain");

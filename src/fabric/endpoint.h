@@ -11,6 +11,7 @@ struct braid_side {
 	uint64_t op_flags;     /* for calls that take none */
 	uint64_t forced_flags; /* FI_COMPLETION, unless completions are selective */
 	struct braid_cq *cq;
+	bool is_plain; /* it takes messages, and their buffers are all the host's */
 };
 
 /* The owner of an endpoint of the core, or of a connection. Two contexts may share one. */
@@ -39,6 +40,7 @@ struct braid_ep {
 	struct braid_seat seat;
 	struct braid_side tx, rx;
 	uint64_t caps;
+	bool takes_gpu_memory;
 	size_t inject_max, size_max;
 	struct braid_owner *owner;
 	struct braid_peer *only_peer; /* of a connection */
@@ -76,6 +78,13 @@ static inline enum fi_ep_type braid_type_of(const struct fi_info *info)
 static inline struct braid_ep *braid_ep_of(struct fid_ep *fid)
 {
 	return container_of(fid, struct braid_ep, fid);
+}
+
+static inline void braid_side_open(const struct braid_ep *ep, struct braid_side *side,
+				   uint64_t directions)
+{
+	side->directions = directions;
+	side->is_plain = directions & BRAID_MESSAGE_DIRECTIONS && !ep->takes_gpu_memory;
 }
 
 static inline bool braid_ep_counts_accesses(const struct braid_ep *ep)

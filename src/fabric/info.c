@@ -29,9 +29,10 @@
  * These capabilities have a cost, and MPICH would turn on any that we listed, so they are given
  * only if asked for.
  */
-#define ASKED_ONLY_CAPS (FI_SOURCE | FI_RMA_EVENT)
+#define ASKED_ONLY_CAPS (FI_SOURCE | FI_RMA_EVENT | FI_HMEM)
 #define TX_CAPS \
-	(BRAID_MESSAGE_CAPS | BRAID_ACCESS_CAPS | BRAID_TX_DIRECTIONS | FI_FENCE | FI_NAMED_RX_CTX)
+	(BRAID_MESSAGE_CAPS | BRAID_ACCESS_CAPS | BRAID_TX_DIRECTIONS | FI_FENCE | \
+	 FI_NAMED_RX_CTX | FI_HMEM)
 #define RX_CAPS \
 	(PRIMARY_CAPS | FI_NAMED_RX_CTX | DIRECTED_CAPS | FI_RECV | BRAID_REMOTE_RIGHTS | \
 	 FI_MULTI_RECV | ASKED_ONLY_CAPS)
@@ -129,9 +130,20 @@ int braid_traffic_class_of(const struct fi_info *info, int otherwise)
 	return class_of(info) & FI_TC_DSCP ? fi_tc_dscp_get(class_of(info)) << 2 : otherwise;
 }
 
+static bool serves_gpus(uint64_t caps)
+{
+	struct braid_settings settings;
+
+	if (!(caps & FI_HMEM) ||
+	    (!braid_read_settings(&settings) && braid_takes_gpu_memory(&settings)))
+		return true;
+	braid_info("FI_HMEM needs FI_BRAID_GPU=1, and a process that has loaded a GPU's driver\n");
+	return false;
+}
+
 static bool serves_tx(const struct fi_tx_attr *tx)
 {
-	return has_all(tx->caps, CAPS, FI_TYPE_CAPS) &&
+	return has_all(tx->caps, CAPS, FI_TYPE_CAPS) && serves_gpus(tx->caps) &&
 	       has_all(tx->op_flags, BRAID_TX_OP_FLAGS, FI_TYPE_OP_FLAGS) &&
 	       has_all(tx->msg_order, ORDERS, FI_TYPE_MSG_ORDER) && MET(!tx->comp_order) &&
 	       MET(is_our_class(tx->tclass)) && MET(tx->inject_size <= BRAID_INJECT_MAX) &&
@@ -141,7 +153,7 @@ static bool serves_tx(const struct fi_tx_attr *tx)
 
 static bool serves_rx(const struct fi_rx_attr *rx)
 {
-	return has_all(rx->caps, CAPS, FI_TYPE_CAPS) &&
+	return has_all(rx->caps, CAPS, FI_TYPE_CAPS) && serves_gpus(rx->caps) &&
 	       has_all(rx->op_flags, BRAID_RX_OP_FLAGS, FI_TYPE_OP_FLAGS) &&
 	       has_all(rx->msg_order, ORDERS, FI_TYPE_MSG_ORDER) && MET(!rx->comp_order) &&
 	       MET(rx->size <= QUEUE_SIZE_MAX) && MET(rx->iov_limit <= BRAID_IOV_LIMIT);
@@ -186,7 +198,7 @@ static bool serves_domain(const struct fi_domain_attr *domain)
 
 bool braid_info_is_served(const struct fi_info *hints)
 {
-	return has_all(hints->caps, CAPS, FI_TYPE_CAPS) &&
+	return has_all(hints->caps, CAPS, FI_TYPE_CAPS) && serves_gpus(hints->caps) &&
 	       MET(braid_format_is_served(hints->addr_format)) &&
 	       (!hints->tx_attr || serves_tx(hints->tx_attr)) &&
 	       (!hints->rx_attr || serves_rx(hints->rx_attr)) &&

@@ -16,6 +16,7 @@ struct call {
 	const void *descriptor;
 	uint64_t tag, ignore, data, flags;
 	void *context;
+	enum braid_memory memory;
 };
 
 #define MANY(segments, count, descriptors) \
@@ -28,7 +29,7 @@ struct call {
 							    (call).segments->iov_len} \
 					  : (call).segments, \
 			(call).count, (call).descriptor, (call).tag, (call).ignore, (call).data, \
-			(call).flags, (call).context})
+			(call).flags, (call).context, BRAID_HOST_MEMORY})
 
 BRAID_INLINE struct braid_operation *create(struct braid_ep *ep, struct braid_pool *pool,
 					    const struct call *call, uint64_t direction)
@@ -39,6 +40,7 @@ BRAID_INLINE struct braid_operation *create(struct braid_ep *ep, struct braid_po
 	if (likely(operation)) {
 		braid_buffer_init(&operation->request.buffer, call->segments, call->count);
 		operation->request.buffer.descriptor = call->descriptor;
+		operation->request.buffer.memory = call->memory;
 	}
 	return operation;
 }
@@ -94,27 +96,55 @@ BRAID_INLINE bool send_quickly(struct braid_ep *ep, struct braid_peer *peer,
 	return true;
 }
 
-BRAID_INLINE ssize_t post_send(struct fid_ep *fid, fi_addr_t address, struct call call)
+BRAID_INLINE ssize_t enter_and_send(struct braid_ep *ep, fi_addr_t address, struct call call,
+				    const struct call *located)
 {
-	struct braid_ep *ep = braid_ep_of(fid);
 	struct braid_worker *worker;
 	struct braid_peer *peer;
 
-	if (unlikely(!(ep->tx.directions & FI_SEND)))
-		return -FI_EOPBADSTATE;
-	if (call.count > BRAID_IOV_LIMIT)
-		return -FI_EINVAL;
-	if (!(call.flags & BRAID_UNREPORTED))
-		call.flags |= ep->tx.forced_flags;
 	if (unlikely(!braid_seat_enter_to_post(&ep->seat, &worker)))
 		return -FI_EOPBADSTATE;
 	braid_note_busy(worker);
 
 	ssize_t error = braid_find_peer(ep, address, false, &peer);
-	if (likely(!error) && !send_quickly(ep, peer, &call))
-		error = send_slowly(ep, peer, SPILLED(call));
+	if (likely(!error) && (call.memory != BRAID_HOST_MEMORY || !send_quickly(ep, peer, &call)))
+		error = send_slowly(ep, peer, located ?: SPILLED(call));
 	braid_leave(worker);
 	return error;
+}
+
+/* The driver is asked about every buffer, since MPICH injects from a GPU with no descriptor. */
+static void locate(const struct braid_ep *ep, struct call *call)
+{
+	struct braid_buffer buffer;
+
+	braid_buffer_init(&buffer, call->segments, call->count);
+	buffer.descriptor = call->descriptor;
+	braid_locate(ep->domain->context, &buffer);
+	call->descriptor = buffer.descriptor;
+	call->memory = buffer.memory;
+}
+
+static __attribute__((noinline)) ssize_t locate_and_send(struct braid_ep *ep, fi_addr_t address,
+							 struct call *call)
+{
+	if (!(ep->tx.directions & FI_SEND))
+		return -FI_EOPBADSTATE;
+	locate(ep, call);
+	return enter_and_send(ep, address, *call, call);
+}
+
+BRAID_INLINE ssize_t post_send(struct fid_ep *fid, fi_addr_t address, struct call call)
+{
+	struct braid_ep *ep = braid_ep_of(fid);
+
+	if (call.count > BRAID_IOV_LIMIT)
+		return -FI_EINVAL;
+	if (!(call.flags & BRAID_UNREPORTED))
+		call.flags |= ep->tx.forced_flags;
+	if (unlikely(!ep->tx.is_plain))
+		return locate_and_send(ep, address, SPILLED(call));
+	return enter_and_send(ep, address, call, NULL);
 }
 
 BRAID_INLINE struct braid_operation *create_receive(struct braid_ep *ep, const struct call *call)
@@ -224,6 +254,15 @@ static __attribute__((noinline)) ssize_t finish_posting(struct braid_ep *ep, boo
 	return error;
 }
 
+static __attribute__((noinline)) ssize_t locate_and_post(struct braid_ep *ep, fi_addr_t address,
+							 struct call *call)
+{
+	if (!ep->rx.directions)
+		return -FI_EOPBADSTATE;
+	locate(ep, call);
+	return finish_posting(ep, braid_enter_quickly(braid_seat_worker(&ep->seat)), address, call);
+}
+
 /* The usual receive makes one call, and so saves few registers. */
 BRAID_INLINE ssize_t post_receive(struct fid_ep *fid, fi_addr_t address, struct call call)
 {
@@ -231,10 +270,10 @@ BRAID_INLINE ssize_t post_receive(struct fid_ep *fid, fi_addr_t address, struct 
 	struct braid_worker *worker = braid_seat_worker(&ep->seat);
 	struct braid_peer *source;
 
-	if (unlikely(!ep->rx.directions))
-		return -FI_EOPBADSTATE;
 	if (call.count > (call.flags & FI_MULTI_RECV ? 1 : BRAID_IOV_LIMIT))
 		return -FI_EINVAL;
+	if (unlikely(!ep->rx.is_plain))
+		return locate_and_post(ep, address, SPILLED(call));
 	if (!braid_enter_quickly(worker))
 		return finish_posting(ep, false, address, SPILLED(call));
 	if (!is_directed(ep, address, call.flags))

@@ -83,11 +83,12 @@ static bool has_own_auth_key(const struct braid_domain *domain, const struct fi_
 		       braid_secret_from(attributes->auth_key, attributes->auth_key_size));
 }
 
-/* Open MPI 5 registers such memory even with a provider that does not offer FI_HMEM. */
-static bool is_on_a_device(const struct braid_domain *domain, const struct fi_mr_attr *attributes)
+/* Open MPI 5 registers a device's memory even with a provider that does not offer FI_HMEM. */
+static bool is_out_of_reach(const struct braid_domain *domain, const struct fi_mr_attr *attributes)
 {
 	return FI_VERSION_GE(domain->fabric->fid.api_version, FI_VERSION(1, 9)) &&
-	       attributes->iface != FI_HMEM_SYSTEM;
+	       attributes->iface != FI_HMEM_SYSTEM &&
+	       !(attributes->iface == FI_HMEM_CUDA && domain->takes_gpu_memory);
 }
 
 static struct braid_mr_config describe(struct braid_domain *domain,
@@ -97,8 +98,7 @@ static struct braid_mr_config describe(struct braid_domain *domain,
 
 	return (struct braid_mr_config){
 		.range = range,
-		.memory = is_on_a_device(domain, attributes) ? BRAID_DEVICE_MEMORY
-							     : BRAID_HOST_MEMORY,
+		.may_be_on_gpu = domain->takes_gpu_memory,
 		.key = domain->mr_mode & FI_MR_PROV_KEY ? ++domain->key_count * KEY_STEP
 							: attributes->requested_key,
 		.base = domain->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)range.iov_base : 0,
@@ -115,14 +115,14 @@ static int register_attributes(struct fid *fid, const struct fi_mr_attr *attribu
 	static struct fi_ops generic_ops = BRAID_GENERIC_OPS(close_mr, bind_object, control);
 	struct braid_domain *domain = container_of(fid, struct braid_domain, fid.fid);
 
-	if (flags & ~FI_RMA_EVENT)
+	if (flags & ~(FI_RMA_EVENT | FI_HMEM_DEVICE_ONLY | FI_HMEM_HOST_ALLOC))
 		return -FI_EBADFLAGS;
 	if (!attributes || attributes->iov_count > 1 ||
 	    (attributes->iov_count && !attributes->mr_iov))
 		return -FI_EINVAL;
 	if (braid_domain_is_inherited(domain))
 		return -FI_EOPBADSTATE;
-	if (has_own_auth_key(domain, attributes))
+	if (has_own_auth_key(domain, attributes) || is_out_of_reach(domain, attributes))
 		return -FI_ENOSYS;
 	braid_domain_lock(domain, &domain->mutex);
 
@@ -135,7 +135,7 @@ static int register_attributes(struct fid *fid, const struct fi_mr_attr *attribu
 	int error = braid_mr_open(domain->context, &config, &mr);
 	if (error) {
 		release(domain, NULL);
-		return error == -ENOKEY ? -FI_ENOKEY : error == -EOPNOTSUPP ? -FI_ENOSYS : error;
+		return error == -ENOKEY ? -FI_ENOKEY : error;
 	}
 
 	struct braid_fabric_mr *object = braid_mr_owner(mr);

@@ -75,6 +75,7 @@ struct braid_request *braid_multi_divide(struct braid_request *request, size_t l
 	part->request.hook = finish_part;
 	part->request.flags = 0;
 	braid_buffer_init(&part->request.buffer, &place, 1);
+	part->request.buffer.memory = request->buffer.memory;
 	part->request.buffer.descriptor = request->buffer.descriptor;
 	multi->part_count++;
 	multi->offset += place.iov_len;

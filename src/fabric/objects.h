@@ -44,6 +44,7 @@ struct braid_domain {
 	uint32_t address_format;
 	int traffic_class;
 	int mr_mode;
+	bool takes_gpu_memory;
 	bool mrs_keep_their_pages; /* the program has promised that, and can be believed */
 
 	/*

@@ -42,6 +42,11 @@ ssize_t braid_post_access(struct fid_ep *fid, fi_addr_t target, struct braid_acc
 		(access->head.opcode >= BRAID_ATOMIC ? FI_ATOMIC : FI_RMA) |
 		(braid_has_result(access->head.opcode) ? FI_READ : FI_WRITE) |
 		(flags & BRAID_UNREPORTED ? 0 : ep->tx.forced_flags);
+	if (unlikely(ep->takes_gpu_memory)) {
+		braid_locate(ep->domain->context, &access->payload);
+		braid_locate(ep->domain->context, &access->compared);
+		braid_locate(ep->domain->context, &access->result);
+	}
 	if (!braid_seat_enter_to_post(&ep->seat, &worker))
 		return -FI_EOPBADSTATE;
 	braid_note_busy(worker);

@@ -177,7 +177,7 @@ static int enable_context(struct braid_ep *ep)
 		return error;
 	set_place(ep, is_tx ? &ep->owner->tx : &ep->owner->rx, ep);
 	if (is_tx) {
-		ep->tx.directions = ep->caps & BRAID_TX_DIRECTIONS;
+		braid_side_open(ep, &ep->tx, ep->caps & BRAID_TX_DIRECTIONS);
 	} else {
 		ep->matcher = ep->owner->bound.matcher;
 		braid_endpoint_start_receiving(ep->owner->endpoint);

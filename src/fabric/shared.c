@@ -44,7 +44,7 @@ int braid_shared_rx_open(struct fid_domain *domain, struct fi_rx_attr *attribute
 	ep->owner = &shared->nobody;
 	ep->receive_pool = &shared->no_pool;
 	ep->rx.op_flags = attributes ? attributes->op_flags : 0;
-	ep->rx.directions = FI_RECV;
+	braid_side_open(ep, &ep->rx, FI_RECV);
 	ep->matcher = braid_matcher_open(braid_multi_divide);
 	if (!ep->matcher) {
 		fi_close(&ep->fid.fid);

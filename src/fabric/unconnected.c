@@ -29,7 +29,7 @@ static int enable(struct braid_ep *ep, enum braid_endpoint_kind kind)
 	ep->size_max = braid_endpoint_size_max(ep->owner->endpoint);
 	ep->inject_max = braid_min(ep->size_max, BRAID_INJECT_MAX);
 	if (ep->tx.cq)
-		ep->tx.directions = ep->caps & BRAID_TX_DIRECTIONS;
+		braid_side_open(ep, &ep->tx, ep->caps & BRAID_TX_DIRECTIONS);
 	braid_ep_start_receiving(ep);
 	return 0;
 }

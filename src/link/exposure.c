@@ -1,5 +1,12 @@
 #include "link/exposure.h"
 
+static bool has_valid_offer(const struct braid_exposure *exposure)
+{
+	return exposure->span_count == 1 && !exposure->rail_count &&
+	       braid_range_is_within(exposure->spans[0].address, exposure->spans[0].length,
+				     exposure->offer.start, exposure->offer.size);
+}
+
 bool braid_exposure_decode(struct braid_exposure *exposure, const void *bytes, size_t size,
 			   uint64_t *length)
 {
@@ -7,7 +14,8 @@ bool braid_exposure_decode(struct braid_exposure *exposure, const void *bytes, s
 		return false;
 	memcpy(exposure, bytes, size);
 	if (!exposure->span_count || exposure->span_count > BRAID_IOV_LIMIT ||
-	    size != braid_exposure_size(exposure))
+	    size != braid_exposure_size(exposure) ||
+	    (exposure->has_offer && !has_valid_offer(exposure)))
 		return false;
 	*length = 0;
 	for (unsigned i = 0; i < exposure->span_count; i++)

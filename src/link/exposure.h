@@ -2,7 +2,7 @@
 #ifndef BRAID_LINK_EXPOSURE_H
 #define BRAID_LINK_EXPOSURE_H
 
-#include "base/buffer.h"
+#include "gpu/sharing.h"
 
 /* The most rails over which one transfer is striped. */
 #define BRAID_STRIPE_MAX 8
@@ -11,20 +11,26 @@
 struct braid_exposure {
 	uint8_t span_count; /* 0: nowhere */
 	uint8_t rail_count;
-	uint8_t unused[6];
+	uint8_t has_offer; /* in place of rails: its one span is on a GPU of this node */
+	uint8_t unused[5];
 	struct braid_span {
 		uint64_t address, length;
 	} spans[BRAID_IOV_LIMIT];
-	struct braid_rail_keys {
-		uint32_t rail; /* the owner's */
-		uint32_t keys[BRAID_IOV_LIMIT];
-	} rails[BRAID_STRIPE_MAX];
+	union {
+		struct braid_rail_keys {
+			uint32_t rail; /* the owner's */
+			uint32_t keys[BRAID_IOV_LIMIT];
+		} rails[BRAID_STRIPE_MAX];
+		struct braid_gpu_offer offer;
+	};
 };
 
 static inline size_t braid_exposure_size(const struct braid_exposure *exposure)
 {
 	return offsetof(struct braid_exposure, rails) +
-	       exposure->rail_count * sizeof(struct braid_rail_keys);
+	       (unlikely(exposure->has_offer)
+			? sizeof(exposure->offer)
+			: exposure->rail_count * sizeof(struct braid_rail_keys));
 }
 
 /* False if the bytes are not exactly one exposure. */

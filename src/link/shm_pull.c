@@ -11,11 +11,20 @@
 /* The most that one poll copies: little, if another thread's small message may be waiting. */
 #define STEP_SIZE (2 * BRAID_MIB)
 #define SHORT_STEP_SIZE (128 * BRAID_KIB)
+/* A GPU takes no longer for this than the processor does for a step, unless it crosses PCIe. */
+#define GPU_STEP_SIZE (32 * BRAID_MIB)
 #define SHARED_SIZE_MIN (64 * BRAID_KIB)
 #define SLICE_SIZE_MAX (512 * BRAID_KIB)
 /* Long enough for several slices. A helper that takes longer has lost its processor. */
 #define HELP_PATIENCE_NS (300 * BRAID_US)
 #define BACK_STEP (1ULL << 32)
+
+/* A peer that closes, or gives up on us, takes its buffers back once it has ended its ring. */
+static bool still_lends(const struct braid_shm_peer *peer)
+{
+	atomic_thread_fence(memory_order_acquire);
+	return atomic_load(&peer->reader.ring->writer_end) == BRAID_RING_OPEN;
+}
 
 /*
  * The peer's proof is read last, in the same call. It shows that the process id still means that
@@ -43,10 +52,7 @@ static bool read_range(struct braid_shm_peer *peer, const struct braid_buffer *f
 		peer->process = 0;
 		braid_info("cross-process copy is refused (%s): copying twice\n", strerror(errno));
 	}
-	/* A peer that gives up on us takes its buffers back too, once it has ended its ring. */
-	atomic_thread_fence(memory_order_acquire);
-	return got == (ssize_t)(size + sizeof(proof)) && proof == peer->id &&
-	       atomic_load(&peer->reader.ring->writer_end) == BRAID_RING_OPEN;
+	return got == (ssize_t)(size + sizeof(proof)) && proof == peer->id && still_lends(peer);
 }
 
 /*
@@ -299,6 +305,17 @@ static void step_with_help(struct braid_shm_pull *pull)
 	braid_shm_check_help(peer);
 }
 
+/* Returns the size of the step. */
+static BRAID_SLOW size_t read_from_gpu(struct braid_shm_pull *pull)
+{
+	size_t size = braid_min(pull->length - pull->offset, GPU_STEP_SIZE);
+
+	pull->has_failed = !braid_gpu_pull(pull->target, pull->offset, &pull->exposure->offer,
+					   pull->exposure->spans[0].address + pull->offset, size) ||
+			   !(pull->peer->is_self || still_lends(pull->peer));
+	return size;
+}
+
 static void step(struct braid_shm_pull *pull)
 {
 	size_t size = braid_min(pull->length - pull->offset, step_size_of(pull->peer->shm));
@@ -307,7 +324,10 @@ static void step(struct braid_shm_pull *pull)
 		step_with_help(pull);
 		return;
 	}
-	read_part(pull, pull->offset, size);
+	if (unlikely(pull->exposure->has_offer))
+		size = read_from_gpu(pull);
+	else
+		read_part(pull, pull->offset, size);
 	pull->offset += size;
 	if (pull->offset < pull->length && !pull->has_failed)
 		queue(pull);
@@ -343,7 +363,8 @@ void braid_shm_pull(struct braid_shm_peer *peer, struct braid_shm_pull *pull)
 	pull->offset = 0;
 	braid_list_init(&pull->link);
 	if (!peer->is_self && pull->length >= SHARED_SIZE_MIN && peer->process &&
-	    !peer->awaiting_help && !pull->is_peer_busy && !shm->takes_no_help) {
+	    !peer->awaiting_help && !pull->is_peer_busy && !shm->takes_no_help &&
+	    !pull->exposure->has_offer) {
 		pull->slice_size = braid_min(braid_round_up(pull->length / 2 + 1, BRAID_CACHE_LINE),
 					     braid_min(step_size_of(shm), SLICE_SIZE_MAX));
 		offer_copy(peer, pull);

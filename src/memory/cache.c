@@ -2,12 +2,15 @@
 
 #include <stdlib.h>
 
+#include "base/host.h"
 #include "memory/watch.h"
 
 /* A buffer that fills the cache to the byte still has a partial page at each end. */
 #define SLACK_SHARE 256
 /* A merge registers its whole result anew, so that may be only so many times the new buffer. */
 #define MERGE_GROWTH_MAX 4
+/* A registration keeps freed memory on its GPU, and nothing tells us that it was freed. */
+#define GPU_REVIEW_NS (100 * BRAID_MS)
 
 void braid_cache_open(struct braid_cache *cache, uint64_t byte_limit, struct braid_rails *rails)
 {
@@ -101,11 +104,32 @@ static void evict_changed(struct braid_cache *cache)
 		evict_range(cache, change);
 }
 
-void braid_cache_tend(struct braid_cache *cache)
+static bool is_still_allocated(const struct braid_region *region)
+{
+	struct braid_allocation now;
+
+	return braid_gpus_vendor(region->gpus)->find((void *)region->allocation.start, &now) &&
+	       now.id == region->allocation.id;
+}
+
+static void review_gpu_entries(struct braid_cache *cache, uint64_t now_ns)
+{
+	cache->review_at_ns = 0;
+	braid_list_each_safe (struct braid_cache_entry, entry, &cache->by_use, link) {
+		if (entry->region.gpus && is_still_allocated(&entry->region))
+			cache->review_at_ns = now_ns + GPU_REVIEW_NS;
+		else if (entry->region.gpus)
+			evict(entry);
+	}
+}
+
+void braid_cache_tend(struct braid_cache *cache, uint64_t now_ns)
 {
 	if (!cache->byte_limit || pthread_mutex_trylock(&cache->mutex))
 		return;
 	evict_changed(cache);
+	if (cache->review_at_ns && cache->review_at_ns <= now_ns)
+		review_gpu_entries(cache, now_ns);
 	pthread_mutex_unlock(&cache->mutex);
 }
 
@@ -145,14 +169,20 @@ void braid_cache_renew_mr(struct braid_cache_entry *mr)
 	pthread_mutex_unlock(&mr->cache->mutex);
 }
 
+static bool is_out_of_reach(const struct braid_cache_entry *entry, const struct braid_nic *nic)
+{
+	return entry->region.gpus && nic->cannot_reach_gpus;
+}
+
 static struct ibv_mr *register_entry(struct braid_cache_entry *entry, struct braid_nic *nic)
 {
 	struct ibv_mr *registration = entry->region.registrations[nic->index];
 	bool has_evicted = false;
 
-	if (registration || entry->is_closed)
+	if (registration || entry->is_closed || is_out_of_reach(entry, nic))
 		return registration;
-	if (!(registration = braid_region_on(&entry->region, nic))) {
+	if (!(registration = braid_region_on(&entry->region, nic)) &&
+	    !is_out_of_reach(entry, nic)) {
 		while (evict_idle(entry->cache))
 			has_evicted = true;
 		registration = has_evicted ? braid_region_on(&entry->region, nic) : NULL;
@@ -195,6 +225,27 @@ static struct braid_cache_entry *search(struct braid_cache *cache, struct iovec 
 	return held ? entry_of(held) : NULL;
 }
 
+static struct braid_cache_entry *use(struct braid_cache_entry *entry)
+{
+	braid_list_remove(&entry->link);
+	braid_list_append(&entry->cache->by_use, &entry->link);
+	entry->users++;
+	entry->cache->hits++;
+	return entry;
+}
+
+/* An address may pass from one allocation to another, or between a GPU and the host, whose id is 0.
+ */
+static struct braid_cache_entry *search_allocation(struct braid_cache *cache, struct iovec range,
+						   int access, uint64_t id)
+{
+	struct braid_cache_entry *entry;
+
+	while ((entry = search(cache, range, access)) && entry->region.allocation.id != id)
+		evict(entry);
+	return entry;
+}
+
 /* Only once the watch is current do its changes include every one that came before this call. */
 static struct braid_cache_entry *find(struct braid_cache *cache, struct iovec range, int access)
 {
@@ -206,29 +257,24 @@ static struct braid_cache_entry *find(struct braid_cache *cache, struct iovec ra
 			evict(stale);
 		return NULL;
 	}
-
-	struct braid_cache_entry *entry = search(cache, range, access);
-	if (entry) {
-		braid_list_remove(&entry->link);
-		braid_list_append(&cache->by_use, &entry->link);
-	}
-	return entry;
+	return search_allocation(cache, range, access, 0);
 }
 
 /*
  * Takes in an entry that holds half of it, so that a window which slides in small steps does not
  * lock each page many times. Slices that only touch gain nothing by merging, and stay apart.
  */
-static struct braid_extent merged(const struct braid_extents *set, struct braid_extent pages)
+static struct braid_extent merged(const struct braid_extents *set, struct braid_extent pages,
+				  uint64_t id)
 {
 	size_t size = braid_extent_size(pages);
 	const struct braid_extent halves[] = {{pages.start, pages.end - size / 2},
 					      {pages.start + size / 2, pages.end}};
 
 	for (size_t i = 0; i < BRAID_COUNT(halves); i++) {
-		const struct braid_extent *held = braid_extents_holding(set, halves[i]);
+		struct braid_extent *held = braid_extents_holding(set, halves[i]);
 
-		if (!held)
+		if (!held || entry_of(held)->region.allocation.id != id)
 			continue;
 
 		struct braid_extent both = {braid_min(pages.start, held->start),
@@ -303,7 +349,7 @@ static bool may_keep(struct braid_cache *cache, struct braid_extent extent)
 static struct braid_cache_entry *add(struct braid_cache *cache, struct iovec range, int access)
 {
 	struct braid_extent pages = braid_watch_pages_of(range);
-	struct braid_extent both = merged(set_for(cache, access), pages);
+	struct braid_extent both = merged(set_for(cache, access), pages, 0);
 	struct braid_cache_entry *entry = NULL;
 
 	if (braid_extent_size(both) > braid_extent_size(pages) && may_keep(cache, both))
@@ -324,11 +370,8 @@ static struct braid_cache_entry *acquire(struct braid_cache *cache, struct iovec
 	 * Pinning for write breaks copy-on-write now; otherwise a later store would move the page.
 	 */
 	int cached_access = access | IBV_ACCESS_LOCAL_WRITE;
-	if ((entry = find(cache, range, cached_access))) {
-		entry->users++;
-		cache->hits++;
-		return entry;
-	}
+	if ((entry = find(cache, range, cached_access)))
+		return use(entry);
 	cache->misses++;
 	/* The rest of an MR is likely to follow. */
 	if (mr && holds(mr, range))
@@ -351,6 +394,47 @@ struct braid_cache_entry *braid_cache_acquire(struct braid_cache *cache, struct 
 	pthread_mutex_lock(&cache->mutex);
 
 	struct braid_cache_entry *entry = acquire(cache, range, access, descriptor);
+	pthread_mutex_unlock(&cache->mutex);
+	return entry;
+}
+
+static struct braid_cache_entry *add_on_gpu(struct braid_cache *cache, struct braid_gpus *gpus,
+					    struct iovec range, int access,
+					    const struct braid_allocation *allocation)
+{
+	struct braid_extent extent =
+		merged(set_for(cache, access), braid_watch_pages_of(range), allocation->id);
+	size_t size = braid_extent_size(extent);
+	struct braid_cache_entry *entry =
+		fits(cache, size, size) ? list(cache, extent, access) : NULL;
+
+	cache->misses++;
+	if (entry && !cache->review_at_ns)
+		cache->review_at_ns = braid_host_now_ns() + GPU_REVIEW_NS;
+	if (!entry && !(entry = new_entry(cache, range_of(extent), access)))
+		return NULL;
+	/* Small allocations share pages. */
+	extent.start = braid_max(extent.start, allocation->start);
+	extent.end = braid_min(extent.end, allocation->start + allocation->size);
+	entry->region.range = range_of(extent);
+	entry->region.gpus = gpus;
+	entry->region.allocation = *allocation;
+	return entry;
+}
+
+struct braid_cache_entry *braid_cache_acquire_on_gpu(struct braid_cache *cache,
+						     struct braid_gpus *gpus, struct iovec range,
+						     int access)
+{
+	struct braid_allocation allocation;
+
+	if (!braid_gpus_find_shareable(gpus, range, &allocation))
+		return NULL;
+	access |= IBV_ACCESS_LOCAL_WRITE;
+	pthread_mutex_lock(&cache->mutex);
+
+	struct braid_cache_entry *entry = search_allocation(cache, range, access, allocation.id);
+	entry = entry ? use(entry) : add_on_gpu(cache, gpus, range, access, &allocation);
 	pthread_mutex_unlock(&cache->mutex);
 	return entry;
 }

@@ -23,6 +23,7 @@ struct braid_cache {
 	uint64_t cursor;      /* among the watch's changes */
 	struct braid_map mrs; /* by descriptor */
 	uint64_t hits, misses;
+	uint64_t review_at_ns; /* of the entries on GPUs; 0 if there is none */
 };
 
 /* A region that lives on while transfers use it, even after its eviction or the close of its MR. */
@@ -46,7 +47,7 @@ void braid_cache_open(struct braid_cache *cache, uint64_t byte_limit, struct bra
 /* Whether it can keep a buffer of this size, if that is ordinary memory. */
 bool braid_cache_would_keep(const struct braid_cache *cache, size_t size);
 /* Lets go of memory that the application has freed, unless another thread is in the cache. */
-void braid_cache_tend(struct braid_cache *cache);
+void braid_cache_tend(struct braid_cache *cache, uint64_t now_ns);
 void braid_cache_count(struct braid_cache *cache, uint64_t *hits, uint64_t *misses);
 void braid_cache_close(struct braid_cache *cache);
 
@@ -64,6 +65,10 @@ void braid_cache_renew_mr(struct braid_cache_entry *mr);
 /* An entry that covers the range, with one more user. NULL if memory is short. */
 struct braid_cache_entry *braid_cache_acquire(struct braid_cache *cache, struct iovec range,
 					      int access, const void *descriptor);
+/* The same on a GPU. NULL too if a NIC may not share that memory. */
+struct braid_cache_entry *braid_cache_acquire_on_gpu(struct braid_cache *cache,
+						     struct braid_gpus *gpus, struct iovec range,
+						     int access);
 void braid_cache_release(struct braid_cache_entry *entry);
 
 /* NULL if the NIC refuses, even after the cache has given back what it can. */

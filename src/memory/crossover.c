@@ -16,7 +16,7 @@
 #define FRAME_SIZE (8 * BRAID_KIB)
 
 /* To make one and undo it. Infinite if the NIC refuses. */
-static double time_registration(const struct braid_nic *nic, struct iovec range)
+static double time_registration(struct braid_nic *nic, struct iovec range)
 {
 	double least_ns = INFINITY;
 

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "gpu/staging.h"
+
 enum state {
 	PENDING,
 	READY,
@@ -16,6 +18,8 @@ struct braid_pinning {
 	int access;
 	unsigned nics, count;
 	const void *descriptor;
+	struct braid_gpus *gpus; /* NULL for the host's memory */
+	const struct braid_allocation *allocation;
 	struct iovec runs[BRAID_IOV_LIMIT];
 	struct braid_cache_entry *entries[BRAID_IOV_LIMIT]; /* NULL where memory was short */
 };
@@ -37,7 +41,10 @@ static void pin(struct braid_chore *chore)
 	for (unsigned i = 0; i < pinning->count && pinning->state == PENDING; i++) {
 		struct braid_cache_entry **entry = &pinning->entries[i];
 
-		if (!*entry)
+		if (!*entry && unlikely(pinning->gpus))
+			*entry = braid_cache_acquire_on_gpu(pinning->cache, pinning->gpus,
+							    pinning->runs[i], pinning->access);
+		else if (!*entry)
 			*entry = braid_cache_acquire(pinning->cache, pinning->runs[i],
 						     pinning->access, pinning->descriptor);
 		for (unsigned nics = pinning->nics; nics && *entry; nics &= nics - 1)
@@ -57,6 +64,21 @@ static struct braid_pinning *create(const struct braid_pinner *pinner, unsigned 
 	return pinning;
 }
 
+unsigned braid_pinning_prefer(const struct braid_pinning *pinning, unsigned nics)
+{
+	return likely(!pinning->gpus)
+		       ? nics
+		       : braid_gpus_nearest_nics(pinning->gpus, pinning->allocation, nics);
+}
+
+static BRAID_SLOW void place_on_gpu(struct braid_pinning *pinning, struct braid_gpus *gpus,
+				    const struct braid_allocation *allocation)
+{
+	pinning->gpus = gpus;
+	pinning->allocation = allocation;
+	pinning->nics = braid_pinning_prefer(pinning, pinning->nics);
+}
+
 struct braid_pinning *braid_pin(const struct braid_pinner *pinner,
 				const struct braid_buffer *buffer, size_t length, int access,
 				unsigned nics)
@@ -68,6 +90,8 @@ struct braid_pinning *braid_pin(const struct braid_pinner *pinner,
 	pinning->count = braid_buffer_runs(buffer, 0, length, pinning->runs);
 	pinning->access = access;
 	pinning->descriptor = buffer->descriptor;
+	if (unlikely(buffer->memory != BRAID_HOST_MEMORY))
+		place_on_gpu(pinning, buffer->gpus, braid_direct_allocation(buffer));
 	braid_do_chore(pinner->attention, &pinning->chore);
 	return pinning;
 }
@@ -83,6 +107,8 @@ struct braid_pinning *braid_pin_mr(const struct braid_pinner *pinner, struct bra
 	pinning->count = 1;
 	pinning->runs[0] = mr->region.range;
 	pinning->entries[0] = mr;
+	if (mr->region.gpus)
+		place_on_gpu(pinning, mr->region.gpus, &mr->region.allocation);
 	braid_do_chore(pinner->attention, &pinning->chore);
 	return pinning;
 }

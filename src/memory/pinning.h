@@ -17,8 +17,8 @@ struct braid_pinner {
 };
 
 /*
- * Pins the first `length` bytes, and registers them with each NIC that has a bit in `nics`. NULL if
- * memory is short.
+ * Pins the first `length` bytes of a direct buffer, and registers them with each NIC that it
+ * prefers of those with a bit in `nics`. NULL if memory is short.
  */
 struct braid_pinning *braid_pin(const struct braid_pinner *pinner,
 				const struct braid_buffer *buffer, size_t length, int access,
@@ -26,6 +26,8 @@ struct braid_pinning *braid_pin(const struct braid_pinner *pinner,
 /* The same for all of an MR. */
 struct braid_pinning *braid_pin_mr(const struct braid_pinner *pinner, struct braid_cache_entry *mr,
 				   unsigned nics);
+/* Of these NICs, all for the host's memory, and for a GPU's the nearest that may reach it. */
+unsigned braid_pinning_prefer(const struct braid_pinning *pinning, unsigned nics);
 /* Registers it with these NICs too. False until all its registrations have been tried. */
 bool braid_pinning_cover(struct braid_pinning *pinning, unsigned nics);
 /* The registration that covers the byte at `offset` and the rest of its run, or NULL. */

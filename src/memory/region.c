@@ -1,6 +1,7 @@
 #include "memory/region.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/log.h"
 
@@ -10,17 +11,57 @@
  */
 #define RECEIVE_SHARE 8
 
-struct ibv_mr *braid_region_on(struct braid_region *region, const struct braid_nic *nic)
+static struct ibv_mr *register_pages(const struct braid_region *region, const struct braid_nic *nic)
 {
-	struct ibv_mr *registration = region->registrations[nic->index];
 	/* Nobody takes the order of bytes for a sign: a completion or a flush tells that all are
 	 * in. */
-	int ordering = region->keeps_order ? 0 : IBV_ACCESS_RELAXED_ORDERING;
+	int ordering = region->keeps_order || region->gpus ? 0 : IBV_ACCESS_RELAXED_ORDERING;
 
-	if (!registration &&
-	    !(registration = ibv_reg_mr_iova2(
-		      nic->protection, region->range.iov_base, region->range.iov_len,
-		      (uintptr_t)region->range.iov_base, region->access | ordering)))
+	return ibv_reg_mr_iova2(nic->protection, region->range.iov_base, region->range.iov_len,
+				(uintptr_t)region->range.iov_base, region->access | ordering);
+}
+
+/* It gives EOPNOTSUPP too if the GPU exports none. */
+static struct ibv_mr *register_dmabuf(const struct braid_region *region,
+				      const struct braid_nic *nic)
+{
+	uintptr_t start = (uintptr_t)region->range.iov_base, offset = start % getpagesize();
+	int file = braid_gpus_vendor(region->gpus)
+			   ->export_dmabuf(
+				   &region->allocation, (void *)(start - offset),
+				   braid_round_up(offset + region->range.iov_len, getpagesize()));
+
+	if (file < 0) {
+		errno = EOPNOTSUPP;
+		return NULL;
+	}
+
+	struct ibv_mr *registration = ibv_reg_dmabuf_mr(
+		nic->protection, offset, region->range.iov_len, start, file, region->access);
+	int error = errno;
+	close(file);
+	errno = error;
+	return registration;
+}
+
+/* A kernel with a peer-memory module takes a GPU's addresses as it does the host's. */
+static struct ibv_mr *register_on_gpu(const struct braid_region *region, struct braid_nic *nic)
+{
+	struct ibv_mr *registration = register_dmabuf(region, nic);
+	bool lacks_dmabuf = !registration && braid_means_no_dmabuf(errno);
+
+	if (!registration && !(registration = register_pages(region, nic)) && lacks_dmabuf &&
+	    errno == EFAULT)
+		nic->cannot_reach_gpus = true;
+	return registration;
+}
+
+struct ibv_mr *braid_region_on(struct braid_region *region, struct braid_nic *nic)
+{
+	struct ibv_mr *registration = region->registrations[nic->index];
+
+	if (!registration && !(registration = region->gpus ? register_on_gpu(region, nic)
+							   : register_pages(region, nic)))
 		braid_info("%s cannot register %zu bytes: %s\n", nic->name, region->range.iov_len,
 			   strerror(errno));
 	region->registrations[nic->index] = registration;
@@ -52,11 +93,13 @@ static bool try_slab(struct braid_slab *slab, const struct braid_nic *nic, int a
 					     .access = access,
 					     .keeps_order = access & IBV_ACCESS_REMOTE_READ};
 
-	struct ibv_mr *registration = braid_region_on(&slab->region, nic);
+	struct ibv_mr *registration = register_pages(&slab->region, nic);
 	if (!registration) {
+		braid_info("%s cannot register %zu bytes: %s\n", nic->name, size, strerror(errno));
 		braid_slab_close(slab);
 		return false;
 	}
+	slab->region.registrations[nic->index] = registration;
 	slab->key = registration->lkey;
 	return true;
 }

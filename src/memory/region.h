@@ -2,20 +2,27 @@
 #ifndef BRAID_MEMORY_REGION_H
 #define BRAID_MEMORY_REGION_H
 
-#include "base/buffer.h"
-#include "rail/rail.h"
+#include "gpu/gpus.h"
 
 #define BRAID_SLAB_COUNT_MIN 16
 
 struct braid_region {
 	struct iovec range;
 	int access;
-	bool keeps_order; /* a read of it must not pass earlier writes */
+	bool keeps_order;	 /* a read of it must not pass earlier writes */
+	struct braid_gpus *gpus; /* NULL for the host's memory, whose allocation is all zeroes */
+	struct braid_allocation allocation;
 	struct ibv_mr *_Atomic registrations[BRAID_NIC_MAX];
 };
 
+/* For an error of ibv_reg_dmabuf_mr: whether the kernel or the NIC's driver lacks that call. */
+static inline bool braid_means_no_dmabuf(int error)
+{
+	return error == EOPNOTSUPP || error == EPROTONOSUPPORT;
+}
+
 /* NULL if the NIC refuses; callers then copy instead. */
-struct ibv_mr *braid_region_on(struct braid_region *region, const struct braid_nic *nic);
+struct ibv_mr *braid_region_on(struct braid_region *region, struct braid_nic *nic);
 void braid_region_release(struct braid_region *region);
 
 /* Equal buffers of our own, registered with one NIC for as long as a link is open. */

@@ -8,7 +8,7 @@ static size_t pack_elements(struct pml_packing *packing, void *to, size_t size)
 	return size;
 }
 
-static void pack(void *object, size_t offset BRAID_UNUSED, void *to, size_t size)
+static bool pack(void *object, size_t offset BRAID_UNUSED, void *to, size_t size)
 {
 	struct pml_packing *packing = object;
 
@@ -30,6 +30,7 @@ static void pack(void *object, size_t offset BRAID_UNUSED, void *to, size_t size
 		memcpy(place, packing->carried + packing->carried_from, step);
 		packing->carried_from += step;
 	}
+	return true;
 }
 
 static void unpack(void *object, size_t offset BRAID_UNUSED, const void *from, size_t size)

@@ -57,9 +57,10 @@ static void copy(const struct pml_strides *strides, size_t offset, uintptr_t pac
 	}
 }
 
-static void pack(void *object, size_t offset, void *to, size_t size)
+static bool pack(void *object, size_t offset, void *to, size_t size)
 {
 	copy(object, offset, (uintptr_t)to, size, true);
+	return true;
 }
 
 static void unpack(void *object, size_t offset, const void *from, size_t size)

@@ -53,8 +53,9 @@ struct braid_nic {
 	const char *name;
 	struct braid_helpers *helpers;
 	atomic_bool has_port_news, has_failed;
-	bool is_replaced;		     /* it has failed, and was opened again as another */
-	uint64_t lockable_bytes;	     /* its share of the process's */
+	atomic_bool cannot_reach_gpus; /* it has refused both ways of registering their memory */
+	bool is_replaced;	       /* it has failed, and was opened again as another */
+	uint64_t lockable_bytes;       /* its share of the process's */
 	_Atomic uint64_t registration_count; /* of the application's memory */
 	pthread_mutex_t handles_mutex;
 	struct braid_map handles; /* see link/handles.h */
@@ -127,6 +128,15 @@ void braid_rails_warn_of_unmatched(const struct braid_rails *rails);
 /* Finds rails that have come, gone or changed. It may block. Only one thread calls it. */
 void braid_rails_tend(struct braid_rails *rails, uint64_t now_ns);
 void braid_rails_close(struct braid_rails *rails);
+
+/*
+ * locality.c: for each NIC, how many bridges and other parts lie between a PCI device and the first
+ * that the two share. Unknown ones are all alike. Returns the number of NICs. It is slow.
+ */
+unsigned braid_measure_pci_distances(struct braid_rails *rails, const char *bus_id,
+				     uint8_t distances[BRAID_NIC_MAX]);
+/* Of a set of NICs, those with the least distance. */
+unsigned braid_nearest_nics(const uint8_t distances[BRAID_NIC_MAX], unsigned nics);
 
 void braid_rail_view_init(struct braid_rail_view *view, struct braid_rails *rails, uint64_t now_ns);
 /* It does nothing while the rails are being tended. */

@@ -7,6 +7,15 @@ static struct braid_receive *find_receive(struct braid_inbox *inbox, bool is_tag
 		&inbox->matcher->match, braid_queues_home(&inbox->queues), is_tagged, tag));
 }
 
+/* The message is taken even if the part cannot be reached, and then goes nowhere. */
+static void deliver_part(struct braid_request *part, const struct braid_message_info *info,
+			 const char *bytes)
+{
+	if (braid_stage_if_needed(part))
+		braid_buffer_init(&part->buffer, NULL, 0);
+	braid_inbox_deliver(part, info, bytes);
+}
+
 bool braid_receive_divide(struct braid_receive *whole, const struct braid_message_info *info,
 			  const char *bytes, bool *is_spent)
 {
@@ -17,7 +26,7 @@ bool braid_receive_divide(struct braid_receive *whole, const struct braid_messag
 	if (*is_spent)
 		braid_receive_end(inbox->matcher, whole, 0, NULL);
 	if (part)
-		braid_inbox_deliver(part, info, bytes);
+		deliver_part(part, info, bytes);
 	else if (!*is_spent)
 		braid_channel_give_up_for_memory(braid_inbox_channel(inbox));
 	return part || !*is_spent;

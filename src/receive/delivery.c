@@ -120,8 +120,9 @@ static void finish_pull(struct braid_transfer *transfer, bool has_succeeded)
 static bool start_pull(struct braid_receive *receive, const char *exposure)
 {
 	struct braid_inbox *inbox = source_of(receive);
+	const struct braid_buffer *direct = braid_buffer_direct(braid_receive_buffer(receive));
 
-	if (!receive->info.arrived || braid_buffer_is_packed(braid_receive_buffer(receive)) ||
+	if (!receive->info.arrived || !direct ||
 	    braid_channel_has_ended(braid_inbox_channel(inbox)))
 		return false;
 	if (braid_copies_prefer_stream(receive)) {
@@ -133,7 +134,7 @@ static bool start_pull(struct braid_receive *receive, const char *exposure)
 	if (!pull)
 		return false;
 	pull->receive = receive;
-	pull->transfer.local = braid_receive_buffer(receive);
+	pull->transfer.local = direct;
 	pull->transfer.is_write = false;
 	pull->transfer.start = receive->offset;
 	pull->transfer.length = length_of(receive);

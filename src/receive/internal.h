@@ -2,6 +2,7 @@
 #ifndef BRAID_RECEIVE_INTERNAL_H
 #define BRAID_RECEIVE_INTERNAL_H
 
+#include "gpu/staging.h"
 #include "receive/inbox.h"
 
 /* docs/architecture.md has the transitions. */

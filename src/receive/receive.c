@@ -28,11 +28,11 @@ int braid_matcher_take_claimed(struct braid_matcher *matcher, const void *claim,
 			       struct braid_request *request)
 {
 	struct braid_message *message = braid_match_claimed(&matcher->match, claim);
+	int error = message ? braid_stage_if_needed(request) : -EINVAL;
 
-	if (!message || !braid_buffer_is_reachable(&request->buffer))
-		return message ? -EOPNOTSUPP : -EINVAL;
-	take_message(request, message);
-	return 0;
+	if (!error)
+		take_message(request, message);
+	return error;
 }
 
 static bool has_failed(struct braid_inbox *source)
@@ -119,8 +119,12 @@ static __attribute__((noinline)) int post_slowly(struct braid_matcher *matcher,
 						 struct braid_inbox *source,
 						 struct braid_receive *receive)
 {
-	if (unlikely(!braid_buffer_is_reachable(braid_receive_buffer(receive))))
-		return -EOPNOTSUPP;
+	struct braid_request *request = braid_receive_request(receive);
+	/* Each part of a divisible one is staged by itself. */
+	int error = request->flags & BRAID_DIVISIBLE ? 0 : braid_stage_if_needed(request);
+
+	if (error)
+		return error;
 	receive->state = BRAID_RECEIVE_UNLISTED;
 	braid_match_number(&matcher->match, &receive->posting);
 	braid_receive_post(matcher, source, receive);

@@ -2,6 +2,7 @@
 #ifndef BRAID_SEND_INTERNAL_H
 #define BRAID_SEND_INTERNAL_H
 
+#include "gpu/staging.h"
 #include "send/outbox.h"
 
 enum braid_send_state {

@@ -163,7 +163,7 @@ static bool send_rts(struct braid_send *send)
 	memcpy(frame + size, &exposure, exposed_size);
 	braid_channel_commit(channel, size + exposed_size);
 	send->may_expose = !exposed_size && buffer->length >= BRAID_LARGE_SIZE &&
-			   !braid_buffer_is_packed(buffer) && !braid_channel_rdma_rails(channel);
+			   braid_buffer_direct(buffer) && !braid_channel_rdma_rails(channel);
 	if (send->may_expose)
 		braid_channel_seek_rdma(channel);
 	/* The read that asked for this response serves as its CTS. */
@@ -172,6 +172,18 @@ static bool send_rts(struct braid_send *send)
 	else
 		await_reply(send, BRAID_SEND_RTS_SENT);
 	return true;
+}
+
+/* An eager message has no way to say that it is void, so the peer gets a frame that it must reject.
+ */
+static BRAID_SLOW bool give_up_unreadable(struct braid_channel *channel, char *frame)
+{
+	static const struct braid_prefix of_no_stream = {.kind = BRAID_VOID};
+
+	memcpy(frame, &of_no_stream, sizeof(of_no_stream));
+	braid_channel_send(channel, sizeof(of_no_stream), false);
+	braid_channel_fail(channel, "was given up: " BRAID_GPU_FAILURE);
+	return false;
 }
 
 static bool send_eager_frame(struct braid_send *send)
@@ -183,7 +195,9 @@ static bool send_eager_frame(struct braid_send *send)
 	if (!frame)
 		return false;
 	write_head(send, frame);
-	braid_buffer_read(braid_send_buffer(send), send->offset, frame + head, size - head);
+	if (unlikely(!braid_buffer_read(braid_send_buffer(send), send->offset, frame + head,
+					size - head)))
+		return give_up_unreadable(channel, frame);
 	braid_channel_commit(channel, size);
 	send->offset += size - head;
 	send->state = BRAID_SEND_STARTED;
@@ -244,9 +258,10 @@ static size_t pack_frame(struct braid_send *send, struct braid_prefix prefix)
 
 	if (!frame)
 		return 0;
+	if (!braid_buffer_read(braid_send_buffer(send), send->offset, frame + sizeof(prefix),
+			       size - sizeof(prefix)))
+		prefix.kind = BRAID_VOID;
 	memcpy(frame, &prefix, sizeof(prefix));
-	braid_buffer_read(braid_send_buffer(send), send->offset, frame + sizeof(prefix),
-			  size - sizeof(prefix));
 	braid_channel_commit(&send->outbox->channel, size);
 	return size - sizeof(prefix);
 }

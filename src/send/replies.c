@@ -53,6 +53,8 @@ static void take_done(struct braid_send *send, const struct braid_reply *reply)
 	else if (send->head && error == EACCES)
 		braid_send_finish(request, EACCES,
 				  "the range is outside the target's region, or lacks permission");
+	else if (send->head && error == EIO)
+		braid_send_finish(request, EIO, "the target cannot reach its region on a GPU");
 	else
 		braid_channel_reject_frame(&send->outbox->channel);
 }

@@ -105,23 +105,26 @@ void braid_send_finish(struct braid_request *request, int error, const char *tex
 	braid_report_sent(request, error, text);
 }
 
-static bool copy_payload(struct braid_send *send, const struct braid_buffer *appendix)
+static int copy_payload(struct braid_send *send, const struct braid_buffer *appendix)
 {
 	struct braid_buffer *buffer = braid_send_buffer(send);
 	size_t length = buffer->length, total = length + (appendix ? appendix->length : 0);
 
 	if (!total)
-		return true;
+		return 0;
 	send->copy = malloc(total);
 	if (!send->copy)
-		return false;
-	braid_buffer_read(buffer, 0, send->copy, length);
-	if (appendix)
-		braid_buffer_read(appendix, 0, (char *)send->copy + length, appendix->length);
+		return -ENOMEM;
+	if (!braid_read_anywhere(buffer, send->copy) ||
+	    (appendix && !braid_read_anywhere(appendix, (char *)send->copy + length))) {
+		free(send->copy);
+		send->copy = NULL;
+		return -EIO;
+	}
 	braid_buffer_init(buffer, &(struct iovec){send->copy, total}, 1);
 	if (braid_send_is_message(send))
 		braid_outbox_sender(send->outbox)->copied_bytes += total;
-	return true;
+	return 0;
 }
 
 /*
@@ -134,7 +137,8 @@ static bool may_go_eager(const struct braid_send *send)
 
 	return buffer->length <= BRAID_EAGER_MAX ||
 	       (braid_send_is_long_eager_size(send) && !outbox->queued_count &&
-		(!outbox->is_asked_for_rts || braid_buffer_is_packed(buffer)) &&
+		(braid_buffer_is_packed(buffer) ? !braid_buffer_direct(buffer)
+						: !outbox->is_asked_for_rts) &&
 		braid_channel_takes_at_once(&outbox->channel, BRAID_RTS_MAX + buffer->length));
 }
 
@@ -210,10 +214,12 @@ int braid_send_queue(struct braid_request *request, const struct braid_buffer *a
 {
 	struct braid_send *send = braid_send_of(request);
 	bool needs_copy = request->flags & BRAID_INJECT || (appendix && appendix->length);
+	int error = needs_copy ? copy_payload(send, appendix) : braid_stage_if_needed(request);
 
-	if ((needs_copy && !copy_payload(send, appendix)) || !braid_send_choose_protocol(send)) {
+	if (error || !braid_send_choose_protocol(send)) {
 		release(send);
-		return -ENOMEM;
+		braid_unstage(request);
+		return error ?: -ENOMEM;
 	}
 	braid_send_line_up(send);
 	return 0;
@@ -358,7 +364,7 @@ static bool try_now(struct braid_outbox *outbox, uint64_t tag, uint64_t data,
 	const struct braid_buffer *buffer = &request->buffer;
 
 	if (request->flags & (NEEDS_REPLY | BRAID_FENCE) || buffer->count != 1 ||
-	    buffer->length > BRAID_INJECT_MAX ||
+	    buffer->length > BRAID_INJECT_MAX || buffer->memory != BRAID_HOST_MEMORY ||
 	    !braid_outbox_send_now(outbox, tag, data, buffer->segments->iov_base, buffer->length,
 				   request->flags))
 		return false;
@@ -376,8 +382,6 @@ int braid_outbox_send(struct braid_outbox *outbox, uint64_t tag, uint64_t data,
 
 	if (length > (request->flags & BRAID_INJECT ? BRAID_INJECT_MAX : BRAID_LENGTH_MAX))
 		return -EMSGSIZE;
-	if (!braid_buffer_is_reachable(&request->buffer))
-		return -EOPNOTSUPP;
 
 	int error = braid_outbox_find_room(&outbox, needed, request->flags, false);
 	if (error)

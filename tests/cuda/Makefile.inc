@@ -2,32 +2,53 @@
 check_LTLIBRARIES += tests/cuda/libcuda.la
 tests_cuda_libcuda_la_SOURCES = tests/cuda/driver.h \
 	tests/cuda/stand_in/contexts.c \
+	tests/cuda/stand_in/control.h \
 	tests/cuda/stand_in/copies.c \
 	tests/cuda/stand_in/internal.h \
 	tests/cuda/stand_in/kernels.c \
 	tests/cuda/stand_in/memory.c \
+	tests/cuda/stand_in/queries.c \
 	tests/cuda/stand_in/sharing.c \
 	tests/cuda/stand_in/streams.c
 tests_cuda_libcuda_la_LDFLAGS = -shared -version-info 1 -rpath /nowhere
 
-cuda_behaviour_sources = tests/support/tap.c tests/support/tap.h \
+# A copy of a program that lacks the stand-in beside it loads the libcuda.so.1 of its machine.
+link_cuda = -Wl,--no-as-needed,tests/cuda/.libs/libcuda.so \
+	-Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../cuda/.libs'
+cuda_rig = tests/cuda/behaviour/rig.c tests/cuda/behaviour/rig.h
+
+check_PROGRAMS += tests/cuda/driver
+TESTS += tests/cuda/driver
+tests_cuda_driver_SOURCES = $(cuda_rig) tests/support/tap.c tests/support/tap.h \
 	mpi-tests/support/buffer.c mpi-tests/support/buffer.h \
 	tests/cuda/behaviour/contexts.c \
 	tests/cuda/behaviour/copies.c \
 	tests/cuda/behaviour/main.c \
 	tests/cuda/behaviour/pointers.c \
-	tests/cuda/behaviour/rig.c tests/cuda/behaviour/rig.h \
 	tests/cuda/behaviour/sharing.c
-link_cuda = -Wl,--no-as-needed,tests/cuda/.libs/libcuda.so
+tests_cuda_driver_LDFLAGS = $(link_cuda)
+EXTRA_tests_cuda_driver_DEPENDENCIES = tests/cuda/libcuda.la
 
-# Both are linked against the stand-in. Only the first is told where it is, so the second loads the
-# libcuda.so.1 of the machine that it is copied to.
-check_PROGRAMS += tests/cuda/on-stand-in tests/cuda/on-gpu
-TESTS += tests/cuda/on-stand-in
-tests_cuda_on_stand_in_SOURCES = $(cuda_behaviour_sources)
-tests_cuda_on_stand_in_LDFLAGS = $(link_cuda) -Wl,--disable-new-dtags,-rpath,'$$ORIGIN/.libs'
-EXTRA_tests_cuda_on_stand_in_DEPENDENCIES = tests/cuda/libcuda.la
-
-tests_cuda_on_gpu_SOURCES = $(cuda_behaviour_sources)
-tests_cuda_on_gpu_LDFLAGS = $(link_cuda)
-EXTRA_tests_cuda_on_gpu_DEPENDENCIES = tests/cuda/libcuda.la
+# As with the other provider tests, each tests the link that it is named after.
+cuda_traffic_sources = $(cuda_rig) $(provider_test_support) \
+	tests/provider/support/process.c tests/provider/support/process.h \
+	tests/cuda/traffic/accesses.c \
+	tests/cuda/traffic/application.c \
+	tests/cuda/traffic/main.c \
+	tests/cuda/traffic/messages.c \
+	tests/cuda/traffic/placed.c tests/cuda/traffic/placed.h \
+	tests/cuda/traffic/speed.c
+check_PROGRAMS += tests/cuda/over-shm tests/cuda/over-udp tests/cuda/over-rc
+TESTS += tests/cuda/over-shm tests/cuda/over-udp
+tests_cuda_over_shm_SOURCES = $(cuda_traffic_sources)
+tests_cuda_over_shm_LDFLAGS = $(link_cuda)
+tests_cuda_over_shm_LDADD = $(FABRIC_LIBS)
+EXTRA_tests_cuda_over_shm_DEPENDENCIES = tests/cuda/libcuda.la
+tests_cuda_over_udp_SOURCES = $(cuda_traffic_sources)
+tests_cuda_over_udp_LDFLAGS = $(link_cuda)
+tests_cuda_over_udp_LDADD = $(FABRIC_LIBS)
+EXTRA_tests_cuda_over_udp_DEPENDENCIES = tests/cuda/libcuda.la
+tests_cuda_over_rc_SOURCES = $(cuda_traffic_sources)
+tests_cuda_over_rc_LDFLAGS = $(link_cuda)
+tests_cuda_over_rc_LDADD = $(FABRIC_LIBS)
+EXTRA_tests_cuda_over_rc_DEPENDENCIES = tests/cuda/libcuda.la

@@ -31,6 +31,7 @@ typedef enum {
 	CU_POINTER_ATTRIBUTE_SYNC_MEMOPS = 6,
 	CU_POINTER_ATTRIBUTE_BUFFER_ID = 7,
 	CU_POINTER_ATTRIBUTE_IS_MANAGED = 8,
+	CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL = 9,
 	CU_POINTER_ATTRIBUTE_RANGE_START_ADDR = 11,
 	CU_POINTER_ATTRIBUTE_RANGE_SIZE = 12,
 } CUpointer_attribute;
@@ -52,6 +53,9 @@ enum {
 	CU_MEM_ALLOCATION_TYPE_PINNED = 1,
 	CU_MEM_LOCATION_TYPE_DEVICE = 1,
 	CU_MEM_ACCESS_FLAGS_PROT_READWRITE = 3,
+	CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD = 1,
+	CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED = 116,
+	CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED = 124,
 };
 
 typedef struct cuda_context *CUcontext;
@@ -86,9 +90,20 @@ typedef struct {
 
 #pragma GCC visibility push(default)
 CUresult cuInit(unsigned flags);
+CUresult cuDeviceGetCount(int *count);
+CUresult cuDeviceGet(int *device, int ordinal);
+CUresult cuDeviceGetName(char *name, int capacity, int device);
+CUresult cuDeviceGetPCIBusId(char *bus_id, int capacity, int device);
+CUresult cuDeviceGetAttribute(int *value, int attribute, int device);
+CUresult cuDeviceCanAccessPeer(int *can_access, int device, int peer);
+
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, int device);
+CUresult cuDevicePrimaryCtxRelease(int device) CUDA_V2(cuDevicePrimaryCtxRelease);
+CUresult cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *is_active);
 CUresult cuDevicePrimaryCtxReset(int device) CUDA_V2(cuDevicePrimaryCtxReset);
 CUresult cuCtxGetCurrent(CUcontext *context);
+CUresult cuCtxSetCurrent(CUcontext context);
+CUresult cuCtxGetDevice(int *device);
 CUresult cuCtxPushCurrent(CUcontext context) CUDA_V2(cuCtxPushCurrent);
 CUresult cuCtxPopCurrent(CUcontext *context) CUDA_V2(cuCtxPopCurrent);
 CUresult cuCtxSynchronize(void);
@@ -114,14 +129,20 @@ CUresult cuMemUnmap(void *address, size_t size);
 
 CUresult cuPointerGetAttributes(unsigned count, const CUpointer_attribute *attributes,
 				void *const *values, const void *address);
+CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, const void *address);
+CUresult cuMemGetAddressRange(void **start, size_t *size, const void *address)
+	CUDA_V2(cuMemGetAddressRange);
 CUresult cuPointerSetAttribute(const void *value, CUpointer_attribute attribute, void *address);
 
 CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, void *address);
 CUresult cuIpcOpenMemHandle(void **address, CUipcMemHandle handle, unsigned flags)
 	CUDA_V2(cuIpcOpenMemHandle);
 CUresult cuIpcCloseMemHandle(void *address);
+CUresult cuMemGetHandleForAddressRange(void *handle, void *address, size_t size, int type,
+				       unsigned long long flags);
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags);
+CUresult cuStreamDestroy(CUstream stream) CUDA_V2(cuStreamDestroy);
 CUresult cuStreamSynchronize(CUstream stream);
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode)
 	CUDA_V2(cuStreamBeginCapture);
@@ -130,6 +151,8 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode);
 CUresult cuEventCreate(CUevent *event, unsigned flags);
 CUresult cuEventRecord(CUevent event, CUstream stream);
 CUresult cuEventQuery(CUevent event);
+CUresult cuEventSynchronize(CUevent event);
+CUresult cuEventDestroy(CUevent event) CUDA_V2(cuEventDestroy);
 
 CUresult cuMemcpy(void *to, const void *from, size_t size);
 CUresult cuMemcpyAsync(void *to, const void *from, size_t size, CUstream stream);

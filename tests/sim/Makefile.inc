@@ -94,6 +94,7 @@ sim_sources = \
 	tests/sim/scenarios/revival.c \
 	tests/sim/scenarios/failover.c \
 	tests/sim/scenarios/flows.c \
+	tests/sim/scenarios/gpus.c \
 	tests/sim/scenarios/guest.c \
 	tests/sim/scenarios/idleness.c \
 	tests/sim/scenarios/load.c \
@@ -166,12 +167,14 @@ TESTS += tests/sim/sim-sanitized tests/sim/sim
 
 tests_sim_sim_SOURCES = $(sim_sources)
 tests_sim_sim_CFLAGS = $(AM_CFLAGS) -DBRAID_CHECKED
-tests_sim_sim_LDFLAGS = $(sim_wrapped)
+tests_sim_sim_LDFLAGS = $(sim_wrapped) $(link_cuda)
+EXTRA_tests_sim_sim_DEPENDENCIES = tests/cuda/libcuda.la
 tests_sim_sim_LDADD = tests/sim/libprovider.a $(sim_libraries)
 
 tests_sim_sim_sanitized_SOURCES = $(sim_sources)
 tests_sim_sim_sanitized_CFLAGS = $(tests_sim_sim_CFLAGS) $(SANITIZE_CFLAGS)
-tests_sim_sim_sanitized_LDFLAGS = $(sim_wrapped)
+tests_sim_sim_sanitized_LDFLAGS = $(sim_wrapped) $(link_cuda)
+EXTRA_tests_sim_sim_sanitized_DEPENDENCIES = tests/cuda/libcuda.la
 tests_sim_sim_sanitized_LDADD = tests/sim/libprovider-sanitized.a $(sim_libraries)
 
 EXTRA_DIST += tests/sim/mutants

@@ -94,13 +94,14 @@ static int await(const struct operation *operation)
 	return operation->request.status.error;
 }
 
-static void pack(void *object, size_t offset, void *to, size_t size)
+static bool pack(void *object, size_t offset, void *to, size_t size)
 {
 	struct strided *strided = object;
 
 	CHECK_EQ(offset, strided->offset);
 	for (size_t i = 0; i < size; i++)
 		((uint8_t *)to)[i] = strided->bytes[STRIDE * strided->offset++];
+	return true;
 }
 
 static void unpack(void *object, size_t offset, const void *from, size_t size)
@@ -173,31 +174,6 @@ static void packed_data_goes_in_order_over_shm(void)
 static void packed_data_goes_in_order_over_udp(void)
 {
 	pass_packed_data("udp");
-}
-
-static void device_memory_needs_a_packer(void)
-{
-	struct strided from = {(uint8_t[]){1, 0, 0, 2}, 0};
-	struct braid_buffer on_device = plain((void *)8, 2);
-	struct braid_mr *mr;
-	uint8_t to[2] = {0};
-
-	open_endpoints("shm");
-	on_device.memory = BRAID_DEVICE_MEMORY;
-
-	struct operation refused = prepare(on_device);
-	braid_enter(worker);
-	CHECK_EQ(braid_send(target(), 0, 0, &refused.request), -EOPNOTSUPP);
-	CHECK_EQ(braid_receive(bound[1].matcher, NULL, 0, 0, &refused.request), -EOPNOTSUPP);
-	braid_leave(worker);
-	CHECK_EQ(braid_mr_open(context, &(struct braid_mr_config){.memory = BRAID_DEVICE_MEMORY},
-			       &mr),
-		 -EOPNOTSUPP);
-	on_device = packed(&from, 2);
-	on_device.memory = BRAID_DEVICE_MEMORY;
-	pass(on_device, plain(to, 2), true);
-	CHECK(to[0] == 1 && to[1] == 2 && !refused.is_finished);
-	close_endpoints();
 }
 
 static void put(void *bytes, size_t offset, size_t size, uint64_t key)
@@ -275,7 +251,6 @@ int main(int argc, char **argv)
 	static const struct tap_test tests[] = {
 		TAP_TEST(packed_data_goes_in_order_over_shm),
 		TAP_TEST(packed_data_goes_in_order_over_udp),
-		TAP_TEST(device_memory_needs_a_packer),
 		TAP_TEST(a_flush_awaits_earlier_accesses_and_tells_their_error),
 		TAP_TEST(it_links_neither_libfabric_nor_mpi),
 	};

@@ -66,10 +66,15 @@ static void a_reset_takes_a_librarys_buffers_too(void)
 	device = new_device_buffer(0);
 	pinned = new_pinned_buffer(0);
 	MUST(cuMemHostRegister(registered, SIZE, CU_MEMHOSTREGISTER_PORTABLE));
+
+	uint64_t id = facts_of(pinned).id;
+	CHECK(id);
 	MUST(cuDevicePrimaryCtxReset(0));
 	CHECK(!facts_of(device).type && !facts_of(pinned).type && !facts_of(registered).type);
 	MUST(cuDevicePrimaryCtxRetain(&again, 0));
 	CHECK(again == context);
+	MUST(cuMemHostAlloc(&pinned, SIZE, CU_MEMHOSTALLOC_PORTABLE));
+	CHECK(facts_of(pinned).id != id);
 }
 
 static CUresult query_result;

@@ -87,6 +87,7 @@ static void a_synchronous_copy_on_the_device_returns_early_unless_told_not_to(vo
 	stop_computing();
 	CHECK(holds(device, 2));
 	MUST(cuPointerSetAttribute(&(unsigned){1}, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, device));
+	CHECK(facts_of(device + 1).syncs_copies && !facts_of(other_device).syncs_copies);
 	CHECK(waits_for_kernels(copy_on_the_device));
 }
 

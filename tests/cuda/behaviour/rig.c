@@ -131,9 +131,10 @@ CUresult ask_about(const void *address, struct facts *facts)
 	static const CUpointer_attribute attributes[] = {
 		CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      CU_POINTER_ATTRIBUTE_IS_MANAGED,
 		CU_POINTER_ATTRIBUTE_CONTEXT,	       CU_POINTER_ATTRIBUTE_BUFFER_ID,
-		CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-	void *const values[] = {&facts->type, &facts->is_managed, &facts->context,
-				&facts->id,   &facts->start,	  &facts->size};
+		CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+		CU_POINTER_ATTRIBUTE_SYNC_MEMOPS};
+	void *const values[] = {&facts->type,  &facts->is_managed, &facts->context,	&facts->id,
+				&facts->start, &facts->size,	   &facts->syncs_copies};
 
 	*facts = (struct facts){0};
 	return cuPointerGetAttributes(sizeof(values) / sizeof(*values), attributes, values,

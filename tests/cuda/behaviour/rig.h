@@ -33,7 +33,7 @@ bool holds(const void *buffer, uint64_t seed);
 void copy_and_wait(void *to, const void *from, size_t size);
 
 struct facts {
-	unsigned type, is_managed;
+	unsigned type, is_managed, syncs_copies;
 	CUcontext context;
 	uint64_t id;
 	char *start;

@@ -183,7 +183,26 @@ static void closing_a_handle_waits_for_kernels_but_opening_does_not(void)
 	join_owner();
 }
 
+static void a_dmabuf_covers_the_pages_of_a_small_allocation(void)
+{
+	uintptr_t page_size = getpagesize();
+	int is_supported, file;
+	void *first, *second;
+
+	rig_start();
+	MUST(cuDeviceGetAttribute(&is_supported, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, 0));
+	MUST(cuMemAlloc(&first, 100));
+	MUST(cuMemAlloc(&second, 100));
+
+	CUresult result =
+		cuMemGetHandleForAddressRange(&file, (void *)((uintptr_t)second & -page_size),
+					      page_size, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
+	CHECK_EQ(result == CUDA_SUCCESS, !!is_supported);
+	CHECK(result || !close(file));
+}
+
 const struct tap_test sharing_tests[] = {
+	TAP_TEST(a_dmabuf_covers_the_pages_of_a_small_allocation),
 	TAP_TEST(a_handle_opens_the_whole_allocation_both_ways),
 	TAP_TEST(a_process_cannot_open_its_own_handle),
 	TAP_TEST(a_handle_opens_at_one_address_and_is_counted),

@@ -10,6 +10,8 @@ struct cuda_context {
 
 pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
+struct stand_in_faults stand_in_faults;
+
 static struct cuda_context primary;
 static _Atomic pid_t starter;
 /* There is one context, so its stack is a count. */
@@ -51,6 +53,21 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, int device)
 	return CUDA_SUCCESS;
 }
 
+/* The application's own hold keeps the context. */
+CUresult cuDevicePrimaryCtxRelease(int device)
+{
+	ENTER(NEEDS_DRIVER);
+	return device ? CUDA_ERROR_INVALID_DEVICE : CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *is_active)
+{
+	ENTER(NEEDS_DRIVER);
+	*flags = 0;
+	*is_active = primary.is_active;
+	return device ? CUDA_ERROR_INVALID_DEVICE : CUDA_SUCCESS;
+}
+
 CUresult cuDevicePrimaryCtxReset(int device)
 {
 	ENTER(NEEDS_DRIVER);
@@ -62,6 +79,7 @@ CUresult cuDevicePrimaryCtxReset(int device)
 		if (allocation->kind < POOLED)
 			remove_allocation(allocation);
 	}
+	invalidate_streams();
 	primary.is_active = false;
 	return CUDA_SUCCESS;
 }
@@ -70,6 +88,22 @@ CUresult cuCtxGetCurrent(CUcontext *context)
 {
 	ENTER(NEEDS_DRIVER);
 	*context = depth ? &primary : NULL;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext context)
+{
+	ENTER(NEEDS_DRIVER);
+	if (context && context != &primary)
+		return CUDA_ERROR_INVALID_CONTEXT;
+	depth = (depth ? depth - 1 : 0) + !!context;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(int *device)
+{
+	ENTER(NEEDS_CONTEXT);
+	*device = 0;
 	return CUDA_SUCCESS;
 }
 

@@ -47,7 +47,7 @@ static CUresult start_copy(void *to, const void *from, size_t size, CUstream str
 {
 	struct work work = {run_copy, to, from, size};
 
-	if (!is_whole(to, size) || !is_whole(from, size))
+	if (stand_in_faults.fails_copies || !is_whole(to, size) || !is_whole(from, size))
 		return CUDA_ERROR_INVALID_VALUE;
 	if (size && !find_allocation(from)) {
 		void *snapshot = malloc(size);

@@ -10,7 +10,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "tests/cuda/driver.h"
+#include "tests/cuda/stand_in/control.h"
 
 /* contexts.c */
 extern pthread_mutex_t mutex;
@@ -78,5 +78,7 @@ void submit(CUstream stream, struct work work);
 /* These wait for the work that was submitted before them. */
 void await_stream(CUstream stream);
 void await_all_streams(void);
+/* Any later use of a stream or an event that exists now ends the process. */
+void invalidate_streams(void);
 
 #endif

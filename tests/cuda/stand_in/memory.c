@@ -1,4 +1,4 @@
-/* Allocations of every kind, and what can be asked about an address. */
+/* Allocations of every kind. */
 #include <err.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -185,6 +185,8 @@ CUresult cuMemFreeAsync(void *address, CUstream stream)
 CUresult cuMemHostAlloc(void **address, size_t size, unsigned flags)
 {
 	(void)flags;
+	if (stand_in_faults.pinned_size_max && size > stand_in_faults.pinned_size_max)
+		return CUDA_ERROR_OUT_OF_MEMORY;
 	return allocate(PINNED, address, size);
 }
 
@@ -249,59 +251,4 @@ CUresult cuMemUnmap(void *address, size_t size)
 {
 	(void)size;
 	return give_back(address, 1 << MAPPED, CUDA_ERROR_INVALID_VALUE);
-}
-
-static bool describe(const struct allocation *allocation, CUpointer_attribute attribute,
-		     void *value)
-{
-	switch (attribute) {
-	case CU_POINTER_ATTRIBUTE_CONTEXT:
-		*(CUcontext *)value =
-			allocation && allocation->kind < POOLED ? primary_context() : NULL;
-		return true;
-	case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-		*(unsigned *)value = !allocation		  ? 0
-				     : allocation->kind < MANAGED ? CU_MEMORYTYPE_HOST
-								  : CU_MEMORYTYPE_DEVICE;
-		return true;
-	case CU_POINTER_ATTRIBUTE_BUFFER_ID:
-		*(uint64_t *)value = allocation ? allocation->id : 0;
-		return true;
-	case CU_POINTER_ATTRIBUTE_IS_MANAGED:
-		*(unsigned *)value = allocation && allocation->kind == MANAGED;
-		return true;
-	case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-		if (allocation)
-			*(void **)value = range_of(allocation)->start;
-		return true;
-	case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-		if (allocation)
-			*(size_t *)value = range_of(allocation)->size;
-		return true;
-	default:
-		return false;
-	}
-}
-
-CUresult cuPointerGetAttributes(unsigned count, const CUpointer_attribute *attributes,
-				void *const *values, const void *address)
-{
-	ENTER(NEEDS_DRIVER);
-	for (unsigned i = 0; i < count; i++)
-		if (!describe(find_allocation(address), attributes[i], values[i]))
-			return CUDA_ERROR_NOT_SUPPORTED;
-	return CUDA_SUCCESS;
-}
-
-CUresult cuPointerSetAttribute(const void *value, CUpointer_attribute attribute, void *address)
-{
-	ENTER(NEEDS_DRIVER);
-	struct allocation *allocation = find_allocation(address);
-
-	if (!allocation || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS)
-		return CUDA_ERROR_INVALID_VALUE;
-	if (allocation->kind == MAPPED)
-		return CUDA_ERROR_NOT_SUPPORTED;
-	allocation->syncs_copies = *(const unsigned *)value;
-	return CUDA_SUCCESS;
 }

@@ -1,4 +1,5 @@
-/* IPC handles. One names the file behind an allocation, which others open through /proc. */
+/* IPC handles and dmabufs. A handle names the file behind an allocation, which others open through
+ * /proc. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -89,4 +90,26 @@ CUresult cuIpcCloseMemHandle(void *address)
 	if (!--opened->open_count)
 		remove_allocation(opened);
 	return CUDA_SUCCESS;
+}
+
+/* The pages may reach past a small allocation, which shares them with its neighbours. */
+CUresult cuMemGetHandleForAddressRange(void *handle, void *address, size_t size, int type,
+				       unsigned long long flags)
+{
+	ENTER(NEEDS_CONTEXT);
+	size_t page_size = getpagesize();
+
+	if (stand_in_faults.lacks_dmabuf)
+		return CUDA_ERROR_NOT_SUPPORTED;
+	if (type != CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD || flags || !size ||
+	    ((uintptr_t)address | size) % page_size)
+		return CUDA_ERROR_INVALID_VALUE;
+	for (const struct allocation *each = allocations; each; each = each->next) {
+		if (each->kind == PLAIN_DEVICE && each->start < (char *)address + page_size &&
+		    each->start + each->size > (char *)address + size - page_size) {
+			*(int *)handle = fcntl(each->file, F_DUPFD_CLOEXEC, 0);
+			return CUDA_SUCCESS;
+		}
+	}
+	return CUDA_ERROR_INVALID_VALUE;
 }

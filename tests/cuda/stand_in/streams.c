@@ -20,15 +20,18 @@ struct cuda_stream {
 	struct cuda_stream *next;
 	struct queued *first, **end;
 	uint64_t submitted_count, done_count;
+	bool is_destroyed;
 };
 
 struct cuda_event {
 	const struct cuda_stream *stream;
 	uint64_t count; /* of that stream's work, up to the event */
+	unsigned reset_count;
 };
 
 static pthread_cond_t change = PTHREAD_COND_INITIALIZER;
 static struct cuda_stream *streams, *default_stream;
+static unsigned reset_count;
 static bool is_capturing, is_capture_spoilt;
 static _Thread_local CUstreamCaptureMode capture_mode;
 
@@ -80,6 +83,8 @@ static CUstream resolve(CUstream stream)
 {
 	if (!stream && !default_stream)
 		default_stream = new_stream();
+	if (stream && stream->is_destroyed)
+		errx(1, "CUDA stand-in: a stream was used after its end");
 	return stream ? stream : default_stream;
 }
 
@@ -106,7 +111,22 @@ void await_stream(CUstream stream)
 void await_all_streams(void)
 {
 	for (CUstream stream = streams; stream; stream = stream->next)
-		await_stream(stream);
+		if (!stream->is_destroyed)
+			await_stream(stream);
+}
+
+void invalidate_streams(void)
+{
+	for (CUstream stream = streams; stream; stream = stream->next)
+		stream->is_destroyed = stream != default_stream;
+	reset_count++;
+}
+
+static CUevent checked(CUevent event)
+{
+	if (event->reset_count != reset_count)
+		errx(1, "CUDA stand-in: an event was used after a reset");
+	return event;
 }
 
 static bool spoils_capture(void)
@@ -121,6 +141,14 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags)
 {
 	ENTER(NEEDS_CONTEXT);
 	*stream = flags & CU_STREAM_NON_BLOCKING ? new_stream() : resolve(NULL);
+	return CUDA_SUCCESS;
+}
+
+/* Its thread stays, and finishes what was submitted. */
+CUresult cuStreamDestroy(CUstream stream)
+{
+	ENTER(NEEDS_DRIVER);
+	stream->is_destroyed = resolve(stream) != default_stream;
 	return CUDA_SUCCESS;
 }
 
@@ -168,15 +196,21 @@ CUresult cuEventCreate(CUevent *event, unsigned flags)
 	(void)flags;
 	ENTER(NEEDS_CONTEXT);
 	*event = new_object(sizeof(**event));
+	(*event)->reset_count = reset_count;
 	return CUDA_SUCCESS;
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream)
 {
 	ENTER(NEEDS_CONTEXT);
-	event->stream = resolve(stream);
+	checked(event)->stream = resolve(stream);
 	event->count = event->stream->submitted_count;
 	return CUDA_SUCCESS;
+}
+
+static bool is_pending(CUevent event)
+{
+	return checked(event)->stream && event->stream->done_count < event->count;
 }
 
 CUresult cuEventQuery(CUevent event)
@@ -184,6 +218,22 @@ CUresult cuEventQuery(CUevent event)
 	ENTER(NEEDS_DRIVER);
 	if (spoils_capture())
 		return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-	return event->stream && event->stream->done_count < event->count ? CUDA_ERROR_NOT_READY
-									 : CUDA_SUCCESS;
+	return is_pending(event) ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+
+CUresult cuEventSynchronize(CUevent event)
+{
+	ENTER(NEEDS_DRIVER);
+	if (spoils_capture())
+		return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+	while (is_pending(event))
+		pthread_cond_wait(&change, &mutex);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent event)
+{
+	ENTER(NEEDS_DRIVER);
+	free(checked(event));
+	return CUDA_SUCCESS;
 }

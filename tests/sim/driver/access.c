@@ -50,7 +50,7 @@ static uint64_t flags_of(const struct sim_request *request)
 static ssize_t call_rma(struct sim_operation *access, fi_addr_t peer)
 {
 	const struct sim_request *request = &access->request;
-	const struct iovec *iov = access->buffer.segments;
+	const struct iovec *iov = access->buffer.given;
 	struct fid_ep *ep = access->owner->ep;
 	struct fi_rma_iov ranges[SIM_MOST_SEGMENTS] = {0};
 	bool is_read = access->kind == SIM_IS_READ;
@@ -122,7 +122,7 @@ static ssize_t call_fetch(const struct sim_operation *access, const struct fi_ms
 	struct fid_ep *ep = access->owner->ep;
 	size_t count = message->iov_count;
 
-	split(request, access->buffer.segments->iov_base, results);
+	split(request, access->buffer.given->iov_base, results);
 	split(request, (char *)operands->addr + request->size, compared);
 	if (needs_descriptor(request) && compares)
 		return fi_compare_atomicmsg(ep, message, compared, NULL, count, results, NULL,
@@ -153,10 +153,9 @@ static ssize_t call_atomic(struct sim_operation *access, fi_addr_t peer)
 	struct fi_rma_ioc ranges[SIM_MOST_SEGMENTS] = {0};
 	struct fi_ioc operands[SIM_MOST_SEGMENTS];
 	struct fi_msg_atomic message = {
-		.msg_iov =
-			split(request,
-			      (is_fetch ? &access->operands : &access->buffer)->segments->iov_base,
-			      operands),
+		.msg_iov = split(request,
+				 (is_fetch ? &access->operands : &access->buffer)->given->iov_base,
+				 operands),
 		.iov_count = request->segments ? request->segments : 1,
 		.addr = peer,
 		.rma_iov = ranges,

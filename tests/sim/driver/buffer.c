@@ -2,17 +2,54 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
+#include "tests/cuda/stand_in/control.h"
 #include "tests/sim/core/sanitizer.h"
 
 #define POISON 0xde
 #define LONGEST_GUARD 32
 
+static CUcontext context;
+static unsigned gpu_per_mille;
+
+void sim_use_gpu(unsigned per_mille)
+{
+	struct rlimit files;
+
+	/* Each buffer takes a descriptor, until the audit. */
+	getrlimit(RLIMIT_NOFILE, &files);
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+	SIM_REQUIRE(!cuInit(0) && !cuDevicePrimaryCtxRetain(&context, 0), "CUDA does not start");
+	gpu_per_mille = per_mille;
+}
+
+bool sim_uses_gpu(void)
+{
+	return context;
+}
+
+/* All ranks share one thread, so the context is current only while it is needed. */
+static uint8_t *move_to_gpu(struct sim_buffer *buffer)
+{
+	SIM_REQUIRE(!cuCtxPushCurrent(context) &&
+			    !cuMemAlloc((void **)&buffer->block_on_gpu, buffer->block_size) &&
+			    !cuCtxPopCurrent(NULL),
+		    "the GPU is out of memory");
+	return (uint8_t *)stand_in_look_behind(buffer->block_on_gpu).bytes;
+}
+
 void sim_buffer_create(struct sim_buffer *buffer, size_t size, unsigned segment_count)
 {
 	buffer->count = segment_count;
 	buffer->block_size = size + (segment_count + 1) * LONGEST_GUARD;
-	buffer->block = memset(sim_allocate(buffer->block_size), POISON, buffer->block_size);
+	buffer->block_on_gpu = NULL;
+
+	unsigned on_gpu = 0;
+	for (unsigned i = 0; gpu_per_mille && i < segment_count; i++)
+		on_gpu |= (sim_below(1000) < gpu_per_mille) << i;
+	buffer->block = on_gpu ? move_to_gpu(buffer) : sim_allocate(buffer->block_size);
+	memset(buffer->block, POISON, buffer->block_size);
 
 	uint8_t *next = buffer->block;
 	for (unsigned i = 0; i < segment_count; i++) {
@@ -20,6 +57,9 @@ void sim_buffer_create(struct sim_buffer *buffer, size_t size, unsigned segment_
 
 		next += LONGEST_GUARD - sim_below(LONGEST_GUARD / 2);
 		buffer->segments[i] = (struct iovec){memset(next, SIM_BLANK, length), length};
+		buffer->given[i] = (struct iovec){
+			on_gpu >> i & 1 ? buffer->block_on_gpu + (next - buffer->block) : next,
+			length};
 		next += length;
 		size -= length;
 	}
@@ -49,7 +89,10 @@ bool sim_buffer_destroy(struct sim_buffer *buffer)
 	SIM_PERMIT(buffer->block, buffer->block_size);
 
 	bool is_untouched = sim_is_filled_with(buffer->block, buffer->block_size, POISON);
-	free(buffer->block);
+	if (buffer->block_on_gpu)
+		cuMemFree(buffer->block_on_gpu);
+	else
+		free(buffer->block);
 	*buffer = (struct sim_buffer){0};
 	return is_untouched;
 }

@@ -13,9 +13,16 @@
 struct sim_buffer {
 	unsigned count;
 	struct iovec segments[SIM_MOST_SEGMENTS];
-	uint8_t *block;
+	/* What braid is told. Where that is a GPU's address, `segments` has the memory behind it.
+	 */
+	struct iovec given[SIM_MOST_SEGMENTS];
+	uint8_t *block, *block_on_gpu;
 	size_t block_size;
 };
+
+/* Starts the stand-in for CUDA. From now on, so many of the segments are on its device. */
+void sim_use_gpu(unsigned per_mille);
+bool sim_uses_gpu(void);
 
 void sim_buffer_create(struct sim_buffer *buffer, size_t size, unsigned segment_count);
 void sim_buffer_scatter(const struct sim_buffer *buffer, const uint8_t *bytes);

@@ -44,6 +44,7 @@ static void open_domain(struct sim_rank *me)
 	apply_setting("FI_BRAID_GID", me->gid);
 	apply_setting("FI_BRAID_CACHE_SIZE", me->cache_size);
 	apply_setting("FI_BRAID_PORTS", me->ports);
+	apply_setting("FI_BRAID_GPU", sim_uses_gpu() ? "1" : NULL);
 	apply_setting("FI_BRAID_STATS", "1");
 
 	SIM_REQUIRE(hints, "out of memory");
@@ -63,6 +64,8 @@ static void open_domain(struct sim_rank *me)
 		hints->tx_attr->msg_order = hints->rx_attr->msg_order = ORDERS;
 	if (me->type == FI_EP_MSG)
 		hints->caps &= ~FI_DIRECTED_RECV;
+	if (sim_uses_gpu())
+		hints->caps |= FI_HMEM;
 	hints->domain_attr->threading =
 		sim_one_in(4) && !me->has_one_thread ? FI_THREAD_SAFE : FI_THREAD_DOMAIN;
 	snprintf(port, sizeof(port), "%u", me->bootstrap_port);

@@ -26,7 +26,8 @@ static void insert(struct sim_queue *parts, struct sim_operation *part)
 void sim_multi_take_part(struct sim_operation *whole, const struct fi_cq_err_entry *result,
 			 fi_addr_t source)
 {
-	size_t offset = (uintptr_t)result->buf - (uintptr_t)whole->buffer.segments->iov_base;
+	size_t offset = (uintptr_t)result->buf - (uintptr_t)whole->buffer.given->iov_base;
+	char *bytes = (char *)whole->buffer.segments->iov_base + offset;
 	struct sim_operation *part = sim_allocate(sizeof(*part));
 
 	SIM_REQUIRE(offset <= whole->request.size && result->len <= whole->request.size - offset,
@@ -39,7 +40,8 @@ void sim_multi_take_part(struct sim_operation *whole, const struct fi_cq_err_ent
 		.completed_at = sim_next_position(),
 		.result = *result,
 		.source = source,
-		.received = memcpy(sim_allocate(result->len), result->buf, result->len)};
+		.received = memcpy(sim_allocate(result->len), bytes, result->len)};
+	part->result.buf = bytes;
 	sim_self()->counters[SIM_MULTI_RECEIVE_PARTS]++;
 	sim_counters_note(part);
 	insert(&whole->parts, part);

@@ -46,7 +46,7 @@ static ssize_t call_with_descriptor(struct sim_operation *operation, fi_addr_t p
 		operation->kind == SIM_IS_SEND ? operation->owner->ep : operation->owner->rx_ep;
 	uint64_t flags =
 		request->flags | FI_COMPLETION | (request->has_data ? FI_REMOTE_CQ_DATA : 0);
-	struct fi_msg plain = {.msg_iov = operation->buffer.segments,
+	struct fi_msg plain = {.msg_iov = operation->buffer.given,
 			       .iov_count = operation->buffer.count,
 			       .addr = peer,
 			       .context = operation,
@@ -68,7 +68,7 @@ static ssize_t call_with_descriptor(struct sim_operation *operation, fi_addr_t p
 static ssize_t call_inject(const struct sim_operation *send, fi_addr_t peer)
 {
 	const struct sim_request *request = &send->request;
-	const void *bytes = send->buffer.segments->iov_base;
+	const void *bytes = send->buffer.given->iov_base;
 	struct fid_ep *ep = send->owner->ep;
 
 	if (request->is_untagged && request->has_data)
@@ -84,7 +84,7 @@ static ssize_t call_inject(const struct sim_operation *send, fi_addr_t peer)
 static ssize_t call_send(struct sim_operation *send, fi_addr_t peer)
 {
 	const struct sim_request *request = &send->request;
-	const struct iovec *iov = send->buffer.segments;
+	const struct iovec *iov = send->buffer.given;
 	struct fid_ep *ep = send->owner->ep;
 	uint64_t tag = request->tag, data = sim_data_of(send);
 
@@ -108,7 +108,7 @@ static ssize_t call_send(struct sim_operation *send, fi_addr_t peer)
 static ssize_t call_receive(struct sim_operation *receive, fi_addr_t peer)
 {
 	const struct sim_request *request = &receive->request;
-	const struct iovec *iov = receive->buffer.segments;
+	const struct iovec *iov = receive->buffer.given;
 	struct fid_ep *ep = receive->owner->rx_ep;
 	uint64_t tag = request->tag, ignore = request->ignore;
 

@@ -22,14 +22,16 @@ struct sim_region *sim_open_region(size_t size, uint64_t rights, uint64_t reques
 	sim_buffer_create(&region->buffer, size, 1);
 	region->memory = region->buffer.segments->iov_base;
 	sim_region_overwrite(region, 0, size);
-	sim_verbs_allow_revocation(region->memory);
-	SIM_MUST(fi_mr_reg(me->domain, region->memory, size, rights, 0, requested_key, 0,
-			   &region->mr, NULL));
+
+	void *given = region->buffer.given->iov_base;
+	sim_verbs_allow_revocation(given);
+	SIM_MUST(
+		fi_mr_reg(me->domain, given, size, rights, 0, requested_key, 0, &region->mr, NULL));
 	region->key = fi_mr_key(region->mr);
 	SIM_REQUIRE(me->info->domain_attr->mr_mode & FI_MR_PROV_KEY || region->key == requested_key,
 		    "a region did not get the key that was asked for");
 	if (me->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR)
-		region->base = (uintptr_t)region->memory;
+		region->base = (uintptr_t)given;
 	SIM_TRACE("opens region %ld of %ld bytes", me->regions.count, size);
 	sim_queue_push(&me->regions, region);
 	return region;

@@ -68,6 +68,7 @@ struct sim_device {
 	unsigned gid_changes;
 	uint16_t pkeys[SIM_PKEY_SLOTS];
 	enum sim_calls calls;
+	bool takes_dmabufs, has_peer_memory; /* the two ways to a GPU */
 	uint32_t max_inline;
 	unsigned max_rc_qps;
 	/* As rxe: no LAST_WQE_REACHED, completions outlive their queue pair, hollow reads. */

@@ -1,6 +1,7 @@
 /* Chooses the machines of a random job, with the oddities that real ones have. */
 #include <errno.h>
 
+#include "tests/cuda/stand_in/control.h"
 #include "tests/sim/model/launcher.h"
 #include "tests/sim/model/network.h"
 #include "tests/sim/random/random.h"
@@ -209,4 +210,20 @@ void sim_choose_cluster(void)
 	for (int i = 0; i < host_count; i++)
 		add_host(&site);
 	add_ranks(&site, sim_one_in(20) ? 12 : host_count + sim_below(4));
+}
+
+void sim_choose_gpus(void)
+{
+	const struct sim_host *host;
+	struct sim_device *device;
+
+	sim_use_gpu(SIM_PICK(300, 700, 1000));
+	stand_in_faults.lacks_dmabuf = sim_one_in(5);
+	stand_in_faults.pinned_size_max = sim_one_in(5) ? SIM_KIB : 0;
+	for (size_t i = 0; (host = sim_queue_at(&sim_hosts, i)); i++) {
+		for (size_t j = 0; (device = sim_queue_at(&host->devices, j)); j++) {
+			device->takes_dmabufs = !sim_one_in(3);
+			device->has_peer_memory = sim_one_in(3);
+		}
+	}
 }

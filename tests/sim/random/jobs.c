@@ -4,6 +4,7 @@
 #include "tests/support/tap.h"
 
 #define SEED_COUNT 160
+#define GPU_SEED_COUNT 12
 #define REPEATED_SEED_COUNT 4
 /* Generous, yet below FI_BRAID_TIMEOUT, which no fault here lasts long enough to reach. */
 #define RECOVERY_NS (100 * BRAID_SECOND)
@@ -39,6 +40,14 @@ static void random_jobs(void)
 			   SIM_FIRST_RAIL_COUNTER);
 }
 SIM_REGISTER(random_jobs, random_jobs)
+
+SIM_TEST(random_jobs_on_gpus, GPU_SEED_COUNT)
+{
+	sim_choose_cluster();
+	sim_choose_gpus();
+	choose_plan();
+	sim_run_job(sim_play, sim_choose_faults() + RECOVERY_NS);
+}
 
 SIM_TEST(random_jobs_lose_a_rank, DEPARTURE_SEED_COUNT)
 {

@@ -6,6 +6,8 @@
 
 /* Hosts, launcher, ranks and settings, such that every two ranks have a working path. */
 void sim_choose_cluster(void);
+/* For hosts that exist: puts some buffers on a GPU, which each NIC may or may not reach. */
+void sim_choose_gpus(void);
 
 /* Starts the network's faults. Returns the time by which all faults have ended. */
 uint64_t sim_choose_faults(void);

@@ -1,9 +1,11 @@
-/* On hosts of two sockets, each rank sends its small messages by a NIC beside it. */
+/* On hosts of two sockets, each rank sends its small messages by a NIC beside it, and its GPU's
+ * data by those beside that. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
+#include "tests/cuda/stand_in/control.h"
 #include "tests/sim/scenarios/stage.h"
 
 #define SOCKETS 2
@@ -13,6 +15,8 @@
 #define SENDERS (SOCKETS * CPUS_PER_SOCKET)
 #define MESSAGE_COUNT 50
 #define MESSAGE_SIZE 1000
+#define GPU_SOCKET 1
+#define GPU_MESSAGE_SIZE (2 * SIM_MIB)
 
 static int nic_count;
 static bool has_planes; /* one for each NIC, instead of one subnet */
@@ -50,6 +54,10 @@ static void describe_socket(FILE *xml, int socket)
 				"pci_type=\"0207 [0000:0000] [0000:0000] 00\">\n"
 				"<object type=\"OSDev\" name=\"sim%d\" osdev_type=\"3\"/>\n</object>\n",
 				nic + 1, nic);
+	if (socket == GPU_SOCKET)
+		fputs("<object type=\"PCIDev\" pci_busid=\"" STAND_IN_BUS_ID "\" "
+		      "pci_type=\"0302 [0000:0000] [0000:0000] 00\"/>\n",
+		      xml);
 	fputs("</object>\n", xml);
 }
 
@@ -160,6 +168,51 @@ SIM_TEST(ranks_spread_over_the_near_ones_of_four_nics, 4)
 SIM_TEST(ranks_spread_over_the_near_ones_of_eight_nics, 4)
 {
 	run_with(MOST_NICS);
+}
+
+static uint64_t bytes_sent_from(int socket)
+{
+	uint64_t bytes = 0;
+
+	for (int nic = 0; nic < nic_count; nic++)
+		bytes += socket_of_nic(nic) == socket ? stage_nic(0, nic)->bytes_sent : 0;
+	return bytes;
+}
+
+/* The near NICs carry it all while they last, and then the far ones do. */
+static void send_from_gpu(void)
+{
+	sim_open();
+	stage_warm_up();
+	stage_ping_pong(2, GPU_MESSAGE_SIZE);
+	sim_poll_for(50 * BRAID_MS);
+	stage_warm_up();
+	for (int socket = GPU_SOCKET; socket >= 0; socket--) {
+		uint64_t used = bytes_sent_from(socket), other = bytes_sent_from(!socket);
+		uint64_t read = sim_self()->counters[SIM_RC_READ_BYTES];
+
+		stage_ping_pong(1, GPU_MESSAGE_SIZE);
+		CHECK(bytes_sent_from(socket) - used >= GPU_MESSAGE_SIZE);
+		CHECK(bytes_sent_from(!socket) - other < GPU_MESSAGE_SIZE / 100);
+		CHECK_EQ(sim_self()->counters[SIM_RC_READ_BYTES] - read, GPU_MESSAGE_SIZE);
+		sim_barrier();
+		for (int nic = 0; nic < nic_count && !sim_my_rank(); nic++)
+			if (socket == GPU_SOCKET && socket_of_nic(nic) == socket)
+				sim_verbs_set_port(stage_device(0, nic), false);
+		stage_chat_for(BRAID_SECOND, GPU_MESSAGE_SIZE / 8);
+	}
+}
+
+SIM_TEST(gpu_data_takes_the_nics_beside_the_gpu_until_they_fail, 2)
+{
+	nic_count = 4;
+	describe_hosts();
+	stage_rails(STAGE_RC, nic_count, 1000);
+	for (int i = 0; i < 2 * nic_count; i++)
+		stage_device(i % 2, i / 2)->takes_dmabufs = true;
+	sim_ranks[0].process->cpus = sim_ranks[1].process->cpus = 1;
+	sim_use_gpu(1000);
+	sim_run_job(send_from_gpu, 60 * BRAID_SECOND);
 }
 
 #define WAITER_COUNT 62

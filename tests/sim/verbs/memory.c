@@ -1,7 +1,10 @@
 /* Protection domains, memory regions, fork protection, and every access the NIC makes to memory. */
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "tests/cuda/stand_in/control.h"
 #include "tests/sim/core/sanitizer.h"
 #include "tests/sim/verbs/objects.h"
 
@@ -80,8 +83,8 @@ void sim_unlock(size_t size)
 	sim_self()->held[SIM_LOCKED_BYTES] -= size;
 }
 
-struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
-				unsigned int access)
+static struct ibv_mr *add_region(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+				 unsigned access)
 {
 	static uint32_t last_key;
 
@@ -119,8 +122,32 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 	sim_self()->held[SIM_REGISTERED_BYTES] += (long)length;
 	mr->iova = iova;
 	mr->access = access;
+	mr->allocation_id = stand_in_look_behind(addr).id;
+	SIM_REQUIRE(!mr->allocation_id ||
+			    stand_in_look_behind((char *)addr + length - 1).id == mr->allocation_id,
+		    "registered more than one allocation of a GPU");
+	sim_self()->counters[SIM_GPU_MRS] += !!mr->allocation_id;
 	sim_queue_push(&((struct sim_pd *)pd)->mrs, mr);
 	return &mr->verbs;
+}
+
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+				unsigned int access)
+{
+	if (stand_in_look_behind(addr).id && !sim_context_of(pd->context)->device->has_peer_memory)
+		return sim_refuse(EFAULT);
+	return add_region(pd, addr, length, iova, access);
+}
+
+struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
+				 int fd, int access)
+{
+	if (!sim_context_of(pd->context)->device->takes_dmabufs)
+		return sim_refuse(EOPNOTSUPP);
+	SIM_REQUIRE(fcntl(fd, F_GETFD) >= 0, "registered a dmabuf that is closed");
+	SIM_REQUIRE(offset == iova % getpagesize(),
+		    "a dmabuf's offset and address differ within their page");
+	return add_region(pd, (void *)iova, length, iova, access);
 }
 
 struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
@@ -172,7 +199,14 @@ static char *translate(const struct sim_mr *mr, uint64_t address, size_t size, u
 			    address - mr->iova <= mr->verbs.length - size,
 		    "%zu bytes lie outside their region", size);
 	SIM_REQUIRE((mr->access & access) == access, "a region lacks access %#x", access);
-	return (char *)mr->verbs.addr + (address - mr->iova);
+
+	char *memory = (char *)mr->verbs.addr + (address - mr->iova);
+	if (!mr->allocation_id || !size)
+		return memory;
+
+	struct stand_in_place place = stand_in_look_behind(memory);
+	SIM_REQUIRE(place.id == mr->allocation_id, "used a region whose GPU memory has been freed");
+	return place.bytes;
 }
 
 char *sim_memory_for_peer(struct ibv_pd *pd, uint32_t rkey, uint64_t address, size_t size,

@@ -42,7 +42,8 @@ struct sim_mr {
 	struct ibv_mr verbs;
 	uint64_t iova;
 	unsigned access;
-	int requests; /* posted and not yet finished */
+	uint64_t allocation_id; /* on a GPU, or else 0 */
+	int requests;		/* posted and not yet finished */
 };
 
 /* The memory that a work request names. */
