@@ -139,11 +139,26 @@ static bool check_libraries(const char *program, bool *uses_shmem)
 	return true;
 }
 
+/* Sandia OpenSHMEM, which does use braid, has an oshrun too. That one is a script. */
+static bool is_open_mpis_oshrun(const char *launcher)
+{
+	const char *name = basename(launcher);
+	char *path =
+		strstr(name, "shrun") || strstr(name, "shmemrun") ? program_find(launcher) : NULL;
+	FILE *file = path ? fopen(path, "re") : NULL;
+	bool is_binary = file && fgetc(file) != '#';
+
+	if (file)
+		fclose(file);
+	free(path);
+	return is_binary;
+}
+
 void program_check(char **line)
 {
 	char **launcher = line_find_launcher(line);
 	const char *name = launcher ? basename(*launcher) : "";
-	bool has_mpi = false, uses_shmem = strstr(name, "shrun") || strstr(name, "shmemrun");
+	bool has_mpi = false, uses_shmem = launcher && is_open_mpis_oshrun(*launcher);
 
 	for (int count = 0; *line && count < PROGRAMS_MAX; line++) {
 		char *program = line == launcher ? NULL : program_find(*line);
