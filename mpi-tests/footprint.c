@@ -16,9 +16,9 @@
 #include "mpi-tests/support/endpoint.h"
 
 #define ADDRESS_COUNT 1000000
-#define ADDRESS_SIZE 64
+#define ADDRESS_SIZE 56
 /* Where an address has its random id. */
-#define ID_OFFSET 8
+#define ID_OFFSET 2
 #define NODE_SIZE 128
 #define LARGEST_EAGER 32768
 #define MUST(call) ((call) < 0 ? errx(1, "%s failed", #call) : (void)0)

@@ -25,10 +25,10 @@
 #define SENDERS 20
 #define KEPT_BYTES (32 << 20)
 #define SWEEP_BYTES (128 << 20)
-#define ADDRESS_SIZE 64
+#define ADDRESS_SIZE 56
 #define REQUEST_SIZE 384
 /* Where an address has its random id. */
-#define ID_OFFSET 8
+#define ID_OFFSET 2
 /* As in Open MPI: the communicator in the top bits, and a bit that no receive compares. */
 #define ANY_TAG 0x7fffffffULL
 #define SYNC_BIT 0x80000000ULL

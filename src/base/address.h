@@ -6,7 +6,8 @@
 
 /* The first byte of an address. Never 2 or 10, with which a socket address starts. */
 #define BRAID_WIRE_VERSION 7
-#define BRAID_ADDRESS_SIZE 64
+/* The most that NCCL's plug-in for libfabric and NIXL have room for. */
+#define BRAID_ADDRESS_SIZE 56
 /* The most endpoints that can share one address. */
 #define BRAID_SIBLINGS_MAX 256
 /* The most that an application can send with a connection request, or with its answer. */
@@ -26,6 +27,15 @@ struct braid_contact {
 	struct braid_ip_port bootstrap;
 	struct braid_address address; /* valid only with an id */
 };
+
+/*
+ * The half of a node hash that an address has room for. One cluster of 10,000 hosts in a hundred
+ * has two that share it, so a wrong match must cost no more than a try.
+ */
+static inline uint32_t braid_node_tag(uint64_t node)
+{
+	return node >> 32;
+}
 
 /* One number for an endpoint of a rank, within its job. */
 static inline uint64_t braid_rank_key(uint32_t rank, uint16_t index)

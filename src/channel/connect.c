@@ -10,7 +10,8 @@ static bool is_on_this_node(const struct braid_channel *channel)
 	const struct braid_record *self = &channel->hub->local.self, *record = channel->record;
 
 	return (record->id == self->id && !channel->is_connection) ||
-	       (record->node == self->node && record->shares_memory && self->shares_memory);
+	       (braid_record_shares_node(record, self) && record->shares_memory &&
+		self->shares_memory);
 }
 
 static struct braid_shm_peer *shm_peer_of(struct braid_channel *channel)

@@ -103,6 +103,8 @@ int braid_channel_learn(struct braid_channel *channel, const struct braid_record
 	}
 	channel->record = copy;
 	channel->retry_at_ns = 0;
+	/* Its address may have had our node's tag by chance. */
+	channel->has_left_node &= braid_record_shares_node(record, &channel->hub->local.self);
 	/* If this fails, the port is just queried again when it is next named. */
 	if (!channel->is_connection)
 		(void)list_bootstrap(channel);

@@ -12,7 +12,7 @@ static void fetch_record(void *channel)
 /* A peer that writes to us by shared memory has not finished until its ring says so. */
 static bool ends_by_shm(struct braid_channel *channel)
 {
-	if (channel->record->node == channel->hub->local.self.node)
+	if (braid_record_shares_node(channel->record, &channel->hub->local.self))
 		braid_shm_accept(&channel->hub->shm);
 	return channel->shm && channel->shm->reader.ring;
 }

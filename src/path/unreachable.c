@@ -24,8 +24,9 @@ static unsigned rails_that_must_refuse(const struct braid_paths *paths)
 
 	braid_each_lane (lane, paths)
 		rails |= braid_lane_has_worked(lane) ? 1U << lane->path.way.rail : 0;
-	return rails || paths->record->node == paths->local->self.node ? rails
-								       : paths->search.rails_tried;
+	return rails || braid_record_shares_node(paths->record, &paths->local->self)
+		       ? rails
+		       : paths->search.rails_tried;
 }
 
 void braid_unreachable_review(struct braid_paths *paths)

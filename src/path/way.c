@@ -12,7 +12,8 @@ void braid_ways_find_clashes(struct braid_paths *paths)
 	const struct braid_record *self = &paths->local->self, *record = paths->record;
 
 	paths->clashing_rails = paths->clashing_peer_rails = 0;
-	for (unsigned i = 0; i < self->locator_count && record->node != self->node; i++) {
+	for (unsigned i = 0; i < self->locator_count && !braid_record_shares_node(record, self);
+	     i++) {
 		const struct braid_locator *own = &self->locators[i];
 
 		for (const struct braid_locator *other = record->locators;
@@ -40,7 +41,7 @@ static struct braid_way assess(const struct braid_paths *paths, unsigned rail,
 		way.grade = BRAID_RDMA;
 	else if (!braid_ip_is_loopback(&remote->ip))
 		way.grade = BRAID_UDP;
-	else if (paths->record->node == paths->local->self.node)
+	else if (braid_record_shares_node(paths->record, &paths->local->self))
 		way.grade = BRAID_LOOPBACK;
 	way.speed = braid_min(carrier->locator.speed, remote->speed);
 	way.is_doubtful = way.grade != BRAID_LOOPBACK &&
@@ -163,7 +164,8 @@ bool braid_ways_include_rdma(const struct braid_paths *paths)
 
 bool braid_way_is_hashed(const struct braid_paths *paths, struct braid_way way)
 {
-	return way.grade != BRAID_UNUSABLE && paths->record->node != paths->local->self.node &&
+	return way.grade != BRAID_UNUSABLE &&
+	       !braid_record_shares_node(paths->record, &paths->local->self) &&
 	       braid_locator_is_ip(&braid_way_rail(paths, way)->locator);
 }
 

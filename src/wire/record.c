@@ -20,6 +20,7 @@
 #define RAIL_SHIFT 3
 /* Its second says what it has in common with an earlier locator, and so leaves out. */
 #define COMMON_BYTES_MASK 0x0f
+#define BY_MASK 1 /* in place of that count */
 #define FAMILY_SHIFT 4
 #define FAMILY_MASK 0x03
 #define SAME_PORT 0x40
@@ -31,8 +32,14 @@
 enum family {
 	IPV4,
 	LINK_LOCAL,
-	OTHER
+	OTHER,
+	FROM_MAC /* link-local too, with ff:fe in the middle of its second half */
 };
+
+#define FILLER_AT 11
+
+/* Of RDMA ports, and of UDP over IPv4 and IPv6 on Ethernet, jumbo frames and loopback. */
+static const uint16_t usual_mtus[] = {1024, 2048, 4096, 1472, 1452, 8972, 8952, 65508, 65488};
 
 /* Both directions run the same code, so the layout is written once. */
 struct cursor {
@@ -44,11 +51,12 @@ struct cursor {
 
 static struct cursor cursor_at(const void *bytes, size_t size, bool is_writing)
 {
-	return (struct cursor){
-		.at = (uint8_t *)bytes,
-		.end = (uint8_t *)bytes + size,
-		.is_writing = is_writing,
-		.last_ips = {[IPV4] = braid_ip_wildcard(true), [LINK_LOCAL] = {{0xfe, 0x80}}}};
+	return (struct cursor){.at = (uint8_t *)bytes,
+			       .end = (uint8_t *)bytes + size,
+			       .is_writing = is_writing,
+			       .last_ips = {[IPV4] = braid_ip_wildcard(true),
+					    [LINK_LOCAL] = {{0xfe, 0x80}},
+					    [FROM_MAC] = {{0xfe, 0x80, [FILLER_AT] = 0xff, 0xfe}}}};
 }
 
 static void field(struct cursor *cursor, void *value, size_t size)
@@ -62,6 +70,88 @@ static void field(struct cursor *cursor, void *value, size_t size)
 	cursor->at += size;
 }
 
+/* Seven bits to a byte, the low ones first. The top bit says that more follow. */
+static uint32_t code_number(struct cursor *cursor, uint32_t number)
+{
+	uint32_t coded = 0;
+	uint8_t byte = 0x80;
+
+	for (unsigned shift = 0; shift < 32 && byte & 0x80; shift += 7) {
+		byte = (number >> shift & 0x7f) | (number >> shift > 0x7f ? 0x80 : 0);
+		field(cursor, &byte, 1);
+		coded |= (uint32_t)(byte & 0x7f) << shift;
+	}
+	return coded;
+}
+
+static void code_mtu(struct cursor *cursor, uint16_t *mtu)
+{
+	uint8_t place = 0;
+
+	while (place < BRAID_COUNT(usual_mtus) && usual_mtus[place] != *mtu)
+		place++;
+	field(cursor, &place, 1);
+	if (place < BRAID_COUNT(usual_mtus))
+		*mtu = usual_mtus[place];
+	else
+		field(cursor, mtu, 2);
+}
+
+static enum family family_of(const struct braid_ip *ip)
+{
+	if (!braid_ip_is_link_local(ip))
+		return braid_ip_is_v4(ip) ? IPV4 : OTHER;
+	return ip->bytes[FILLER_AT] == 0xff && ip->bytes[FILLER_AT + 1] == 0xfe ? FROM_MAC
+										: LINK_LOCAL;
+}
+
+/* In these two, bit N stands for byte N of an address. */
+static uint16_t bytes_after(unsigned common_bytes, enum family family)
+{
+	return UINT16_MAX << common_bytes & ~(family == FROM_MAC ? 3 << FILLER_AT : 0);
+}
+
+static uint16_t bytes_that_differ(const struct braid_ip *ip, const struct braid_ip *other)
+{
+	uint16_t bytes = 0;
+
+	for (unsigned i = 0; i < sizeof(*ip); i++)
+		bytes |= (ip->bytes[i] != other->bytes[i]) << i;
+	return bytes;
+}
+
+/* A host's IPv6 addresses have many zeroes, or differ only in the middle. A mask is then shorter.
+ */
+static unsigned common_bytes_of(const struct braid_ip *ip, const struct braid_ip *last)
+{
+	unsigned count = braid_min(braid_ip_common_bits(ip, last) / 8, COMMON_BYTES_MASK);
+
+	count = count == BY_MASK ? 0 : count;
+	return 2 + __builtin_popcount(bytes_that_differ(ip, last)) <
+			       __builtin_popcount(bytes_after(count, family_of(ip)))
+		       ? BY_MASK
+		       : count;
+}
+
+static void code_ip(struct cursor *cursor, struct braid_ip *ip, uint8_t likeness)
+{
+	enum family family = likeness >> FAMILY_SHIFT & FAMILY_MASK;
+	struct braid_ip *last = &cursor->last_ips[family];
+	uint16_t coded = bytes_after(likeness & COMMON_BYTES_MASK, family);
+
+	if ((likeness & COMMON_BYTES_MASK) == BY_MASK) {
+		coded = bytes_that_differ(ip, last);
+		field(cursor, &coded, 2);
+	}
+	for (unsigned i = 0; i < sizeof(*ip); i++) {
+		if (coded >> i & 1)
+			field(cursor, &ip->bytes[i], 1);
+		else
+			ip->bytes[i] = last->bytes[i];
+	}
+	*last = *ip;
+}
+
 static uint8_t traits_of(const struct braid_locator *locator)
 {
 	return locator->speed | (locator->needs_grh ? NEEDS_GRH : 0) |
@@ -71,13 +161,10 @@ static uint8_t traits_of(const struct braid_locator *locator)
 static uint8_t likeness_of(const struct cursor *cursor, const struct braid_locator *locator)
 {
 	const struct braid_locator *last = &cursor->last[braid_locator_has_ud(locator)];
-	enum family family = braid_ip_is_v4(&locator->ip)	    ? IPV4
-			     : braid_ip_is_link_local(&locator->ip) ? LINK_LOCAL
-								    : OTHER;
-	unsigned common_bytes = braid_ip_common_bits(&locator->ip, &cursor->last_ips[family]) / 8;
+	enum family family = family_of(&locator->ip);
 	bool has_same_traits = locator->mtu == last->mtu && traits_of(locator) == traits_of(last);
 
-	return braid_min(common_bytes, COMMON_BYTES_MASK) | family << FAMILY_SHIFT |
+	return common_bytes_of(&locator->ip, &cursor->last_ips[family]) | family << FAMILY_SHIFT |
 	       (locator->port == last->port ? SAME_PORT : 0) | (has_same_traits ? SAME_TRAITS : 0);
 }
 
@@ -96,7 +183,7 @@ static void code_locator(struct cursor *cursor, struct braid_locator *locator)
 		locator->mtu = last->mtu;
 		traits = traits_of(last);
 	} else {
-		field(cursor, &locator->mtu, 2);
+		code_mtu(cursor, &locator->mtu);
 		field(cursor, &traits, 1);
 	}
 	locator->speed = traits % BRAID_SPEEDS;
@@ -108,13 +195,32 @@ static void code_locator(struct cursor *cursor, struct braid_locator *locator)
 		field(cursor, &locator->port, braid_locator_has_ud(locator) ? 3 : 2);
 	if (locator->kind == BRAID_RAIL_INFINIBAND)
 		field(cursor, &locator->lid, 2);
-
-	struct braid_ip *last_ip = &cursor->last_ips[likeness >> FAMILY_SHIFT & FAMILY_MASK];
-	unsigned common_bytes = likeness & COMMON_BYTES_MASK;
-	memcpy(&locator->ip, last_ip, common_bytes);
-	field(cursor, locator->ip.bytes + common_bytes, sizeof(locator->ip) - common_bytes);
-	*last_ip = locator->ip;
+	code_ip(cursor, &locator->ip, likeness);
 	*last = *locator;
+}
+
+static void code_node(struct cursor *cursor, struct braid_record *record)
+{
+	uint32_t tag = braid_node_tag(record->node);
+
+	if (record->is_whole) {
+		field(cursor, &record->node, 8);
+	} else {
+		field(cursor, &tag, 4);
+		record->node = (uint64_t)tag << 32;
+	}
+}
+
+static void code_job(struct cursor *cursor, struct braid_record *record)
+{
+	field(cursor, &record->job, 4);
+	if (record->is_whole) {
+		field(cursor, &record->rank, 4);
+		field(cursor, &record->index, 2);
+	} else {
+		record->rank = code_number(cursor, record->rank);
+		record->index = code_number(cursor, record->index);
+	}
 }
 
 static void code_identity(struct cursor *cursor, struct braid_record *record)
@@ -132,12 +238,9 @@ static void code_identity(struct cursor *cursor, struct braid_record *record)
 	record->has_bootstrap = traits & HAS_BOOTSTRAP;
 	record->is_cut = traits & IS_CUT;
 	field(cursor, &record->id, 8);
-	field(cursor, &record->node, 8);
-	if (traits & HAS_JOB) {
-		field(cursor, &record->job, 4);
-		field(cursor, &record->rank, 4);
-		field(cursor, &record->index, 2);
-	}
+	code_node(cursor, record);
+	if (traits & HAS_JOB)
+		code_job(cursor, record);
 	if (record->has_bootstrap) {
 		field(cursor, &record->bootstrap.ip, sizeof(record->bootstrap.ip));
 		field(cursor, &record->bootstrap.port, 2);

@@ -13,9 +13,9 @@
 #define BRAID_RECORD_SIZE_MAX 472
 
 struct braid_record {
-	uint64_t id; /* random; 0 while the endpoint is known only by rank or port */
-	uint64_t node;
-	uint32_t job; /* 0 without PMIx */
+	uint64_t id;   /* random; 0 while the endpoint is known only by rank or port */
+	uint64_t node; /* from an address, only its tag */
+	uint32_t job;  /* 0 without PMIx */
 	uint32_t rank;
 	uint16_t index; /* among the endpoints of its rank */
 	bool has_rank;	/* though no job: its launcher has no PMIx. An address leaves that out */
@@ -33,6 +33,14 @@ struct braid_record {
 	char host[BRAID_HOST_SIZE];
 	struct braid_locator locators[BRAID_RAIL_MAX];
 };
+
+/* Only a whole record makes it certain. */
+static inline bool braid_record_shares_node(const struct braid_record *record,
+					    const struct braid_record *self)
+{
+	return record->is_whole ? record->node == self->node
+				: braid_node_tag(record->node) == braid_node_tag(self->node);
+}
 
 size_t braid_record_encode(const struct braid_record *record, uint8_t bytes[BRAID_RECORD_SIZE_MAX]);
 void braid_record_to_address(const struct braid_record *record, struct braid_address *address);

@@ -36,8 +36,14 @@ static void fuzz_record(const uint8_t *bytes, size_t size)
 	braid_record_describe(&record, text, sizeof(text));
 	REQUIRE(!braid_record_decode(&again, encoded, braid_record_encode(&record, encoded)));
 	REQUIRE(again.id == record.id && again.locator_count == record.locator_count);
+	for (unsigned i = 0; i < record.locator_count; i++)
+		REQUIRE(again.locators[i].mtu == record.locators[i].mtu &&
+			!memcmp(&again.locators[i].ip, &record.locators[i].ip,
+				sizeof(struct braid_ip)));
 	braid_record_to_address(&record, &address);
 	REQUIRE(!braid_record_decode(&again, &address, sizeof(address)) && again.id == record.id);
+	REQUIRE(braid_node_tag(again.node) == braid_node_tag(record.node));
+	REQUIRE(!record.job || (again.rank == record.rank && again.index == record.index));
 }
 
 static void fuzz_address(const uint8_t *bytes, size_t size)

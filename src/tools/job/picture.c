@@ -139,8 +139,8 @@ static struct rank *add_missing(struct picture *picture, uint32_t number)
 static struct rank *claim_sighted(struct picture *picture, const struct braid_noted_peer *peer)
 {
 	each_rank (rank, picture) {
-		if (!has_answered(rank) && rank->self.process && rank->self.node == peer->node &&
-		    !rank->self.id) {
+		if (!has_answered(rank) && rank->self.process &&
+		    is_one_node(rank->self.node, peer->node) && !rank->self.id) {
 			rank->self.id = peer->id;
 			return rank;
 		}
@@ -158,7 +158,7 @@ static void place_nameless(struct picture *picture, const struct braid_absence_n
 	struct braid_absence_note shared = *nameless[0];
 
 	for (size_t i = 1; i < count; i++) {
-		if (nameless[i]->peer.node != shared.peer.node)
+		if (!is_one_node(nameless[i]->peer.node, shared.peer.node))
 			shared.peer = (struct braid_noted_peer){0};
 		if (nameless[i]->absence != shared.absence)
 			shared.absence = BRAID_SILENT;
@@ -214,16 +214,17 @@ static void consult_hosts(struct picture *picture)
 	struct braid_map by_node = {0};
 
 	each_rank (rank, picture) {
-		struct host *host = braid_map_get(&by_node, rank->self.node);
+		struct host *host = braid_map_get(&by_node, braid_node_tag(rank->self.node));
 
-		if (!host && braid_map_put(&by_node, rank->self.node, host = unused++))
+		if (!host &&
+		    braid_map_put(&by_node, braid_node_tag(rank->self.node), host = unused++))
 			errx(EXIT_FAILURE, "out of memory");
 		host->known_count += rank->self.process != 0;
 		if (has_answered(rank) && (!host->witness || rank->self.neighbour_count))
 			host->witness = rank;
 	}
 	each_rank (rank, picture) {
-		const struct host *host = braid_map_get(&by_node, rank->self.node);
+		const struct host *host = braid_map_get(&by_node, braid_node_tag(rank->self.node));
 
 		if (rank->self.process || !host->witness)
 			continue;

@@ -2,6 +2,7 @@
 #ifndef BRAID_TOOLS_JOB_PICTURE_H
 #define BRAID_TOOLS_JOB_PICTURE_H
 
+#include "base/address.h"
 #include "base/host.h"
 #include "base/log.h"
 #include "base/map.h"
@@ -54,6 +55,12 @@ struct picture {
 static inline bool has_answered(const struct rank *rank)
 {
 	return rank->state < UNASKED;
+}
+
+/* A rank that has not answered may be known only by its address, which has just the tag. */
+static inline bool is_one_node(uint64_t node, uint64_t other)
+{
+	return braid_node_tag(node) == braid_node_tag(other);
 }
 
 /* The first after `note`, or of all for NULL. NULL after the last. */

@@ -35,8 +35,8 @@ static int compare_rails(const void *one, const void *other)
 
 static bool touches(const struct symptom *symptom, const struct rank *end)
 {
-	return symptom->rank->self.node == end->self.node ||
-	       (symptom->peer && symptom->peer->self.node == end->self.node);
+	return is_one_node(symptom->rank->self.node, end->self.node) ||
+	       (symptom->peer && is_one_node(symptom->peer->self.node, end->self.node));
 }
 
 static bool touch_all(struct symptoms symptoms, const struct rank *end)

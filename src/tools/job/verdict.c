@@ -132,7 +132,7 @@ static void tell_of_waiters(struct graph *graph, struct finding *finding)
 static bool has_answering_neighbour(const struct picture *picture, const struct group *group)
 {
 	each_rank (rank, picture)
-		if (has_answered(rank) && rank->self.node == group->ranks[0]->self.node)
+		if (has_answered(rank) && is_one_node(rank->self.node, group->ranks[0]->self.node))
 			return true;
 	return !group->ranks[0]->self.node;
 }

@@ -11,7 +11,7 @@
 #include "tests/provider/support/program.h"
 
 #define API_VERSION FI_VERSION(1, 17)
-#define NAME_SIZE 64
+#define NAME_SIZE 56
 #define MOST_NODES 8
 
 struct name {

@@ -13,7 +13,7 @@
 #include "tests/sim/model/refusals.h"
 
 #define SIM_MOST_RANKS 64
-#define SIM_NAME_SIZE 64
+#define SIM_NAME_SIZE 56
 #define SIM_CONTEXT_BITS 2
 
 enum sim_naming {

@@ -102,6 +102,7 @@ struct sim_host {
 	uint64_t cma_ns;	    /* what each cross-memory read takes */
 	uint64_t copy_bytes_per_us; /* what braid measures; the simulator charges nothing for it */
 	bool lacks_watch;
+	bool has_first_node_tag;  /* the half of the first host's hash that is in an address */
 	bool has_steady_memory;	  /* all of it can be watched, and none is remapped */
 	int gso_error;		  /* 0 where GSO works */
 	bool is_behind_small_mtu; /* so that kernels refuse GSO towards it */

@@ -38,7 +38,9 @@ int braid_host_random(uint64_t *value)
 
 uint64_t braid_host_node_hash(void)
 {
-	return sim_mix(sim_self()->host->index + 1);
+	const struct sim_host *host = sim_self()->host;
+
+	return host->has_first_node_tag ? sim_mix(1) ^ host->index : sim_mix(host->index + 1);
 }
 
 void braid_host_name(char *name, size_t size)

@@ -158,7 +158,7 @@ static bool is_locator_of(const struct braid_locator *locator, const struct sim_
 	return false;
 }
 
-/* Without PMIx, a sender knows only what fits in the 64 bytes of an address. */
+/* Without PMIx, a sender knows only what fits in an address. */
 static bool is_beyond_address(int rank)
 {
 	struct braid_record record;

@@ -34,6 +34,21 @@ SIM_TEST(bridges_do_not_crowd_out_the_network, 12)
 	CHECK_EQ(sim_total(SIM_UNROUTABLE), 0);
 }
 
+/* Until the records are in, each takes the other for a neighbour, with its loopback and bridges. */
+SIM_TEST(hosts_whose_addresses_name_one_node_still_meet, 16)
+{
+	sim_launcher.has_pmix = sim_one_in(2);
+	stage_ranks(stage_network_link(), 2);
+	for (int rank = 0; rank < 2; rank++) {
+		struct sim_host *host = stage_nic(rank, 0)->host;
+
+		host->has_first_node_tag = true;
+		if (sim_one_in(2))
+			sim_add_bridge(host, 0);
+	}
+	sim_run_job(talk_promptly, DEADLINE_NS);
+}
+
 static void strand_first_addresses(void)
 {
 	for (int rank = 0; rank < 2; rank++) {
