@@ -112,14 +112,18 @@ mpi_tests_mpi_cost_LDADD = $(MPI_LIBS) -ldl
 other_verifiers = mpi-tests/verify-openmpi5 mpi-tests/verify-mpich
 other_speeds = mpi-tests/speed-openmpi5 mpi-tests/speed-mpich
 other_stucks = mpi-tests/stuck-openmpi5 mpi-tests/stuck-mpich
-MOSTLYCLEANFILES += $(other_verifiers) $(other_speeds) $(other_stucks)
+other_accelerateds = mpi-tests/accelerated-openmpi5 mpi-tests/accelerated-mpich
+other_programs = $(other_verifiers) $(other_speeds) $(other_stucks) $(other_accelerateds)
+MOSTLYCLEANFILES += $(other_programs)
+$(other_accelerateds): $(mpi_tests_accelerated_SOURCES) tests/cuda/libcuda.la
 $(other_stucks): $(mpi_tests_stuck_SOURCES)
 $(other_verifiers): $(mpi_tests_verify_SOURCES)
 $(other_speeds): $(mpi_tests_speed_SOURCES)
-$(other_verifiers) $(other_speeds) $(other_stucks):
+$(other_programs):
 	$(AM_V_CCLD)$(MKDIR_P) mpi-tests && $(CC) -D_GNU_SOURCE -I$(srcdir) $(AM_CFLAGS) $(CFLAGS) \
 		-isystem "$(MPI_PREFIX)/include" -o $@ $$(printf '%s\n' $^ | grep '\.c$$') \
-		-L"$(MPI_PREFIX)/lib" -Wl,-rpath,"$(MPI_PREFIX)/lib" -lmpi
+		-L"$(MPI_PREFIX)/lib" -Wl,-rpath,"$(MPI_PREFIX)/lib" -lmpi \
+		$$(case "$^" in *libcuda*) echo tests/cuda/.libs/libcuda.so ;; esac)
 
 if HAVE_OPENMPI_ACCELERATORS
 check_PROGRAMS += mpi-tests/accelerated
@@ -128,6 +132,8 @@ endif
 
 mpi_tests_accelerated_SOURCES = mpi-tests/accelerator/accelerated.c $(mpi_tests_support)
 mpi_tests_accelerated_CPPFLAGS = $(OPENMPI_CPPFLAGS) $(AM_CPPFLAGS)
+mpi_tests_accelerated_LDFLAGS = $(link_cuda)
+EXTRA_mpi_tests_accelerated_DEPENDENCIES = tests/cuda/libcuda.la
 mpi_tests_accelerated_LDADD = $(OPENMPI_LIBS)
 
 mpi_tests_accelerator_mca_accelerator_standin_la_SOURCES = mpi-tests/accelerator/stand_in.c

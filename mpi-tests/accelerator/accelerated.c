@@ -1,21 +1,24 @@
-/* Messages and one-sided calls with buffers on Open MPI's accelerator. Two ranks; prints TAP. */
-#include <opal_config.h>
-
-#if OPAL_MAJOR_VERSION >= 5
+/*
+ * Messages and one-sided calls with buffers on a GPU, for an MPI that knows CUDA. It takes two
+ * ranks, and prints TAP. Its arguments name the groups of cases to run.
+ */
 #include <err.h>
 #include <mpi.h>
-#include <opal/mca/accelerator/accelerator.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "mpi-tests/support/buffer.h"
+#include "tests/cuda/driver.h"
 
 #define LONG_COUNT 100000
+#define STRIDED_COUNT 300
 #define BLANK (-1)
 #define EXPECT(condition) ((condition) ? (void)0 : errx(1, "line %d: %s", __LINE__, #condition))
 
-/* `count` ints on the accelerator, each `stride` after the last. */
+/* `count` ints on the GPU, each `stride` after the last. */
 struct array {
 	int *data;
 	int count, stride;
@@ -26,7 +29,7 @@ static int rank, passed_count;
 
 static void copy(void *to, const void *from, size_t size)
 {
-	EXPECT(!opal_accelerator.mem_copy(0, 0, to, from, size, MCA_ACCELERATOR_TRANSFER_UNSPEC));
+	EXPECT(!cuMemcpy(to, from, size) && !cuCtxSynchronize());
 }
 
 /* One more int follows the last, as a guard. */
@@ -69,7 +72,7 @@ static struct array blank_array(int count, int stride)
 {
 	struct array array = {.count = count, .stride = stride};
 
-	EXPECT(!opal_accelerator.mem_alloc(0, (void **)&array.data, span_of(&array) * sizeof(int)));
+	EXPECT(!cuMemAlloc((void **)&array.data, span_of(&array) * sizeof(int)));
 	MPI_Type_vector(count, 1, stride, MPI_INT, &array.type);
 	MPI_Type_commit(&array.type);
 	fill(&array, 0, 0);
@@ -84,7 +87,7 @@ static struct array array_from(int first, int count, int stride)
 	return array;
 }
 
-/* The receiver has the other stride. */
+/* The receiver has the other stride, unless the message is long. */
 static void each_send_mode(int count, int stride)
 {
 	typedef int send_fn(const void *, int, MPI_Datatype, int, int, MPI_Comm);
@@ -95,7 +98,8 @@ static void each_send_mode(int count, int stride)
 	MPI_Buffer_attach(attached, size);
 	for (int mode = 0; mode < 3; mode++) {
 		struct array array =
-			rank ? blank_array(count, 3 - stride) : array_from(mode, count, stride);
+			rank ? blank_array(count, count == LONG_COUNT ? stride : 3 - stride)
+			     : array_from(mode, count, stride);
 
 		if (rank)
 			MPI_Recv(array.data, 1, array.type, 0, 0, MPI_COMM_WORLD,
@@ -218,6 +222,34 @@ static void single_atomics(void)
 	free_window(window);
 }
 
+/* Each rank puts to the other's part, while that sleeps, and adds to its own. */
+static void windows_on_the_gpu(int count, int stride)
+{
+	struct array exposed = blank_array(count, stride), out = array_from(rank, count, 1);
+	struct array in = blank_array(count, 1);
+	int *twos = allocate(count, sizeof(int));
+	MPI_Win window;
+
+	for (int i = 0; i < count; i++)
+		twos[i] = 2;
+	MPI_Win_create(exposed.data, (MPI_Aint)(span_of(&exposed) * sizeof(int)), sizeof(int),
+		       MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+	usleep(rank * 50000);
+	MPI_Win_lock(MPI_LOCK_EXCLUSIVE, !rank, 0, window);
+	MPI_Put(out.data, count, MPI_INT, !rank, 0, 1, exposed.type, window);
+	MPI_Win_unlock(!rank, window);
+	MPI_Barrier(MPI_COMM_WORLD);
+	EXPECT(holds(&exposed, count, !rank));
+	MPI_Win_fence(0, window);
+	MPI_Accumulate(twos, count, MPI_INT, rank, 0, 1, exposed.type, MPI_SUM, window);
+	MPI_Win_fence(0, window);
+	MPI_Get(in.data, count, MPI_INT, !rank, 0, 1, exposed.type, window);
+	MPI_Win_fence(0, window);
+	EXPECT(holds(&exposed, count, 2 + !rank) && holds(&in, count, 2 + rank));
+	MPI_Win_free(&window);
+	free(twos);
+}
+
 /* Both ranks must hear of it, though only one has such memory. */
 static void windows_there_are_refused(void)
 {
@@ -241,30 +273,47 @@ static void report(const char *name)
 		printf("ok %d - %s\n", ++passed_count, name);
 }
 
+/* Open MPI copies each block of a derived type by itself, so those get fewer. */
 static void run_in_each_shape(void (*run)(int count, int stride), const char *name)
 {
-	for (int stride = 1; stride <= 2; stride++) {
-		run(2, stride);
-		run(LONG_COUNT, stride);
-	}
+	run(2, 1);
+	run(LONG_COUNT, 1);
+	run(2, 2);
+	run(STRIDED_COUNT, 2);
 	report(name);
+}
+
+static void run_group(const char *name)
+{
+	if (!strcmp(name, "messages")) {
+		run_in_each_shape(each_send_mode, "each send mode");
+		run_in_each_shape(persistent_requests, "persistent requests");
+		run_in_each_shape(short_and_truncated_messages, "short and truncated messages");
+		run_in_each_shape(absolute_addresses, "absolute addresses");
+	} else if (!strcmp(name, "origins")) {
+		run_in_each_shape(puts_gets_and_accumulates, "puts, gets and accumulates");
+		single_atomics();
+		report("single atomics");
+	} else if (!strcmp(name, "windows")) {
+		run_in_each_shape(windows_on_the_gpu, "windows on the GPU");
+	} else if (!strcmp(name, "refusals")) {
+		windows_there_are_refused();
+		report("windows there are refused");
+	} else {
+		errx(2, "the groups are messages, origins, windows and refusals");
+	}
 }
 
 int main(int argc, char **argv)
 {
+	CUcontext context;
+
+	EXPECT(!cuInit(0) && !cuDevicePrimaryCtxRetain(&context, 0) && !cuCtxPushCurrent(context));
 	MPI_Init(&argc, &argv);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-	run_in_each_shape(each_send_mode, "each send mode");
-	run_in_each_shape(persistent_requests, "persistent requests");
-	run_in_each_shape(short_and_truncated_messages, "short and truncated messages");
-	run_in_each_shape(absolute_addresses, "absolute addresses");
-	run_in_each_shape(puts_gets_and_accumulates, "puts, gets and accumulates");
-	single_atomics();
-	report("single atomics");
-	windows_there_are_refused();
-	report("windows there are refused");
+	for (int i = 1; i < argc; i++)
+		run_group(argv[i]);
 	if (!rank)
 		printf("1..%d\n", passed_count);
 	return MPI_Finalize();
 }
-#endif

@@ -13,16 +13,6 @@ struct pooled_bounce {
 	struct braid_list link;
 };
 
-const struct braid_vendor *braid_find_vendor(bool may_start)
-{
-	static const struct braid_vendor *const vendors[] = {&braid_cuda};
-
-	for (size_t i = 0; i < BRAID_COUNT(vendors); i++)
-		if (vendors[i]->attach(may_start))
-			return vendors[i];
-	return NULL;
-}
-
 int braid_gpus_open(struct braid_gpus *gpus, bool is_allowed, struct braid_rails *rails)
 {
 	const struct braid_vendor *vendor = is_allowed ? braid_find_vendor(false) : NULL;

@@ -26,9 +26,6 @@ struct BRAID_PRIVATE braid_gpus {
 	struct braid_errand *closer;
 };
 
-/* The vendor whose driver this process has, or NULL. `may_start` is that of its `attach`. */
-const struct braid_vendor *braid_find_vendor(bool may_start);
-
 /* For zeroed memory. `rails` must outlive it. */
 int braid_gpus_open(struct braid_gpus *gpus, bool is_allowed, struct braid_rails *rails);
 /* It may wait for the application's kernels. */

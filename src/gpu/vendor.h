@@ -80,4 +80,7 @@ struct braid_vendor {
 
 extern const struct braid_vendor braid_cuda;
 
+/* The first that attaches, or NULL. */
+const struct braid_vendor *braid_find_vendor(bool may_start);
+
 #endif

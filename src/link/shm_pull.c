@@ -20,7 +20,7 @@
 #define BACK_STEP (1ULL << 32)
 
 /* A peer that closes, or gives up on us, takes its buffers back once it has ended its ring. */
-static bool still_lends(const struct braid_shm_peer *peer)
+static __attribute__((noinline)) bool still_lends(const struct braid_shm_peer *peer)
 {
 	atomic_thread_fence(memory_order_acquire);
 	return atomic_load(&peer->reader.ring->writer_end) == BRAID_RING_OPEN;

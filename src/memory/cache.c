@@ -424,17 +424,14 @@ static struct braid_cache_entry *add_on_gpu(struct braid_cache *cache, struct br
 
 struct braid_cache_entry *braid_cache_acquire_on_gpu(struct braid_cache *cache,
 						     struct braid_gpus *gpus, struct iovec range,
-						     int access)
+						     int access,
+						     const struct braid_allocation *allocation)
 {
-	struct braid_allocation allocation;
-
-	if (!braid_gpus_find_shareable(gpus, range, &allocation))
-		return NULL;
 	access |= IBV_ACCESS_LOCAL_WRITE;
 	pthread_mutex_lock(&cache->mutex);
 
-	struct braid_cache_entry *entry = search_allocation(cache, range, access, allocation.id);
-	entry = entry ? use(entry) : add_on_gpu(cache, gpus, range, access, &allocation);
+	struct braid_cache_entry *entry = search_allocation(cache, range, access, allocation->id);
+	entry = entry ? use(entry) : add_on_gpu(cache, gpus, range, access, allocation);
 	pthread_mutex_unlock(&cache->mutex);
 	return entry;
 }

@@ -65,10 +65,11 @@ void braid_cache_renew_mr(struct braid_cache_entry *mr);
 /* An entry that covers the range, with one more user. NULL if memory is short. */
 struct braid_cache_entry *braid_cache_acquire(struct braid_cache *cache, struct iovec range,
 					      int access, const void *descriptor);
-/* The same on a GPU. NULL too if a NIC may not share that memory. */
+/* The same on a GPU, for a range of a shareable allocation. */
 struct braid_cache_entry *braid_cache_acquire_on_gpu(struct braid_cache *cache,
 						     struct braid_gpus *gpus, struct iovec range,
-						     int access);
+						     int access,
+						     const struct braid_allocation *allocation);
 void braid_cache_release(struct braid_cache_entry *entry);
 
 /* NULL if the NIC refuses, even after the cache has given back what it can. */

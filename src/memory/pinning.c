@@ -34,6 +34,19 @@ static void undo(struct braid_chore *chore)
 	free(pinning);
 }
 
+static struct braid_cache_entry *acquire(const struct braid_pinning *pinning, struct iovec run)
+{
+	struct braid_allocation allocation;
+
+	if (likely(!pinning->gpus))
+		return braid_cache_acquire(pinning->cache, run, pinning->access,
+					   pinning->descriptor);
+	if (!braid_gpus_find_shareable(pinning->gpus, run, &allocation))
+		return NULL;
+	return braid_cache_acquire_on_gpu(pinning->cache, pinning->gpus, run, pinning->access,
+					  &allocation);
+}
+
 static void pin(struct braid_chore *chore)
 {
 	struct braid_pinning *pinning = container_of(chore, struct braid_pinning, chore);
@@ -41,12 +54,8 @@ static void pin(struct braid_chore *chore)
 	for (unsigned i = 0; i < pinning->count && pinning->state == PENDING; i++) {
 		struct braid_cache_entry **entry = &pinning->entries[i];
 
-		if (!*entry && unlikely(pinning->gpus))
-			*entry = braid_cache_acquire_on_gpu(pinning->cache, pinning->gpus,
-							    pinning->runs[i], pinning->access);
-		else if (!*entry)
-			*entry = braid_cache_acquire(pinning->cache, pinning->runs[i],
-						     pinning->access, pinning->descriptor);
+		if (!*entry)
+			*entry = acquire(pinning, pinning->runs[i]);
 		for (unsigned nics = pinning->nics; nics && *entry; nics &= nics - 1)
 			braid_cache_entry_on(*entry, &pinning->cache->nics[__builtin_ctz(nics)]);
 	}

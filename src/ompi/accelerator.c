@@ -15,6 +15,18 @@ bool pml_accelerator_has(uintptr_t address)
 	return opal_accelerator.check_addr((void *)address, &(int){0}, &(uint64_t){0}) > 0;
 }
 
+bool pml_core_reaches(const void *base, size_t count, const ompi_datatype_t *datatype)
+{
+	struct braid_buffer buffer;
+	struct iovec range;
+
+	if (!pml_is_contiguous(base, count, datatype, &range))
+		return false;
+	braid_buffer_init(&buffer, &range, 1);
+	pml_locate(&buffer);
+	return buffer.memory != BRAID_HOST_MEMORY;
+}
+
 static void convert(struct iovec host, const void *base, size_t count, ompi_datatype_t *datatype,
 		    bool is_to_host)
 {

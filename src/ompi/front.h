@@ -56,7 +56,8 @@ struct pml_request {
 	struct braid_request core;
 	struct pml_strides strides;
 	struct pml_packing packing;
-	void *staging; /* the packed data, if the buffer is on an accelerator */
+	void *staging; /* the packed data, if the buffer is on an accelerator that the core cannot
+			  reach */
 };
 
 /* A request of the core's for which its caller waits, and of which Open MPI need not know. */
@@ -191,6 +192,22 @@ BRAID_INLINE bool pml_is_plain(const void *base, size_t count, const ompi_dataty
 {
 	return pml_is_contiguous(base, count, datatype, range) &&
 	       !pml_is_on_accelerator(base, count, datatype);
+}
+
+/* For data on an accelerator: whether the core can move it, so that it needs no copy of ours. */
+bool pml_core_reaches(const void *base, size_t count, const ompi_datatype_t *datatype);
+
+/* Call it without the lock, for each buffer of segments that may be the application's. */
+BRAID_INLINE void pml_locate(struct braid_buffer *buffer)
+{
+	if (PML_KNOWS_ACCELERATORS && unlikely(pml.has_accelerator))
+		braid_locate(pml.context, buffer);
+}
+
+BRAID_INLINE bool pml_needs_staging(const void *base, size_t count, const ompi_datatype_t *datatype)
+{
+	return pml_is_on_accelerator(base, count, datatype) &&
+	       !pml_core_reaches(base, count, datatype);
 }
 
 /* Makes the core's buffer one that packs and unpacks, for one transfer. */

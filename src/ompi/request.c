@@ -103,7 +103,7 @@ struct pml_request *pml_request_create(const void *base, size_t count, ompi_data
 	request->tag = tag;
 	request->is_receive = false;
 	request->buffered = NULL;
-	if (pml_is_on_accelerator(base, count, datatype) &&
+	if (pml_needs_staging(base, count, datatype) &&
 	    !(request->staging = malloc(count * datatype->super.size))) {
 		release(request);
 		return NULL;
@@ -129,12 +129,14 @@ void pml_request_activate(struct pml_request *request)
 	request->mpi.req_state = OMPI_REQUEST_ACTIVE;
 	request->mpi.req_complete = REQUEST_PENDING;
 	request->core.flags = PML_MESSAGE_FLAGS;
-	if (is_staged(request))
+	if (is_staged(request)) {
 		describe_staged(request);
-	else if (pml_is_contiguous(request->base, request->count, request->datatype, &range))
+	} else if (pml_is_contiguous(request->base, request->count, request->datatype, &range)) {
 		braid_buffer_init(&request->core.buffer, &range, 1);
-	else
+		pml_locate(&request->core.buffer);
+	} else {
 		pml_describe_packed(request);
+	}
 }
 
 void pml_describe_message(const struct braid_status *from, size_t capacity,

@@ -62,6 +62,8 @@ static int post_buffered(struct pml_request *request)
 	pml_request_activate(request);
 	if (braid_buffer_is_packed(data))
 		data->packer->pack(data->object, 0, copy, length);
+	else if (PML_KNOWS_ACCELERATORS && data->memory != BRAID_HOST_MEMORY)
+		pml_copy_to_host(copy, request->base, request->count, request->datatype, length);
 	else
 		braid_copy(copy, data->segments->iov_base, length);
 	carrier->buffered = copy;

@@ -36,7 +36,8 @@ verdict_sources = src/tools/job/differences.c src/tools/job/picture.c src/tools/
 	src/tools/job/words.c src/tools/job/words.h
 src_tools_braid_info_SOURCES = src/tools/info/host.c src/tools/info/info.h src/tools/info/main.c \
 	src/base/fingerprint.c src/base/fingerprint.h src/tools/info/rails.c src/tools/info/waits.c \
-	src/tools/info/asking.c src/tools/info/counters.c $(verdict_sources)
+	src/tools/info/asking.c src/tools/info/counters.c src/tools/info/gpus.c $(vendor_sources) \
+	 $(verdict_sources)
 src_tools_braid_info_LDADD = src/tools/libshared.a $(FABRIC_LIBS) $(core_libraries)
 
 src_tools_braid_check_SOURCES = src/tools/check/check.h src/tools/check/faults.c \

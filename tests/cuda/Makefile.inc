@@ -12,6 +12,12 @@ tests_cuda_libcuda_la_SOURCES = tests/cuda/driver.h \
 	tests/cuda/stand_in/streams.c
 tests_cuda_libcuda_la_LDFLAGS = -shared -version-info 1 -rpath /nowhere
 
+check_LTLIBRARIES += tests/cuda/libcudart.la
+tests_cuda_libcudart_la_SOURCES = tests/cuda/stand_in/runtime.c
+tests_cuda_libcudart_la_LDFLAGS = -shared -avoid-version -rpath /nowhere
+tests_cuda_libcudart_la_LIBADD = tests/cuda/libcuda.la
+EXTRA_DIST += tests/cuda/validate
+
 # A copy of a program that lacks the stand-in beside it loads the libcuda.so.1 of its machine.
 link_cuda = -Wl,--no-as-needed,tests/cuda/.libs/libcuda.so \
 	-Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../cuda/.libs'

@@ -90,6 +90,8 @@ typedef struct {
 
 #pragma GCC visibility push(default)
 CUresult cuInit(unsigned flags);
+CUresult cuGetErrorName(CUresult error, const char **name);
+CUresult cuGetErrorString(CUresult error, const char **text);
 CUresult cuDeviceGetCount(int *count);
 CUresult cuDeviceGet(int *device, int ordinal);
 CUresult cuDeviceGetName(char *name, int capacity, int device);

@@ -13,6 +13,7 @@ tests_unit_cache_SOURCES = tests/unit/cache.c tests/support/tap.c tests/support/
 	src/base/thread.c src/memory/cache.c src/memory/extents.c src/memory/region.c \
 	src/memory/maps.c src/memory/watch.c
 tests_unit_cache_CFLAGS = $(AM_CFLAGS) -DBRAID_CHECKED $(SANITIZE_CFLAGS)
+tests_unit_cache_LDADD = $(VERBS_LIBS)
 
 check_PROGRAMS += tests/unit/secret
 TESTS += tests/unit/secret

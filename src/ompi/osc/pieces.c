@@ -94,6 +94,8 @@ static int start_piece(const struct osc_call *call, struct braid_access_head hea
 		access.payload = buffers[PAYLOAD];
 	if (call->result.datatype)
 		access.result = buffers[RESULT];
+	pml_locate(&access.payload);
+	pml_locate(&access.result);
 	return osc_access(call->window, call->rank, &access, NULL);
 }
 

@@ -27,8 +27,20 @@ static int stage(struct osc_side *side, bool is_read, void **copy)
 	return MPI_SUCCESS;
 }
 
+/* The core moves such a put or get by itself, and the call need not wait. */
+static bool needs_no_copy(const struct osc_call *call, MPI_Op op)
+{
+	const struct osc_side *origin = call->payload.datatype ? &call->payload : &call->result;
+
+	return !op && !call->window->targets[call->rank].locks &&
+	       pml_core_reaches((void *)origin->base, origin->count, origin->datatype);
+}
+
 int osc_run_staged(struct osc_call call, MPI_Op op, const void *compared, osc_run_fn *run)
 {
+	if (needs_no_copy(&call, op))
+		return run(&call, op, compared);
+
 	struct osc_side comparand = {(uintptr_t)compared, !!compared, call.target.datatype};
 	const struct osc_side result = call.result;
 	void *payload_copy = NULL, *comparand_copy = NULL, *result_copy = NULL;

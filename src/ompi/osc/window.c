@@ -53,12 +53,12 @@ static int free_window(ompi_win_t *win)
 	return error ? error : barrier_error;
 }
 
-/* A target that computes could not serve it, since braid's thread has no context on the device. */
+/* Only the core can serve a GPU's memory while its owner computes. */
 static bool refuses(const void *base, size_t size)
 {
-	if (!pml_is_on_accelerator(base, size, MPI_BYTE))
+	if (!pml_needs_staging(base, size, MPI_BYTE))
 		return false;
-	braid_notice("a window cannot be in the memory of an accelerator");
+	braid_notice("a window can be on a GPU only if that is CUDA's, and FI_BRAID_GPU is 1");
 	return true;
 }
 
@@ -71,7 +71,10 @@ static int detach(ompi_win_t *win, const void *base BRAID_UNUSED)
 
 static int attach(ompi_win_t *win, void *base, size_t size)
 {
-	return refuses(base, size) ? MPI_ERR_RMA_ATTACH : detach(win, base);
+	if (!pml_is_on_accelerator(base, size, MPI_BYTE))
+		return detach(win, base);
+	braid_notice("memory on a GPU cannot be attached to a dynamic window");
+	return MPI_ERR_RMA_ATTACH;
 }
 
 static int refuse_query(ompi_win_t *win BRAID_UNUSED, int rank BRAID_UNUSED,
@@ -86,6 +89,8 @@ static int open_mr(uint64_t key, struct iovec range, bool keeps_its_pages, struc
 			     &(struct braid_mr_config){.range = range,
 						       .key = key,
 						       .rights = BRAID_MAY_READ | BRAID_MAY_WRITE,
+						       .may_be_on_gpu = PML_KNOWS_ACCELERATORS &&
+									pml.has_accelerator,
 						       .keeps_its_pages = keeps_its_pages},
 			     mr);
 }
@@ -114,6 +119,10 @@ static int expose(struct osc_window *window, void **base, struct offer *offer)
 	    open_mr(offer->key + 1, (struct iovec){own->locks, sizeof(window->own_locks)}, false,
 		    &window->locks_mr))
 		return MPI_ERR_NO_MEM;
+	/* A rank reaches its own part on a GPU as it does the others', through the core. */
+	if (window->flavor == MPI_WIN_FLAVOR_CREATE &&
+	    pml_is_on_accelerator(*base, own->size, MPI_BYTE))
+		use_mapping(own, NULL);
 	return MPI_SUCCESS;
 }
 

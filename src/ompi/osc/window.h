@@ -199,7 +199,7 @@ static inline char *osc_take(struct iovec *run, size_t size)
 /* staging.c */
 /* With `compared`, the call is a compare-and-swap. A put or a get has no `op` either. */
 typedef int osc_run_fn(struct osc_call *call, MPI_Op op, const void *compared);
-/* Runs the call on copies in the host's memory, and waits for it. */
+/* Unless the core reaches its buffers, runs the call on copies in the host's memory, and waits. */
 int osc_run_staged(struct osc_call call, MPI_Op op, const void *compared, osc_run_fn *run);
 
 BRAID_INLINE bool osc_side_is_on_accelerator(const struct osc_side *side)

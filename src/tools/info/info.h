@@ -13,10 +13,13 @@
 extern bool prints_json;
 
 /* rails.c */
-const struct braid_rails *survey_rails(const struct braid_settings *settings);
+struct braid_rails *survey_rails(const struct braid_settings *settings);
 void print_rails(void);
 /* What will be on the wire. */
 void print_wire(const struct braid_settings *settings);
+
+/* gpus.c: prints nothing, as text, on a host that has none. */
+void print_gpus(const struct braid_settings *settings, struct braid_rails *rails);
 
 /* host.c */
 void print_host_features(const struct braid_settings *settings, const struct braid_rails *rails);

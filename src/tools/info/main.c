@@ -101,9 +101,10 @@ static void print_report(void)
 		printf("braid %s on %s\n", PACKAGE_VERSION, host);
 	}
 
-	const struct braid_rails *rails = survey_rails(&settings);
+	struct braid_rails *rails = survey_rails(&settings);
 	print_rails();
 	print_wire(&settings);
+	print_gpus(&settings, rails);
 	print_host_features(&settings, rails);
 	print_settings();
 	if (prints_json)

@@ -61,7 +61,7 @@ static void add_unseen(const struct braid_settings *settings)
 		if_freenameindex(interfaces);
 }
 
-const struct braid_rails *survey_rails(const struct braid_settings *settings)
+struct braid_rails *survey_rails(const struct braid_settings *settings)
 {
 	braid_rails_survey(&rails, settings, NULL, add_entry);
 	braid_rails_warn_of_unmatched(&rails);

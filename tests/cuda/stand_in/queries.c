@@ -8,6 +8,20 @@
 	if (device) \
 	return CUDA_ERROR_INVALID_DEVICE
 
+CUresult cuGetErrorName(CUresult error, const char **name)
+{
+	static _Thread_local char text[32];
+
+	snprintf(text, sizeof(text), "CUDA's error %d", error);
+	*name = text;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult error, const char **text)
+{
+	return cuGetErrorName(error, text);
+}
+
 CUresult cuDeviceGetCount(int *count)
 {
 	ENTER(NEEDS_DRIVER);

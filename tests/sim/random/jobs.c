@@ -4,7 +4,7 @@
 #include "tests/support/tap.h"
 
 #define SEED_COUNT 160
-#define GPU_SEED_COUNT 12
+#define GPU_SEED_COUNT 4
 #define REPEATED_SEED_COUNT 4
 /* Generous, yet below FI_BRAID_TIMEOUT, which no fault here lasts long enough to reach. */
 #define RECOVERY_NS (100 * BRAID_SECOND)

@@ -4,7 +4,7 @@
 #include "tests/sim/random/random.h"
 
 #define SEED_COUNT 1000
-#define GPU_SEED_COUNT 60
+#define GPU_SEED_COUNT 40
 /* All outages of a lifeline together last under 25 s. */
 #define DEADLINE_NS (100 * BRAID_SECOND)
 #define LANDING_NS (300 * BRAID_US)

@@ -22,6 +22,17 @@ expect_json() {
 	jq -e "$1" "$scratch/out" >/dev/null || fail "this does not hold: $1"
 }
 
+# describes_gpus NEAREST_NICS REASON: over the stand-in for CUDA, which no NIC here can reach.
+describes_gpus() {
+	local info=(env "LD_LIBRARY_PATH=$build/tests/cuda/.libs" "$commands/braid-info")
+	exits 0 "${info[@]}"
+	expect_output '^  0: stand-in for a GPU, at 0000:F0:00.0$'
+	expect_output 'Within a host: +copied through the host by the runtime, since FI_BRAID_GPU is 0'
+	exits 0 env FI_BRAID_GPU=yes "${info[@]}" --json
+	expect_json ".gpus | length == 1 and (.[0] | .nearest_nics == $1 and .within_host.way == \"ipc\")"
+	expect_json ".gpus[0].between_hosts | .way == \"pipeline\" and (.finding | test(\"$2\"))"
+}
+
 # check_cluster STATUS OPTION...
 check_cluster() {
 	local rails=()
