@@ -15,6 +15,7 @@
 
 #define LONG_COUNT 100000
 #define STRIDED_COUNT 300
+#define RENDEZVOUS_COUNT 2500
 #define BLANK (-1)
 #define EXPECT(condition) ((condition) ? (void)0 : errx(1, "line %d: %s", __LINE__, #condition))
 
@@ -110,6 +111,30 @@ static void each_send_mode(int count, int stride)
 	}
 	MPI_Buffer_detach(&attached, &size);
 	free(attached);
+}
+
+/* Long enough for a rendezvous, between each layout on the GPU and the host's memory. */
+static void mixed_layouts(void)
+{
+	enum {
+		ON_HOST,
+		CONTIGUOUS,
+		STRIDED,
+		LAYOUTS
+	};
+
+	for (int mix = 1; mix < LAYOUTS * LAYOUTS - 1; mix++) {
+		int layout = rank ? mix / LAYOUTS : mix % LAYOUTS;
+		struct array array = blank_array(RENDEZVOUS_COUNT, layout == STRIDED ? 2 : 1);
+
+		if (layout == ON_HOST)
+			array.data = allocate(span_of(&array), sizeof(int));
+		fill(&array, rank ? 0 : array.count, mix);
+		MPI_Bcast(array.data, 1, array.type, 0, MPI_COMM_WORLD);
+		EXPECT(holds(&array, array.count, mix));
+		if (layout == ON_HOST)
+			free(array.data);
+	}
 }
 
 /* Both ranks sleep, so that braid's thread moves the data. */
@@ -288,6 +313,11 @@ static void run_group(const char *name)
 	if (!strcmp(name, "messages")) {
 		run_in_each_shape(each_send_mode, "each send mode");
 		run_in_each_shape(persistent_requests, "persistent requests");
+		mixed_layouts();
+		report("mixed layouts");
+	} else if (!strcmp(name, "edges")) {
+		/* Open MPI's own PML overruns a short receive, and takes MPI_BOTTOM for the host's.
+		 */
 		run_in_each_shape(short_and_truncated_messages, "short and truncated messages");
 		run_in_each_shape(absolute_addresses, "absolute addresses");
 	} else if (!strcmp(name, "origins")) {
@@ -300,7 +330,7 @@ static void run_group(const char *name)
 		windows_there_are_refused();
 		report("windows there are refused");
 	} else {
-		errx(2, "the groups are messages, origins, windows and refusals");
+		errx(2, "the groups are messages, edges, origins, windows and refusals");
 	}
 }
 
