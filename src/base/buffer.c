@@ -5,6 +5,11 @@ unsigned braid_buffer_runs(const struct braid_buffer *buffer, size_t offset, siz
 {
 	unsigned count = 0;
 
+	if (likely(buffer->count == 1 && size && offset < buffer->length)) {
+		runs[0] = (struct iovec){(char *)buffer->segments->iov_base + offset,
+					 braid_min(buffer->length - offset, size)};
+		return 1;
+	}
 	while (size && offset < buffer->length && buffer->count) {
 		struct iovec run = braid_buffer_run(buffer, offset, size);
 

@@ -20,9 +20,8 @@
 #define BACK_STEP (1ULL << 32)
 
 /* A peer that closes, or gives up on us, takes its buffers back once it has ended its ring. */
-static __attribute__((noinline)) bool still_lends(const struct braid_shm_peer *peer)
+static bool still_lends(const struct braid_shm_peer *peer)
 {
-	atomic_thread_fence(memory_order_acquire);
 	return atomic_load(&peer->reader.ring->writer_end) == BRAID_RING_OPEN;
 }
 
@@ -52,6 +51,7 @@ static bool read_range(struct braid_shm_peer *peer, const struct braid_buffer *f
 		peer->process = 0;
 		braid_info("cross-process copy is refused (%s): copying twice\n", strerror(errno));
 	}
+	atomic_thread_fence(memory_order_acquire);
 	return got == (ssize_t)(size + sizeof(proof)) && proof == peer->id && still_lends(peer);
 }
 
