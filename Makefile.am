@@ -67,8 +67,8 @@ dist_man7_MANS = man/fi_braid.7
 dist_doc_DATA = LICENSE NEWS README.md
 pagesdir = $(docdir)/docs
 dist_pages_DATA = docs/architecture.md docs/examples.md docs/install.md docs/limits.md \
-	docs/moving.md docs/performance.md docs/runtimes.md docs/simulator.md docs/testing.md \
-	docs/troubleshooting.md docs/validating.md docs/wire.md docs/ip.svg
+	docs/moving.md docs/performance.md docs/programs.md docs/runtimes.md docs/simulator.md \
+	docs/testing.md docs/troubleshooting.md docs/validating.md docs/wire.md docs/ip.svg
 dist_pkgdata_DATA = contrib/braid.lua
 EXTRA_DIST = CONTRIBUTING.md autogen.sh debian .clang-format .clang-tidy
 check_PROGRAMS =
