@@ -66,7 +66,7 @@ uninstall-hook:
 dist_man7_MANS = man/fi_braid.7
 dist_doc_DATA = LICENSE NEWS README.md
 pagesdir = $(docdir)/docs
-dist_pages_DATA = docs/architecture.md docs/examples.md docs/install.md docs/limits.md \
+dist_pages_DATA = docs/architecture.md docs/examples.md docs/gpus.md docs/install.md docs/limits.md \
 	docs/moving.md docs/performance.md docs/programs.md docs/runtimes.md docs/simulator.md \
 	docs/testing.md docs/troubleshooting.md docs/validating.md docs/wire.md docs/ip.svg
 dist_pkgdata_DATA = contrib/braid.lua

@@ -7,6 +7,8 @@
 
 #define QUIET_PROGRESS_S 5
 #define RETESTS 4
+/* A very slow rail takes long to test, and what has lasted this long is no passing disturbance. */
+#define RETESTING_S 20
 /* Doubles each time, so that whatever disturbed a test has passed. */
 #define FIRST_PAUSE_NS (100 * BRAID_MS)
 
@@ -99,7 +101,10 @@ void run_schedule(struct findings *findings)
 {
 	plan_trials(findings);
 	run_due(findings, true);
-	for (unsigned retest = 0; retest < RETESTS && !is_interrupted && mark_suspects(findings);
+
+	double deadline = seconds_now() + RETESTING_S;
+	for (unsigned retest = 0; retest < RETESTS && seconds_now() < deadline && !is_interrupted &&
+				  mark_suspects(findings);
 	     retest++) {
 		braid_host_nap(FIRST_PAUSE_NS << retest);
 		run_due(findings, false);
