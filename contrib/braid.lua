@@ -13,7 +13,7 @@ local packet_kinds = { [0] = "FRAME", "CONTROL", "PIECE", "ACK", "PROBE", "HELLO
 	"PING", "PONG", "FIN", "FIN_REPLY", "DATAGRAM" }
 local frame_kinds = { [0] = "EAGER", "RTS", "MORE", "DATA", "VOID", "KEY", "CTS", "DONE",
 	"REFUSED", "FLOW_CONTROL", "REVOKE", "RECEIPTS", "CLOSING", "ASK_SIBLING", "SIBLING", "EXPOSURE",
-	"NOTES" }
+	"NOTES", "PORTION", "NEXT" }
 local control_kinds = { [0] = "OFFER", "READY", "CLOSE" }
 local verbs = { [0] = "write", "read", "atomic", "fetch" }
 
@@ -129,7 +129,7 @@ local function dissect_frame(bytes, add)
 	if (name == "EAGER" or name == "RTS") and bytes:len() >= ENVELOPE_SIZE then
 		words = dissect_message(bytes, add, name == "EAGER")
 	elseif name == "MORE" or name == "DATA" or name == "VOID" or name == "SIBLING" or name == "EXPOSURE" or
-		name == "NOTES" then
+		name == "NOTES" or name == "PORTION" then
 		add("payload", 8)
 	elseif name == "KEY" then
 		add("key", 8, 8)

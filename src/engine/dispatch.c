@@ -121,8 +121,8 @@ static __attribute__((noinline)) void take_any(struct braid_inbox *inbox, const 
 		braid_inbox_take_more(inbox, frame + skip, size - skip);
 	else if ((prefix.kind == BRAID_DATA || prefix.kind == BRAID_VOID) && size > skip)
 		braid_inbox_take_data(inbox, prefix, frame + skip, size - skip);
-	else if (prefix.kind == BRAID_EXPOSURE)
-		braid_inbox_take_exposure(inbox, prefix.ticket, frame + skip, size - skip);
+	else if (prefix.kind == BRAID_EXPOSURE || prefix.kind == BRAID_PORTION)
+		braid_inbox_take_exposure(inbox, prefix, frame + skip, size - skip);
 	else if (prefix.kind == BRAID_KEY)
 		braid_keys_take(&peer->partner, frame, size);
 	else if (prefix.kind == BRAID_SIBLING)

@@ -50,6 +50,8 @@ enum {
 	X(cuPointerGetAttributes, "", unsigned, const int *, void *const *, const void *) \
 	X(cuPointerSetAttribute, "", const void *, int, void *) \
 	X(cuMemHostAlloc, "", void **, size_t, unsigned) \
+	X(cuMemHostRegister, "_v2", void *, size_t, unsigned) \
+	X(cuMemHostUnregister, "", void *) \
 	X(cuMemFreeHost, "", void *) \
 	X(cuMemcpyAsync, "", void *, const void *, size_t, void *) \
 	X(cuStreamCreate, "", void **, unsigned) \
@@ -272,12 +274,12 @@ static struct braid_copier *open_copier(const struct braid_allocation *allocatio
 	return NULL;
 }
 
-static bool open_bounce(struct braid_copier *copier, struct braid_bounce *bounce, size_t size)
+static bool open_bounce(struct braid_copier *copier, struct braid_bounce *bounce)
 {
 	ENTER(copier->context, false);
 	if (!SUCCEEDS(cuEventCreate, &bounce->event, EVENT_WITHOUT_TIMING))
 		return false;
-	if (SUCCEEDS(cuMemHostAlloc, (void **)&bounce->bytes, size, PINNED_FOR_ALL_CONTEXTS))
+	if (SUCCEEDS(cuMemHostRegister, bounce->bytes, bounce->size, PINNED_FOR_ALL_CONTEXTS))
 		return true;
 	cuEventDestroy(bounce->event);
 	return false;
@@ -287,7 +289,7 @@ static void close_bounce(struct braid_copier *copier, struct braid_bounce *bounc
 {
 	ENTER(copier->context, );
 	cuEventDestroy(bounce->event);
-	cuMemFreeHost(bounce->bytes);
+	cuMemHostUnregister(bounce->bytes);
 }
 
 static void *open_handle(struct braid_copier *copier, const struct braid_ipc_handle *handle)

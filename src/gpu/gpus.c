@@ -1,12 +1,14 @@
 /* Finds the memory of GPUs, and keeps a copier and bounce buffers for each that is in use. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/errand.h"
 #include "base/host.h"
 #include "gpu/internal.h"
 
-/* For each GPU. Further transfers wait for each of their copies, and so are only slower. */
-#define BOUNCE_COUNT_MAX 128
+/* For each GPU and size. Further transfers wait for each of their copies, and so are only slower.
+ */
+#define BOUNCE_BYTES_MAX (64 * BRAID_MIB)
 
 struct pooled_bounce {
 	struct braid_bounce bounce;
@@ -39,16 +41,21 @@ bool braid_gpu_is_lost(struct braid_gpu *gpu)
 	return gpu->is_lost;
 }
 
-static void close_gpu(struct braid_gpu *gpu)
+static void close_bounces(struct braid_gpu *gpu, struct braid_bounces *bounces)
 {
-	const struct braid_vendor *vendor = gpu->gpus->vendor;
-
-	braid_list_each_safe (struct pooled_bounce, pooled, &gpu->spare_bounces, link) {
+	braid_list_each_safe (struct pooled_bounce, pooled, &bounces->spare, link) {
 		if (!braid_gpu_is_lost(gpu))
-			vendor->close_bounce(gpu->copier, &pooled->bounce);
+			gpu->gpus->vendor->close_bounce(gpu->copier, &pooled->bounce);
+		free(pooled->bounce.bytes);
 		free(pooled);
 	}
-	vendor->close_copier(gpu->copier);
+}
+
+static void close_gpu(struct braid_gpu *gpu)
+{
+	close_bounces(gpu, &gpu->small);
+	close_bounces(gpu, &gpu->large);
+	gpu->gpus->vendor->close_copier(gpu->copier);
 	free(gpu);
 }
 
@@ -103,8 +110,11 @@ static struct braid_gpu *find_or_open(struct braid_gpus *gpus,
 	*gpu = (struct braid_gpu){.gpus = gpus,
 				  .context = allocation->context,
 				  .number = allocation->gpu,
-				  .copier = copier};
-	braid_list_init(&gpu->spare_bounces);
+				  .copier = copier,
+				  .small.size = BRAID_SMALL_BOUNCE_SIZE,
+				  .large.size = BRAID_LARGE_BOUNCE_SIZE};
+	braid_list_init(&gpu->small.spare);
+	braid_list_init(&gpu->large.spare);
 	braid_list_prepend(&gpus->known, &gpu->link);
 	return gpu;
 }
@@ -118,34 +128,47 @@ struct braid_gpu *braid_gpu_of(struct braid_gpus *gpus, const struct braid_alloc
 	return gpu;
 }
 
-static struct pooled_bounce *new_bounce(struct braid_gpu *gpu)
+/* The driver's own pinned memory is a shared mapping, whose registrations could not be cached. */
+static struct pooled_bounce *new_bounce(struct braid_gpu *gpu, struct braid_bounces *bounces)
 {
 	struct pooled_bounce *pooled =
-		gpu->bounce_count < BOUNCE_COUNT_MAX ? malloc(sizeof(*pooled)) : NULL;
+		bounces->total_size < BOUNCE_BYTES_MAX ? malloc(sizeof(*pooled)) : NULL;
 
-	if (pooled &&
-	    gpu->gpus->vendor->open_bounce(gpu->copier, &pooled->bounce, BRAID_BOUNCE_SIZE)) {
-		gpu->bounce_count++;
+	if (!pooled)
+		return NULL;
+	pooled->bounce = (struct braid_bounce){.bytes = aligned_alloc(getpagesize(), bounces->size),
+					       .size = bounces->size};
+	if (pooled->bounce.bytes && gpu->gpus->vendor->open_bounce(gpu->copier, &pooled->bounce)) {
+		bounces->total_size += bounces->size;
 		return pooled;
 	}
+	free(pooled->bounce.bytes);
 	free(pooled);
 	return NULL;
 }
 
-struct braid_bounce *braid_bounce_take(struct braid_gpu *gpu)
+static struct pooled_bounce *take(struct braid_gpu *gpu, struct braid_bounces *bounces)
+{
+	return braid_list_pop(&bounces->spare, struct pooled_bounce, link)
+		       ?: new_bounce(gpu, bounces);
+}
+
+struct braid_bounce *braid_bounce_take(struct braid_gpu *gpu, size_t size)
 {
 	pthread_mutex_lock(&gpu->gpus->mutex);
 
-	struct pooled_bounce *pooled =
-		braid_list_pop(&gpu->spare_bounces, struct pooled_bounce, link) ?: new_bounce(gpu);
+	struct pooled_bounce *pooled = size > gpu->small.size ? take(gpu, &gpu->large) : NULL;
+	pooled = pooled ?: take(gpu, &gpu->small);
 	pthread_mutex_unlock(&gpu->gpus->mutex);
 	return pooled ? &pooled->bounce : NULL;
 }
 
 void braid_bounce_give_back(struct braid_gpu *gpu, struct braid_bounce *bounce)
 {
+	struct braid_bounces *bounces = bounce->size == gpu->small.size ? &gpu->small : &gpu->large;
+
 	pthread_mutex_lock(&gpu->gpus->mutex);
-	braid_list_prepend(&gpu->spare_bounces,
+	braid_list_prepend(&bounces->spare,
 			   &container_of(bounce, struct pooled_bounce, bounce)->link);
 	pthread_mutex_unlock(&gpu->gpus->mutex);
 }

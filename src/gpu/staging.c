@@ -4,10 +4,13 @@
 
 #include "gpu/internal.h"
 
+/* A transfer waits for its first window and for its last, so each is a small part of the whole. */
+#define WINDOWS_PER_BUFFER 16
+
 /* The part of a buffer that one bounce buffer holds. */
 struct window {
 	struct braid_bounce *bounce; /* or NULL */
-	size_t offset, size;
+	size_t offset, size, capacity;
 	bool is_copying;
 };
 
@@ -84,10 +87,15 @@ static void await_copy(struct stage *stage, struct window *window)
 /* Makes the window an empty one at this offset. False if it has no bounce buffer. */
 static bool place(struct stage *stage, struct window *window, size_t offset)
 {
+	size_t wanted = braid_round_up(stage->plain.length / WINDOWS_PER_BUFFER + 1,
+				       BRAID_SMALL_BOUNCE_SIZE);
+
 	await_copy(stage, window);
 	window->offset = offset;
 	window->size = 0;
-	return window->bounce || (window->bounce = braid_bounce_take(stage->gpu));
+	if (!window->bounce && (window->bounce = braid_bounce_take(stage->gpu, wanted)))
+		window->capacity = braid_min(wanted, window->bounce->size);
+	return window->bounce;
 }
 
 static void swap_windows(struct stage *stage)
@@ -112,7 +120,7 @@ static bool fetch(struct stage *stage, struct window *window, size_t offset)
 {
 	if (offset >= stage->plain.length || !place(stage, window, offset))
 		return false;
-	window->size = braid_min(stage->plain.length - offset, BRAID_BOUNCE_SIZE);
+	window->size = braid_min(stage->plain.length - offset, window->capacity);
 	start_copy(stage, window);
 	return true;
 }
@@ -167,18 +175,23 @@ static bool pack(void *object, size_t offset, void *to, size_t size)
 	return !stage->has_failed;
 }
 
+/* Sends the front window on its way to the GPU, and puts an empty one in its place. */
+static bool open_window(struct stage *stage, size_t offset)
+{
+	if (stage->front.size) {
+		start_copy(stage, &stage->front);
+		swap_windows(stage);
+	}
+	return place(stage, &stage->front, offset);
+}
+
 /* Returns once the front window has room for this byte. False if there is no bounce buffer. */
 static bool make_room(struct stage *stage, size_t offset)
 {
-	struct window *front = &stage->front;
+	const struct window *front = &stage->front;
 
-	if (front->size && front->size < BRAID_BOUNCE_SIZE && end_of(front) == offset)
-		return true;
-	if (front->size) {
-		start_copy(stage, front);
-		swap_windows(stage);
-	}
-	return place(stage, front, offset);
+	return (front->size && front->size < front->capacity && end_of(front) == offset) ||
+	       open_window(stage, offset);
 }
 
 static void unpack(void *object, size_t offset, const void *from, size_t size)
@@ -189,11 +202,38 @@ static void unpack(void *object, size_t offset, const void *from, size_t size)
 
 	stage->is_written = true;
 	for (size_t step; done < size && make_room(stage, offset + done); done += step) {
-		step = braid_min(size - done, BRAID_BOUNCE_SIZE - front->size);
+		step = braid_min(size - done, front->capacity - front->size);
 		memcpy(front->bounce->bytes + front->size, (const char *)from + done, step);
 		front->size += step;
 	}
 	copy(stage, offset + done, size - done, (char *)from + done, NULL);
+}
+
+struct iovec braid_stage_lend(const struct braid_buffer *staged, size_t offset, size_t end)
+{
+	struct stage *stage = staged->object;
+	const struct window *front = &stage->front;
+
+	if (!turn_to(stage, offset) || stage->has_failed)
+		return (struct iovec){0};
+	return (struct iovec){front->bounce->bytes + (offset - front->offset),
+			      braid_min(end_of(front), end) - offset};
+}
+
+struct iovec braid_stage_borrow(const struct braid_buffer *staged, size_t offset, size_t end)
+{
+	struct stage *stage = staged->object;
+
+	stage->is_written = true;
+	if (!open_window(stage, offset) || stage->has_failed)
+		return (struct iovec){0};
+	return (struct iovec){stage->front.bounce->bytes,
+			      braid_min(stage->front.capacity, end - offset)};
+}
+
+void braid_stage_give_back(const struct braid_buffer *staged, size_t size)
+{
+	((struct stage *)staged->object)->front.size = size;
 }
 
 static void restore(struct braid_request *request)

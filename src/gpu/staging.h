@@ -37,6 +37,16 @@ static inline const struct braid_buffer *braid_buffer_direct(const struct braid_
 /* For such a direct buffer on a GPU, which has one segment. */
 const struct braid_allocation *braid_direct_allocation(const struct braid_buffer *direct);
 
+/*
+ * The next three let a NIC use a staged buffer's bounce buffers. The ranges are the host's, start
+ * at `offset`, reach at most `end`, and last until another offset is used. They are empty if no
+ * bounce buffer is left, or a copy has failed.
+ */
+struct iovec braid_stage_lend(const struct braid_buffer *staged, size_t offset, size_t end);
+/* Room for those bytes. Once it holds them, it is given back. */
+struct iovec braid_stage_borrow(const struct braid_buffer *staged, size_t offset, size_t end);
+void braid_stage_give_back(const struct braid_buffer *staged, size_t size);
+
 /* Both copy all of a buffer that is BRAID_GPU_MEMORY, and wait. False if the driver fails. */
 bool braid_gpu_read(const struct braid_buffer *buffer, void *to);
 bool braid_gpu_write(const struct braid_buffer *buffer, const void *from);

@@ -28,6 +28,7 @@ struct braid_ipc_handle {
 /* Pinned memory of the host, and the end of the last copy that used it. */
 struct braid_bounce {
 	char *bytes;
+	size_t size;
 	void *event;
 };
 
@@ -63,7 +64,8 @@ struct braid_vendor {
 	struct braid_copier *(*open_copier)(const struct braid_allocation *allocation);
 	/* Whether the application has reset its context. All that it had made has then gone. */
 	bool (*is_lost)(const struct braid_copier *copier);
-	bool (*open_bounce)(struct braid_copier *copier, struct braid_bounce *bounce, size_t size);
+	/* Pins its bytes, which are the caller's, and gives it an event. */
+	bool (*open_bounce)(struct braid_copier *copier, struct braid_bounce *bounce);
 	/* NULL if it cannot be mapped. */
 	void *(*open_handle)(struct braid_copier *copier, const struct braid_ipc_handle *handle);
 	/* These three may wait for kernels. The first also takes a copier that is lost. */

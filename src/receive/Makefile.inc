@@ -6,5 +6,6 @@ portable_sources += \
 	src/receive/inbox.c \
 	src/receive/inbox.h \
 	src/receive/internal.h \
+	src/receive/portions.c \
 	src/receive/receive.c \
 	src/receive/unexpected.c

@@ -15,12 +15,6 @@ BRAID_INLINE void enter(struct braid_receive *receive, enum braid_receive_state 
 	braid_receive_enter(source_of(receive)->matcher, receive, state);
 }
 
-/* The bytes of the message that fit. */
-static size_t length_of(const struct braid_receive *receive)
-{
-	return braid_min(receive->info.length, braid_receive_buffer(receive)->length);
-}
-
 static void reply_done(const struct braid_message_info *info, int error, bool prefers_rts)
 {
 	braid_outbox_answer(&braid_inbox_at(info->source)->outbox,
@@ -98,12 +92,11 @@ static void send_cts(struct braid_receive *receive)
 	braid_outbox_answer(&source_of(receive)->outbox,
 			    (struct braid_reply){.kind = BRAID_CTS,
 						 .ticket = receive->info.ticket,
-						 .length = length_of(receive)});
+						 .length = braid_receive_length(receive)});
 }
 
-static void finish_pull(struct braid_transfer *transfer, bool has_succeeded)
+void braid_pull_end(struct braid_pull *pull, bool has_succeeded)
 {
-	struct braid_pull *pull = container_of(transfer, struct braid_pull, transfer);
 	struct braid_receive *receive = pull->receive;
 
 	braid_pool_put(&braid_inbox_receiver(source_of(receive))->pull_pool, pull);
@@ -116,35 +109,76 @@ static void finish_pull(struct braid_transfer *transfer, bool has_succeeded)
 	}
 }
 
+static void finish_pull(struct braid_transfer *transfer, bool has_succeeded)
+{
+	struct braid_pull *pull = container_of(transfer, struct braid_pull, transfer);
+
+	/* A NIC that cannot reach the GPU can still reach a bounce buffer. */
+	if (!has_succeeded && braid_receive_buffer(pull->receive)->memory == BRAID_STAGED_MEMORY)
+		braid_portions_read(pull, 0);
+	else
+		braid_pull_end(pull, has_succeeded);
+}
+
+BRAID_INLINE bool may_pull(const struct braid_receive *receive)
+{
+	const struct braid_buffer *buffer = braid_receive_buffer(receive);
+
+	return receive->info.arrived &&
+	       (!braid_buffer_is_packed(buffer) || buffer->memory == BRAID_STAGED_MEMORY) &&
+	       !braid_channel_has_ended(braid_inbox_channel(source_of(receive)));
+}
+
+/* NULL if memory is short. */
+BRAID_INLINE struct braid_pull *new_pull(struct braid_receive *receive, const char *exposure)
+{
+	struct braid_pull *pull =
+		braid_pool_get(&braid_inbox_receiver(source_of(receive))->pull_pool);
+
+	if (!pull)
+		return NULL;
+	pull->receive = receive;
+	pull->transfer.is_write = false;
+	memcpy(&pull->transfer.exposure, exposure, receive->info.arrived);
+	enter(receive, BRAID_RECEIVE_PULLING);
+	return pull;
+}
+
 /* False if the data must be streamed instead. */
 static bool start_pull(struct braid_receive *receive, const char *exposure)
 {
 	struct braid_inbox *inbox = source_of(receive);
-	const struct braid_buffer *direct = braid_buffer_direct(braid_receive_buffer(receive));
 
-	if (!receive->info.arrived || !direct ||
-	    braid_channel_has_ended(braid_inbox_channel(inbox)))
+	if (!may_pull(receive))
 		return false;
 	if (braid_copies_prefer_stream(receive)) {
 		braid_copies_note_start(receive, BRAID_TWO_COPIES);
 		return false;
 	}
 
-	struct braid_pull *pull = braid_pool_get(&braid_inbox_receiver(inbox)->pull_pool);
+	struct braid_pull *pull = new_pull(receive, exposure);
 	if (!pull)
 		return false;
-	pull->receive = receive;
-	pull->transfer.local = direct;
-	pull->transfer.is_write = false;
+	pull->transfer.local = braid_buffer_direct(braid_receive_buffer(receive));
 	pull->transfer.start = receive->offset;
-	pull->transfer.length = length_of(receive);
+	pull->transfer.length = braid_receive_length(receive);
 	pull->transfer.is_peer_busy = braid_outbox_awaits_reply(&inbox->outbox);
 	pull->transfer.finish = finish_pull;
-	memcpy(&pull->transfer.exposure, exposure, receive->info.arrived);
-	enter(receive, BRAID_RECEIVE_PULLING);
 	braid_copies_note_start(receive, BRAID_ONE_COPY);
-	braid_channel_transfer(braid_inbox_channel(inbox), &pull->transfer);
+	if (likely(pull->transfer.local))
+		braid_channel_transfer(braid_inbox_channel(inbox), &pull->transfer);
+	else
+		braid_portions_read(pull, 0);
 	return true;
+}
+
+static bool start_portion(struct braid_receive *receive, const char *exposure)
+{
+	struct braid_pull *pull = may_pull(receive) ? new_pull(receive, exposure) : NULL;
+
+	if (pull)
+		braid_portions_read(pull, receive->offset);
+	return pull;
 }
 
 static __attribute__((noinline)) void deliver_unfinished(struct braid_receive *receive,
@@ -170,7 +204,7 @@ static __attribute__((noinline)) void deliver_unfinished(struct braid_receive *r
 		braid_buffer_write(braid_receive_buffer(receive), 0, bytes, info->arrived);
 		receive->offset = info->arrived;
 		enter(receive, BRAID_RECEIVE_FILLING);
-	} else if (!length_of(receive)) {
+	} else if (!braid_receive_length(receive)) {
 		complete_matched(receive);
 	} else if (!start_pull(receive, bytes)) {
 		send_cts(receive);
@@ -234,7 +268,7 @@ void braid_inbox_take_data(struct braid_inbox *inbox, struct braid_prefix prefix
 
 	if (receive)
 		receive->has_voids |= prefix.kind == BRAID_VOID;
-	if (!fill(inbox, receive, receive ? length_of(receive) : 0, bytes, size))
+	if (!fill(inbox, receive, receive ? braid_receive_length(receive) : 0, bytes, size))
 		return;
 	if (!receive->has_voids) {
 		complete_matched(receive);
@@ -245,20 +279,28 @@ void braid_inbox_take_data(struct braid_inbox *inbox, struct braid_prefix prefix
 			  "the sender could not read its buffer");
 }
 
-void braid_inbox_take_exposure(struct braid_inbox *inbox, uint64_t ticket, const char *bytes,
-			       size_t size)
+static bool is_valid_length(const struct braid_receive *receive, unsigned kind, uint64_t length)
 {
-	struct braid_receive *receive = find_streaming(inbox, ticket);
+	return kind == BRAID_EXPOSURE
+		       ? length == receive->info.length
+		       : length && length <= braid_receive_length(receive) - receive->offset;
+}
+
+void braid_inbox_take_exposure(struct braid_inbox *inbox, struct braid_prefix prefix,
+			       const char *bytes, size_t size)
+{
+	struct braid_receive *receive = find_streaming(inbox, prefix.ticket);
 	struct braid_exposure exposure;
 	uint64_t length;
 
 	if (!receive || !braid_exposure_decode(&exposure, bytes, size, &length) ||
-	    length != receive->info.length || !exposure.rail_count) {
+	    !is_valid_length(receive, prefix.kind, length) || !exposure.rail_count) {
 		braid_channel_reject_frame(braid_inbox_channel(inbox));
 		return;
 	}
 	receive->info.arrived = size;
 	enter(receive, BRAID_RECEIVE_MATCHED);
-	if (receive->has_voids || !start_pull(receive, bytes))
+	if (receive->has_voids ||
+	    !(prefix.kind == BRAID_EXPOSURE ? start_pull : start_portion)(receive, bytes))
 		send_cts(receive);
 }

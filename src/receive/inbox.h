@@ -185,8 +185,8 @@ void braid_inbox_deliver(struct braid_request *request, const struct braid_messa
 			 const char *bytes);
 void braid_inbox_take_data(struct braid_inbox *inbox, struct braid_prefix prefix, const char *bytes,
 			   size_t size);
-void braid_inbox_take_exposure(struct braid_inbox *inbox, uint64_t ticket, const char *bytes,
-			       size_t size);
+void braid_inbox_take_exposure(struct braid_inbox *inbox, struct braid_prefix prefix,
+			       const char *bytes, size_t size);
 void braid_reply_done(const struct braid_message_info *info, int error);
 
 /* unexpected.c */

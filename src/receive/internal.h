@@ -33,6 +33,12 @@ struct braid_receive {
 struct braid_pull {
 	struct braid_transfer transfer;
 	struct braid_receive *receive;
+	/* Offsets are the message's. */
+	struct braid_portions {
+		size_t start, end;
+		uint64_t origin; /* the address that offset 0 would have at the sender */
+		struct braid_buffer landing;
+	} portions;
 };
 
 _Static_assert(sizeof(struct braid_receive) <= sizeof((struct braid_request){0}.reserved),
@@ -52,6 +58,12 @@ static inline struct braid_request *braid_receive_request(const struct braid_rec
 static inline struct braid_buffer *braid_receive_buffer(const struct braid_receive *receive)
 {
 	return &braid_receive_request(receive)->buffer;
+}
+
+/* The bytes of its message that fit. */
+static inline size_t braid_receive_length(const struct braid_receive *receive)
+{
+	return braid_min(receive->info.length, braid_receive_buffer(receive)->length);
 }
 
 /* Accepts NULL. */
@@ -134,6 +146,13 @@ void braid_receive_take_more(struct braid_inbox *inbox, const char *bytes, size_
 /* Finishes it with no message. `error` is 0 only for a divisible one that is spent. */
 void braid_receive_end(struct braid_matcher *matcher, struct braid_receive *receive, int error,
 		       const char *text);
+
+/* Frees it, and completes its receive or else asks for a stream. */
+void braid_pull_end(struct braid_pull *pull, bool has_succeeded);
+
+/* portions.c */
+/* Reads on from the receive's offset. The pull's exposure starts at `exposed_from`. */
+void braid_portions_read(struct braid_pull *pull, size_t exposed_from);
 
 /* absorption.c */
 struct braid_absorption;

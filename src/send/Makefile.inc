@@ -3,6 +3,7 @@ portable_sources += \
 	src/send/limits.c \
 	src/send/outbox.c \
 	src/send/outbox.h \
+	src/send/portions.c \
 	src/send/pump.c \
 	src/send/receipts.c \
 	src/send/replies.c \

@@ -26,7 +26,9 @@ struct braid_send {
 	size_t offset, end;
 	uint64_t wait_until_ns; /* for a connection, before it streams */
 	bool may_expose;	/* later, since its RTS left before there was a connection */
-	void *copy;		/* of an injected payload, or of operands */
+	bool takes_no_portions;
+	uint32_t portion_size; /* of the one that is being pinned or read, or 0 */
+	void *copy;	       /* of an injected payload, or of operands */
 	struct braid_pinning *pinning;
 	const struct braid_access_head *head; /* of an access */
 } __attribute__((may_alias));
@@ -92,6 +94,20 @@ void braid_send_move(struct braid_send *send, enum braid_send_state state, struc
 void braid_send_line_up(struct braid_send *send);
 /* Chooses between eager and rendezvous, and takes a ticket if need be. False if memory is short. */
 bool braid_send_choose_protocol(struct braid_send *send);
+
+/* pump.c */
+/* Sends a BRAID_EXPOSURE or BRAID_PORTION, and awaits its answer. False if there is no room. */
+bool braid_send_exposure(struct braid_send *send, enum braid_frame_kind kind,
+			 const struct braid_exposure *exposure);
+
+/* portions.c */
+/* For a staged send that streams: whether its next step is the following call. */
+bool braid_portions_suit(const struct braid_send *send);
+/* False if it must wait. */
+bool braid_portion_send(struct braid_send *send);
+void braid_portion_take_next(struct braid_send *send);
+/* Accepts a send that has none. */
+void braid_portion_end(struct braid_send *send);
 
 /* replies.c */
 void braid_send_start_streaming(struct braid_send *send, size_t length);

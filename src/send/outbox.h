@@ -30,6 +30,7 @@ struct BRAID_PRIVATE braid_outbox {
 	struct braid_list pending_link;
 	uint16_t flooder_count; /* the senders that share the rate to which the peer limits us */
 	uint8_t flow_limits;
+	uint8_t portion_count : 2; /* of its sends, those with a portion under way */
 	bool prefers_streams : 1;
 	bool is_asked_for_rts : 1; /* in place of long eager messages */
 	bool has_deferred_receipts : 1;

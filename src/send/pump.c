@@ -274,22 +274,28 @@ static size_t lend_frames(struct braid_send *send, struct braid_prefix prefix)
 		braid_buffer_run(braid_send_buffer(send), send->offset, send->end - send->offset));
 }
 
-/* The receiver reads what has not been streamed. If that fails, another CTS resumes the stream. */
-static bool send_exposure(struct braid_send *send)
+bool braid_send_exposure(struct braid_send *send, enum braid_frame_kind kind,
+			 const struct braid_exposure *exposure)
 {
-	struct {
+	const struct {
 		struct braid_prefix prefix;
 		struct braid_exposure exposure;
-	} frame = {.prefix = {BRAID_EXPOSURE, send->ticket}};
+	} frame = {{kind, send->ticket}, *exposure};
 
-	if (!pin(send))
+	if (!send_whole(send->outbox, &frame, sizeof(frame.prefix) + braid_exposure_size(exposure)))
 		return false;
+	await_reply(send, BRAID_SEND_RTS_SENT);
+	return true;
+}
 
-	size_t exposed_size = expose(send, &frame.exposure);
-	if (exposed_size && !send_whole(send->outbox, &frame, sizeof(frame.prefix) + exposed_size))
+/* The receiver reads what has not been streamed. If that fails, another CTS resumes the stream. */
+static bool expose_the_rest(struct braid_send *send)
+{
+	struct braid_exposure exposure;
+
+	if (!pin(send) ||
+	    (expose(send, &exposure) && !braid_send_exposure(send, BRAID_EXPOSURE, &exposure)))
 		return false;
-	if (exposed_size)
-		await_reply(send, BRAID_SEND_RTS_SENT);
 	send->may_expose = false;
 	return true;
 }
@@ -304,15 +310,19 @@ static bool advance_stream(struct braid_outbox *outbox)
 		struct braid_channel *channel = &outbox->channel;
 
 		if (braid_channel_rdma_rails(channel))
-			return send_exposure(send);
+			return expose_the_rest(send);
 		if (braid_hub_now_ns(braid_channel_hub(channel)) < send->wait_until_ns &&
 		    braid_channel_seek_rdma(channel))
 			return false;
 	}
 
+	const struct braid_buffer *buffer = braid_send_buffer(send);
+	bool is_packed = braid_buffer_is_packed(buffer);
+	if (is_packed && buffer->memory == BRAID_STAGED_MEMORY && braid_portions_suit(send))
+		return braid_portion_send(send);
+
 	struct braid_prefix prefix = {BRAID_DATA, send->ticket};
-	size_t taken = braid_buffer_is_packed(braid_send_buffer(send)) ? pack_frame(send, prefix)
-								       : lend_frames(send, prefix);
+	size_t taken = is_packed ? pack_frame(send, prefix) : lend_frames(send, prefix);
 	send->offset += taken;
 	send->lent_until = braid_channel_lending_mark(&outbox->channel);
 	if (send->offset == send->end)

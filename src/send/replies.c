@@ -6,6 +6,11 @@
 
 void braid_send_start_streaming(struct braid_send *send, size_t length)
 {
+	/* The peer could not read it. */
+	if (unlikely(send->portion_size)) {
+		braid_portion_end(send);
+		send->takes_no_portions = true;
+	}
 	braid_unpin(send->pinning);
 	send->pinning = NULL;
 	send->end = length;
@@ -74,6 +79,9 @@ void braid_outbox_take_reply(struct braid_outbox *outbox, const struct braid_rep
 		braid_send_start_streaming(send, reply->length);
 	else if (reply->kind == BRAID_DONE && is_awaited)
 		take_done(send, reply);
+	else if (reply->kind == BRAID_NEXT && has_sent_rts && send->portion_size &&
+		 send->offset + send->portion_size < send->end)
+		braid_portion_take_next(send);
 	else if (reply->kind == BRAID_REFUSED && is_awaited && braid_send_is_message(send))
 		braid_send_finish(braid_send_request(send), EHOSTUNREACH,
 				  "the peer closed its endpoint without receiving this message");

@@ -74,8 +74,10 @@ static void release(struct braid_send *send)
 		braid_map_remove(&sender->by_ticket, send->ticket);
 	if (send->pinning)
 		braid_unpin(send->pinning);
-	if (send->end)
+	if (send->end) {
 		braid_channel_recall(&send->outbox->channel, send->lent_until);
+		braid_portion_end(send);
+	}
 	if (!send->copy)
 		return;
 	if (braid_send_is_message(send))
@@ -198,7 +200,8 @@ void braid_send_prepare(struct braid_request *request, struct braid_outbox *outb
 	send->lent_until = 0;
 	send->envelope = envelope;
 	send->ticket = send->offset = send->end = 0;
-	send->may_expose = false;
+	send->may_expose = send->takes_no_portions = false;
+	send->portion_size = 0;
 	send->copy = NULL;
 	send->pinning = NULL;
 	send->head = head;

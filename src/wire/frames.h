@@ -33,6 +33,8 @@ enum braid_frame_kind {
 	BRAID_SIBLING,	/* not a reply: a prefix with that ticket, and the record if there is one */
 	BRAID_EXPOSURE, /* nor this: a prefix, and where to read the rest of its stream instead */
 	BRAID_NOTES,	/* only on an aside: a prefix, and whole notes of wire/notes.h */
+	BRAID_PORTION,	/* a prefix, and where to read the next bytes of its stream */
+	BRAID_NEXT,	/* a reply: those have been read, and the stream may go on */
 };
 
 enum braid_flow_limit {

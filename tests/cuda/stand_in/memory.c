@@ -185,8 +185,6 @@ CUresult cuMemFreeAsync(void *address, CUstream stream)
 CUresult cuMemHostAlloc(void **address, size_t size, unsigned flags)
 {
 	(void)flags;
-	if (stand_in_faults.pinned_size_max && size > stand_in_faults.pinned_size_max)
-		return CUDA_ERROR_OUT_OF_MEMORY;
 	return allocate(PINNED, address, size);
 }
 
@@ -199,6 +197,8 @@ CUresult cuMemHostRegister(void *address, size_t size, unsigned flags)
 {
 	(void)flags;
 	ENTER(NEEDS_CONTEXT);
+	if (stand_in_faults.pinned_size_max && size > stand_in_faults.pinned_size_max)
+		return CUDA_ERROR_OUT_OF_MEMORY;
 	if (find_overlap(address, size, true))
 		return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
 	add(REGISTERED, address, size, -1);

@@ -40,8 +40,11 @@ static void send_each_mix(void)
 
 static void messages_pass_between_all_kinds_of_memory(void)
 {
+	size_t large_bytes = 0;
+
 	gpu_process_start(send_each_mix);
 	for (unsigned mix = 0; mix < MIX_COUNT; mix += mix_step()) {
+		large_bytes += message_of_mix(mix).size == PIPELINED_SIZE ? MIB : 0;
 		if (!(mix % 2)) {
 			cue_await();
 			poll_for(0.002);
@@ -54,6 +57,8 @@ static void messages_pass_between_all_kinds_of_memory(void)
 		placed_receive_finish(receive);
 	}
 	CHECK(gpu_counter(close_and_capture(), "staged_bytes") > 0);
+	/* Soft-RoCE reaches no GPU, but it does reach bounce buffers. */
+	CHECK(!is_testing("rc") || closed_total("rc", "read_bytes") >= large_bytes);
 	process_join();
 }
 

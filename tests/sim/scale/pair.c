@@ -3,6 +3,8 @@
 #include <rdma/fi_tagged.h>
 #include <string.h>
 
+#include "tests/cuda/stand_in/control.h"
+
 #define CONNECTING_ROUNDS 40
 
 static struct sim_queue buffers;
@@ -53,8 +55,10 @@ void pair_send(const char *buffer, size_t size, void *descriptor)
 
 void pair_receive(char *buffer, size_t size, void *descriptor)
 {
-	buffer[0] = buffer[size - 1] = 0;
-	SIM_MUST(fi_trecv(sim_me()->ep, buffer, size, descriptor, other(), 0, 0, buffer));
+	char *bytes = stand_in_look_behind(buffer).bytes ?: buffer;
+
+	bytes[0] = bytes[size - 1] = 0;
+	SIM_MUST(fi_trecv(sim_me()->ep, buffer, size, descriptor, other(), 0, 0, bytes));
 	sim_me()->pending++;
 }
 

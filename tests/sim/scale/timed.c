@@ -3,6 +3,7 @@
  * and few of a NIC's costs are published, so each seed draws them from a wide range.
  */
 #include <stdio.h>
+#include <string.h>
 
 #include "tests/sim/scale/pair.h"
 
@@ -11,6 +12,7 @@
 /* More than a window, since receives may end out of order. */
 #define SLICES 128
 #define STREAMED 512
+#define GPU_SIZE (64 * SIM_MIB)
 #define LONG_SIZE (192 * SIM_MIB)
 
 static unsigned gigabits;
@@ -81,6 +83,34 @@ SIM_TEST(megabyte_messages_keep_the_link_busy, 3)
 	gather_with_any_costs(speeds[sim_current_seed() % SIM_LENGTH(speeds)]);
 	crowd_run(stream_megabytes, 60 * BRAID_SECOND);
 	check_link_was_busy(STREAMED * SIM_MIB, 95);
+}
+
+/* The first message makes the bounce buffers, and registers them. */
+static void pass_between_gpus(void)
+{
+	struct sim_buffer buffer;
+
+	sim_buffer_create(&buffer, GPU_SIZE, 1);
+	memset(buffer.segments->iov_base, 'a', GPU_SIZE);
+	pair_connect(SIM_MIB);
+	for (int i = 0; i < 2; i++) {
+		sim_faults.watch = i ? time_reads : NULL;
+		if (sim_my_rank())
+			pair_receive(buffer.given->iov_base, GPU_SIZE, NULL);
+		else
+			pair_send(buffer.given->iov_base, GPU_SIZE, NULL);
+		pair_await(0);
+		pair_meet();
+	}
+}
+
+/* The GPU's copies take no time here, so this shows only the pauses between portions. */
+SIM_TEST(gpu_that_no_nic_reaches_still_keeps_the_link_busy, 2)
+{
+	gather_with_any_costs(sim_current_seed() % 2 ? 100 : 400);
+	sim_use_gpu(1000);
+	crowd_run(pass_between_gpus, 60 * BRAID_SECOND);
+	check_link_was_busy(GPU_SIZE, gigabits > 100 ? 60 : 90);
 }
 
 static void pass_a_long_message(char *memory)

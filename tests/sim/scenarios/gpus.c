@@ -6,7 +6,7 @@
 #define REPEATS 4
 #define SIZE (700 * SIM_KIB)
 
-static uint64_t registrations, read_bytes;
+static uint64_t registrations, read_bytes, copied_bytes;
 
 static void stage_gpus(bool takes_dmabufs, bool has_peer_memory)
 {
@@ -47,8 +47,10 @@ static void repeat_a_send(void)
 	connect_all_rails();
 	registrations -= sim_self()->counters[SIM_GPU_MRS];
 	read_bytes -= sim_self()->counters[SIM_RC_READ_BYTES];
+	copied_bytes -= sim_self()->counters[SIM_COPIED_BYTES];
 	for (int i = 0; i < REPEATS; i++)
 		last = pass((struct sim_request){.size = SIZE, .reuses = last});
+	copied_bytes += sim_self()->counters[SIM_COPIED_BYTES];
 	registrations += sim_self()->counters[SIM_GPU_MRS];
 	read_bytes += sim_self()->counters[SIM_RC_READ_BYTES];
 }
@@ -59,7 +61,6 @@ static void check_direct(bool takes_dmabufs, bool has_peer_memory)
 	sim_run_job(repeat_a_send, 60 * BRAID_SECOND);
 	CHECK_EQ(registrations, 2 * RAIL_COUNT);
 	CHECK_EQ(read_bytes, REPEATS * SIZE);
-	CHECK(sim_count_notices(sim_ranks[0].process, "memory=gpu"));
 }
 
 SIM_TEST(nics_read_a_gpu_by_dmabuf_and_register_it_once, 2)
@@ -73,11 +74,46 @@ SIM_TEST(nics_read_a_gpu_by_peer_memory_and_register_it_once, 2)
 	check_direct(stand_in_faults.lacks_dmabuf, true);
 }
 
-SIM_TEST(gpu_data_is_pipelined_where_no_nic_reaches_it, 2)
+/* At one end or at both. The processor copies next to nothing. */
+SIM_TEST(gpu_data_is_read_from_bounce_buffers_where_no_nic_reaches_it, 6)
+{
+	int lucky_rank = (int)(sim_current_seed() % 3);
+
+	stage_gpus(false, false);
+	for (int rail = 0; rail < RAIL_COUNT && lucky_rank < 2; rail++)
+		stage_device(lucky_rank, rail)->takes_dmabufs = true;
+	sim_run_job(repeat_a_send, 60 * BRAID_SECOND);
+	CHECK_EQ(read_bytes, REPEATS * SIZE);
+	CHECK(copied_bytes < SIZE / 10);
+}
+
+#define BURST 5
+
+static void cut_rails_in_a_burst(void)
+{
+	connect_all_rails();
+	for (int i = 0; i < BURST; i++) {
+		struct sim_request request = {.peer = 1 - sim_my_rank(),
+					      .size = sim_my_rank() && i == 1 ? SIZE / 2 : SIZE,
+					      .segments = 1 + sim_below(2)};
+
+		(sim_my_rank() ? sim_start_receive : sim_start_send)(request);
+	}
+	for (int rail = 0; rail < RAIL_COUNT && sim_my_rank(); rail++) {
+		sim_poll_for(sim_below(BURST * SIZE / 2));
+		sim_verbs_break_all(stage_device((int)sim_below(2), rail), IBV_QPT_RC);
+	}
+	sim_await_all();
+	sim_barrier();
+}
+
+SIM_TEST(gpu_data_outlives_broken_connections, 8)
 {
 	stage_gpus(false, false);
-	sim_run_job(repeat_a_send, 60 * BRAID_SECOND);
-	CHECK_EQ(registrations + read_bytes, 0);
+	for (int i = 0; i < 2 * RAIL_COUNT; i++)
+		stage_device(i % 2, i / 2)->takes_dmabufs = sim_one_in(3);
+	sim_use_gpu(SIM_PICK(700, 1000));
+	sim_run_job(cut_rails_in_a_burst, 60 * BRAID_SECOND);
 }
 
 /* The verbs model fails a test that uses a region of memory that has been freed. */
