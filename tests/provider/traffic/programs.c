@@ -154,7 +154,7 @@ static void *send_by_own_context(void *argument)
 {
 	unsigned thread = (uintptr_t)argument;
 
-	for (unsigned round = 0; round < thread_rounds() / 10; round++) {
+	for (unsigned round = 0; round < thread_rounds() / 10 || is_warming_up(round); round++) {
 		struct message message = numbered(thread, round, receiver->address);
 		struct operation *receive = receive_start(receiver, message);
 		struct operation *send = send_with(&contexts[thread], message, FI_FENCE);
